@@ -1,0 +1,1 @@
+"""One scalar function per loss and metric, `(score, y, *parameters)`, for the loops to inline."""

@@ -1,0 +1,72 @@
+"""Losses that square a residual. `*_gradient` gives (grad, hess), and `*_loss` the row's loss."""
+
+from ..scalar import HALF, ONE, ZERO, at_least, at_most, finite_log1p, inlined, log_ratio, single
+
+# XGBoost's clamp on the margin, and its floor on the Hessian, in `reg:squaredlogerror`.
+LOWEST_MARGIN = single(-1 + 1e-6)
+_HESSIAN_FLOOR = single(1e-6)
+
+
+@inlined
+def label_term(score: float, y: float) -> float:
+    return y
+
+
+@inlined
+def squared_gradient(m: float, y: float) -> tuple[float, float]:
+    return m - y, ONE
+
+
+@inlined
+def squared_loss(m: float, y: float) -> float:
+    return HALF * (m - y) * (m - y)
+
+
+@inlined
+def asymmetric_gradient(m: float, y: float, over: float, under: float) -> tuple[float, float]:
+    k = over if m > y else under
+    return k * (m - y), k
+
+
+@inlined
+def asymmetric_loss(m: float, y: float, over: float, under: float) -> float:
+    return (over if m > y else under) * squared_loss(m, y)
+
+
+@inlined
+def log_residual(m: float, y: float) -> float:
+    """ln(1 + m) - ln(1 + y), with m clamped."""
+    m = at_least(m, LOWEST_MARGIN)
+    return log_ratio(m - y, ONE + at_most(m, y))
+
+
+@inlined
+def squared_log_gradient(m: float, y: float, exact: float) -> tuple[float, float]:
+    d = log_residual(m, y)
+    inverse = ONE / (ONE + at_least(m, LOWEST_MARGIN))
+    square = inverse * inverse
+    # Without max(1, d) the step down is d (1 + m), which can land below -1, where a row stays for good.
+    return d * inverse, at_least((ONE - d) * square, _HESSIAN_FLOOR) if exact > ZERO else at_least(d, ONE) * square
+
+
+@inlined
+def squared_log_loss(m: float, y: float) -> float:
+    d = log_residual(m, y)
+    return HALF * d * d
+
+
+@inlined
+def log1p_label_term(score: float, y: float) -> float:
+    return finite_log1p(y)
+
+
+@inlined
+def squared_percentage_gradient(m: float, y: float) -> tuple[float, float]:
+    inverse = ONE / y
+    return (m - y) * inverse * inverse, inverse * inverse
+
+
+@inlined
+def squared_percentage_loss(m: float, y: float) -> float:
+    share = (m - y) / y
+    return HALF * share * share

@@ -1,0 +1,79 @@
+"""What a formula is written with: its decorator, float32 constants, and the vector math as Numba calls.
+
+In Numba a bare `0.5` or `1` turns float32 arithmetic into float64, which halves the vector's width.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+
+from . import vector_math
+from .lane import FLOATS, Lane
+
+Formula = Callable[..., Any]
+_Function = TypeVar("_Function", bound=Formula)
+
+# Python's error model would test every divisor, and such a loop does not vectorise.
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile a function on first use, as part of each loop that calls it."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+
+
+def single(value: float) -> float:
+    return cast(float, np.float32(value))
+
+
+ZERO, HALF, ONE, TWO = map(single, (0, 0.5, 1, 2))
+NAN = single(np.nan)
+# Where exponentials and their products saturate, and its inverse.
+HUGE, TINY = single(1e30), single(1e-30)
+_LARGEST = single(3e38)
+
+
+def _emitting(function: Callable[..., Lane]) -> Callable[..., Any]:
+    return lambda context, builder, signature, values: function(*(Lane(builder, v) for v in values)).value
+
+
+def unary(function: Callable[[Lane], Lane]) -> Callable[[float], float]:
+    """A function of `vector_math` as Numba code can call it."""
+    return intrinsic(lambda typing, x: (x(x), _emitting(function)))
+
+
+def _binary(function: Callable[[Lane, Lane], Lane]) -> Callable[[float, float], float]:
+    return intrinsic(lambda typing, x, y: (x(x, x), _emitting(function)))
+
+
+at_least = _binary(vector_math.at_least)
+at_most = _binary(vector_math.at_most)
+copysign = _binary(vector_math.copysign)
+exp = unary(vector_math.exp)
+exp_excess = unary(vector_math.exp_excess)
+finite_log1p = unary(vector_math.finite_log1p)
+log = unary(vector_math.log)
+log1p_shortfall = unary(vector_math.log1p_shortfall)
+log_cosh = unary(vector_math.log_cosh)
+# x y + z. In a sum of two products the compiler picks which to fuse, and may pick otherwise for a loop's last rows.
+multiply_add: Callable[[float, float, float], float] = intrinsic(
+    lambda typing, x, y, z: (x(x, x, x), _emitting(lambda x, y, z: x.llvm("fmuladd", y, z)))
+)
+rint = unary(lambda x: x.llvm("rint"))
+saturating_exp = unary(vector_math.saturating_exp)
+saturating_expm1 = unary(vector_math.saturating_expm1)
+sigmoid = unary(vector_math.sigmoid)
+sqrt = unary(vector_math.sqrt)
+tanh = unary(vector_math.tanh)
+to_single: Callable[[float], float] = intrinsic(
+    lambda typing, x: (numba.float32(x), _emitting(lambda number: number.convert(FLOATS[32])))
+)
+
+
+@inlined
+def log_ratio(difference: float, smaller: float) -> float:
+    """ln(a / b) from a - b and min(a, b) > 0: one logarithm, and accurate when a is close to b."""
+    return copysign(finite_log1p(at_most(abs(difference) / smaller, _LARGEST)), difference)
