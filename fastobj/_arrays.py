@@ -1,0 +1,37 @@
+"""Turns data as users hold it into the float32 arrays that kernels read."""
+
+from typing import Any
+
+import numpy as np
+
+
+def as_floats(values: Any, what: str) -> np.ndarray:
+    """A contiguous, aligned float32 array of the same shape. Clean input is not copied."""
+    if type(values) is np.ndarray and values.dtype == np.float32 and values.flags.c_contiguous and values.flags.aligned:
+        return values
+    try:
+        array = np.asarray(values)
+        # Text would be parsed, and dates and complex numbers mangled, in silence.
+        if array.dtype.kind not in "biufO" or (array.dtype == object and any(isinstance(v, str) for v in array.flat)):
+            raise TypeError(f"got values of type {array.dtype}")
+        with np.errstate(over="ignore"):
+            array = np.require(array, np.float32, ["C", "A"])
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{what} must be real numbers with none missing: {error}") from None
+    return np.where(values.mask, np.float32("nan"), array) if np.ma.is_masked(values) else array
+
+
+def as_columns(values: Any, what: str) -> np.ndarray:
+    """As `as_floats`, with the shape (n,) or, for two columns or more, (n, K)."""
+    array = as_floats(values, what)
+    if array.ndim not in (1, 2) or (array.size == 0 and len(array) > 0):
+        raise ValueError(f"{what} must have the shape (rows,) or (rows, outputs), got {array.shape}")
+    return array.reshape(-1) if array.ndim == 2 and array.shape[1] <= 1 else array
+
+
+def width(array: np.ndarray) -> int:
+    return array.shape[1] if array.ndim == 2 else 1
+
+
+def shape_of(n_rows: int, n_columns: int) -> tuple[int, ...]:
+    return (n_rows,) if n_columns == 1 else (n_rows, n_columns)

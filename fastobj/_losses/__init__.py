@@ -1,0 +1,1 @@
+"""The catalogue, by family. Each class is exported by `fastobj`."""

@@ -1,0 +1,78 @@
+"""Losses for two classes, with a logit link."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastobj_kernels.formulas import binary
+
+from .. import _links
+from .._arrays import as_floats
+from .._loss import Formulas, Loss
+from .._ranges import BINARY, NON_NEGATIVE, POSITIVE, PROBABILITY, STRICT_PROBABILITY
+from .._rows import Rows
+
+
+class Logistic(Loss):
+    """ln(1 + eᵐ) − y·m, for labels that are classes or probabilities.
+
+    `scale_pos_weight` multiplies the weight of rows with y = 1. XGBoost ignores its own parameter of
+    that name under `obj=`.
+
+    Hessian: exact, p·(1−p).
+    """
+
+    scale_pos_weight: float = 1.0
+
+    _formulas = Formulas(binary.logistic_gradient, binary.logistic_loss)
+    _link = _links.LOGIT
+    _labels = PROBABILITY
+    _ranges = {"scale_pos_weight": POSITIVE}
+
+    def _minimum(self, rows: Rows) -> np.ndarray:
+        positive, negative = self._label_mean(rows, binary.class_totals, self._arguments(), n_terms=2)
+        return self._link.from_mean(positive / (positive + negative))
+
+
+class Focal(Loss):
+    """−(1−pₜ)^γ·ln pₜ, where pₜ is the true class's score. It plays down rows that are already right.
+
+    With `alpha`, positives count α and negatives 1−α. Neither parameter has units. The scores are not
+    probabilities until they go through `calibrate`.
+
+    Hessian: the absolute value of the exact one.
+    """
+
+    gamma: float = 2.0
+    alpha: float | None = None
+
+    _formulas = Formulas(binary.focal_gradient, binary.focal_loss)
+    _link = _links.LOGIT
+    _labels = BINARY
+    _ranges = {"gamma": NON_NEGATIVE}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.alpha is not None:
+            self._set(alpha=self._number("alpha", self.alpha, STRICT_PROBABILITY))
+
+    def _arguments(self) -> Sequence[float]:
+        return [self.gamma, 1, 1] if self.alpha is None else [self.gamma, self.alpha, 1 - self.alpha]
+
+    def _minimum(self, rows: Rows) -> np.ndarray:
+        """At a constant margin only the two classes' shares matter, so the search runs on two rows."""
+        shares = self._label_mean(rows, binary.strict_class_totals, n_terms=2)
+        two_rows = (self._read_arrays([1, 0], None, weights, None) for weights in shares.T)
+        return np.concatenate([Loss._minimum(self, pair.at(0)) for pair in two_rows])
+
+    def calibrate(self, prediction: ArrayLike) -> np.ndarray:
+        """The probability of the positive class at which each score minimises the expected loss."""
+        scores = as_floats(prediction, f"{self}: predictions")
+        if scores.size and not (scores.min() >= 0 and scores.max() <= 1):
+            first = int(np.argmin(PROBABILITY.holds(scores)))
+            raise ValueError(
+                f"{self}: calibrate takes predictions in [0, 1], not margins; got {scores.flat[first]!s} "
+                f"in row {first // (scores.size // len(np.atleast_1d(scores)))}"
+            )
+        return _links.mapped(binary.focal_probability, scores, tuple(self._arguments()), self.n_threads)

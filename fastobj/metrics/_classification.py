@@ -1,0 +1,185 @@
+"""Metrics of probabilities, and of the classes they pick."""
+
+import dataclasses
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastobj_kernels import class_loops
+from fastobj_kernels.formulas import scores, squared
+
+from .. import _links
+from .._arrays import width
+from .._classes import label_span
+from .._metric import Metric
+from .._ranges import BINARY, CLASS, FINITE, PROBABILITY, classes
+from .._rows import Rows
+from .._sweep import Sweep, ratio
+from ._regression import _Doubled
+
+# The confusion matrix of this many classes takes 32 MB.
+MAX_CONFUSION_CLASSES = 2000
+
+
+class LogLoss(Metric):
+    """The mean of −y·ln p − (1−y)·ln(1−p). As in scikit-learn, p and 1−p count as at least 2.2·10⁻¹⁶."""
+
+    _formula = scores.log_loss
+    _labels = PROBABILITY
+    _predictions = PROBABILITY
+
+
+class Brier(_Doubled):
+    """The mean of (p − y)², for probabilities of one class."""
+
+    _formula = squared.squared_loss
+    _labels = PROBABILITY
+    _predictions = PROBABILITY
+
+
+class MultiLogLoss(Metric):
+    """The mean of −ln p of the true class, from (n, K) probabilities. p counts as at least 2.2·10⁻¹⁶."""
+
+    _labels = CLASS
+    _predictions = PROBABILITY
+    _needs_classes = True
+
+    def _check_widths(self, n_labels: int, n_scores: int) -> None:
+        if n_labels != 1 or n_scores < 2:
+            raise ValueError(
+                f"shapes disagree: a row needs 1 label and a probability for each class, but has {n_labels} and "
+                f"{n_scores}. For one probability a row, use LogLoss"
+            )
+
+    def _fuses(self, link: _links.Link) -> bool:
+        return link is _links.SOFTMAX
+
+    def _evaluate(self, rows: Rows, link: _links.Link) -> Any:
+        n_classes = width(rows.scores)
+        if link is _links.SOFTMAX:
+            sweep, loop = Sweep(self, rows, classes(n_classes)), class_loops.value_loop(scores.floored_surprise)
+            return self._finish(*sweep.run(loop, [0, 0, 0, *[1] * n_classes], sweep.tiled_work_space()).T)
+        sweep = Sweep(self, rows, classes(n_classes), PROBABILITY)
+        return self._finish(*sweep.run(class_loops.log_loss_loop(), (), sweep.work_space()).T)
+
+
+def _predictions_of(rows: Rows, link: _links.Link) -> Rows:
+    return rows if link is _links.IDENTITY else dataclasses.replace(rows, scores=link.apply(rows.scores, None))
+
+
+class _FromConfusion(Metric):
+    """A metric of the matrix of weights by true class (rows) and predicted class (columns)."""
+
+    maximize = True
+    _formula = scores.binary_confusion
+    _n_terms = 3
+    _labels = BINARY
+    _predictions = PROBABILITY
+    # Whether one score a row is a class number to round, even when there are only two classes.
+    _ordinal: ClassVar[bool] = False
+
+    def _check_widths(self, n_labels: int, n_scores: int) -> None:
+        if n_labels == 1 and n_scores > MAX_CONFUSION_CLASSES:
+            raise ValueError(f"{n_scores} classes are more than the limit of {MAX_CONFUSION_CLASSES}")
+        if n_labels != 1:
+            super()._check_widths(n_labels, 1 if self._ordinal else n_scores)
+
+    def _arguments(self) -> list[float]:
+        return [getattr(self, "threshold", 0.5)]
+
+    def _evaluate(self, rows: Rows, link: _links.Link) -> Any:
+        if rows.scores.ndim > rows.labels.ndim:
+            if self._arguments() != [0.5]:
+                if width(rows.scores) > 2:
+                    raise ValueError(f"{self}: a threshold applies to two classes, not {width(rows.scores)}")
+                # Two probabilities say no more than the second alone.
+                positive = dataclasses.replace(rows, scores=_predictions_of(rows, link).scores[:, 1])
+                return self._of_matrix(_matrices(*self._sums(positive, _links.IDENTITY))[0], macro=True)
+            return self._count(_predictions_of(rows, link), 0, width(rows.scores) - 1)
+        if self._ordinal:
+            return self._count(_predictions_of(rows, link), *label_span(self, rows, MAX_CONFUSION_CLASSES))
+        try:
+            return super()._evaluate(rows, link)
+        except ValueError:
+            # Not probabilities of two classes. But `multi:softmax` and `predict` give class numbers.
+            limit = classes(MAX_CONFUSION_CLASSES)
+            plain = link is _links.IDENTITY and rows.labels.ndim == 1 and limit.holds([rows.scores, rows.labels]).all()
+            other, top = rows.cluster.max([not plain, max(rows.scores.max(initial=1), rows.labels.max(initial=1))])
+            if other or rows.cluster.max([rows.labels.max(initial=0)])[0] <= 1:
+                raise
+        return self._count(rows, 0, int(top))
+
+    def _count(self, rows: Rows, first: int, last: int) -> Any:
+        sweep = Sweep(self, rows, classes(last + 1), PROBABILITY if rows.scores.ndim == 2 else FINITE)
+        matrices = sweep.run(class_loops.confusion_loop(last + 1), [first, last], sweep.work_space())
+        return self._of_matrix(matrices.reshape(-1, last + 1, last + 1).sum(axis=0), macro=True)
+
+    def _finish(self, weight: np.ndarray, *totals: np.ndarray) -> Any:
+        return np.mean([self._of_matrix(matrix, macro=False) for matrix in _matrices(weight, *totals)])
+
+    def _of_matrix(self, matrix: np.ndarray, macro: bool) -> Any:
+        return self._score(matrix, macro) if matrix.any() else np.nan
+
+    def _score(self, matrix: np.ndarray, macro: bool) -> Any:
+        raise NotImplementedError
+
+
+def _matrices(weight: np.ndarray, *totals: np.ndarray) -> np.ndarray:
+    """A 2 x 2 matrix for each output, from the sums of `binary_confusion`."""
+    positive, called, both = totals
+    cells = np.array([[weight - positive - called + both, called - both], [positive - both, both]])
+    # An empty cell is a difference of equal sums, which need not round to zero.
+    return np.where(cells > 1e-13 * weight, cells, 0).transpose(2, 0, 1)
+
+
+class Accuracy(_FromConfusion):
+    """The share of rows whose class is right: p > 0.5, or the highest of (n, K) probabilities."""
+
+    def _score(self, matrix: np.ndarray, macro: bool) -> Any:
+        return matrix.trace() / matrix.sum()
+
+
+class F1(_FromConfusion):
+    """The harmonic mean of precision and recall for p > `threshold`; the macro average for (n, K)."""
+
+    threshold: float = 0.5
+
+    _ranges = {"threshold": PROBABILITY}
+
+    def _score(self, matrix: np.ndarray, macro: bool) -> Any:
+        involved = matrix.sum(axis=0) + matrix.sum(axis=1)
+        by_class = np.nan_to_num(ratio(2 * matrix.diagonal(), involved))
+        return by_class[involved > 0].mean() if macro else by_class[1]
+
+
+class MCC(_FromConfusion):
+    """Matthews' correlation for p > `threshold`, or for (n, K) probabilities. It is 0 where undefined."""
+
+    threshold: float = 0.5
+
+    _ranges = {"threshold": PROBABILITY}
+
+    def _score(self, matrix: np.ndarray, macro: bool) -> Any:
+        actual, called = matrix.sum(axis=1) / matrix.sum(), matrix.sum(axis=0) / matrix.sum()
+        if np.count_nonzero(actual) == 1 or np.count_nonzero(called) == 1:
+            return 0.0
+        covariance = matrix.trace() / matrix.sum() - actual @ called
+        return covariance / np.sqrt((1 - actual @ actual) * (1 - called @ called))
+
+
+class QuadraticKappa(_FromConfusion):
+    """Cohen's kappa with quadratic weights, from (n, K) probabilities or from one number a row.
+
+    One number, such as a regression's prediction, is rounded to the nearest class within the labels' span.
+    """
+
+    _labels = CLASS
+    _ordinal = True
+
+    def _score(self, matrix: np.ndarray, macro: bool) -> Any:
+        # scikit-learn measures distance among the classes that occur.
+        present = matrix.any(axis=0) | matrix.any(axis=1)
+        matrix, places = matrix[np.ix_(present, present)], np.arange(present.sum())
+        distance = (places[:, None] - places) ** 2
+        by_chance = np.outer(matrix.sum(axis=1), matrix.sum(axis=0)) / matrix.sum()
+        return 1 - ratio((distance * matrix).sum(), (distance * by_chance).sum())
