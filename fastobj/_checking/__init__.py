@@ -1,0 +1,1 @@
+"""`fastobj.check`: examines any objective on the data it is to train on."""
