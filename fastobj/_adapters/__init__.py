@@ -1,0 +1,1 @@
+"""Thin layers over the libraries that people train with."""
