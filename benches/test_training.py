@@ -1,0 +1,157 @@
+"""Whole training, beside a replay of recorded gradients: the same trees, with an objective that is free."""
+
+import time
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytest
+import xgboost as xgb
+
+import fastobj
+from fastobj import metrics
+from tests import callbacks, tables
+from tests.references import XGBOOST
+
+from .test_call import large
+
+
+def rmse(predt, dtrain):
+    return "numpy", float(np.sqrt(np.mean((predt - dtrain.get_label()) ** 2)))
+
+
+def rmse_of_exp(predt, dtrain):
+    return rmse(np.exp(predt), dtrain)
+
+
+def log_loss(predt, dtrain):
+    return "numpy", float(np.mean(np.log1p(np.exp(predt)) - dtrain.get_label() * predt))
+
+
+def multi_log_loss(predt, dtrain):
+    own = predt[np.arange(len(predt)), dtrain.get_label().astype(int)]
+    return "numpy", float(np.mean(np.log(np.exp(predt).sum(axis=1)) - own))
+
+
+class Case(NamedTuple):
+    loss: fastobj.Loss
+    metric: fastobj.Metric
+    built_in: tuple[str, str] | None
+    callback: Any
+    metric_callback: Any
+    labels: Any  # from a target of about unit spread
+
+
+def amounts(target):
+    return np.maximum(target, 0)
+
+
+CASES = {
+    "SquaredError": Case(
+        fastobj.SquaredError(), metrics.RMSE(), ("reg:squarederror", "rmse"), callbacks.squared_error, rmse, np.positive
+    ),
+    "Logistic": Case(
+        fastobj.Logistic(), metrics.LogLoss(), ("binary:logistic", "logloss"), callbacks.logistic, log_loss,
+        lambda target: target > 0.5,
+    ),
+    "Tweedie": Case(
+        fastobj.Tweedie(), metrics.RMSE(), ("reg:tweedie", "rmse"), callbacks.tweedie, rmse_of_exp, amounts
+    ),
+    "Focal": Case(fastobj.Focal(), metrics.LogLoss(), None, callbacks.focal, log_loss, lambda target: target > 0.5),
+    "Softmax": Case(
+        fastobj.Softmax(), metrics.MultiLogLoss(), ("multi:softprob", "mlogloss"),
+        partial(callbacks.softmax, absolute=XGBOOST >= (3, 5)), multi_log_loss,
+        lambda target: np.digitize(target, [-0.3, 0.5]),
+    ),
+    "SquaredLogError": Case(
+        fastobj.SquaredLogError(hessian="exact"), metrics.RMSLE(), ("reg:squaredlogerror", "rmsle"),
+        callbacks.squared_log_error, callbacks.rmsle, lambda target: np.log1p(np.exp(np.minimum(target, 20))),
+    ),
+}  # fmt: skip
+# Boosting rounds, and how often each contender trains.
+EFFORT = {20_000: (50, 11), 200_000: (15, 7), 1_000_000: (10, 5), 5_000_000: (5, 3), "flights": (15, 7)}
+
+
+@lru_cache(1)
+def table(size):
+    if size == "flights":
+        X, delay = tables.sample("arr_delay", len(tables.flights()))
+        return X, delay / delay.std()
+    random = np.random.default_rng(0)
+    X = random.standard_normal((size, 20), "float32")
+    return X, 0.6 * X[:, 0] + 0.4 * X[:, 1] * X[:, 2] + 0.3 * np.abs(X[:, 3]) + 0.5 * random.standard_normal(
+        size, "float32"
+    )
+
+
+@lru_cache(1)
+def matrices(size):
+    X, _ = table(size)
+    dtrain = xgb.QuantileDMatrix(X)
+    return dtrain, xgb.QuantileDMatrix(X[: len(X) // 5], ref=dtrain)
+
+
+class Stopwatch:
+    """Adds up the time spent inside callbacks, and in the trainings around them."""
+
+    inside = total = 0.0
+
+    def timed(self, function, field="inside"):
+        def call(*arguments):
+            start = time.perf_counter()
+            result = function(*arguments)
+            setattr(self, field, getattr(self, field) + time.perf_counter() - start)
+            return result
+
+        return call
+
+
+@pytest.mark.parametrize("evaluation", ["evaluated", large("alone")])
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("size", [20_000, *map(large, list(EFFORT)[1:])])
+def test_training(compare, size, name, evaluation):
+    case, (n_rounds, repeats), (dtrain, dvalid) = CASES[name], EFFORT[size], matrices(size)
+    y = case.labels(table(size)[1])
+    dtrain.set_label(y)
+    dvalid.set_label(y[: dvalid.num_row()])
+    # Squared log error is scored on all its training rows, the others on a set a fifth as large.
+    evals = [(dtrain if name == "SquaredLogError" else dvalid, "set")] if evaluation == "evaluated" else []
+    options, params = {"evals": evals, "verbose_eval": False}, case.loss.params(dtrain)
+    recorded = []
+
+    def record(predt, dtrain):
+        recorded.append(tuple(part.copy() for part in case.loss(predt, dtrain)))
+        return recorded[-1]
+
+    def train(objective, metric):
+        return xgb.train(params, dtrain, n_rounds, obj=objective, custom_metric=metric, **options)
+
+    def replay():
+        rounds = iter(recorded)
+        return train(lambda predt, dtrain: next(rounds), lambda predt, dtrain: ("free", 0.0))
+
+    def watched(watch, objective, metric):
+        return watch.timed(partial(train, watch.timed(objective), watch.timed(metric)), "total")
+
+    subject = partial(fastobj.train, {}, dtrain, n_rounds, obj=case.loss, custom_metric=case.metric, **options)
+    assert train(record, case.loss.metric(case.metric)).get_dump() == subject().get_dump()
+    watches = {"drop-in": Stopwatch(), "NumPy": Stopwatch()}
+    others = {
+        "NumPy": watched(watches["NumPy"], case.callback, case.metric_callback),
+        "drop-in": watched(watches["drop-in"], case.loss, case.loss.metric(case.metric)),
+    }
+    if case.built_in:
+        built_in = params | dict(zip(("objective", "eval_metric"), case.built_in, strict=True))
+        others["built-in"] = partial(xgb.train, built_in, dtrain, n_rounds, **options)
+    others["replay"] = replay
+    found = compare(subject, others, rounds=repeats, slow_rounds=repeats, warm=False)
+    found["n_rounds"], found["shares"] = n_rounds, {key: watch.inside / watch.total for key, watch in watches.items()}
+
+
+@pytest.mark.parametrize("size", [20_000, large(1_000_000)])
+def test_estimator(compare, size):
+    (X, y), loss = table(size), fastobj.Huber()
+    fit = partial(fastobj.XGBRegressor(objective=loss, n_estimators=20).fit, X, y)
+    others = {"train": lambda: fastobj.train({}, xgb.QuantileDMatrix(X, y), 20, obj=loss)}
+    others["train"]()
+    compare(fit, others, rounds=5, slow_rounds=5, warm=False)
