@@ -1,0 +1,92 @@
+"""Write `catalogue.md` and its plots from the classes. Run `python docs/make_catalogue.py` after changing one."""
+
+import inspect
+from pathlib import Path
+
+import numpy as np
+
+import fastobj
+
+DOCS = Path(__file__).parent
+LOSSES = [
+    cls()
+    for cls in (getattr(fastobj, name) for name in fastobj.__all__)
+    if isinstance(cls, type) and issubclass(cls, fastobj.Loss) and cls is not fastobj.Loss
+]
+INTRODUCTION = """\
+<!-- Written by docs/make_catalogue.py from the docstrings. -->
+# Catalogue
+
+## Which one do I want?
+
+| I want | Loss | Metric |
+|---|---|---|
+| The mean | `SquaredError` | `RMSE`, `R2` |
+| The median, or an interval | `AbsoluteError`, `Quantile` | `MAE`, `Pinball` |
+| The mean, without outliers pulling it | `Huber`; smoother: `PseudoHuber`, `LogCosh`, `Fair` | `MAE` |
+| Far outliers ignored altogether | `Cauchy` | `MAE` |
+| One side to cost more | `AsymmetricSquaredError`, `Expectile`; steeply: `Linex` | the loss |
+| Relative error | `SquaredLogError`, `AbsolutePercentageError`, `SquaredPercentageError` | `RMSLE`, `MAPE`, `RMSPE` |
+| Counts | `Poisson`; overdispersed: `NegativeBinomial` | `PoissonDeviance` |
+| Positive amounts | `Gamma`; with many zeros: `Tweedie` | `GammaDeviance`, `TweedieDeviance` |
+| Two classes | `Logistic`; focused on hard rows: `Focal` | `LogLoss`, `F1`, `MCC` |
+| Several classes | `Softmax`, `SoftmaxFocal` | `MultiLogLoss`, `Accuracy`, `QuadraticKappa` |
+| Something else | [write it](custom-loss.md) | [write it](custom-metric.md) |
+
+## Losses
+
+In the formulas y is the label, m the margin, r = m − y, μ = eᵐ and g the gradient. The scale S and the factor c
+are explained under [Hessians](hessians.md). Parameters are keyword-only.
+"""
+METRICS = """\
+## Metrics
+
+These are in `fastobj.metrics`. All are weighted, take predictions p, and follow scikit-learn's definition where it
+has one. With several targets they average over all cells, as XGBoost does; `R2` and the metrics of classes average
+each target's value. `Accuracy`, `F1`, `MCC` and `QuadraticKappa` also take class numbers, of up to 2,000 classes.
+
+| Metric | Definition | Better |
+|---|---|---|"""
+
+
+def page():
+    parts = [INTRODUCTION]
+    for loss in LOSSES:
+        name = type(loss).__name__
+        facts = f"`fastobj.{loss!r}`. Link: {loss._link.name}. A label is {loss._labels}."
+        parts += [f"### {name}\n\n{facts}\n\n{inspect.getdoc(loss)}\n\n![{name} and its gradient](plots/{name}.png)\n"]
+    parts += [METRICS]
+    for name in fastobj.metrics.__all__:
+        metric = getattr(fastobj.metrics, name)()
+        definition = " ".join(inspect.getdoc(metric).split()).replace("|", r"\|")
+        parts += [f"| `{metric!r}` | {definition} | {'higher' if metric.maximize else 'lower'} |"]
+    return "\n".join(parts) + "\n"
+
+
+def plot(loss, path):
+    from matplotlib.figure import Figure
+
+    link = loss._link.name
+    label = {"identity": 3, "log": 3, "logit": 1, "softmax": 0}[link]
+    low, high = {"identity": (-0.5, 6.5), "log": (-1, 3)}.get(link, (-4, 4))
+    x = np.linspace(low, high, 201)
+    margins = np.column_stack([x, 0 * x, 0 * x]) if link == "softmax" else x
+    gradient = loss.grad_hess(np.full(len(x), label), margins)[0].reshape(len(x), -1)[:, 0]
+    figure = Figure(figsize=(4.4, 2.2), layout="constrained")
+    axes = figure.subplots()
+    axes.axhline(0, color="0.8", linewidth=0.8)
+    axes.plot(x, [loss.value([label], [margin]) for margin in margins], label="loss")
+    axes.plot(x, gradient, "--", label="gradient")
+    axes.set_xlabel(
+        "the true class's margin, with two others at 0" if link == "softmax" else f"margin, for y = {label}"
+    )
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    figure.savefig(path, dpi=90, metadata={"Software": None})
+
+
+if __name__ == "__main__":
+    (DOCS / "catalogue.md").write_text(page(), encoding="utf-8")
+    (DOCS / "plots").mkdir(exist_ok=True)
+    for loss in LOSSES:
+        plot(loss, DOCS / "plots" / f"{type(loss).__name__}.png")
