@@ -1,0 +1,72 @@
+"""Small learnable problems, and the recipe for matching a built-in objective."""
+
+import json
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import xgboost as xgb
+
+from .catalogue import weights_for
+
+N_ROWS = 2000
+# Trees amplify the last bit, so matching needs continuous data, and a `min_child_weight` that no sum ties with.
+MATCHING = {"max_depth": 3, "min_child_weight": 5.5}
+X = np.random.default_rng(0).normal(size=(N_ROWS, 5)).astype("float32")
+WEIGHTS = weights_for(N_ROWS)
+
+
+def labels(kind):
+    random = np.random.default_rng(2)
+    signal = X[:, 0] + 0.5 * X[:, 1] * X[:, 2]
+    noisy = signal + random.normal(size=N_ROWS)
+    return {
+        "real": 10 + noisy,
+        "positive": 3 * np.exp(noisy / 2),
+        "count": random.poisson(3 * np.exp(signal / 2)),
+        "binary": noisy > 0.8,
+        "classes": np.digitize(noisy, [-0.5, 1]),
+    }[kind].astype("float32")
+
+
+def dmatrix(kind):
+    return xgb.DMatrix(X, labels(kind), weight=WEIGHTS)
+
+
+def margins(booster):
+    return booster.predict(xgb.DMatrix(X), output_margin=True)
+
+
+def base_score(booster):
+    return np.array(json.loads(json.loads(booster.save_config())["learner"]["learner_model_param"]["base_score"]))
+
+
+def run_python(code, *arguments, **options):
+    result = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)],
+        capture_output=True, text=True, timeout=240, **options,
+    )  # fmt: skip
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def predict_without_fastobj(models, folder):
+    """Save each model, and predict `X` in one process where importing fastobj fails."""
+    np.save(folder / "X.npy", X)
+    names = [f"{i}.{'txt' if hasattr(model, 'model_to_string') else 'json'}" for i, model in enumerate(models)]
+    for model, name in zip(models, names, strict=True):
+        model.save_model(folder / name)
+    code = """
+        import sys
+        sys.modules["fastobj"] = sys.modules["fastobj_kernels"] = None
+        import lightgbm, numpy as np, xgboost as xgb
+        X = np.load("X.npy")
+        for name in sys.argv[1:]:
+            if name.endswith("txt"):
+                np.save(name, lightgbm.Booster(model_file=name).predict(X))
+            else:
+                np.save(name, xgb.Booster(model_file=name).predict(xgb.DMatrix(X)))
+    """
+    run_python(code, *names, cwd=folder)
+    return [np.load(folder / f"{name}.npy") for name in names]

@@ -1,0 +1,107 @@
+import dask.array as da
+import numpy as np
+import pytest
+import xgboost as xgb
+import xgboost.dask
+from dask.distributed import Client, LocalCluster, wait
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastobj as fo
+from fastobj import metrics as m
+
+from . import problems
+from .problems import WEIGHTS, X, labels
+from .references import XGBOOST
+
+pytestmark = [pytest.mark.xdist_group("dask"), pytest.mark.timeout(120)]
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def sharded(client, y, cut):
+    """The `cut` lowest labels on one worker and the rest on the other, so that local answers would be far off."""
+    order, workers = np.argsort(y, kind="stable"), sorted(client.nthreads())
+
+    def placed(array):
+        parts = [(rows, worker) for rows, worker in zip(np.split(order, [cut]), workers, strict=True) if len(rows)]
+        pieces = [da.from_array(array[rows], chunks=-1, name=False) for rows, _ in parts]
+        pieces = [client.persist(piece, workers=[worker]) for piece, (_, worker) in zip(pieces, parts, strict=True)]
+        wait(pieces)
+        return da.concatenate(pieces)
+
+    dmatrix = xgb.dask.DaskDMatrix(client, placed(X), placed(y), weight=placed(WEIGHTS))
+    assert len(dmatrix.worker_map) == 1 + (0 < cut < len(y))
+    return dmatrix
+
+
+@fo.custom_loss(hessian="secant")
+def tilted(y, margin, *, slope=3.0):
+    return np.maximum(slope * (margin - y), y - margin)
+
+
+CASES = [
+    (fo.SquaredLogError(), "positive", [m.RMSE(), m.R2()]),
+    (fo.Quantile(alpha=0.95), "real", [m.Pinball(alpha=0.95)]),
+    (fo.Cauchy(), "real", [m.WAPE()]),
+    (fo.Focal(), "binary", [m.MCC()]),
+    (fo.Softmax(), "classes", [m.MultiLogLoss(), m.QuadraticKappa()]),
+    (tilted(), "real", [m.MAE()]),
+]
+if XGBOOST >= (3, 4):
+    CASES += [(fo.Quantile(alpha=[0.1, 0.9]), "real", [m.Pinball(alpha=[0.1, 0.9])])]
+
+
+@pytest.mark.parametrize("loss, kind, metrics", CASES, ids=repr)
+@pytest.mark.parametrize("train_cut, valid_cut", [(1800, 200), (2000, 0)], ids=["90 and 10", "a worker with no rows"])
+def test_start_value_and_metrics_cover_all_rows(client, loss, kind, metrics, train_cut, valid_cut):
+    y = labels(kind)
+    dtrain, dvalid = sharded(client, y, train_cut), sharded(client, y, valid_cut)
+    evals = [(dtrain, "train"), (dvalid, "valid")]
+    result = fo.dask.train(client, {}, dtrain, 4, obj=loss, custom_metric=[loss.metric(), *metrics], evals=evals)
+    booster = result["booster"]
+    assert_allclose(
+        problems.base_score(booster), loss.params(problems.dmatrix(kind))["base_score"], rtol=1e-5, atol=1e-7
+    )
+    expected = [loss.value(y, problems.margins(booster), WEIGHTS)]
+    expected += [metric(y, booster.predict(xgb.DMatrix(X)), WEIGHTS) for metric in metrics]
+    for log in result["history"].values():
+        assert_allclose([values[-1] for values in log.values()], expected, rtol=1e-5)
+    alone = fo.train({}, problems.dmatrix(kind), 4, obj=loss)
+    assert expected[0] == pytest.approx(loss.value(y, problems.margins(alone), WEIGHTS), rel=0.05)
+
+
+def test_early_stopping_and_saving(client, tmp_path):
+    y = labels("count")
+    noisier = np.random.default_rng(0).poisson(y).astype("float32")
+    options = {"obj": fo.Poisson(), "custom_metric": m.R2(), "early_stopping_rounds": 3, "verbose_eval": False}
+    result = fo.dask.train(
+        client, {}, sharded(client, noisier, 1800), 200, evals=[(sharded(client, y, 1800), "v")], **options
+    )
+    booster = result["booster"]
+    assert 2 < booster.best_iteration == np.argmax(result["history"]["v"]["R2"]) < 190
+    assert_array_equal(problems.predict_without_fastobj([booster], tmp_path)[0], booster.predict(xgb.DMatrix(X)))
+
+
+@pytest.mark.parametrize("in_evaluation_set", [False, True])
+def test_bad_labels_on_one_worker_raise_and_the_cluster_lives_on(client, in_evaluation_set):
+    y = labels("count")
+    good, bad = sharded(client, y, 200), sharded(client, np.where(np.arange(len(y)) == 7, -3, y), 200)
+    with pytest.raises(ValueError, match=r"Poisson\(\): the label -3.0 in row 0 .*on worker"):
+        fo.dask.train(client, {}, good if in_evaluation_set else bad, 2, obj=fo.Poisson(), evals=[(bad, "v")])
+    assert fo.dask.train(client, {}, good, 2, obj=fo.Poisson())["booster"].num_boosted_rounds() == 2
+
+
+def test_per_row_data_is_refused(client):
+    dtrain, loss = (
+        sharded(client, labels("real"), 200),
+        fo.custom_loss(lambda y, margin, cost: cost * (margin - y) ** 2)(),
+    )
+    with pytest.raises(ValueError, match=r"per-row data \(cost\) is not supported on Dask"):
+        fo.dask.train(client, {}, dtrain, obj=loss)
+    with pytest.raises(TypeError, match="not supported on Dask"):
+        fo.attach(dtrain, cost=WEIGHTS)

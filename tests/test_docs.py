@@ -1,0 +1,39 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from docs import make_catalogue
+
+from .problems import run_python
+
+ROOT = Path(__file__).parent.parent
+PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+
+def run_file(path, folder):
+    return run_python("import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')", path, cwd=folder)
+
+
+@pytest.mark.parametrize("page", [path for path, text in PAGES.items() if "```python" in text], ids=lambda p: p.name)
+def test_snippets_run(page, tmp_path):
+    script = tmp_path / "snippets.py"
+    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)), encoding="utf-8")
+    run_file(script, tmp_path)
+
+
+def test_the_fraud_example_saves_money(tmp_path):
+    output = run_file(ROOT / "docs/examples/fraud.py", tmp_path)
+    nothing, logistic, expected_cost = map(float, re.findall(r"^Cost .*: (.*)$", output, re.MULTILINE))
+    assert "no problems" in output and expected_cost < logistic < nothing
+
+
+def test_the_catalogue_is_up_to_date():
+    assert PAGES[ROOT / "docs/catalogue.md"] == make_catalogue.page(), "run python docs/make_catalogue.py"
+
+
+def test_links_and_paths_exist():
+    for page, text in PAGES.items():
+        named = [page.parent / link for link in re.findall(r"\]\(([^)#:]+)[)#]", text)]
+        named += [ROOT / path for path in re.findall(r"`((?:kernels|fastobj|tests|benches|docs)/[\w/.]*)`", text)]
+        assert [path for path in named if not path.exists()] == []

@@ -1,0 +1,117 @@
+"""The Hessians train: held-out loss on the flights table, beside what one would use otherwise."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import xgboost as xgb
+
+import fastobj as fo
+
+from . import tables
+from .references import XGBOOST
+
+PARAMS = {"nthread": 1}
+
+
+@cache
+def air_time(size):
+    X, y = tables.sample("air_time", 14_000)
+    return X, y * size / y.mean()
+
+
+def held_out(X, y, params, loss=None, transform=lambda y: y):
+    """For each of three splits, the test labels and the margins of a model of 100 rounds."""
+    for train, test in tables.splits(len(y)):
+        booster = fo.train(PARAMS | params, xgb.DMatrix(X[train], transform(y[train])), 100, obj=loss)
+        yield y[test], booster.predict(xgb.DMatrix(X[test]), output_margin=True)
+
+
+def loss_ratio(loss, X, y, built_in):
+    def as_margin(scores):
+        return np.log(np.maximum(scores, 1e-3)) if loss._link.name == "log" and not built_in else scores
+
+    ours = sum(loss.value(labels, margin) for labels, margin in held_out(X, y, {}, loss))
+    return ours / sum(loss.value(labels, as_margin(scores)) for labels, scores in held_out(X, y, built_in))
+
+
+def regression_losses(spread):
+    expectile = {"objective": "reg:expectileerror", "expectile_alpha": 0.8} if XGBOOST >= (3, 3) else {}
+    return {
+        fo.SquaredError(): {},
+        fo.SquaredLogError(): {},
+        fo.AsymmetricSquaredError(over=4): {},
+        fo.Expectile(alpha=0.8): expectile,
+        fo.Huber(delta=spread): {},
+        fo.PseudoHuber(delta=spread): {"objective": "reg:pseudohubererror", "huber_slope": spread},
+        fo.LogCosh(delta=spread): {},
+        fo.Fair(delta=spread): {},
+        fo.Cauchy(delta=spread): {},
+        fo.Linex(a=1 / spread): {},
+        fo.AbsolutePercentageError(): {},
+        fo.SquaredPercentageError(): {},
+        fo.Poisson(): {"objective": "count:poisson"},
+        fo.Gamma(): {"objective": "reg:gamma"},
+        fo.Tweedie(): {"objective": "reg:tweedie"},
+    }
+
+
+@pytest.mark.parametrize("size", [1, 10_000])
+@pytest.mark.parametrize("name", [type(loss).__name__ for loss in regression_losses(1)])
+def test_regression_losses(name, size, record_property):
+    X, y = air_time(size)
+    loss, built_in = next(case for case in regression_losses(float(y.std())).items() if type(case[0]).__name__ == name)
+    if XGBOOST < (3, 0) and loss._link.name == "log":  # the built-in's own start overflows on large labels
+        built_in = built_in | {"base_score": size}
+    record_property("ratio", ratio := loss_ratio(loss, X, y, built_in))
+    assert ratio <= 1.05
+
+
+def test_negative_binomial_on_counts(record_property):
+    record_property("ratio", ratio := loss_ratio(fo.NegativeBinomial(), *tables.late_departures_per_hour(), {}))
+    assert ratio <= 1.05
+
+
+@pytest.mark.parametrize("scale", [0.001, 1, 1000])
+@pytest.mark.parametrize("alpha", [None, 0.1, 0.9])
+def test_kinked_losses_at_every_scale(alpha, scale, record_property):
+    X, y = tables.sample("air_time", 14_000)
+    loss = fo.Quantile(alpha=alpha) if alpha else fo.AbsoluteError()
+    built_in = (
+        {"objective": "reg:quantileerror", "quantile_alpha": alpha} if alpha else {"objective": "reg:absoluteerror"}
+    )
+    record_property("ratio", ratio := loss_ratio(loss, X, y * scale, built_in))
+    assert ratio <= 1.05
+    # Times are recorded to the minute.
+    continuous = (y + np.random.default_rng(0).uniform(-0.5, 0.5, len(y))) * scale
+    covered = np.mean([np.mean(labels <= margin) for labels, margin in held_out(X, continuous, {"max_depth": 3}, loss)])
+    record_property("coverage", float(covered))
+    assert abs(covered - (alpha or 0.5)) <= 0.03
+
+
+@pytest.mark.parametrize("size", [1, 100, 100_000])
+def test_squared_log_error_on_labels_of_any_size(size, record_property):
+    (X, y), rmsle = air_time(size), fo.metrics.RMSLE()
+    ours = sum(rmsle(*split) for split in held_out(X, y, {}, fo.SquaredLogError()))
+    on_logs = sum(rmsle(labels, np.expm1(margin)) for labels, margin in held_out(X, y, {}, transform=np.log1p))
+    record_property("ratio", ours / on_logs)
+    assert ours <= 1.1 * on_logs
+
+
+@pytest.mark.parametrize("gamma", [0, 0.5, 1, 2, 5])
+def test_focal_on_rare_events_is_calibrated_as_well_as_logistic(gamma, record_property):
+    X, delay = tables.sample("arr_delay", 20_000, [*tables.FEATURES, "dep_delay"])
+    y = delay > 120
+    assert 0.01 < y.mean() < 0.05
+    dtrain, dvalid = xgb.DMatrix(X[:14_000], y[:14_000]), xgb.DMatrix(X[14_000:], y[14_000:])
+
+    def best(loss, calibrate):
+        def log_loss(margin, _):
+            return "calibrated", fo.metrics.LogLoss()(y[14_000:], calibrate(loss.predict(margin)))
+
+        options = {"obj": loss, "custom_metric": log_loss, "early_stopping_rounds": 20, "verbose_eval": False}
+        return fo.train(PARAMS, dtrain, 300, [(dvalid, "valid")], **options).best_score
+
+    focal = fo.Focal(gamma=gamma)
+    record_property("ratio", ratio := best(focal, focal.calibrate) / best(fo.Logistic(), lambda p: p))
+    assert ratio <= 1.1
