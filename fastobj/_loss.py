@@ -72,24 +72,18 @@ class Loss(Reader):
         which is how scikit-learn estimators call, returns new arrays.
         """
         if is_dataset(second):
-            if sample_weight is not None or row_data is not None:
-                raise ValueError(f"{self}: a {type(second).__name__} brings its own weights and per-row data")
-            rows, margins = self._read_dataset(second, first), first
-            outputs = self._buffers.get(second, rows.scores.shape)
-        else:
-            if self._link is _links.LOG:
-                warnings.warn(
-                    f"{self} has a log link, which this estimator will not store: it will predict the logarithm. "
-                    "Use fastobj.XGBRegressor (or fastobj.lightgbm.train).",
-                    stacklevel=2,
-                )
-            rows, margins = (
-                self._read_arrays(first, second, sample_weight, row_data, _cluster.current()),
-                second,
+            self._refuse_beside_dataset(second, sample_weight, row_data)
+            return _shaped_like(first, self._buffered_gradients(first, second))
+        if self._link is _links.LOG:
+            warnings.warn(
+                f"{self} has a log link, which this estimator will not store: it will predict the logarithm. "
+                "Use fastobj.XGBRegressor (or fastobj.lightgbm.train).",
+                stacklevel=2,
             )
-            outputs = _new_pair(rows.scores.shape)
+        rows = self._read_arrays(first, second, sample_weight, row_data, _cluster.current())
+        outputs = _new_pair(rows.scores.shape)
         self._write_gradients(rows, outputs, training=True)
-        return _shaped_like(margins, outputs)
+        return _shaped_like(second, outputs)
 
     def grad_hess(
         self, y: ArrayLike, margin: ArrayLike, sample_weight: ArrayLike | None = None, *, row_data: Any = None
@@ -152,16 +146,12 @@ class Loss(Reader):
     def _buffers(self) -> _Buffers:
         return _Buffers()
 
-    def _for_booster(self, margins: np.ndarray, dtrain: xgboost.DMatrix) -> Pair:
-        """As a call, for `Booster.boost` and no one else to read."""
-        rows = self._read_dataset(dtrain, margins)
-        outputs = self._buffers.get(dtrain, rows.scores.shape)
+    def _buffered_gradients(self, margins: ArrayLike, dataset: Any) -> Pair:
+        """The pair to train with, in the dataset's reused buffers, of shape (n,) or (n, K)."""
+        rows = self._read_dataset(dataset, margins)
+        outputs = self._buffers.get(dataset, rows.scores.shape)
         self._write_gradients(rows, outputs, training=True)
         return outputs
-
-    def _arguments(self) -> Sequence[Any]:
-        """What both formulas take after the margin and the label."""
-        return [getattr(self, name) for name in self._ranges]
 
     def _hessian_arguments(self, sweep: Sweep | None) -> Sequence[Any]:
         """What only the Hessian depends on. There is no sweep when only the gradient is wanted."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -73,19 +72,20 @@ class Metric(Reader):
     def _report(self, first: Any, second: Any, sample_weight: Any, row_data: Any, link: _links.Link) -> Any:
         if not is_dataset(second):
             return self._of_scores(self._read_arrays(first, second, sample_weight, row_data), link)
-        if sample_weight is not None or row_data is not None:
-            raise ValueError(f"{self}: a {type(second).__name__} brings its own weights and per-row data")
+        self._refuse_beside_dataset(second, sample_weight, row_data)
         return self.name, self._of_scores(self._read_dataset(second, first), link)
 
     def _of_scores(self, rows: Rows, link: _links.Link) -> float:
         if rows.cluster.size == 1 and len(rows.labels) == 0:
             return float(self._finish(*np.zeros((1 + self._n_terms, 1))))
-        if link is not _links.IDENTITY and not self._fuses(link):
-            rows, link = (
-                dataclasses.replace(rows, scores=link.apply(rows.scores, self.n_threads)),
-                _links.IDENTITY,
-            )
+        if not self._fuses(link):
+            rows, link = self._predictions_of(rows, link), _links.IDENTITY
         return float(self._evaluate(rows, link))
+
+    def _predictions_of(self, rows: Rows, link: _links.Link) -> Rows:
+        if link is _links.IDENTITY:
+            return rows
+        return dataclasses.replace(rows, scores=link.apply(rows.scores, self.n_threads))
 
     def _fuses(self, link: _links.Link) -> bool:
         """Whether the metric's loop can apply the link: one that works cell by cell and stays in its range."""
@@ -103,9 +103,6 @@ class Metric(Reader):
 
     def _row_formula(self) -> Formula:
         return type(self)._formula
-
-    def _arguments(self) -> Sequence[Any]:
-        return [getattr(self, name) for name in self._ranges]
 
     def _finish(self, weight: np.ndarray, *totals: np.ndarray) -> Any:
         """Each argument has a sum for every output. The default is the mean over all of them."""

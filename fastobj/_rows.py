@@ -1,5 +1,6 @@
 """The labels, scores and weights of one call, read from arrays, a DMatrix or a LightGBM Dataset."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -57,10 +58,18 @@ class Reader(Immutable):
     _columns: ClassVar[tuple[str, ...]] = ()
     _score_noun: ClassVar[str] = "prediction"
 
+    def _arguments(self) -> Sequence[Any]:
+        """What the formulas take after the score and the label."""
+        return [getattr(self, name) for name in self._ranges]
+
     def _check_widths(self, n_labels: int, n_scores: int) -> None:
         """Raise if a row may not have these numbers of labels and scores."""
         if n_labels != n_scores:
             raise ValueError(f"shapes disagree: a row has {n_labels} label(s) but {n_scores} {self._score_noun}(s)")
+
+    def _refuse_beside_dataset(self, dataset: Any, weights: Any, row_data: Any) -> None:
+        if weights is not None or row_data is not None:
+            raise ValueError(f"{self}: a {type(dataset).__name__} brings its own weights and per-row data")
 
     def _read_dataset(self, dataset: Any, scores: Any = None) -> Rows:
         """Inside a distributed training, what is computed from these rows covers all workers."""

@@ -147,7 +147,8 @@ class _Steered(xgboost.Booster):
             if loss is None:
                 super().update(dtrain, iteration, fobj)
                 return
-            grad, hess = loss._for_booster(view_of_prediction(self, dtrain, margin=True, training=True), dtrain)
+            margins = view_of_prediction(self, dtrain, margin=True, training=True)
+            grad, hess = loss._buffered_gradients(margins, dtrain)
         self.boost(dtrain, iteration=iteration, grad=grad, hess=hess)
 
     def eval_set(self, evals: Any, iteration: int = 0, feval: Any = None, output_margin: bool = True) -> str:

@@ -51,6 +51,9 @@ class _Custom(Reader):
         inputs = [column(self._recording.score), _LABEL, *arguments, *map(column, self._columns)]
         return fused.formula(graph.program(roots, inputs))
 
+    def _arguments(self) -> Sequence[float]:
+        return self._values
+
     @property
     def _title(self) -> str:
         return self._recording.name
@@ -118,9 +121,6 @@ class CustomLoss(_Custom, Loss):
             _root_residual=self._compile([residual], parts),
         )
 
-    def _arguments(self) -> Sequence[float]:
-        return self._values
-
     def _hessian_arguments(self, sweep: Sweep | None) -> Sequence[Any]:
         if self._options["hessian"] != "secant":
             return ()
@@ -178,9 +178,6 @@ class CustomMetric(_Custom, Metric):
 
     def _row_formula(self) -> Formula:
         return self._compiled
-
-    def _arguments(self) -> Sequence[float]:
-        return self._values
 
 
 _Made = TypeVar("_Made", bound=_Custom)

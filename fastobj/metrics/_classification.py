@@ -63,10 +63,6 @@ class MultiLogLoss(Metric):
         return self._finish(*sweep.run(class_loops.log_loss_loop(), (), sweep.work_space()).T)
 
 
-def _predictions_of(rows: Rows, link: _links.Link) -> Rows:
-    return rows if link is _links.IDENTITY else dataclasses.replace(rows, scores=link.apply(rows.scores, None))
-
-
 class _FromConfusion(Metric):
     """A metric of the matrix of weights by true class (rows) and predicted class (columns)."""
 
@@ -93,11 +89,11 @@ class _FromConfusion(Metric):
                 if width(rows.scores) > 2:
                     raise ValueError(f"{self}: a threshold applies to two classes, not {width(rows.scores)}")
                 # Two probabilities say no more than the second alone.
-                positive = dataclasses.replace(rows, scores=_predictions_of(rows, link).scores[:, 1])
+                positive = dataclasses.replace(rows, scores=self._predictions_of(rows, link).scores[:, 1])
                 return self._of_matrix(_matrices(*self._sums(positive, _links.IDENTITY))[0], macro=True)
-            return self._count(_predictions_of(rows, link), 0, width(rows.scores) - 1)
+            return self._count(self._predictions_of(rows, link), 0, width(rows.scores) - 1)
         if self._ordinal:
-            return self._count(_predictions_of(rows, link), *label_span(self, rows, MAX_CONFUSION_CLASSES))
+            return self._count(self._predictions_of(rows, link), *label_span(self, rows, MAX_CONFUSION_CLASSES))
         try:
             return super()._evaluate(rows, link)
         except ValueError:
