@@ -9,21 +9,27 @@ from .problems import run_python
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+# The code of each page that has any, and each example.
+SNIPPETS = {
+    path.name: "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+    for path, text in PAGES.items()
+    if "```python" in text
+} | {path.name: path.read_text(encoding="utf-8") for path in ROOT.glob("docs/examples/*.py")}
 
 
-def run_file(path, folder):
-    return run_python("import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')", path, cwd=folder)
+def run_code(code, folder):
+    script = folder / "snippets.py"
+    script.write_text(code, encoding="utf-8")
+    return run_python("import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')", script, cwd=folder)
 
 
-@pytest.mark.parametrize("page", [path for path, text in PAGES.items() if "```python" in text], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [name for name in SNIPPETS if name.endswith(".md")])
 def test_snippets_run(page, tmp_path):
-    script = tmp_path / "snippets.py"
-    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)), encoding="utf-8")
-    run_file(script, tmp_path)
+    run_code(SNIPPETS[page], tmp_path)
 
 
 def test_the_fraud_example_saves_money(tmp_path):
-    output = run_file(ROOT / "docs/examples/fraud.py", tmp_path)
+    output = run_code(SNIPPETS["fraud.py"], tmp_path)
     nothing, logistic, expected_cost = map(float, re.findall(r"^Cost .*: (.*)$", output, re.MULTILINE))
     assert "no problems" in output and expected_cost < logistic < nothing
 

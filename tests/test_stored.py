@@ -1,33 +1,106 @@
 """What users have stored must open in every later release. Add files to `stored/`; never rewrite one."""
 
+import json
 import pickle
+import re
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import fastobj
 
 from .catalogue import LOSSES, METRICS, VARIANTS
+from .problems import run_python
 from .references import XGBOOST
+from .stored.results import QUESTIONS
+from .test_docs import SNIPPETS, run_code
+
+STORED = Path(__file__).parent / "stored"
+# Their Hessians are the built-in's, which XGBoost 3.5 changed.
+FOLLOWS_XGBOOST = ("Poisson", "Gamma", "Tweedie", "Softmax")
+
+
+def writer_of(path):
+    python, xgboost = re.findall(r"(\d+)\.(\d+)[\d.]*", path.parent.name)
+    return tuple(map(int, python)), tuple(map(int, xgboost))
+
+
+def can_open(path):
+    """Pickled code needs the Python that wrote it, and a pickled model an XGBoost that is no older."""
+    python, xgboost = writer_of(path)
+    if path.stem.endswith("with-code"):
+        return python == sys.version_info[:2]
+    return xgboost <= XGBOOST or not path.stem.endswith("with-models")
+
+
+FIXTURES = [path for path in sorted(STORED.glob("*/*/*.pickle")) if can_open(path)]
+
+
+def assert_same(found, expected, same_hessians):
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys()
+        moved = not same_hessians and expected.get("repr", "").startswith(FOLLOWS_XGBOOST)
+        for key in (key for key in expected if not (moved and key.endswith("hessian"))):
+            assert_same(found[key], expected[key], same_hessians)
+    elif np.asarray(expected).dtype.kind == "f":
+        assert_allclose(found, expected, rtol=2e-6, atol=1e-9)
+    elif isinstance(expected, list):
+        for pair in zip(found, expected, strict=True):
+            assert_same(*pair, same_hessians)
+    else:
+        assert found == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*If you are loading a serialized model")
+@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: str(path.relative_to(STORED)))
+def test_opens_and_computes_what_it_did_for_its_writer(path):
+    answers = [json.loads(line) for line in path.with_suffix(".jsonl").read_text().splitlines()]
+    same_hessians = (writer_of(path)[1] >= (3, 5)) == (XGBOOST >= (3, 5))
+    objects = pickle.loads(path.read_bytes())
+    assert objects
+    for value, expected in zip(objects, answers, strict=True):
+        assert_same(QUESTIONS[path.stem](value), expected, same_hessians)
+
+
+def test_every_kind_is_stored_by_every_writer():
+    folders = list(STORED.glob("*/python*"))
+    assert folders and all({path.stem for path in folder.glob("*.pickle")} <= set(QUESTIONS) for folder in folders)
+    assert {path.stem for folder in folders for path in folder.glob("*.pickle")} == set(QUESTIONS)
+
+
+@pytest.mark.parametrize("kind", ["losses", "custom-losses", "folds-with-models"])
+def test_opens_before_fastobj_is_imported(kind):
+    path = next(path for path in FIXTURES if path.stem == kind)
+    assert int(run_python("import pickle, sys; print(len(pickle.load(open(sys.argv[1], 'rb'))))", path)) > 1
+
+
+def test_released_snippets_that_have_left_the_docs_still_run(tmp_path):
+    released = [code for path in STORED.glob("*/snippets.json") for code in json.loads(path.read_text()).values()]
+    assert released
+    for code in set(released) - set(SNIPPETS.values()):
+        run_code(code, tmp_path)
 
 
 def stored(name):
-    return pickle.loads((Path(__file__).parent / "stored" / name).read_bytes())
+    return pickle.loads((STORED / "0.1" / name).read_bytes())
 
 
-def test_losses_and_metrics():
+def test_losses_and_metrics_equal_new_ones():
     values = stored("catalogue-0.1.pickle")
     assert len(values) == 60 and set(values) <= {*LOSSES, *VARIANTS, *METRICS}
 
 
-def test_custom_formulas():
+def test_custom_formulas_take_new_parameters():
     loss, metric = stored("custom-0.1.pickle")
     assert repr(metric) == "overshoot(penalty=3.0).metric(within(share=0.1))" and metric.maximize
     assert loss.replace(penalty=4).value([0, 0], [1, -2], row_data={"cost": [10, 1]}) == pytest.approx(22)
     assert metric([1, 1], [0.05, 1]) == 0.5
 
 
-def test_estimator():
+def test_an_estimator_fits_again():
     model = stored("estimator-0.1.pickle")
     assert type(model) is fastobj.XGBRegressor and model.objective == fastobj.Tweedie(power=1.2)
     assert model.eval_metric == fastobj.metrics.MAE()

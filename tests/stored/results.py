@@ -1,0 +1,131 @@
+"""What a stored object computes, through the public API alone, so that every release can be asked the same."""
+
+import numpy as np
+import xgboost as xgb
+
+import fastobj
+
+N_ROWS = 48
+
+
+def wave(*frequencies):
+    """Irregular numbers in (-1, 1) that depend on no random generator."""
+    return np.sin(np.multiply.outer(np.arange(1, N_ROWS + 1) ** 1.5, frequencies)).squeeze().astype("float32")
+
+
+X = wave(1, 2, 3)
+WEIGHTS = 1.25 + 0.75 * wave(4)
+ROW_DATA = {"cost": 2 + wave(5)}
+AMOUNTS = np.exp(X[:, 0] + 0.3 * wave(6))
+TWO_CLASSES = (AMOUNTS > 1).astype("float32")
+FOUR_CLASSES = np.digitize(AMOUNTS, [0.6, 1, 2]).astype("float32")
+
+
+def dmatrix(y):
+    return fastobj.attach(xgb.DMatrix(X, y, weight=WEIGHTS), **ROW_DATA)
+
+
+def labels_and_margins(loss):
+    name = type(loss).__name__
+    if name.startswith("Softmax"):
+        return FOUR_CLASSES, 1.5 * wave(7, 8, 9, 10)
+    margin = 0.8 + 1.5 * wave(*range(7, 7 + np.size(getattr(loss, "alpha", 0))))
+    return TWO_CLASSES if name in ("Logistic", "Focal") else AMOUNTS, margin
+
+
+def of_loss(loss):
+    y, margin = labels_and_margins(loss)
+    grad, hess = loss.grad_hess(y, margin, WEIGHTS, row_data=ROW_DATA)
+    training_grad, training_hess = loss(margin, dmatrix(y))
+    return {
+        "repr": repr(loss),
+        "value": loss.value(y, margin, WEIGHTS, row_data=ROW_DATA),
+        "intercept": loss.intercept(y, WEIGHTS, row_data=ROW_DATA),
+        "prediction": loss.predict(margin)[:6],
+        "gradient": grad[:6],
+        "hessian": hess[:6],
+        "training gradient": training_grad[:6],
+        "training hessian": training_hess[:6],
+    }
+
+
+def of_metric(metric):
+    name = type(metric).__name__
+    if metric.takes_margin:
+        y, scores = labels_and_margins(metric.loss)
+    elif name == "MultiLogLoss":
+        y, scores = FOUR_CLASSES, (1.1 + wave(7, 8, 9, 10)) / (1.1 + wave(7, 8, 9, 10)).sum(axis=1, keepdims=True)
+    elif name in ("LogLoss", "Brier", "Accuracy", "F1", "MCC", "QuadraticKappa"):
+        y, scores = TWO_CLASSES, 0.5 + 0.2 * X[:, 0] + 0.25 * wave(7)
+    else:
+        y, scores = AMOUNTS, np.exp(wave(*range(7, 7 + np.size(getattr(metric, "alpha", 0)))))
+    logged = metric(scores, dmatrix(y))
+    return {
+        "repr": repr(metric),
+        "maximize": metric.maximize,
+        "log": dict(logged if type(logged) is list else [logged]),
+    }
+
+
+def of_estimator(model):
+    classifier = hasattr(model, "predict_proba")
+    return {
+        "class": type(model).__name__,
+        "objective": of_loss(model.objective),
+        "metric": of_metric(model.eval_metric),
+        "prediction": (model.predict_proba if classifier else model.predict)(X)[:6],
+    }
+
+
+def of_search(search):
+    return {
+        "best": of_estimator(search.best_estimator_),
+        "grid": [repr(loss) for loss in search.param_grid["objective"]],
+        "score": search.score(X, AMOUNTS),
+    }
+
+
+def of_scorer(scorer):
+    class Fixed:
+        def predict(self, X, output_margin=False):
+            return X[:, 0] if output_margin else np.exp(X[:, 0])
+
+    return scorer(Fixed(), X, AMOUNTS, WEIGHTS)
+
+
+def of_fold(fold):
+    return {"rows": fold.test_rows, "prediction": fold.model.predict(xgb.DMatrix(X[fold.test_rows]))[:6]}
+
+
+def of_callback(callback):
+    return np.array(callback(wave(7), dmatrix(AMOUNTS)))[:, :6]
+
+
+def of_reference(named):
+    """The public name under which today's fastobj has this very function or class."""
+    homes = [module for module in (fastobj, fastobj.metrics) if getattr(module, named.__name__, None) is named]
+    return [f"{module.__name__}.{named.__name__}" for module in homes]
+
+
+def of_definition(definition):
+    made = definition()
+    return (of_loss if isinstance(made, fastobj.Loss) else of_metric)(made)
+
+
+# For each kind of fixture, what to ask of every object in it.
+QUESTIONS = {
+    "losses": of_loss,
+    "metrics": of_metric,
+    "custom-losses": of_loss,
+    "custom-metrics": of_metric,
+    "custom-losses-with-code": lambda loss: [of_loss(loss), of_loss(loss.replace(power=3))],
+    "definitions-with-code": of_definition,
+    "scorers": of_scorer,
+    "jit": lambda callback: callback(wave(7))[:6],
+    "jit-with-code": of_callback,
+    "reports": lambda report: {"text": str(report), "ok": report.ok},
+    "references": of_reference,
+    "estimators-with-models": of_estimator,
+    "searches-with-models": of_search,
+    "folds-with-models": of_fold,
+}
