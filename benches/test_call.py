@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 import pytest
 
 import fastobj
+from fastobj._core.description import describe
 from tests import callbacks, references
 from tests.catalogue import LOSSES, METRICS, data_for, is_multiclass, matrix, metric_data, weights_for
 
@@ -16,7 +17,7 @@ BIGGEST = [10_000, large(10_000_000)]
 N_CLASSES = 10
 SMOOTH = [
     loss for loss in LOSSES
-    if not is_multiclass(loss) and "secant" not in type(loss).__doc__
+    if not is_multiclass(loss) and type(loss).__name__ not in references.KINKED
 ]  # fmt: skip
 
 
@@ -57,7 +58,9 @@ def test_softmax(compare, request, n_classes, cells):
 @pytest.mark.parametrize("cells", SIZES)
 @pytest.mark.parametrize("metric", METRICS, ids=named)
 def test_metric(compare, metric, cells, threads):
-    y, prediction = metric_data(metric, cells // N_CLASSES if metric._needs_classes else cells, n_classes=N_CLASSES)
+    y, prediction = metric_data(
+        metric, cells // N_CLASSES if describe(metric).needs_classes else cells, n_classes=N_CLASSES
+    )
     dtrain, parallel = matrix(y), threads == "all"
     others = {"NumPy": partial(callbacks.rmsle, prediction, dtrain)} if metric.name == "RMSLE" else {}
     others["limit"] = limits.of_metric(prediction, y, parallel)
@@ -68,7 +71,7 @@ def test_metric(compare, metric, cells, threads):
 @pytest.mark.parametrize("loss", SMOOTH, ids=named)
 def test_custom_loss(compare, loss, cells):
     y, margin, matrices = problem(loss, cells)
-    dtrain, custom = matrices[False][1], fastobj.custom_loss(references.function_of(loss))(**loss._parameters())
+    dtrain, custom = matrices[False][1], fastobj.custom_loss(references.function_of(loss))(**describe(loss).parameters)
     others = {"limit": limits.of_objective(margin, y), "kernel": partial(loss, margin, dtrain)}
     compare(partial(custom, margin, dtrain), others)
 

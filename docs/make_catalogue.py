@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import fastobj
+from fastobj._core.description import describe
 
 DOCS = Path(__file__).parent
 LOSSES = [
@@ -53,7 +54,7 @@ def page():
     parts = [INTRODUCTION]
     for loss in LOSSES:
         name = type(loss).__name__
-        facts = f"`fastobj.{loss!r}`. Link: {loss._link.name}. A label is {loss._labels}."
+        facts = f"`fastobj.{loss!r}`. Link: {describe(loss).link.name}. A label is {describe(loss).labels}."
         parts += [f"### {name}\n\n{facts}\n\n{inspect.getdoc(loss)}\n\n![{name} and its gradient](plots/{name}.png)\n"]
     parts += [METRICS]
     for name in fastobj.metrics.__all__:
@@ -66,7 +67,7 @@ def page():
 def plot(loss, path):
     from matplotlib.figure import Figure
 
-    link = loss._link.name
+    link = describe(loss).link.name
     label = {"identity": 3, "log": 3, "logit": 1, "softmax": 0}[link]
     low, high = {"identity": (-0.5, 6.5), "log": (-1, 3)}.get(link, (-4, 4))
     x = np.linspace(low, high, 201)

@@ -3,10 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import metrics
-from ._adapters.training import cv, train
+from . import _released, metrics
+from ._adapters import connection as _connection
+from ._adapters.attaching import attach
+from ._adapters.xgboost.training import cv, train
 from ._checking.checks import check
-from ._loss import Loss
+from ._custom.decorators import custom_loss, custom_metric
+from ._jit.decorator import jit
+from ._losses.base import Loss
 from ._losses.binary import Focal, Logistic
 from ._losses.deviance import Gamma, NegativeBinomial, Poisson, Tweedie
 from ._losses.kinked import AbsoluteError, AbsolutePercentageError, Quantile
@@ -19,13 +23,13 @@ from ._losses.squared import (
     SquaredLogError,
     SquaredPercentageError,
 )
-from ._metric import Metric
-from ._row_data import attach
-from ._tracing.custom import custom_loss, custom_metric
-from ._tracing.jit import jit
+from .metrics._base import Metric
 
 if TYPE_CHECKING:
-    from ._adapters.estimators import XGBClassifier, XGBRegressor
+    from ._adapters.xgboost.estimators import XGBClassifier, XGBRegressor
+
+_connection.connect()
+_released.install()
 
 __all__ = [
     "AbsoluteError",
@@ -68,7 +72,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """The estimators, `fastobj.dask` and `fastobj.lightgbm` need extras, so they are imported on first use."""
     if name in ("XGBClassifier", "XGBRegressor"):
-        return getattr(importlib.import_module("._adapters.estimators", __name__), name)
+        return getattr(importlib.import_module("._adapters.xgboost.estimators", __name__), name)
     if name in ("dask", "lightgbm"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ._adapters.steering import Steering
+from ._adapters.xgboost.steering import Steering
 
 try:
     import distributed  # noqa: F401
@@ -37,13 +37,14 @@ def train(
             f"per-row data ({', '.join(steering.columns)}) is not supported on Dask, whose matrices cannot carry "
             "it. A column that only multiplies the loss can be the weight"
         )
-    return xgboost.dask.train(
-        client,
-        steering.params,
-        dtrain,
-        num_boost_round,
-        obj=steering.obj,
-        xgb_model=xgb_model,
-        callbacks=steering.callbacks(callbacks, early_stopping_rounds),
-        **options,
-    )
+    with steering.callbacks(callbacks, early_stopping_rounds) as steered:
+        return xgboost.dask.train(
+            client,
+            steering.params,
+            dtrain,
+            num_boost_round,
+            obj=steering.obj,
+            xgb_model=xgb_model,
+            callbacks=steered,
+            **options,
+        )

@@ -1,4 +1,4 @@
-"""Fit the polynomials behind the vector math, and write `fastobj_kernels/coefficients.py`.
+"""Fit the polynomials behind the vector math, and write `fastobj_kernels/math/coefficients.py`.
 
 Each interpolates at Chebyshev nodes, which is within a small factor of the minimax polynomial.
 Run `python kernels/fit_polynomials.py` after changing a length; it needs mpmath.
@@ -9,7 +9,7 @@ from pathlib import Path
 import mpmath as mp
 import numpy as np
 
-TARGET = Path(__file__).parent / "fastobj_kernels" / "coefficients.py"
+TARGET = Path(__file__).parent / "fastobj_kernels" / "math" / "coefficients.py"
 
 
 def source() -> str:

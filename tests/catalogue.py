@@ -4,7 +4,8 @@ import numpy as np
 import xgboost as xgb
 
 import fastobj
-from fastobj import _links
+from fastobj._core import links
+from fastobj._core.description import describe
 
 LOSSES = [
     cls()
@@ -30,12 +31,12 @@ VARIANTS = [
 
 
 def is_multiclass(loss):
-    return loss._link is _links.SOFTMAX
+    return describe(loss).link.task is links.Task.MULTICLASS
 
 
 def data_for(loss, n_rows=500, seed=0, n_classes=4):
     """Labels from the loss's declared range, and plausible margins."""
-    random, allowed = np.random.default_rng(seed), loss._labels
+    random, allowed = np.random.default_rng(seed), describe(loss).labels
     shape = (n_rows, n_classes) if is_multiclass(loss) else (n_rows, *np.shape(getattr(loss, "alpha", None)))
     margin = random.standard_normal(shape, "float32") * 1.5
     if allowed.whole:
@@ -46,15 +47,15 @@ def data_for(loss, n_rows=500, seed=0, n_classes=4):
         y = random.choice([-1, 1], n_rows, p=[0.3, 0.7]) * random.uniform(0.2, 4, n_rows)
     else:
         y = random.gamma(2, 1.5, n_rows) * (random.random(n_rows) > 0.2 * allowed.holds(0))
-        margin = np.abs(margin) - 0.5 if loss._link is _links.IDENTITY else margin
+        margin = np.abs(margin) - 0.5 if describe(loss).link.is_identity else margin
     return y.astype("float32"), margin
 
 
 def metric_data(metric, n_rows=500, seed=0, n_classes=4):
     random = np.random.default_rng(seed)
-    if metric._needs_classes:
+    if describe(metric).needs_classes:
         y, p = random.integers(0, n_classes, n_rows), random.dirichlet(np.ones(n_classes), n_rows)
-    elif metric._predictions.high == 1:
+    elif describe(metric).predictions.high == 1:
         p = random.random(n_rows)
         y = random.random(n_rows) < p
     else:

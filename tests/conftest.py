@@ -3,10 +3,14 @@ import os
 import hypothesis
 import pytest
 
-from fastobj_kernels import threads
-
 # Workers that each start an OpenMP pool spin against one another. Tests of threads ask for theirs by number.
 os.environ["OMP_NUM_THREADS"] = "1"
+
+# XGBoost reads that when it is imported.
+import xgboost  # noqa: E402
+
+from fastobj._core import threads as policy  # noqa: E402
+from fastobj_kernels.runtime import threads  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -17,13 +21,28 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture
-def always_parallel(monkeypatch):
-    monkeypatch.setattr(threads, "PARALLEL_CELLS", 0)
+def two_threads():
+    """For this test XGBoost's default is two threads."""
+    xgboost.core._LIB.omp_set_num_threads(2)
+    yield
+    xgboost.core._LIB.omp_set_num_threads(1)
 
 
 @pytest.fixture
-def thread_counts(monkeypatch, always_parallel):
-    """The limit that each pass asks the pool for."""
-    asked, borrowed = [], threads.borrowed
-    monkeypatch.setattr(threads, "borrowed", lambda wanted, cells: (asked.append(wanted), borrowed(wanted, cells))[1])
-    return asked
+def always_parallel(monkeypatch, two_threads):
+    monkeypatch.setattr(policy, "TEAM_WORK", 0)
+    monkeypatch.setattr(policy, "POOL_WORK", 0)
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """For each job that ran, whose threads it had and how many of them could work on it."""
+    found, launch = [], threads.launch
+
+    def watched(job, allowed):
+        launch(job, allowed)
+        started = job.next_worker
+        found.append(("alone" if started == 1 else "team" if allowed.team else "pool", min(started, job.n_workers)))
+
+    monkeypatch.setattr(threads, "launch", watched)
+    return found

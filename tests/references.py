@@ -1,4 +1,4 @@
-"""Every loss and its documented Hessian, written independently in NumPy.
+"""Every loss and its Hessian, written independently in NumPy.
 
 The losses have the signature that `custom_loss` asks for, so they also test and benchmark that.
 """
@@ -7,7 +7,10 @@ import numpy as np
 import xgboost
 from scipy.special import expit, log_softmax
 
+from fastobj._core.description import describe
+
 XGBOOST = tuple(int(part) for part in xgboost.__version__.split(".")[:2])
+KINKED = ("AbsoluteError", "AbsolutePercentageError", "Quantile")
 
 
 def squared_error(y, margin):
@@ -126,7 +129,7 @@ def function_of(loss):
 
 
 def per_row(loss, y, margin):
-    return function_of(loss)(np.asarray(y, float), np.asarray(margin, float), **loss._parameters())
+    return function_of(loss)(np.asarray(y, float), np.asarray(margin, float), **describe(loss).parameters)
 
 
 def differences(loss, y, margin, step=1e-4):
@@ -142,8 +145,8 @@ def differences(loss, y, margin, step=1e-4):
     return first, second
 
 
-def documented_hessian(loss, y, margin):
-    """What the loss's docstring says its Hessian is."""
+def hessian(loss, y, margin):
+    """What the loss is meant to give XGBoost, before the factor c."""
     g, exact = differences(loss, y, margin)
     m, y = margin.astype(float), y.astype(float)[:, None] if margin.ndim > y.ndim else y.astype(float)
     r, mu, newer = m - y, np.exp(m), XGBOOST >= (3, 5)
@@ -182,5 +185,16 @@ def documented_hessian(loss, y, margin):
             return np.abs(np.abs(g) + exact - emphasis * p * (1 - p))
         case "Softmax" | "SoftmaxFocal":
             return 2 * np.abs(exact)
-    assert "exact" in type(loss).__doc__.partition("Hessian:")[2]
-    return exact
+        case "SquaredError" | "AsymmetricSquaredError" | "Expectile" | "SquaredPercentageError" | "Logistic":
+            return exact
+        case "Gamma" | "Tweedie":
+            return exact
+    raise NotImplementedError(f"say here what the Hessian of {loss} is")
+
+
+def mean_hessian_in_training(loss):
+    """The range into which the factor c brings the mean Hessian, or None for a loss that has no factor."""
+    name = type(loss).__name__
+    if name in (*KINKED, "SquaredPercentageError") or (name == "SquaredLogError" and loss.hessian == "scaled"):
+        return 1, 1
+    return (0.05, np.inf) if name in ("Huber", "PseudoHuber", "LogCosh", "Fair", "Cauchy", "Linex") else None

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastobj
+from fastobj._core.description import describe
 
 from . import references
 from .catalogue import LOSSES, VARIANTS, data_for, is_multiclass, matrix, weights_for
@@ -33,32 +34,39 @@ def test_value_is_the_weighted_mean_of_the_loss(loss):
         assert loss.metric()(margin, matrix(y, weight)) == (type(loss).__name__, loss.value(y, margin, weight))
 
 
+@pytest.mark.any_xgboost
 def test_gradient_is_the_derivative_of_the_loss(loss):
     y, margin = away_from_kinks(loss)
     assert_allclose(loss.grad_hess(y, margin)[0], references.differences(loss, y, margin)[0], rtol=1e-5, atol=2e-6)
 
 
-def test_hessian_is_what_the_docstring_says(loss):
+def test_hessian_is_the_intended_one(loss):
     y, margin = away_from_kinks(loss)
-    assert_allclose(loss.grad_hess(y, margin)[1], references.documented_hessian(loss, y, margin), rtol=1e-4, atol=3e-6)
+    assert_allclose(loss.grad_hess(y, margin)[1], references.hessian(loss, y, margin), rtol=1e-4, atol=3e-6)
 
 
-def test_training_call_differs_by_one_positive_factor_for_each_output(loss):
+@pytest.mark.parametrize("size", [1, 1000])
+def test_training_call_differs_by_one_positive_factor_for_each_output(loss, size):
+    """Large residuals are what lifts the robust losses."""
     y, margin = data_for(loss)
-    weight = weights_for(len(y))
-    before = margin.copy()
+    y = y * size if describe(loss).link.name == "identity" else y
+    if type(loss) is fastobj.Linex:  # its Hessian is small only on the linear side
+        y = np.abs(y) * np.sign(loss.a)
+    weight, before = weights_for(len(y)), margin.copy()
     grad, hess = loss(margin, matrix(y, weight))
     plain_grad, plain_hess = loss.grad_hess(y, margin, weight)
-    factor = hess.sum(axis=0) / plain_hess.sum(axis=0)
     assert grad.dtype == hess.dtype == np.float32 and grad.shape == hess.shape == margin.shape
-    assert_allclose(grad, factor * plain_grad, rtol=1e-5)
-    if "factor c" in " ".join(type(loss).__doc__.split()) and getattr(loss, "hessian", "") != "exact":
-        assert_allclose(hess.sum(axis=0), weight.sum(), rtol=1e-4)
+    if wanted := references.mean_hessian_in_training(loss):
+        mean = plain_hess.sum(axis=0, dtype=float) / weight.sum(dtype=float)
+        assert (np.min(mean) < wanted[0]) or size == 1
+        factor = np.clip(mean, *wanted) / mean
+        assert_allclose([grad, hess], [factor * plain_grad, factor * plain_hess], rtol=1e-5)
     else:
-        assert_array_equal(hess, plain_hess)
+        assert_array_equal([grad, hess], [plain_grad, plain_hess])
     assert_array_equal(margin, before)
 
 
+@pytest.mark.any_xgboost
 @given(seed=st.integers(0, 1000), n_rows=st.integers(8, 300))
 def test_integer_weights_equal_repeated_rows(loss, seed, n_rows):
     y, margin = data_for(loss, n_rows, seed)
@@ -72,6 +80,7 @@ def test_integer_weights_equal_repeated_rows(loss, seed, n_rows):
     assert loss.value(y, margin, counts) == pytest.approx(loss.value(y[rows], margin[rows]), rel=1e-6)
 
 
+@pytest.mark.any_xgboost
 @given(seed=st.integers(0, 1000), weighted=st.booleans())
 def test_intercept_is_the_minimum(loss, seed, weighted):
     y, margin = data_for(loss, 300, seed)
@@ -89,9 +98,9 @@ def test_intercept_is_the_minimum(loss, seed, weighted):
 
 
 def test_results_are_finite_at_extreme_margins_and_labels(loss):
-    low, high = loss._labels.bounds
+    low, high = describe(loss).labels.bounds
     edges = [0, 3] if is_multiclass(loss) else [low, high, -1e6, -1e-6, 0, 1e-6, 1, 1e6]
-    edges = [y for y in edges if loss._labels.holds(y) and abs(y) <= 1e6]
+    edges = [y for y in edges if describe(loss).labels.holds(y) and abs(y) <= 1e6]
     y, margin = (grid.ravel() for grid in np.meshgrid(edges, [-1e9, -1e4, -100, -20, -1, 0, 1e-30, 20, 100, 1e4, 1e9]))
     n_outputs = data_for(loss)[1].shape[1:]
     margin = margin[:, None] * np.linspace(-1, 1, *n_outputs) if n_outputs else margin
@@ -101,19 +110,21 @@ def test_results_are_finite_at_extreme_margins_and_labels(loss):
 
 
 def test_labels_of_one_value_start_and_stay_finite(loss):
-    for label in (value for value in (0, 1) if loss._labels.holds(value)):
+    for label in (value for value in (0, 1) if describe(loss).labels.holds(value)):
         y = np.full(50, label)
         start = loss.intercept(y)
         assert np.isfinite(start).all()
         assert np.isfinite(loss(np.broadcast_to(start, (50, *np.shape(start))), matrix(y))).all()
 
 
-def test_serial_and_parallel_give_the_same_bits(loss, always_parallel):
+def test_serial_and_parallel_give_the_same_bits(loss, always_parallel, launches):
     y, margin = data_for(loss, 40_001)
     dtrain, weight = matrix(y, weights_for(len(y))), weights_for(len(y))
     serial, parallel = loss.replace(n_threads=1), loss.replace(n_threads=2)
     assert_array_equal(serial(margin, dtrain), parallel(margin, dtrain))
+    assert launches[-1] == ("team", 2)
     assert serial.value(y, margin, weight) == parallel.value(y, margin, weight)
+    assert launches[-1] == ("pool", 2)
 
 
 def test_is_an_immutable_value(loss):
@@ -145,7 +156,7 @@ def test_no_rows_are_no_error(loss):
 
 def test_bad_labels_are_named(loss):
     y, margin = data_for(loss, 5000)
-    for bad in (value for value in (np.nan, np.inf, -1, -0.5, 0, 0.5, 2.5) if not loss._labels.holds(value)):
+    for bad in (value for value in (np.nan, np.inf, -1, -0.5, 0, 0.5, 2.5) if not describe(loss).labels.holds(value)):
         spoilt = y.copy()
         spoilt[[3001, 4000]] = bad
         calls = [(loss.grad_hess, spoilt, margin), (loss.value, spoilt, margin), (loss.intercept, spoilt)]
@@ -176,8 +187,9 @@ def test_other_bad_input_is_named(loss):
         loss.intercept(y, np.zeros(5000))
 
 
+@pytest.mark.any_xgboost
 def test_bad_parameters_are_refused_at_construction(loss):
-    for name in [*loss._parameters(), "n_threads"]:
+    for name in [*describe(loss).parameters, "n_threads"]:
         for bad in (np.nan, np.inf, "1", 0 if name == "a" else -1):
             with pytest.raises(ValueError, match=f"{type(loss).__name__}.*{name}"):
                 loss.replace(**{name: bad})

@@ -7,14 +7,37 @@ import pytest
 
 import fastobj
 from benches import gate
-from fastobj_kernels import loops, passes
+from fastobj_kernels.loops import elementwise
+from fastobj_kernels.runtime import layout
 from fastobj_kernels.scalar import ONE, inlined
 
 from . import callbacks, references
-from .catalogue import LOSSES, METRICS, data_for, is_multiclass, matrix, metric_data
+from .catalogue import LOSSES, METRICS, data_for, is_multiclass, matrix, metric_data, weights_for
+
+pytestmark = pytest.mark.any_xgboost
 
 LIBM = re.compile(r"call [^@\n]*@(llvm\.|numba_)?(exp|exp2|expm1|log|log2|log10|log1p|pow|tanh|sinh|cosh|atan)f?[.(]")
-FLOAT64 = re.compile(r"= f(add|sub|mul|div) [a-z ]*(<\d+ x )?double")
+# An instruction that computes with float64, or narrows it: its result, its name and the rest of its line.
+FLOAT64 = re.compile(r"(%\S+) = (?:tail )?(f(?:add|sub|mul|div|neg|cmp|ptrunc)|call|select) (.*\bdouble\b.*)")
+WIDENED = re.compile(r"(%\S+) = fpext ")
+
+
+def promotions(code, sums):
+    """Float64 arithmetic. A loop that sums may multiply widened terms by the weight, and add them to its totals."""
+    terms, found = set(WIDENED.findall(code)), []
+    for result, name, rest in FLOAT64.findall(code):
+        operands = re.split(r"double>? ", rest, maxsplit=1)[-1].split(", ")
+        # A choice computes nothing: its operands are checked where they are made.
+        if sums and (name == "select" or (name == "fmul" and terms.issuperset(operands))):
+            terms.add(result)
+        elif not sums or not (name == "fadd" and "reassoc" in rest or "@llvm.vector.reduce.fadd" in rest):
+            found.append(f"{name} {rest}")
+    # Outside its vector code a loop reads its parameters, which are float64, and deposits its totals.
+    return [
+        line
+        for line in found
+        if " x double>" in line or (not sums and line.startswith(("fadd", "fsub", "fmul", "fdiv")))
+    ]
 
 
 def faults(loop):
@@ -22,19 +45,20 @@ def faults(loop):
     vectorised = re.search(r"load <\d+ x float>", code) and (
         "@llvm.fmuladd.v" in code or "@llvm.fmuladd.f32" not in code
     )
-    found = {"scalar": not vectorised, "libm": LIBM.search(code), "float64": FLOAT64.search(code) and not loop.n_sums}
+    found = {"scalar": not vectorised, "libm": LIBM.search(code), "float64": promotions(code, loop.n_sums)}
     return [fault for fault, present in found.items() if present]
 
 
 @pytest.fixture
 def faults_of(monkeypatch):
     """Make a call, and look at every loop that it ran."""
-    used, run = [], passes.run
-    monkeypatch.setattr(passes, "run", lambda loop, *a, **k: (used.append(loop), run(loop, *a, **k))[1])
+    used, plan = [], layout.plan
+    monkeypatch.setattr(layout, "plan", lambda loop, *rest: (used.append(loop), plan(loop, *rest))[1])
 
     def examine(callback, y, scores):
         used.clear()
-        callback(scores, matrix(y))
+        for weight in (None, weights_for(len(y))):
+            callback(scores, matrix(y, weight))
         assert used
         return [fault for loop in used for fault in faults(loop)]
 
@@ -61,10 +85,19 @@ def test_jit(callback, faults_of):
 
 
 def test_these_checks_can_fail():
-    with_libm = loops.gradient_loop(inlined(lambda m, y: (math.log(m) - y, ONE)), 0)
-    with_double = loops.gradient_loop(inlined(lambda m, y: (0.3 * m - y, ONE)), 0)
+    with_libm = elementwise.gradient_loop(inlined(lambda m, y: (math.log(m) - y, ONE)), 0)
+    with_double = elementwise.gradient_loop(inlined(lambda m, y: (0.3 * m - y, ONE)), 0)
     assert "libm" in faults(with_libm)
     assert faults(with_double) == ["float64"]
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    "promoted",
+    [lambda p, y: 0.3 * (p - y), lambda p, y: (p - y) + 1, lambda p, y: abs(p - y) / 3, lambda p, y: max(p - y, 0.1)],
+)
+def test_a_promoted_metric_is_found(promoted, weighted):
+    assert faults(elementwise.sum_loop(inlined(promoted), 1, 0, 0, weighted)) == ["float64"]
 
 
 def test_the_regression_gate_fails_only_what_stays_slow():

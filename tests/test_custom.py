@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 import fastobj as fo
+from fastobj._core.description import describe
 
 from . import problems, references
 from .catalogue import LOSSES, VARIANTS, data_for, is_multiclass, matrix, weights_for
@@ -22,7 +23,9 @@ Y, MARGIN = data_for(fo.SquaredError())
 
 
 def rewritten(loss, **options):
-    return fo.custom_loss(link=loss._link.name, **options)(references.function_of(loss))(**loss._parameters())
+    return fo.custom_loss(link=describe(loss).link.name, **options)(references.function_of(loss))(
+        **describe(loss).parameters
+    )
 
 
 @fo.custom_loss

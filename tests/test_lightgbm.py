@@ -11,6 +11,8 @@ from fastobj import metrics as m
 from . import problems
 from .problems import WEIGHTS, X, labels
 
+pytestmark = pytest.mark.any_xgboost
+
 PARAMS = {"num_leaves": 8, "verbose": -1, "num_threads": 1}
 
 

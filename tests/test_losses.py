@@ -47,6 +47,14 @@ def test_softmax_at_every_tile_shape(n_rows, n_classes):
     assert_allclose(loss.predict(margin), p, atol=1e-6)
 
 
+@pytest.mark.parametrize("column", range(3))
+def test_a_margin_of_minus_infinity_masks_a_class_in_predict_but_cannot_train(column):
+    margin = np.where(np.arange(3) == column, -np.inf, np.zeros((40, 1)))
+    assert_allclose(fo.Softmax().predict(margin), softmax(margin, axis=1), atol=1e-20)
+    with pytest.raises(ValueError, match="margin -inf in row 0"):
+        fo.Softmax().grad_hess(np.ones(40), margin)
+
+
 def test_softmax_refuses_classes_it_does_not_have():
     with pytest.raises(ValueError, match="label 3.0 in row 1"):
         fo.Softmax(n_classes=3).intercept([0, 3])

@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 import fastobj
 from fastobj import metrics as m
+from fastobj._core.description import describe
 
 from . import problems
 from .catalogue import METRICS, data_for, matrix, metric_data, weights_for
@@ -65,6 +66,7 @@ def test_every_metric_has_a_reference():
     assert set(METRICS) <= set(REFERENCES)
 
 
+@pytest.mark.any_xgboost
 @pytest.mark.parametrize("metric", REFERENCES, ids=repr)
 @given(seed=st.integers(0, 1000), n_rows=st.integers(100, 5000), weighted=st.booleans())
 def test_agrees_with_the_reference(metric, seed, n_rows, weighted):
@@ -137,7 +139,7 @@ def test_is_a_value_with_a_name_that_xgboost_reads_rightly(metric):
 
 
 @pytest.mark.parametrize(
-    "metric", [x for x in METRICS if x._predictions.low == 0 and x != m.QuadraticKappa()], ids=repr
+    "metric", [x for x in METRICS if describe(x).predictions.low == 0 and x != m.QuadraticKappa()], ids=repr
 )
 def test_margins_are_refused_where_predictions_are_needed(metric):
     y, p = metric_data(metric)
@@ -184,3 +186,19 @@ def test_early_stopping_on_sse_picks_the_round_that_rmse_picks():
     loss, options = fastobj.SquaredError(), {"evals": [(dvalid, "valid")], "early_stopping_rounds": 5}
     ours = xgb.train(loss.params(dtrain), dtrain, 200, obj=loss, custom_metric=m.SSE(), **options)
     assert 0 < ours.best_iteration == xgb.train({}, dtrain, 200, **options).best_iteration < 190
+
+
+@pytest.mark.parametrize("extra", [{"sample_weight": np.ones(2)}, {"row_data": {"cost": [1, 2]}}])
+@pytest.mark.parametrize(
+    "subject", [fastobj.Huber(), m.MAE(), fastobj.Huber().metric(), fastobj.Huber().metric(m.MAE())], ids=repr
+)
+def test_weights_or_row_data_beside_a_dmatrix_are_refused(subject, extra):
+    with pytest.raises(ValueError, match="brings its own weights"):
+        subject(np.ones(2), matrix([1, 2]), **extra)
+
+
+def test_one_score_a_row_that_is_neither_probability_nor_class_names_its_row():
+    with pytest.raises(ValueError, match="label 2.0 in row 1 must be 0 or 1"):
+        m.Accuracy()([0, 2, 1], [0, 0.5, 1])
+    with pytest.raises(ValueError, match="prediction 2.0 in row 2"):
+        m.Accuracy()([0, 1, 1], [0, 1, 2])

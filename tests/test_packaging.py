@@ -10,6 +10,8 @@ import pytest
 
 from .problems import run_python
 
+pytestmark = pytest.mark.any_xgboost
+
 ROOT = Path(__file__).parent.parent
 TRAIN = """
     import sys

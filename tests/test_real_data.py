@@ -7,16 +7,26 @@ import pytest
 import xgboost as xgb
 
 import fastobj as fo
+from fastobj._core.description import describe
 
 from . import tables
 from .references import XGBOOST
 
 PARAMS = {"nthread": 1}
+CLEARLY_BETTER = 0.98
 
 
 @cache
 def air_time(size):
     X, y = tables.sample("air_time", 14_000)
+    return X, y * size / y.mean()
+
+
+@cache
+def time_to_landing(size):
+    """From the scheduled departure. Delays give it a long tail; on air time alone, most losses nearly agree."""
+    X, minutes = tables.sample("air_time", 14_000)
+    y = minutes + np.maximum(tables.sample("dep_delay", 14_000)[1], 0)
     return X, y * size / y.mean()
 
 
@@ -29,47 +39,67 @@ def held_out(X, y, params, loss=None, transform=lambda y: y):
 
 def loss_ratio(loss, X, y, built_in):
     def as_margin(scores):
-        return np.log(np.maximum(scores, 1e-3)) if loss._link.name == "log" and not built_in else scores
+        return np.log(np.maximum(scores, 1e-3)) if describe(loss).link.name == "log" and not built_in else scores
 
     ours = sum(loss.value(labels, margin) for labels, margin in held_out(X, y, {}, loss))
     return ours / sum(loss.value(labels, as_margin(scores)) for labels, scores in held_out(X, y, built_in))
 
 
-def regression_losses(spread):
-    expectile = {"objective": "reg:expectileerror", "expectile_alpha": 0.8} if XGBOOST >= (3, 3) else {}
-    return {
-        fo.SquaredError(): {},
-        fo.SquaredLogError(): {},
-        fo.AsymmetricSquaredError(over=4): {},
-        fo.Expectile(alpha=0.8): expectile,
-        fo.Huber(delta=spread): {},
+def beside_built_ins(spread):
+    """Losses that XGBoost has too, each with the built-in's parameters."""
+    expectile = {fo.Expectile(alpha=0.8): {"objective": "reg:expectileerror", "expectile_alpha": 0.8}}
+    return (expectile if XGBOOST >= (3, 3) else {}) | {
+        fo.SquaredError(): {"objective": "reg:squarederror"},
         fo.PseudoHuber(delta=spread): {"objective": "reg:pseudohubererror", "huber_slope": spread},
-        fo.LogCosh(delta=spread): {},
-        fo.Fair(delta=spread): {},
-        fo.Cauchy(delta=spread): {},
-        fo.Linex(a=1 / spread): {},
-        fo.AbsolutePercentageError(): {},
-        fo.SquaredPercentageError(): {},
         fo.Poisson(): {"objective": "count:poisson"},
         fo.Gamma(): {"objective": "reg:gamma"},
         fo.Tweedie(): {"objective": "reg:tweedie"},
     }
 
 
+def unlike_squared_error(spread):
+    robust = [cls(delta=spread) for cls in (fo.Huber, fo.PseudoHuber, fo.LogCosh, fo.Fair, fo.Cauchy)]
+    lopsided = [fo.AsymmetricSquaredError(over=4), fo.Expectile(alpha=0.8), fo.Linex(a=1 / spread)]
+    return [*robust, *lopsided, fo.SquaredLogError(), fo.AbsolutePercentageError(), fo.SquaredPercentageError()]
+
+
+def names(losses):
+    return [type(loss).__name__ for loss in losses]
+
+
+def named(name, losses):
+    return next(loss for loss in losses if type(loss).__name__ == name)
+
+
 @pytest.mark.parametrize("size", [1, 10_000])
-@pytest.mark.parametrize("name", [type(loss).__name__ for loss in regression_losses(1)])
-def test_regression_losses(name, size, record_property):
+@pytest.mark.parametrize("name", names(beside_built_ins(1)))
+def test_losses_do_as_well_as_their_built_ins(name, size, record_property):
     X, y = air_time(size)
-    loss, built_in = next(case for case in regression_losses(float(y.std())).items() if type(case[0]).__name__ == name)
-    if XGBOOST < (3, 0) and loss._link.name == "log":  # the built-in's own start overflows on large labels
-        built_in = built_in | {"base_score": size}
-    record_property("ratio", ratio := loss_ratio(loss, X, y, built_in))
+    cases = beside_built_ins(float(y.std()))
+    loss = named(name, cases)
+    # XGBoost 2's own start overflows on large labels.
+    start = {"base_score": size} if XGBOOST < (3, 0) and describe(loss).link.name == "log" else {}
+    record_property("ratio", ratio := loss_ratio(loss, X, y, cases[loss] | start))
     assert ratio <= 1.05
+
+
+@pytest.mark.parametrize("size", [1, 10_000])
+@pytest.mark.parametrize("name", names(unlike_squared_error(1)))
+def test_losses_beat_squared_error_on_their_own_measure(name, size, record_property):
+    X, y = time_to_landing(size)
+    record_property("ratio", ratio := loss_ratio(named(name, unlike_squared_error(float(y.std()))), X, y, {}))
+    assert ratio <= CLEARLY_BETTER
+
+
+def test_a_loss_that_trained_as_squared_error_would_not(monkeypatch):
+    (X, y), train = time_to_landing(1), fo.train
+    monkeypatch.setattr(fo, "train", lambda *arguments, obj: train(*arguments, obj=obj and fo.SquaredError()))
+    assert loss_ratio(fo.Huber(delta=float(y.std())), X, y, {}) > CLEARLY_BETTER
 
 
 def test_negative_binomial_on_counts(record_property):
     record_property("ratio", ratio := loss_ratio(fo.NegativeBinomial(), *tables.late_departures_per_hour(), {}))
-    assert ratio <= 1.05
+    assert ratio <= CLEARLY_BETTER
 
 
 @pytest.mark.parametrize("scale", [0.001, 1, 1000])

@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastobj
+from fastobj._core import immutable
 
 from .catalogue import LOSSES, METRICS, VARIANTS
 from .problems import run_python
@@ -106,3 +107,18 @@ def test_an_estimator_fits_again():
     assert model.eval_metric == fastobj.metrics.MAE()
     if XGBOOST == (2, 1):  # XGBoost's own part of the pickle suits only the version that wrote it
         assert model.fit([[0], [1]], [4, 4]).predict([[0]]) == pytest.approx(4)
+
+
+def namesake(base, module):
+    return type("Gamma", (base,), {"__module__": module})
+
+
+def test_classes_of_one_name_unpickle_as_themselves(monkeypatch):
+    monkeypatch.setattr(immutable, "_CLASSES", dict(immutable._CLASSES))
+    metric = namesake(fastobj.Metric, "fastobj.metrics._deviances")
+    distribution = namesake(fastobj.Loss, "fastobj.distributions._positive")
+    for cls in (fastobj.Gamma, metric, distribution):
+        assert type(pickle.loads(pickle.dumps(cls()))) is cls
+    assert fastobj.Gamma() in stored("catalogue-0.1.pickle")
+    with pytest.raises(TypeError, match="would both be pickled as fastobj.Gamma"):
+        namesake(fastobj.Loss, "fastobj._losses.other")

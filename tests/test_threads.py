@@ -5,10 +5,11 @@ import pytest
 import xgboost as xgb
 
 import fastobj
-from fastobj_kernels import loops, passes
-from fastobj_kernels.formulas import squared
+from fastobj._adapters.xgboost import team
+from fastobj._core import threads as policy
 
 from . import problems
+from .catalogue import data_for, matrix
 from .references import XGBOOST
 
 STRESS = """
@@ -24,21 +25,23 @@ STRESS = """
         import fastobj
     assert not compilations.buffer and n_threads() == before and not numba.np.ufunc.parallel._is_initialized
 
-    from fastobj_kernels import threads
-    threads.PARALLEL_CELLS = 0
+    from fastobj._core import threads
+    threads.TEAM_WORK = threads.POOL_WORK = 0
     y = np.random.default_rng(0).random(300_000, "float32")
     dtrain, loss = xgb.DMatrix(y[:, None], y, nthread=1), fastobj.Logistic()
     expected = [loss.grad_hess(y, y + shift)[0] for shift in range(4)]
     assert numba.threading_layer()
 
     def right(shift):
-        return all(np.array_equal(loss(y + shift, dtrain)[0], expected[shift]) for _ in range(30))
+        on_pool_and_team = (loss, loss.replace(n_threads=2)) * 15
+        return all(np.array_equal(call(y + shift, dtrain)[0], expected[shift]) for call in on_pool_and_team)
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(right, range(4)))
     values = {loss.replace(n_threads=count).value(y, y) for count in (1, 2, 3, 5, 99)}
     assert len(values) == 1 and numba.get_num_threads() == 5
 
+    assert right(0)
     if hasattr(os, "fork"):
         if os.fork() == 0:
             os._exit(0 if right(1) else 1)
@@ -53,33 +56,171 @@ def test_import_threads_and_fork(layer):
     assert problems.run_python(STRESS, env=environment) == "done\n"
 
 
-def test_training_uses_no_more_threads_than_nthread(thread_counts):
-    dtrain = problems.dmatrix("real")
+FORK_WHILE_COMPILING = """
+    import os, signal, threading
+    import numba, numpy as np, fastobj
+
+    y, compiling = np.ones(10, "float32"), threading.Event()
+
+    class Signal(numba.core.event.Listener):
+        def on_start(self, event):
+            compiling.set()
+
+        def on_end(self, event):
+            pass
+
+    numba.core.event.register("numba:run_pass", Signal())
+    for loss in (fastobj.Huber(), fastobj.Fair(), fastobj.Softmax()):
+        margin = np.ones((10, 2)) if loss == fastobj.Softmax() else y
+        compiling.clear()
+        thread = threading.Thread(target=loss.value, args=(y, margin))
+        thread.start()
+        compiling.wait()
+        if os.fork() == 0:
+            signal.alarm(60)
+            os._exit(int(fastobj.Gamma().value(y, 0 * y) != 0 or not loss.value(y, margin) >= 0))
+        thread.join()
+        assert os.wait()[1] == 0
+    print("done")
+"""
+
+FORK_BEFORE_IMPORT = """
+    import os, signal
+    import numpy as np, xgboost as xgb
+
+    X = np.random.default_rng(0).random((300_000, 1), "float32")
+    xgb.train({"nthread": 2}, xgb.DMatrix(X, X), 1)
+    if os.fork() == 0:
+        signal.alarm(60)
+        import fastobj
+        dtrain = xgb.DMatrix(X, X, nthread=1)
+        os._exit(int(fastobj.Logistic(n_threads=2)(X, dtrain)[0].shape != X.shape))
+    assert os.wait()[1] == 0
+    print("done")
+"""
+
+SAME_THREADS = """
+    import os, sys
+    import numba, numpy as np, xgboost as xgb, fastobj
+    from fastobj_kernels.runtime import threads
+
+    def living():
+        return set(os.listdir("/proc/self/task"))
+
+    X = np.random.default_rng(0).random((300_000, 1), "float32")
+    params, dtrain = {"nthread": int(sys.argv[1])}, xgb.DMatrix(X, X, nthread=1)
+    workers, launch = set(), threads.launch
+
+    def watched(job, allowed):
+        before = living()
+        launch(job, allowed)
+        assert living() == before
+        workers.add(job.n_workers)
+
+    xgb.train(params, dtrain, 1)
+    threads.launch = watched
+    for n_threads in (None, 2):
+        fastobj.train(params, dtrain, 3, [(dtrain, "t")], obj=fastobj.Huber(n_threads=n_threads), verbose_eval=False)
+    assert not numba.np.ufunc.parallel._is_initialized
+    print(max(workers))
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("code", [FORK_WHILE_COMPILING, FORK_BEFORE_IMPORT], ids=["while compiling", "before import"])
+def test_a_forked_child_does_not_hang(code):
+    assert problems.run_python(code, env=os.environ | {"OMP_NUM_THREADS": "2"}) == "done\n"
+
+
+@pytest.mark.parametrize("nthread", [0, 2, 5])
+def test_training_neither_starts_nor_ends_a_thread(nthread):
+    """A team of the wrong size would. XGBoost lowers an `nthread` of 5 to OpenMP's default."""
+    environment = os.environ | {"OMP_NUM_THREADS": "2", "NUMBA_NUM_THREADS": "5"}
+    assert problems.run_python(SAME_THREADS, nthread, env=environment) == "2\n"
+
+
+def test_members_of_a_team_beyond_the_limit_stay_idle(launches):
+    y, margin = data_for(fastobj.Logistic(), 300_000)
+    with policy.limited_to(None, team.team_of(0)._replace(size=5)):
+        found = fastobj.Logistic(n_threads=2).grad_hess(y, margin)
+    assert launches == [("team", 2)]
+    assert np.array_equal(found, fastobj.Logistic(n_threads=1).grad_hess(y, margin))
+
+
+def trained(loss, n_rows, launches, train=fastobj.train, **params):
+    """The threads of the last round's gradients."""
+    train(params, matrix(data_for(loss, n_rows)[0]), 1, obj=loss)
+    return launches[-1]
+
+
+def test_a_costly_loop_gets_threads_sooner(two_threads, launches):
+    assert trained(fastobj.Focal(), 40_000, launches) == ("team", 2)
+    assert trained(fastobj.SquaredError(), 40_000, launches) == ("alone", 1)
+    assert trained(fastobj.SquaredError(), 100_000, launches) == ("team", 2)
+
+
+def test_metrics_and_jit_callbacks_share_the_team(two_threads, launches):
+    dtrain = matrix(data_for(fastobj.SquaredError(), 100_000)[0])
+    squared_error = fastobj.jit(lambda predt, dtrain: (predt - dtrain.get_label(), np.ones_like(predt)))
+    fastobj.train({}, dtrain, 1, [(dtrain, "t")], obj=squared_error, custom_metric=fastobj.metrics.MAE())
+    assert launches == [("team", 2)] * 2
+
+
+def test_xgboosts_own_train_gets_threads_on_the_users_word_or_for_big_data(two_threads, launches, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr(policy, "POOL_WORK", 200_000)
+    assert trained(fastobj.Focal(), 150_000, launches, xgb.train) == ("alone", 1)
+    assert trained(fastobj.Focal(n_threads=2), 150_000, launches, xgb.train) == ("team", 2)
+    assert trained(fastobj.Focal(), 200_000, launches, xgb.train) == ("pool", 2)
+
+
+def test_n_threads_holds_where_xgboost_is_kept_to_one(launches, monkeypatch):
+    monkeypatch.setattr(policy, "POOL_WORK", 100_000)
+    assert trained(fastobj.Logistic(n_threads=2), 100_000, launches, xgb.train) == ("pool", 2)
+
+
+def test_without_xgboosts_openmp_big_jobs_go_to_numbas_pool(two_threads, launches, monkeypatch):
+    monkeypatch.setattr(team, "openmp", lambda: None)
+    monkeypatch.setattr(policy, "POOL_WORK", 200_000)
+    assert trained(fastobj.SquaredError(), 100_000, launches, nthread=2) == ("alone", 1)
+    assert trained(fastobj.Focal(), 100_000, launches, nthread=2) == ("pool", 2)
+
+
+def test_training_uses_no_more_threads_than_nthread_or_n_threads(always_parallel, launches):
+    y = data_for(fastobj.Huber(), 40_000)[0]
+    dtrain = matrix(y)
     fastobj.train({"nthread": 1}, dtrain, 2, obj=fastobj.Huber(n_threads=2), evals=[(dtrain, "t")])
-    fastobj.XGBRegressor(objective=fastobj.Huber(), n_jobs=1, n_estimators=2).fit(problems.X, problems.labels("real"))
-    assert set(thread_counts) == {1}
-    fastobj.Huber(n_threads=2).value([1], [1])
-    assert thread_counts[-1] == 2
+    fastobj.train({"nthread": 2}, dtrain, 2, obj=fastobj.Huber(n_threads=1), evals=[(dtrain, "t")])
+    fastobj.XGBRegressor(objective=fastobj.Huber(), n_jobs=1, n_estimators=2).fit(y[:, None], y)
+    assert set(launches) == {("alone", 1)}
+    fastobj.Huber(n_threads=2).value(y, y)
+    assert launches[-1] == ("pool", 2)
 
 
-def test_xgboosts_default_thread_count_is_a_limit(thread_counts, monkeypatch):
+def test_xgboosts_default_thread_count_is_a_limit(always_parallel, launches, monkeypatch):
+    y = np.ones(40_000)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    fastobj.Huber().value([1], [1])
+    fastobj.Huber().value(y, y)
     monkeypatch.delenv("OMP_NUM_THREADS")
     if XGBOOST >= (3, 0):
         with xgb.config_context(nthread=1):
-            fastobj.Huber().value([1], [1])
-    assert set(thread_counts) == {1}
+            fastobj.Huber().value(y, y)
+    assert set(launches) == {("alone", 1)}
 
 
-def test_row_numbers_are_64_bit():
-    """Columns that repeat one value make 2^31 rows out of no memory."""
-    n_rows = 2**31 + 5
-    ones = passes.constant(1, n_rows)
-    outcome = passes.run(loops.sum_loop(squared.label_term, 1, 0), [ones] * 3, (), loops.Header(0, 1, 0, 1))
-    assert outcome.sums.tolist() == [[n_rows, n_rows]] and not outcome.faulty
-
-
-def test_a_pass_refuses_columns_of_other_lengths():
-    with pytest.raises(ValueError, match="shape"):
-        passes.run(loops.sum_loop(squared.label_term, 1, 0), [np.ones(n, "float32") for n in (3, 2, 3)])
+@pytest.mark.parametrize(
+    "files, expected",
+    [
+        ({}, None),
+        ({"cpu.max": "max 100000"}, None),
+        ({"cpu.max": "250000 100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "250000", "cpu/cpu.cfs_period_us": "100000"}, 2),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
+    ],
+)
+def test_a_containers_quota_is_read_as_xgboost_reads_it(files, expected, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(team, "_CGROUP", tmp_path)
+    assert team._cpu_quota.__wrapped__() == expected

@@ -2,8 +2,13 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from fastobj_kernels import fused, passes, vector_math
+from fastobj._core.threads import run_once
+from fastobj._graph.operations import OPERATIONS
+from fastobj_kernels.loops import fused
+from fastobj_kernels.math import vector_math
 from kernels import fit_polynomials
+
+pytestmark = pytest.mark.any_xgboost
 
 REFERENCES = {"sigmoid": expit, "softplus": lambda x: np.logaddexp(0, x)}
 SPECIAL = [
@@ -27,10 +32,10 @@ SPECIAL = [
 def compiled(name, *arrays):
     dtype = arrays[0].dtype.name
     inputs = tuple(fused.Step("input", dtype, (i,)) for i in range(len(arrays)))
-    step = fused.Step("expit" if name == "sigmoid" else name, dtype, tuple(range(len(arrays))))
+    step = fused.Step(OPERATIONS["expit" if name == "sigmoid" else name].emit, dtype, tuple(range(len(arrays))))
     loop = fused.array_loop(fused.Program((*inputs, step), (len(arrays),)), (dtype,) * len(arrays), 0, 1)
     result = np.empty_like(arrays[0])
-    passes.run(loop, arrays, [result])
+    run_once(loop, arrays, [result], (), None)
     return result
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .. import _links
-from .._loss import Loss
+from .._core.description import describe
+from .._core.links import Task
+from .._losses.base import Loss
 from .._losses.binary import Logistic
-from .._metric import MarginMetric, Metric
+from ..metrics._base import Metric
+from ..metrics._margins import MarginMetric, singly
 
 
 def as_list(value: Any) -> list[Any]:
@@ -30,9 +32,9 @@ def with_classes(loss: Loss, count: Any) -> Loss:
     """Move `num_class` into the loss."""
     if count is None or int(count) <= 1:
         return loss
-    if loss._link is not _links.SOFTMAX:
+    if describe(loss).link.task is not Task.MULTICLASS:
         raise ValueError(f"{loss} is not a multiclass loss, but there are {count} classes. Use Softmax or SoftmaxFocal")
-    if vars(loss)["n_classes"] not in (None, int(count)):
+    if describe(loss).parameters["n_classes"] not in (None, int(count)):
         raise ValueError(f"{loss} disagrees with the {count} classes of the model")
     return loss.replace(n_classes=int(count))
 
@@ -45,7 +47,7 @@ def one_by_one(metrics: Iterable[Any], loss: Loss | None) -> list[Any]:
             raise TypeError(f"a custom metric must be a function or an instance such as RMSE(), got {metric!r}")
         if isinstance(metric, Metric) and loss is not None and not metric.takes_margin:
             metric = loss.metric(metric)
-        singles += metric._parts() if isinstance(metric, MarginMetric) else [metric]
+        singles += singly(metric) if isinstance(metric, MarginMetric) else [metric]
     return singles
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from .._row_data import attached_to
+from .._data.columns import attached_to
 from .probe import Fault, Probe, argument_names
 from .report import Report
 

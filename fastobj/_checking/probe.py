@@ -9,9 +9,13 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from .._arrays import shape_of
-from .._loss import Loss, Pair
-from .._row_data import attach, attached_to
+from .._adapters.attaching import attach
+from .._core.description import describe
+from .._core.objective import Pair
+from .._core.reading import read_dataset
+from .._data.arrays import shape_of
+from .._data.columns import attached_to
+from .._losses.base import Loss
 
 # Where XGBoost starts a custom objective.
 DEFAULT_MARGIN = 0.5
@@ -49,8 +53,9 @@ class Probe:
     def begin(self, infer_classes: bool) -> None:
         """Find the shape of the margins, and make the first round's call."""
         if self.ours:
+            described = describe(self.ours)
             try:
-                self.start = self.ours._start(self.ours._read_dataset(self.dtrain))
+                self.start = described.intercept(read_dataset(described, self.dtrain))
             except ValueError as error:
                 raise Fault(str(error)) from error
             self.shape = shape_of(len(self.labels), len(self.start))

@@ -7,11 +7,27 @@ from numpy.typing import ArrayLike
 
 from fastobj_kernels.formulas import binary
 
-from .. import _links
-from .._arrays import as_floats
-from .._loss import Formulas, Loss
-from .._ranges import BINARY, NON_NEGATIVE, POSITIVE, PROBABILITY, STRICT_PROBABILITY
-from .._rows import Rows
+from .._core import intercept, links
+from .._core.formulas import Formulas
+from .._core.objective import Objective
+from .._core.ranges import BINARY, NON_NEGATIVE, POSITIVE, PROBABILITY, STRICT_PROBABILITY
+from .._core.reading import read_arrays
+from .._data.arrays import as_floats
+from .._data.rows import Rows
+from .base import Loss
+
+
+def _at_positive_share(objective: Objective, rows: Rows) -> np.ndarray:
+    weight = objective.parameters["scale_pos_weight"]
+    positive, negative = intercept.label_means(objective, rows, binary.class_totals, [weight], n_terms=2)
+    return objective.link.invert(positive / (positive + negative))
+
+
+def _search_two_rows(objective: Objective, rows: Rows) -> np.ndarray:
+    """At a constant margin only the two classes' shares matter, so the search runs on two rows."""
+    shares = intercept.label_means(objective, rows, binary.strict_class_totals, n_terms=2)
+    two_rows = (read_arrays(objective, [1, 0], weights=weights) for weights in shares.T)
+    return np.concatenate([intercept.search(objective, pair.at(0)) for pair in two_rows])
 
 
 class Logistic(Loss):
@@ -26,13 +42,10 @@ class Logistic(Loss):
     scale_pos_weight: float = 1.0
 
     _formulas = Formulas(binary.logistic_gradient, binary.logistic_loss)
-    _link = _links.LOGIT
-    _labels = PROBABILITY
     _ranges = {"scale_pos_weight": POSITIVE}
 
-    def _minimum(self, rows: Rows) -> np.ndarray:
-        positive, negative = self._label_mean(rows, binary.class_totals, self._arguments(), n_terms=2)
-        return self._link.from_mean(positive / (positive + negative))
+    def _describe(self) -> Objective:
+        return self._objective(link=links.LOGIT, labels=PROBABILITY, start=_at_positive_share)
 
 
 class Focal(Loss):
@@ -48,8 +61,6 @@ class Focal(Loss):
     alpha: float | None = None
 
     _formulas = Formulas(binary.focal_gradient, binary.focal_loss)
-    _link = _links.LOGIT
-    _labels = BINARY
     _ranges = {"gamma": NON_NEGATIVE}
 
     def __post_init__(self) -> None:
@@ -60,11 +71,8 @@ class Focal(Loss):
     def _arguments(self) -> Sequence[float]:
         return [self.gamma, 1, 1] if self.alpha is None else [self.gamma, self.alpha, 1 - self.alpha]
 
-    def _minimum(self, rows: Rows) -> np.ndarray:
-        """At a constant margin only the two classes' shares matter, so the search runs on two rows."""
-        shares = self._label_mean(rows, binary.strict_class_totals, n_terms=2)
-        two_rows = (self._read_arrays([1, 0], None, weights, None) for weights in shares.T)
-        return np.concatenate([Loss._minimum(self, pair.at(0)) for pair in two_rows])
+    def _describe(self) -> Objective:
+        return self._objective(link=links.LOGIT, labels=BINARY, start=_search_two_rows)
 
     def calibrate(self, prediction: ArrayLike) -> np.ndarray:
         """The probability of the positive class at which each score minimises the expected loss."""
@@ -75,4 +83,4 @@ class Focal(Loss):
                 f"{self}: calibrate takes predictions in [0, 1], not margins; got {scores.flat[first]!s} "
                 f"in row {first // (scores.size // len(np.atleast_1d(scores)))}"
             )
-        return _links.mapped(binary.focal_probability, scores, tuple(self._arguments()), self.n_threads)
+        return links.mapped(binary.focal_probability, scores, self._arguments(), self.n_threads)

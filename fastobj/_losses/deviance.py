@@ -6,34 +6,25 @@ version, so that models match the built-in's.
 
 import math
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
 
 from fastobj_kernels.formulas import deviance
 
-from .. import _links
-from .._dmatrix import XGBOOST_VERSION
-from .._loss import Formulas, Loss
-from .._ranges import NON_NEGATIVE, POSITIVE, Range
-from .._rows import Rows
-from .._sweep import Sweep
-
-# Before 3.5, `count:poisson` caps each leaf at this, and multiplies its Hessian by the exponential of it.
-_POISSON_STEP = 0.7
+from .._core import intercept, libraries
+from .._core.formulas import Formulas
+from .._core.links import LOG
+from .._core.objective import Objective
+from .._core.ranges import NON_NEGATIVE, POSITIVE, Range
+from .base import Loss
 
 
 def _hessian_shares(power: float) -> list[float]:
     """The weights of μ^(2−p) and of y·μ^(1−p) in the built-in's Hessian."""
-    return [1 - power / 3, power / 3] if XGBOOST_VERSION >= (3, 5) else [2 - power, power - 1]
+    return [1 - power / 3, power / 3] if libraries.host.bounded_hessians else [2 - power, power - 1]
 
 
 class _Deviance(Loss):
-    _link = _links.LOG
-    _labels = NON_NEGATIVE
-
-    def _minimum(self, rows: Rows) -> np.ndarray:
-        return self._link.from_mean(self._label_mean(rows)[0])
+    def _deviance(self, shares: Sequence[float] = (), labels: Range = NON_NEGATIVE) -> Objective:
+        return self._objective(link=LOG, labels=labels, hessian_arguments=shares, start=intercept.at_mean)
 
 
 class Poisson(_Deviance):
@@ -45,11 +36,9 @@ class Poisson(_Deviance):
 
     _formulas = Formulas(deviance.poisson_gradient, deviance.poisson_loss)
 
-    def _hessian_arguments(self, sweep: Sweep | None) -> Sequence[float]:
-        return _hessian_shares(1) if XGBOOST_VERSION >= (3, 5) else [math.exp(_POISSON_STEP), 0]
-
-    def _carrier(self, n_outputs: int) -> dict[str, Any]:
-        return {"objective": "count:poisson"} | ({} if XGBOOST_VERSION >= (3, 5) else {"max_delta_step": _POISSON_STEP})
+    def _describe(self) -> Objective:
+        host = libraries.host
+        return self._deviance(_hessian_shares(1) if host.bounded_hessians else [math.exp(host.poisson_step), 0])
 
 
 class Gamma(_Deviance):
@@ -59,13 +48,9 @@ class Gamma(_Deviance):
     """
 
     _formulas = Formulas(deviance.gamma_gradient, deviance.gamma_loss)
-    _labels = POSITIVE
 
-    def _hessian_arguments(self, sweep: Sweep | None) -> Sequence[float]:
-        return _hessian_shares(2)
-
-    def _carrier(self, n_outputs: int) -> dict[str, Any]:
-        return {"objective": "reg:gamma"}
+    def _describe(self) -> Objective:
+        return self._deviance(_hessian_shares(2), labels=POSITIVE)
 
 
 class Tweedie(_Deviance):
@@ -81,11 +66,8 @@ class Tweedie(_Deviance):
     _formulas = Formulas(deviance.tweedie_gradient, deviance.tweedie_loss)
     _ranges = {"power": Range(1, 2, open_high=True)}
 
-    def _hessian_arguments(self, sweep: Sweep | None) -> Sequence[float]:
-        return _hessian_shares(self.power)
-
-    def _carrier(self, n_outputs: int) -> dict[str, Any]:
-        return {"tweedie_variance_power": self.power}
+    def _describe(self) -> Objective:
+        return self._deviance(_hessian_shares(self.power))
 
 
 class NegativeBinomial(_Deviance):
@@ -100,3 +82,6 @@ class NegativeBinomial(_Deviance):
 
     _formulas = Formulas(deviance.negative_binomial_gradient, deviance.negative_binomial_loss)
     _ranges = {"dispersion": POSITIVE}
+
+    def _describe(self) -> Objective:
+        return self._deviance()

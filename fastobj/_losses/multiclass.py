@@ -2,29 +2,77 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastobj_kernels import class_loops
 from fastobj_kernels.formulas import multiclass
+from fastobj_kernels.loops.classes import class_weight_loop
+from fastobj_kernels.scalar import Formula
 
-from .. import _links
-from .._arrays import width
-from .._classes import MAX_CLASSES, label_span
-from .._dmatrix import XGBOOST_VERSION
-from .._loss import Formulas, Loss, Pair
-from .._ranges import CLASS, NON_NEGATIVE, Range, classes
-from .._rows import Rows
-from .._sweep import Sweep, ratio
+from .._core import intercept, libraries, links
+from .._core.formulas import ClassFormulas
+from .._core.objective import Objective
+from .._core.outputs import PerClass
+from .._core.ranges import CLASS, NON_NEGATIVE, Range, classes
+from .._core.sweep import Sweep
+from .._data.arrays import width
+from .._data.rows import Rows
+from .base import Loss
+
+
+def _class_weights(title: str, given: Any, count: int) -> Sequence[float]:
+    """Classes that a mapping leaves out weigh 1."""
+    weights = {} if given is None else given
+    if isinstance(weights, Mapping) and max(weights, default=0) < count:
+        return [weights.get(k, 1.0) for k in range(count)]
+    if isinstance(weights, tuple) and len(weights) == count:
+        return weights
+    raise ValueError(f"{title}: class_weight does not fit {count} classes")
+
+
+def _class_shares(objective: Objective, rows: Rows) -> np.ndarray:
+    count = width(rows.scores)
+    totals = Sweep(objective, rows.at(0), classes(count)).totals(class_weight_loop(count), [count])[:, 0]
+    totals = totals * _class_weights(objective.title, objective.parameters["class_weight"], count)
+    intercept.require_weight(objective, totals)
+    return totals / totals.sum()
+
+
+def _at_smoothed_shares(objective: Objective, rows: Rows) -> np.ndarray:
+    shares, smoothing = _class_shares(objective, rows), objective.parameters["smoothing"]
+    return objective.link.invert((1 - smoothing) * shares + smoothing / len(shares))
+
+
+def _at_focal_optimum(objective: Objective, rows: Rows) -> np.ndarray:
+    return objective.link.invert(_focal_probabilities(_class_shares(objective, rows), objective.parameters["gamma"]))
+
+
+def _focal_probabilities(shares: np.ndarray, gamma: float) -> np.ndarray:
+    """At the minimum, share × |dloss/dp| is the same for every class. Bisect for it, and for each p."""
+    if np.count_nonzero(shares) == 1:
+        return shares
+
+    def probabilities(log_level: float) -> np.ndarray:
+        low, high = np.full(len(shares), -60.0), np.full(len(shares), -1e-15)
+        for _ in range(45):
+            log_p = (low + high) / 2
+            q = -np.expm1(log_p)
+            steeper = shares * q**gamma * (np.exp(-log_p) - gamma * log_p / q) > math.exp(log_level)
+            low, high = np.where(steeper, log_p, low), np.where(steeper, high, log_p)
+        return np.where(shares > 0, np.exp(low), 0)
+
+    low, high = -700.0, 10.0
+    for _ in range(45):
+        middle = (low + high) / 2
+        low, high = (middle, high) if probabilities(middle).sum() > 1 else (low, middle)
+    return probabilities(low)
 
 
 class _Multiclass(Loss):
     n_classes: int | None = None
     class_weight: Sequence[float] | Mapping[int, float] | None = None
-
-    _link = _links.SOFTMAX
-    _labels = CLASS
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -38,78 +86,23 @@ class _Multiclass(Loss):
         elif np.ndim(weights) == 1 and len(weights) >= 2:
             weights = tuple(map(self._weight, weights))
         else:
-            raise ValueError(f"{self._title}: class_weight must hold a weight for each class, got {weights!r}")
+            raise ValueError(f"{self._name}: class_weight must hold a weight for each class, got {weights!r}")
         self._set(class_weight=weights)
         if self.n_classes is not None:
-            self._class_weights(self.n_classes)
+            _class_weights(repr(self), weights, self.n_classes)
 
     def _weight(self, weight: Any) -> float:
         return self._number("each class_weight", weight, NON_NEGATIVE)
 
-    def _class_weights(self, count: int) -> Sequence[float]:
-        """Classes that a mapping leaves out weigh 1."""
-        weights = {} if self.class_weight is None else self.class_weight
-        if isinstance(weights, Mapping) and max(weights, default=0) < count:
-            return [weights.get(k, 1.0) for k in range(count)]
-        if isinstance(weights, tuple) and len(weights) == count:
-            return weights
-        raise ValueError(f"{self}: class_weight does not fit {count} classes")
-
-    def _check_widths(self, n_labels: int, n_scores: int) -> None:
-        if n_labels != 1 or n_scores < 2 or n_scores != (self.n_classes or n_scores):
-            raise ValueError(
-                f"shapes disagree: a row needs 1 label and {self.n_classes or 'several'} margins, one for each class, "
-                f"but has {n_labels} and {n_scores}. Train with loss.params(dtrain), or fastobj.train"
-            )
-
-    def _n_outputs(self, rows: Rows) -> int:
-        if width(rows.labels) != 1:
-            raise ValueError(
-                f"{self}: shapes disagree: labels must be class numbers, got the shape {rows.labels.shape}"
-            )
-        if isinstance(self.class_weight, tuple):
-            return len(self.class_weight)
-        return self.n_classes or max(label_span(self, rows, MAX_CLASSES)[1] + 1, 2)
-
-    def _carrier(self, n_outputs: int) -> dict[str, Any]:
-        return {"num_class": n_outputs}
-
-    def _sweep(self, rows: Rows, result: str = "the loss") -> Sweep:
-        return Sweep(self, rows, classes(width(rows.scores)), result=result)
-
-    def _shape(self) -> tuple[float, float]:
-        """Gamma and the smoothing."""
-        raise NotImplementedError
-
-    def _table(self, rows: Rows) -> list[float]:
-        gamma, smoothing = self._shape()
+    def _of_softmax(
+        self, emphasis: Formula, loss: Formula, start: Any, *, gamma: float = 0, smoothing: float = 0
+    ) -> Objective:
         # |gradient| is no use as a Hessian with smoothing, which brings the gradient to zero at a finite margin.
-        absolute = XGBOOST_VERSION >= (3, 5) and smoothing == 0
-        return [gamma, smoothing, absolute, *self._class_weights(width(rows.scores))]
-
-    def _write_gradients(self, rows: Rows, outputs: Pair, training: bool) -> None:
-        if rows.scores.ndim == 2:  # only no rows at all come without classes
-            sweep = self._sweep(rows, "the gradient or Hessian")
-            loop = class_loops.gradient_loop(self._formulas.gradient)
-            sweep.run(loop, self._table(rows), [*outputs, *sweep.work_space()])
-
-    def _value(self, rows: Rows) -> float:
-        if rows.scores.ndim == 1:
-            return math.nan
-        sweep, loop = self._sweep(rows), class_loops.value_loop(self._formulas.loss)
-        ((weight, total),) = sweep.run(loop, self._table(rows), sweep.tiled_work_space())
-        return float(ratio(total, weight))
-
-    def _minimum(self, rows: Rows) -> np.ndarray:
-        count = width(rows.scores)
-        sweep = Sweep(self, rows.at(0), classes(count))
-        totals = sweep.run(class_loops.class_weight_loop(count), [count])[0] * self._class_weights(count)
-        self._require_weight(totals)
-        margins = _links.LOG.from_mean(self._best_probabilities(totals / totals.sum()))
-        return margins - margins.mean()
-
-    def _best_probabilities(self, shares: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
+        absolute = libraries.host.bounded_hessians and smoothing == 0
+        weights = partial(_class_weights, repr(self), self.class_weight)
+        outputs = PerClass(self.n_classes, len(self.class_weight) if isinstance(self.class_weight, tuple) else None)
+        formulas = ClassFormulas(emphasis, loss, gamma, smoothing, absolute, weights)
+        return self._objective(link=links.Softmax(outputs), labels=CLASS, formulas=formulas, start=start)
 
 
 class Softmax(_Multiclass):
@@ -124,14 +117,11 @@ class Softmax(_Multiclass):
 
     smoothing: float = 0.0
 
-    _formulas = Formulas(multiclass.cross_entropy_emphasis, multiclass.cross_entropy_loss)
     _ranges = {"smoothing": Range(0, 1, open_high=True)}
 
-    def _shape(self) -> tuple[float, float]:
-        return 0, self.smoothing
-
-    def _best_probabilities(self, shares: np.ndarray) -> np.ndarray:
-        return (1 - self.smoothing) * shares + self.smoothing / len(shares)
+    def _describe(self) -> Objective:
+        formulas = multiclass.cross_entropy_emphasis, multiclass.cross_entropy_loss
+        return self._of_softmax(*formulas, _at_smoothed_shares, smoothing=self.smoothing)
 
 
 class SoftmaxFocal(_Multiclass):
@@ -145,28 +135,7 @@ class SoftmaxFocal(_Multiclass):
 
     gamma: float = 2.0
 
-    _formulas = Formulas(multiclass.focal_emphasis, multiclass.focal_loss)
     _ranges = {"gamma": NON_NEGATIVE}
 
-    def _shape(self) -> tuple[float, float]:
-        return self.gamma, 0
-
-    def _best_probabilities(self, shares: np.ndarray) -> np.ndarray:
-        """At the minimum, share × |dloss/dp| is the same for every class. Bisect for it, and for each p."""
-        if np.count_nonzero(shares) == 1:
-            return shares
-
-        def probabilities(log_level: float) -> np.ndarray:
-            low, high = np.full(len(shares), -60.0), np.full(len(shares), -1e-15)
-            for _ in range(45):
-                log_p = (low + high) / 2
-                q = -np.expm1(log_p)
-                steeper = shares * q**self.gamma * (np.exp(-log_p) - self.gamma * log_p / q) > math.exp(log_level)
-                low, high = np.where(steeper, log_p, low), np.where(steeper, high, log_p)
-            return np.where(shares > 0, np.exp(low), 0)
-
-        low, high = -700.0, 10.0
-        for _ in range(45):
-            middle = (low + high) / 2
-            low, high = (middle, high) if probabilities(middle).sum() > 1 else (low, middle)
-        return probabilities(low)
+    def _describe(self) -> Objective:
+        return self._of_softmax(multiclass.focal_emphasis, multiclass.focal_loss, _at_focal_optimum, gamma=self.gamma)

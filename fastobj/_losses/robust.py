@@ -1,15 +1,15 @@
 """Losses that are r²/2 near zero and gentler on one or both sides."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
 
-from fastobj_kernels.formulas import kinked, robust
+from fastobj_kernels.formulas import robust
 
-from .._loss import Formulas, Loss
-from .._ranges import NONZERO, POSITIVE
-from .._sweep import Sweep
-from .kinked import secant_floor
+from .._core import intercept
+from .._core.formulas import Formulas
+from .._core.objective import Objective
+from .._core.ranges import NONZERO, POSITIVE
+from .._core.scales import Floor, ScaleRule
+from .base import Loss
 
 # With residuals far beyond delta, g/r is too small ever to split. Only then does the factor c step in.
 _AT_LEAST_SPLITTABLE = (0.05, math.inf)
@@ -19,10 +19,13 @@ class _Robust(Loss):
     delta: float = 1.0
 
     _ranges = {"delta": POSITIVE}
-    _mean_hessian = _AT_LEAST_SPLITTABLE
 
-    def _hessian_arguments(self, sweep: Sweep | None) -> Sequence[Any]:
-        return [secant_floor(sweep, 0.1, kinked.root_residual)]
+    def _describe(self) -> Objective:
+        return self._objective(scale=self._scale())
+
+    def _scale(self) -> ScaleRule:
+        # g/r is at most 1, so the cap δ/floor does nothing until the floor passes δ.
+        return ScaleRule(Floor(0.1, idle_up_to=self.delta), _AT_LEAST_SPLITTABLE)
 
 
 class Huber(_Robust):
@@ -68,7 +71,9 @@ class Cauchy(_Robust):
     """
 
     _formulas = Formulas(robust.cauchy_gradient, robust.cauchy_loss)
-    _convex = False
+
+    def _describe(self) -> Objective:
+        return self._objective(scale=self._scale(), start=intercept.search_valleys)
 
 
 class Linex(Loss):
@@ -83,4 +88,6 @@ class Linex(Loss):
 
     _formulas = Formulas(robust.linex_gradient, robust.linex_loss)
     _ranges = {"a": NONZERO}
-    _mean_hessian = _AT_LEAST_SPLITTABLE
+
+    def _describe(self) -> Objective:
+        return self._objective(scale=ScaleRule(mean_hessian=_AT_LEAST_SPLITTABLE))

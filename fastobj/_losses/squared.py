@@ -7,10 +7,13 @@ import numpy as np
 
 from fastobj_kernels.formulas import squared
 
-from .._loss import Formulas, Loss
-from .._ranges import ABOVE_MINUS_ONE, NONZERO, POSITIVE, STRICT_PROBABILITY
-from .._rows import Rows
-from .._sweep import Sweep
+from .._core import intercept
+from .._core.formulas import Formulas
+from .._core.objective import Objective
+from .._core.ranges import ABOVE_MINUS_ONE, NONZERO, POSITIVE, STRICT_PROBABILITY
+from .._core.scales import UNIT_MEAN, ScaleRule
+from .._data.rows import Rows
+from .base import Loss
 
 
 class SquaredError(Loss):
@@ -21,8 +24,12 @@ class SquaredError(Loss):
 
     _formulas = Formulas(squared.squared_gradient, squared.squared_loss)
 
-    def _minimum(self, rows: Rows) -> np.ndarray:
-        return self._label_mean(rows)[0]
+    def _describe(self) -> Objective:
+        return self._objective(start=intercept.at_mean)
+
+
+def _at_mean_logarithm(objective: Objective, rows: Rows) -> np.ndarray:
+    return np.expm1(intercept.label_means(objective, rows, squared.log1p_label_term)[0])
 
 
 class SquaredLogError(Loss):
@@ -36,19 +43,16 @@ class SquaredLogError(Loss):
     hessian: Literal["scaled", "exact"] = "scaled"
 
     _formulas = Formulas(squared.squared_log_gradient, squared.squared_log_loss)
-    _labels = ABOVE_MINUS_ONE
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.hessian not in ("scaled", "exact"):
             raise ValueError(f"SquaredLogError: hessian must be 'scaled' or 'exact', got {self.hessian!r}")
-        self._set(_mean_hessian=(1, 1) if self.hessian == "scaled" else None)
 
-    def _hessian_arguments(self, sweep: Sweep | None) -> Sequence[float]:
-        return [self.hessian == "exact"]
-
-    def _minimum(self, rows: Rows) -> np.ndarray:
-        return np.expm1(self._label_mean(rows, squared.log1p_label_term)[0])
+    def _describe(self) -> Objective:
+        exact = self.hessian == "exact"
+        scale = ScaleRule(mean_hessian=None if exact else UNIT_MEAN)
+        return self._objective(labels=ABOVE_MINUS_ONE, hessian_arguments=[exact], scale=scale, start=_at_mean_logarithm)
 
 
 class AsymmetricSquaredError(Loss):
@@ -74,11 +78,17 @@ class Expectile(Loss):
 
     alpha: float = 0.5
 
-    _formulas = AsymmetricSquaredError._formulas
+    _formulas = Formulas(squared.asymmetric_gradient, squared.asymmetric_loss)
     _ranges = {"alpha": STRICT_PROBABILITY}
 
     def _arguments(self) -> Sequence[float]:
         return [1 - self.alpha, self.alpha]
+
+
+def _at_vertex(objective: Objective, rows: Rows) -> np.ndarray:
+    """The loss is a parabola, so one Newton step from zero ends at its minimum."""
+    grad, hess = intercept.label_means(objective, rows, squared.squared_percentage_gradient, n_terms=2)
+    return -grad / hess
 
 
 class SquaredPercentageError(Loss):
@@ -88,10 +98,6 @@ class SquaredPercentageError(Loss):
     """
 
     _formulas = Formulas(squared.squared_percentage_gradient, squared.squared_percentage_loss)
-    _labels = NONZERO
-    _mean_hessian = (1, 1)
 
-    def _minimum(self, rows: Rows) -> np.ndarray:
-        """The loss is a parabola, so one Newton step from zero ends at its minimum."""
-        grad, hess = self._label_mean(rows, self._formulas.gradient, n_terms=2)
-        return -grad / hess
+    def _describe(self) -> Objective:
+        return self._objective(labels=NONZERO, scale=ScaleRule(mean_hessian=UNIT_MEAN), start=_at_vertex)

@@ -5,20 +5,44 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastobj_kernels import class_loops
 from fastobj_kernels.formulas import scores, squared
+from fastobj_kernels.loops import classes as class_loops
 
-from .. import _links
-from .._arrays import width
-from .._classes import label_span
-from .._metric import Metric
-from .._ranges import BINARY, CLASS, FINITE, PROBABILITY, classes
-from .._rows import Rows
-from .._sweep import Sweep, ratio
-from ._regression import _Doubled
+from .._core.description import describe
+from .._core.links import IDENTITY, Link, Task
+from .._core.outputs import Outputs, label_span
+from .._core.ranges import BINARY, CLASS, FINITE, PROBABILITY, classes
+from .._core.sweep import Sweep, ratio
+from .._data.arrays import width
+from .._data.rows import Rows
+from ._base import Metric
+from ._measure import Measure
+from ._regression import Doubled
 
 # The confusion matrix of this many classes takes 32 MB.
 MAX_CONFUSION_CLASSES = 2000
+
+
+class _ClassProbabilities(Outputs):
+    def check(self, n_labels: int, n_scores: int, noun: str) -> None:
+        if n_labels != 1 or n_scores < 2:
+            raise ValueError(
+                f"shapes disagree: a row needs 1 label and a probability for each class, but has {n_labels} and "
+                f"{n_scores}. For one probability a row, use LogLoss"
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class _ClassScores(Outputs):
+    """One label with any number of scores or, unless the classes are ordered, a score for each label."""
+
+    ordinal: bool
+
+    def check(self, n_labels: int, n_scores: int, noun: str) -> None:
+        if n_labels == 1 and n_scores > MAX_CONFUSION_CLASSES:
+            raise ValueError(f"{n_scores} classes are more than the limit of {MAX_CONFUSION_CLASSES}")
+        if n_labels != 1:
+            super().check(n_labels, 1 if self.ordinal else n_scores, noun)
 
 
 class LogLoss(Metric):
@@ -29,7 +53,7 @@ class LogLoss(Metric):
     _predictions = PROBABILITY
 
 
-class Brier(_Doubled):
+class Brier(Doubled):
     """The mean of (p − y)², for probabilities of one class."""
 
     _formula = squared.squared_loss
@@ -42,25 +66,20 @@ class MultiLogLoss(Metric):
 
     _labels = CLASS
     _predictions = PROBABILITY
-    _needs_classes = True
 
-    def _check_widths(self, n_labels: int, n_scores: int) -> None:
-        if n_labels != 1 or n_scores < 2:
-            raise ValueError(
-                f"shapes disagree: a row needs 1 label and a probability for each class, but has {n_labels} and "
-                f"{n_scores}. For one probability a row, use LogLoss"
-            )
+    def _describe(self) -> Measure:
+        return self._measure(outputs=_ClassProbabilities(), needs_classes=True)
 
-    def _fuses(self, link: _links.Link) -> bool:
-        return link is _links.SOFTMAX
+    def _fuses(self, link: Link) -> bool:
+        return link.task is Task.MULTICLASS
 
-    def _evaluate(self, rows: Rows, link: _links.Link) -> Any:
+    def _evaluate(self, rows: Rows, link: Link) -> Any:
         n_classes = width(rows.scores)
-        if link is _links.SOFTMAX:
-            sweep, loop = Sweep(self, rows, classes(n_classes)), class_loops.value_loop(scores.floored_surprise)
-            return self._finish(*sweep.run(loop, [0, 0, 0, *[1] * n_classes], sweep.tiled_work_space()).T)
-        sweep = Sweep(self, rows, classes(n_classes), PROBABILITY)
-        return self._finish(*sweep.run(class_loops.log_loss_loop(), (), sweep.work_space()).T)
+        if link.is_identity:
+            sweep = Sweep(describe(self), rows, classes(n_classes), PROBABILITY)
+            return self._finish(*sweep.totals(class_loops.log_loss_loop()))
+        sweep, loop = Sweep(describe(self), rows, classes(n_classes)), class_loops.value_loop(scores.floored_surprise)
+        return self._finish(*sweep.totals(loop, [0, 0, *[1] * n_classes]))
 
 
 class _FromConfusion(Metric):
@@ -74,40 +93,44 @@ class _FromConfusion(Metric):
     # Whether one score a row is a class number to round, even when there are only two classes.
     _ordinal: ClassVar[bool] = False
 
-    def _check_widths(self, n_labels: int, n_scores: int) -> None:
-        if n_labels == 1 and n_scores > MAX_CONFUSION_CLASSES:
-            raise ValueError(f"{n_scores} classes are more than the limit of {MAX_CONFUSION_CLASSES}")
-        if n_labels != 1:
-            super()._check_widths(n_labels, 1 if self._ordinal else n_scores)
+    def _describe(self) -> Measure:
+        return self._measure(outputs=_ClassScores(self._ordinal))
 
     def _arguments(self) -> list[float]:
         return [getattr(self, "threshold", 0.5)]
 
-    def _evaluate(self, rows: Rows, link: _links.Link) -> Any:
+    def _evaluate(self, rows: Rows, link: Link) -> Any:
         if rows.scores.ndim > rows.labels.ndim:
-            if self._arguments() != [0.5]:
-                if width(rows.scores) > 2:
-                    raise ValueError(f"{self}: a threshold applies to two classes, not {width(rows.scores)}")
-                # Two probabilities say no more than the second alone.
-                positive = dataclasses.replace(rows, scores=self._predictions_of(rows, link).scores[:, 1])
-                return self._of_matrix(_matrices(*self._sums(positive, _links.IDENTITY))[0], macro=True)
-            return self._count(self._predictions_of(rows, link), 0, width(rows.scores) - 1)
+            return self._of_class_probabilities(self._predictions_of(rows, link))
         if self._ordinal:
-            return self._count(self._predictions_of(rows, link), *label_span(self, rows, MAX_CONFUSION_CLASSES))
-        try:
-            return super()._evaluate(rows, link)
-        except ValueError:
-            # Not probabilities of two classes. But `multi:softmax` and `predict` give class numbers.
-            limit = classes(MAX_CONFUSION_CLASSES)
-            plain = link is _links.IDENTITY and rows.labels.ndim == 1 and limit.holds([rows.scores, rows.labels]).all()
-            other, top = rows.cluster.max([not plain, max(rows.scores.max(initial=1), rows.labels.max(initial=1))])
-            if other or rows.cluster.max([rows.labels.max(initial=0)])[0] <= 1:
-                raise
-        return self._count(rows, 0, int(top))
+            span = label_span(describe(self).title, rows, MAX_CONFUSION_CLASSES)
+            return self._count(self._predictions_of(rows, link), *span)
+        if link.is_identity and rows.labels.ndim == 1:
+            return self._of_one_score(rows)
+        return super()._evaluate(rows, link)
+
+    def _of_class_probabilities(self, rows: Rows) -> Any:
+        if self._arguments() == [0.5]:
+            return self._count(rows, 0, width(rows.scores) - 1)
+        if width(rows.scores) > 2:
+            raise ValueError(f"{self}: a threshold applies to two classes, not {width(rows.scores)}")
+        # Two probabilities say no more than the second alone.
+        positive = dataclasses.replace(rows, scores=rows.scores[:, 1])
+        return self._of_matrix(_matrices(*self._sums(positive, IDENTITY))[0], macro=True)
+
+    def _of_one_score(self, rows: Rows) -> Any:
+        """It is the probability of one of two classes or, from `multi:softmax` or `predict`, a class number."""
+        sweep = Sweep(describe(self), rows, BINARY, PROBABILITY)
+        of_two_classes = sweep.sums_if_sound(self._row_formula(), self._arguments(), self._n_terms)
+        if of_two_classes is not None:
+            return self._finish(*of_two_classes)
+        last_class = _last_class_number(rows)
+        # If it is neither, the checked pass names the row that does not suit two classes.
+        return super()._evaluate(rows, IDENTITY) if last_class is None else self._count(rows, 0, last_class)
 
     def _count(self, rows: Rows, first: int, last: int) -> Any:
-        sweep = Sweep(self, rows, classes(last + 1), PROBABILITY if rows.scores.ndim == 2 else FINITE)
-        matrices = sweep.run(class_loops.confusion_loop(last + 1), [first, last], sweep.work_space())
+        sweep = Sweep(describe(self), rows, classes(last + 1), PROBABILITY if rows.scores.ndim == 2 else FINITE)
+        matrices = sweep.totals(class_loops.confusion_loop(last + 1), [first, last])
         return self._of_matrix(matrices.reshape(-1, last + 1, last + 1).sum(axis=0), macro=True)
 
     def _finish(self, weight: np.ndarray, *totals: np.ndarray) -> Any:
@@ -118,6 +141,14 @@ class _FromConfusion(Metric):
 
     def _score(self, matrix: np.ndarray, macro: bool) -> Any:
         raise NotImplementedError
+
+
+def _last_class_number(rows: Rows) -> int | None:
+    """The highest, if all labels and scores are class numbers and the labels go beyond two classes."""
+    are_classes = classes(MAX_CONFUSION_CLASSES).holds([rows.scores, rows.labels]).all()
+    local = [not are_classes, rows.labels.max(initial=0), rows.scores.max(initial=0)]
+    other, last_label, last_score = rows.cluster.max(local)
+    return None if other or last_label <= 1 else int(max(last_label, last_score))
 
 
 def _matrices(weight: np.ndarray, *totals: np.ndarray) -> np.ndarray:

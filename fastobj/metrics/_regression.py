@@ -7,20 +7,21 @@ import numpy as np
 from fastobj_kernels.formulas import deviance, kinked, scores, squared
 from fastobj_kernels.scalar import Formula
 
-from .._levels import Levels
-from .._metric import Metric
-from .._ranges import ABOVE_MINUS_ONE, FINITE, NON_NEGATIVE, NONZERO, POSITIVE
-from .._sweep import ratio
+from .._core.levels import Levels
+from .._core.ranges import ABOVE_MINUS_ONE, FINITE, NON_NEGATIVE, NONZERO, POSITIVE
+from .._core.sweep import ratio
+from ._base import Metric
+from ._measure import Measure
 
 
-class _Doubled(Metric):
+class Doubled(Metric):
     """The mean of twice the formula, which is a loss and so carries a half."""
 
     def _finish(self, weight: np.ndarray, *totals: np.ndarray) -> Any:
         return 2 * super()._finish(weight, *totals)
 
 
-class _Root(_Doubled):
+class _Root(Doubled):
     def _finish(self, weight: np.ndarray, *totals: np.ndarray) -> Any:
         return np.sqrt(super()._finish(weight, *totals))
 
@@ -34,7 +35,7 @@ class SSE(Metric):
         return 2 * totals[0].sum()
 
 
-class MSE(_Doubled):
+class MSE(Doubled):
     """The mean of (p − y)²."""
 
     _formula = squared.squared_loss
@@ -108,8 +109,11 @@ class Pinball(Levels, Metric):
 
     _formula = kinked.pinball_loss
 
+    def _describe(self) -> Measure:
+        return self._measure(outputs=self._outputs())
 
-class PoissonDeviance(_Doubled):
+
+class PoissonDeviance(Doubled):
     """The mean of 2·(y·ln(y/p) − y + p)."""
 
     _formula = deviance.poisson_half_deviance
@@ -117,7 +121,7 @@ class PoissonDeviance(_Doubled):
     _predictions = POSITIVE
 
 
-class GammaDeviance(_Doubled):
+class GammaDeviance(Doubled):
     """The mean of 2·(y/p − 1 − ln(y/p))."""
 
     _formula = deviance.gamma_half_deviance
@@ -125,7 +129,7 @@ class GammaDeviance(_Doubled):
     _predictions = POSITIVE
 
 
-class TweedieDeviance(_Doubled):
+class TweedieDeviance(Doubled):
     """The mean Tweedie deviance. `power` is at most 0 or at least 1; 0, 1 and 2 are MSE, Poisson and gamma."""
 
     power: float = 1.5

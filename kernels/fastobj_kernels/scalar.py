@@ -10,8 +10,8 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-from . import vector_math
-from .lane import FLOATS, Lane
+from .math import vector_math
+from .math.lane import FLOATS, Lane
 
 Formula = Callable[..., Any]
 _Function = TypeVar("_Function", bound=Formula)

@@ -23,7 +23,7 @@ def absolute_loss(m: float, y: float) -> float:
 
 
 @inlined
-def root_residual(m: float, y: float) -> float:
+def root_residual(m: float, y: float, *unused: float) -> float:
     return sqrt(abs(m - y))
 
 
@@ -50,5 +50,5 @@ def absolute_percentage_loss(m: float, y: float) -> float:
 
 
 @inlined
-def root_percentage_residual(m: float, y: float) -> float:
+def root_percentage_residual(m: float, y: float, *unused: float) -> float:
     return sqrt(absolute_percentage_loss(m, y))

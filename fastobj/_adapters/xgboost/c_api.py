@@ -1,0 +1,68 @@
+"""The only module that touches XGBoost's C API: views of labels, weights and margins, and its OpenMP."""
+
+import ctypes
+import json
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import xgboost
+from xgboost.core import _LIB, _check_call
+
+
+class _Borrowed:
+    """Memory that XGBoost owns, as NumPy can see it. Holding the owner keeps it from being freed."""
+
+    def __init__(self, owner: Any, address: int | None, shape: tuple[int, ...]) -> None:
+        self.owner = owner
+        self.__array_interface__ = {"version": 3, "typestr": "=f4", "data": (address, True), "shape": shape}
+
+
+def _view(owner: Any, address: int | None, shape: tuple[int, ...]) -> np.ndarray:
+    return np.empty(shape, np.float32) if 0 in shape else np.asarray(_Borrowed(owner, address, shape))
+
+
+def view_of(dmatrix: xgboost.DMatrix, field: str) -> np.ndarray:
+    """A flat, read-only view of the live "label" or "weight" storage, empty if there is none.
+
+    `set_label` rewrites that storage and `set_weight` moves it, and neither leaves a trace. So every call
+    asks for the address again, which takes microseconds, and no view outlives its call.
+    """
+    length, address = ctypes.c_uint64(), ctypes.c_void_p()
+    _check_call(_LIB.XGDMatrixGetFloatInfo(dmatrix.handle, field.encode(), ctypes.byref(length), ctypes.byref(address)))
+    return _view(dmatrix, address.value, (length.value,))
+
+
+@cache
+def _request(margin: bool, training: bool) -> bytes:
+    every_tree = {"iteration_begin": 0, "iteration_end": 0, "strict_shape": False}
+    return json.dumps({"type": int(margin), "training": training, **every_tree}).encode()
+
+
+def view_of_prediction(
+    booster: xgboost.Booster, dmatrix: xgboost.DMatrix, *, margin: bool, training: bool
+) -> np.ndarray:
+    """What `Booster.predict` would copy out. It is read-only, and valid until this booster predicts again."""
+    shape, n_dimensions, address = ctypes.POINTER(ctypes.c_uint64)(), ctypes.c_uint64(), ctypes.c_void_p()
+    results = map(ctypes.byref, (shape, n_dimensions, address))
+    _check_call(_LIB.XGBoosterPredictFromDMatrix(booster.handle, dmatrix.handle, _request(margin, training), *results))
+    return _view(booster, address.value, tuple(shape[: n_dimensions.value]))
+
+
+class OpenMP(NamedTuple):
+    parallel: Callable[[int, int, int, int], None]
+    n_processors: Callable[[], int]
+    max_threads: Callable[[], int]
+    thread_limit: Callable[[], int]
+
+
+@cache
+def openmp() -> OpenMP | None:
+    """The runtime that XGBoost is linked to, which in a wheel is a renamed copy of its own. Windows has none such."""
+    if not hasattr(_LIB, "GOMP_parallel"):
+        return None
+    start = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)
+    count = ctypes.CFUNCTYPE(ctypes.c_int)
+    counts = (count((f"omp_get_{name}", _LIB)) for name in ("num_procs", "max_threads", "thread_limit"))
+    return OpenMP(start(("GOMP_parallel", _LIB)), *counts)

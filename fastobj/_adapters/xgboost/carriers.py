@@ -1,0 +1,101 @@
+"""The built-in objectives that store a loss's link in a model, and the parameters that go with them.
+
+Under `obj=` a carrier applies its link at prediction, reads `base_score` through it, and does nothing else.
+"""
+
+import json
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from ..._core.description import describe
+from ..._core.links import Link, Sorted, Task
+from ..._core.reading import read_dataset
+from ..._losses.base import Loss
+from ..._losses.deviance import Gamma, Poisson, Tweedie
+from . import versions
+
+# For each link, the objectives that apply it; then the carrier, unless the loss has a twin among them.
+_OBJECTIVES = {
+    "identity": (
+        "reg:squarederror", "reg:linear", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror",
+        "reg:quantileerror", "reg:expectileerror", "binary:logitraw",
+    ),
+    "log": ("count:poisson", "reg:gamma", "reg:tweedie"),
+    "logit": ("binary:logistic", "reg:logistic"),
+    "softmax": ("multi:softprob", "multi:softmax"),
+}  # fmt: skip
+_CARRIERS = {
+    "identity": "reg:squarederror",
+    "log": "reg:tweedie",
+    "logit": "binary:logistic",
+    "softmax": "multi:softprob",
+}
+# Those that a user may prefer for what they predict or report, and that change nothing in training.
+HARMLESS_OBJECTIVES = ("multi:softmax", "reg:logistic")
+
+
+def require_link(loss: Loss, objective: str, source: str) -> None:
+    link = describe(loss).link.name
+    if objective not in _OBJECTIVES[link]:
+        raise ValueError(
+            f"{loss} has the {link} link, but {source} {objective!r}, which has another. "
+            f"Objectives with this link: {', '.join(_OBJECTIVES[link])}"
+        )
+
+
+def learner_config(model: Any) -> dict[str, Any]:
+    """The settings of anything that `xgb_model=` accepts."""
+    if hasattr(model, "get_booster"):
+        model = model.get_booster()
+    booster = model if isinstance(model, xgboost.Booster) else xgboost.Booster(model_file=model)
+    return json.loads(booster.save_config())["learner"]
+
+
+def predicts_class_probabilities(model: Any) -> bool:
+    return learner_config(model)["objective"]["name"] == _CARRIERS["softmax"]
+
+
+def parameters(loss: Loss, dtrain: xgboost.DMatrix, xgb_model: Any) -> dict[str, Any]:
+    """What `Loss.params` returns."""
+    if not isinstance(dtrain, xgboost.DMatrix):
+        raise TypeError(f"{loss}: params() takes an xgboost.DMatrix, got {type(dtrain).__name__}")
+    objective = describe(loss)
+    params = {"objective": _CARRIERS[objective.link.name], "disable_default_eval_metric": 1}
+    if xgb_model is not None:
+        learner = learner_config(xgb_model)
+        require_link(loss, learner["objective"]["name"], "the model to continue has the objective")
+        return params | _particular_to(loss, int(learner["learner_model_param"]["num_class"]))
+    margins = objective.intercept(read_dataset(objective, dtrain))
+    return params | _particular_to(loss, len(margins)) | {"base_score": _base_score(objective.link, margins).tolist()}
+
+
+def _base_score(link: Link, margins: np.ndarray) -> Any:
+    start = margins if len(margins) > 1 and versions.BASE_SCORE_PER_OUTPUT else margins.mean()
+    if link.joint:  # XGBoost inverts only links that work cell by cell
+        return start
+    # It refuses a probability that rounds to 1 in float32.
+    return np.minimum(link.apply_exactly(start), 1 - 2.0**-24 if link.task is Task.BINARY else np.inf)
+
+
+def _particular_to(loss: Loss, n_outputs: int) -> dict[str, Any]:
+    link = describe(loss).link
+    if link.task is Task.MULTICLASS:
+        return {"num_class": n_outputs}
+    if isinstance(link, Sorted):
+        if not versions.SORTS_QUANTILES:
+            raise ValueError(
+                f"{loss}: several alphas in one model need XGBoost 3.4 or later; earlier versions refit the "
+                "leaves and let quantiles cross. Upgrade, or train one model for each alpha"
+            )
+        return {"objective": "reg:quantileerror", "quantile_alpha": list(describe(loss).parameters["alpha"])}
+    match loss:
+        case Poisson():
+            step = {} if versions.BOUNDED_HESSIANS else {"max_delta_step": versions.POISSON_STEP}
+            return {"objective": "count:poisson", **step}
+        case Gamma():
+            return {"objective": "reg:gamma"}
+        case Tweedie():
+            return {"tweedie_variance_power": loss.power}
+    return {}

@@ -1,0 +1,216 @@
+"""XGBoost's scikit-learn estimators, steered as `fastobj.train` is."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import xgboost
+
+from ..._core.description import describe
+from ..._core.links import Task
+from ..._data.columns import names_in, select
+from ..._losses.base import Loss
+from ...metrics._base import Metric
+from .. import settings
+from ..attaching import attach
+from . import carriers, patches
+from .steering import Steering
+
+try:
+    import sklearn  # noqa: F401
+    from xgboost.sklearn import _metric_decorator
+except ImportError as error:
+    raise ImportError(f'fastobj\'s estimators need an extra: pip install "fastobj[sklearn]" ({error})') from error
+
+_NESTED = ("objective", "eval_metric")
+_MOVED_TO_STEERING = ("objective", "base_score", "scale_pos_weight", "max_delta_step", "num_class", "eval_metric")
+
+
+def _is_ours(value: Any) -> bool:
+    return isinstance(value, Loss | Metric)
+
+
+def _nested_parameters(estimator: Any) -> dict[str, Any]:
+    owners: dict[str, Any] = {name: getattr(estimator, name, None) for name in _NESTED}
+    return {
+        f"{name}__{key}": value
+        for name, owner in owners.items()
+        if _is_ours(owner)
+        for key, value in describe(owner).parameters.items()
+    }
+
+
+class _Steerable:
+    """What both estimators add. It has no `get_params`: XGBoost's takes a first base that has one for its parent."""
+
+    objective: Any
+    eval_metric: Any
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        base_margin: Any = None,
+        eval_set: Sequence[tuple[Any, Any]] | None = None,
+        verbose: bool | int | None = True,
+        xgb_model: Any = None,
+        sample_weight_eval_set: Sequence[Any] | None = None,
+        base_margin_eval_set: Sequence[Any] | None = None,
+        row_data: Any = None,
+        row_data_eval_set: Sequence[Any] | None = None,
+        **options: Any,
+    ) -> Self:
+        """XGBoost's `fit`, and per-row data for a custom loss or metric.
+
+        `row_data` is a data frame, which scikit-learn slices with the rows, or a mapping, which it does not.
+        `row_data_eval_set` has one for each evaluation set.
+        """
+        model: Any = self
+        fit = functools.partial(
+            super().fit,  # type: ignore[misc]
+            X,
+            y,
+            sample_weight=sample_weight,
+            base_margin=base_margin,
+            verbose=verbose,
+            xgb_model=xgb_model,
+            sample_weight_eval_set=sample_weight_eval_set,
+            base_margin_eval_set=base_margin_eval_set,
+            **options,
+        )
+        metrics = settings.as_list(self.eval_metric)
+        if not any(map(_is_ours, [self.objective, *metrics])):
+            if row_data is not None:
+                raise ValueError("row_data is for a fastobj loss or metric, and this estimator has none")
+            return fit(eval_set=eval_set)
+
+        steering = self._steering(y, xgb_model)
+        eval_set = list(eval_set or ())
+        if row_data_eval_set is not None and len(row_data_eval_set) != len(eval_set):
+            raise ValueError(
+                f"row_data_eval_set has {len(row_data_eval_set)} entries, but eval_set has {len(eval_set)}"
+            )
+        # XGBoost builds one matrix from each pair of X and y, but reuses the training matrix for the same pair.
+        tables = {id(y): row_data}
+        for index, table in enumerate(row_data_eval_set or ()):
+            if table is not row_data or eval_set[index][1] is not y:
+                eval_set[index] = (eval_set[index][0], np.array(eval_set[index][1]))
+                tables[id(eval_set[index][1])] = table
+
+        def adopt(dmatrix: xgboost.DMatrix, labels: Any) -> xgboost.DMatrix:
+            table = row_data if steering.dtrain is None else tables.get(id(labels))
+            steering.dtrain = dmatrix if steering.dtrain is None else steering.dtrain
+            present = tuple(name for name in steering.columns if name in names_in(table))
+            return attach(dmatrix, **select(table, present, dmatrix.num_row()))
+
+        replaced = {name: steering.params.get(name) for name in _MOVED_TO_STEERING}
+        if steering.obj is not None:
+            replaced["objective"] = steering.obj
+        overrides = {
+            **{name: value for name, value in replaced.items() if name != "num_class"},
+            "kwargs": {name: value for name, value in getattr(self, "kwargs", {}).items() if name not in replaced},
+            "early_stopping_rounds": None,
+        }
+        with (
+            steering.callbacks(model.callbacks, model.early_stopping_rounds) as callbacks,
+            patches.overriding(self, overrides | {"callbacks": callbacks}),
+            patches.watching_matrices(self, adopt),
+        ):
+            return fit(eval_set=eval_set or None)
+
+    def _steering(self, y: Any, xgb_model: Any) -> Steering:
+        params = {name: getattr(self, name, None) for name in _MOVED_TO_STEERING} | getattr(self, "kwargs", {})
+        obj = params.pop("objective") if callable(self.objective) else None
+        params["eval_metric"] = [
+            metric if _is_ours(metric) or not callable(metric) else _metric_decorator(metric)
+            for metric in settings.as_list(self.eval_metric)
+        ]
+        classifier = isinstance(self, xgboost.XGBClassifier)
+        if isinstance(obj, Loss):
+            link = describe(obj).link
+            if classifier and link.task is Task.REGRESSION:
+                raise ValueError(
+                    f"{obj} has the {link.name} link, which gives no probabilities. XGBClassifier needs Logistic, "
+                    'Focal, Softmax, SoftmaxFocal or custom_loss(link="logit")'
+                )
+            if classifier and link.task is Task.BINARY and len(np.unique(y)) > 2:
+                raise ValueError(f"Only binary classification is supported by {obj}. Use Softmax or SoftmaxFocal")
+            if classifier and link.task is Task.MULTICLASS:
+                params["num_class"] = len(np.unique(y))
+            if not classifier and link.task is Task.MULTICLASS:
+                raise ValueError(f"{obj} predicts classes: use fastobj.XGBClassifier")
+        return Steering(params, obj, None, xgb_model=xgb_model)
+
+    def set_params(self, **params: Any) -> Self:
+        """As XGBoost's, and `objective__gamma=...` replaces the loss with one that has that parameter."""
+        nested = {key: params.pop(key) for key in list(params) if key.partition("__")[0] in _NESTED and "__" in key}
+        for name in _NESTED:
+            changes = {key.partition("__")[2]: value for key, value in nested.items() if key.startswith(name + "__")}
+            if changes:
+                owner = params.get(name, getattr(self, name))
+                if not _is_ours(owner) or changes.keys() - {*describe(owner).parameters, "n_threads"}:
+                    raise ValueError(f"Invalid parameter for {name}={owner!r}: {', '.join(changes)}")
+                params[name] = owner.replace(**changes)
+        # On a fitted estimator XGBoost hands every parameter to the booster, which can take none of ours.
+        vars(self).update(
+            {name: params.pop(name) for name in _NESTED if name in params and self._has_ours(params[name])}
+        )
+        hidden = {"eval_metric": None} if self._has_ours(self.eval_metric) and "eval_metric" not in params else {}
+        with patches.overriding(self, hidden):
+            return super().set_params(**params)  # type: ignore[misc]
+
+    @staticmethod
+    def _has_ours(value: Any) -> bool:
+        return any(map(_is_ours, settings.as_list(value)))
+
+    def __sklearn_tags__(self) -> Any:
+        """Say which labels the loss takes."""
+        tags, loss = super().__sklearn_tags__(), self.objective  # type: ignore[misc]
+        if isinstance(loss, Loss) and tags.classifier_tags:
+            tags.classifier_tags.multi_class = describe(loss).link.task is Task.MULTICLASS
+            tags.classifier_tags.multi_label &= not tags.classifier_tags.multi_class
+        elif isinstance(loss, Loss):
+            tags.target_tags.positive_only = describe(loss).labels.low > -np.inf
+        return tags
+
+    def get_xgb_params(self) -> dict[str, Any]:
+        nested = _nested_parameters(self)
+        return {name: value for name, value in super().get_xgb_params().items() if name not in nested}  # type: ignore[misc]
+
+    def load_model(self, fname: Any) -> None:
+        """As XGBoost's, but a fastobj loss stays the objective, for the next `fit`."""
+        kept = {name: getattr(self, name) for name in ("objective", "base_score")} if _is_ours(self.objective) else {}
+        with patches.overriding(self, kept):
+            super().load_model(fname)  # type: ignore[misc]
+
+
+class XGBRegressor(_Steerable, xgboost.XGBRegressor):  # type: ignore[misc]
+    """`xgboost.XGBRegressor` that takes fastobj losses as `objective` and metrics as `eval_metric`."""
+
+    # Stored pickles name the class by its public path.
+    __module__ = "fastobj"
+    # XGBoost 2 needs this to save a model, and scikit-learn no longer provides it.
+    _estimator_type = "regressor"
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return super().get_params(deep) | (_nested_parameters(self) if deep else {})
+
+
+class XGBClassifier(_Steerable, xgboost.XGBClassifier):  # type: ignore[misc]
+    """`xgboost.XGBClassifier` that takes fastobj losses as `objective` and metrics as `eval_metric`."""
+
+    __module__ = "fastobj"
+    _estimator_type = "classifier"
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return super().get_params(deep) | (_nested_parameters(self) if deep else {})
+
+    def predict(self, X: Any, *, output_margin: bool = False, **options: Any) -> Any:
+        classes = super().predict(X, output_margin=output_margin, **options)
+        # XGBoost takes the two columns of a softmax over two classes for two labels.
+        if not output_margin and classes.ndim == 2 and carriers.predicts_class_probabilities(self):
+            return classes[:, 1].astype(np.int64)
+        return classes

@@ -1,0 +1,60 @@
+"""XGBoost's own OpenMP threads. A job that runs on them wakes no second pool to spin against them."""
+
+import math
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import xgboost
+
+from fastobj_kernels.runtime.threads import Team
+
+from .c_api import openmp
+
+_CGROUP = Path("/sys/fs/cgroup")
+_STATUS = Path("/proc/self/stat")
+# The kernel's PF_FORKNOEXEC, among the flags that are the seventh field after the process's name.
+_FORKED_WITHOUT_EXEC = 0x40
+
+
+def team_of(nthread: int) -> Team | None:
+    """The calling thread's team under this `nthread`, sized as XGBoost's `Context::Threads` does it."""
+    runtime = openmp()
+    if runtime is None:
+        return None
+    limits = [runtime.n_processors(), runtime.max_threads(), runtime.thread_limit(), _cpu_quota() or 0, nthread]
+    return Team(runtime.parallel, min(limit for limit in limits if limit > 0))
+
+
+def presumed_team(n_threads: int) -> Team | None:
+    """The same, where XGBoost may in truth be on one thread, as it must be after a fork if its parent used more."""
+    team = None if _is_a_fork() else team_of(n_threads)
+    # If XGBoost is held to one thread, Numba's pool can still give the user theirs.
+    return team if team and team.size > 1 else None
+
+
+def default_threads() -> int | None:
+    """Numba reads neither of the two ways to set XGBoost's default."""
+    default = str(xgboost.get_config().get("nthread") or os.environ.get("OMP_NUM_THREADS"))
+    return int(default) if default.isdigit() else None
+
+
+@cache
+def _cpu_quota() -> int | None:
+    """A container's share of the processors. XGBoost rounds it up under cgroup v2, and down under v1."""
+    with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+        if (_CGROUP / "cpu.max").exists():
+            quota, period = map(int, (_CGROUP / "cpu.max").read_text().split())
+            return math.ceil(quota / period)
+        quota, period = (int((_CGROUP / f"cpu/cpu.cfs_{name}_us").read_text()) for name in ("quota", "period"))
+        return max(quota // period, 1) if quota > 0 else None
+    return None
+
+
+@cache
+def _is_a_fork() -> bool:
+    """The kernels see every fork after their import. Only Linux can tell of one before it."""
+    with suppress(OSError):
+        return bool(int(_STATUS.read_bytes().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC)
+    return False

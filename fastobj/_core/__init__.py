@@ -1,0 +1,1 @@
+"""What an objective is, and the checked passes that compute it."""

@@ -1,0 +1,37 @@
+"""What a loss or a metric is, as plain data that the rest of the package may read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from .outputs import PER_TARGET, Outputs
+from .ranges import FINITE, Range
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Description:
+    """What an `Objective` and a metric's `Measure` have in common."""
+
+    title: str  # starts every message
+    name: str
+    parameters: Mapping[str, Any]  # those that affect results, as the user names them
+    n_threads: int | None
+    score_noun: str
+    labels: Range = FINITE
+    outputs: Outputs = PER_TARGET
+    columns: tuple[str, ...] = ()  # of per-row data
+
+
+_Kind = TypeVar("_Kind", bound=Description, covariant=True)
+
+
+class Described(Protocol[_Kind]):
+    def __description__(self) -> _Kind: ...
+
+
+def describe(value: Described[_Kind]) -> _Kind:
+    """A loss's `Objective`, or a metric's `Measure`.
+
+    It is no plain attribute, because those of a custom loss are its user's parameters, which may have any name.
+    """
+    return value.__description__()

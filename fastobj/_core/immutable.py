@@ -1,0 +1,115 @@
+"""What losses and metrics share as values: equality, printing, copying and a pickle format that lasts."""
+
+import dataclasses
+import itertools
+import numbers
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self, dataclass_transform
+
+from .ranges import Range
+
+_CLASSES: dict[str, type["Immutable"]] = {}
+
+
+def _public_path(cls: type) -> str:
+    """Such as `fastobj.Gamma` or `fastobj.metrics.MAE`. It leaves out private modules, which may move."""
+    public = itertools.takewhile(lambda part: not part.startswith("_"), cls.__module__.split("."))
+    return ".".join([*public, cls.__qualname__])
+
+
+def restore(path: str, parameters: dict[str, Any]) -> "Immutable":
+    """Rebuild a pickled value. Stored pickles refer to this function by module and name."""
+    return _CLASSES[path](**parameters)
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, eq_default=False)
+class _Frozen:
+    """Makes each subclass a frozen dataclass with keyword-only fields."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+
+
+class Immutable(_Frozen):
+    n_threads: int | None = None
+
+    # The numeric parameters, each with the values it may take.
+    _ranges: ClassVar[dict[str, Range]] = {}
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        path = _public_path(cls)
+        if _CLASSES.get(path, cls).__module__ != cls.__module__:
+            raise TypeError(f"{cls.__module__} and {_CLASSES[path].__module__} would both be pickled as {path}")
+        _CLASSES[path] = cls
+
+    def __post_init__(self) -> None:
+        if self.n_threads is not None:
+            self._set(n_threads=self._whole_number("n_threads", self.n_threads, least=1))
+        for name, allowed in self._ranges.items():
+            self._set(**{name: self._number(name, getattr(self, name), allowed)})
+
+    def __description__(self) -> Any:
+        # Before Python 3.12 a `cached_property` takes a lock, which a forked child could inherit for good.
+        return vars(self).get("_description") or vars(self).setdefault("_description", self._describe())
+
+    def _describe(self) -> Any:
+        raise NotImplementedError
+
+    def _common_traits(self) -> dict[str, Any]:
+        """The fields that every description has."""
+        return {"title": repr(self), "name": self._name, "parameters": self._parameters(), "n_threads": self.n_threads}
+
+    def _set(self, **attributes: Any) -> None:
+        vars(self).update(attributes)
+
+    def _number(self, name: str, value: Any, allowed: Range) -> float:
+        if not isinstance(value, numbers.Real) or not allowed.holds(float(value)):
+            raise ValueError(f"{type(self).__name__}: {name} must be {allowed}, got {value!r}")
+        return float(value)
+
+    def _whole_number(self, name: str, value: Any, least: int) -> int:
+        if not isinstance(value, numbers.Integral) or int(value) < least:
+            raise ValueError(f"{type(self).__name__}: {name} must be an integer from {least} up, got {value!r}")
+        return int(value)
+
+    def _fields(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def _parameters(self) -> dict[str, Any]:
+        """The arguments that affect results, as the user names them."""
+        return {name: value for name, value in self._fields().items() if name != "n_threads"}
+
+    def _arguments(self) -> Sequence[Any]:
+        """What the formulas take after the score and the label."""
+        return [getattr(self, name) for name in self._ranges]
+
+    def _identity(self) -> Any:
+        return self._parameters()
+
+    @property
+    def _name(self) -> str:
+        return type(self).__name__
+
+    def replace(self, **parameters: Any) -> Self:
+        """A copy with some parameters changed."""
+        return dataclasses.replace(self, **parameters)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Immutable):
+            return NotImplemented
+        return type(self) is type(other) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash((self._name, *(v for v in self._parameters().values() if isinstance(v, numbers.Real))))
+
+    def __repr__(self) -> str:
+        shown = self._parameters() | ({"n_threads": self.n_threads} if self.n_threads else {})
+        return f"{self._name}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, (_public_path(type(self)), self._fields())
+
+    def __sklearn_clone__(self) -> Self:
+        return self.replace()

@@ -1,0 +1,79 @@
+"""Start rules for losses with elementwise `Formulas`: each gives the constant margins that minimise the loss."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastobj_kernels.formulas.squared import label_term
+from fastobj_kernels.scalar import Formula
+
+from .._data.rows import Rows
+from . import minima, scales
+from .formulas import Formulas
+from .objective import Objective
+from .sweep import Sweep
+
+
+def label_means(
+    objective: Objective, rows: Rows, term: Formula = label_term, parameters: Sequence[Any] = (), n_terms: int = 1
+) -> np.ndarray:
+    """The weighted means of terms of the label, a row for each. This is where bad labels are found."""
+    sweep = Sweep(objective, replace(rows, columns={}), objective.labels, result="the loss")
+    sums = sweep.sums(term, parameters, n_terms)
+    require_weight(objective, sums[0])
+    return sums[1:] / sums[0]
+
+
+def require_weight(objective: Objective, totals: np.ndarray) -> None:
+    if not totals.any():
+        raise ValueError(f"{objective.title}: every weight is zero, so there is nothing to fit")
+
+
+def at_mean(objective: Objective, rows: Rows) -> np.ndarray:
+    """The margin that predicts the mean label."""
+    return objective.link.invert(label_means(objective, rows)[0])
+
+
+def search(objective: Objective, rows: Rows, *, convex: bool = True) -> np.ndarray:
+    """For a loss with no closed form. One that is not convex is searched from several of the labels' quantiles."""
+    formulas, link = objective.formulas, objective.link
+    assert isinstance(formulas, Formulas)
+    arguments = [
+        *formulas.arguments,
+        *formulas.hessian_arguments,
+        *([scales.ANY_FLOOR] if objective.scale.floor else []),
+    ]
+    fallback = at_mean(objective, rows)
+
+    def sweep(margin: np.ndarray) -> Sweep:
+        return Sweep(objective, rows.at(margin), objective.labels)
+
+    def slope(margin: np.ndarray) -> np.ndarray:
+        return sweep(margin).unchecked_sums(formulas.gradient, arguments, 2)[1]
+
+    def value(margin: np.ndarray, sample: bool = False) -> np.ndarray:
+        return sweep(margin).unchecked_sums(formulas.loss, formulas.arguments, sample=sample)[1]
+
+    if convex:
+        found = minima.descend(slope, fallback, np.maximum(np.abs(fallback), 1e-6) / 4, link.reach)
+    else:
+        candidates = np.vstack([fallback, link.invert(_label_quantiles(rows, len(fallback)))])
+        found = minima.lowest(value, lambda margin: value(margin, True), slope, candidates, link.reach)
+    found = np.where(np.isnan(found), fallback, found)
+    # The search took bad rows for a margin gone too far. This raises for them.
+    objective.value(rows.at(found))
+    return found
+
+
+def search_valleys(objective: Objective, rows: Rows) -> np.ndarray:
+    return search(objective, rows, convex=False)
+
+
+def _label_quantiles(rows: Rows, n_outputs: int) -> np.ndarray:
+    """A spread of every worker's labels, with a column for each output."""
+    levels = np.linspace(0, 1, 65)
+    sample = rows.labels[:: len(rows.labels) // 10_000 + 1].reshape(-1, n_outputs)
+    local = np.quantile(sample, levels, axis=0, method="nearest") if len(sample) else np.zeros((len(levels), n_outputs))
+    return np.unique(rows.cluster.gather(local).reshape(-1, n_outputs), axis=0)

@@ -1,0 +1,46 @@
+"""What the adapters provide to the layers below them, which may not import them.
+
+`fastobj/__init__.py` connects them, so they are in place before any loss exists.
+"""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from fastobj_kernels.runtime.threads import Team
+
+from .._data.rows import RowsOf
+
+
+class Host(NamedTuple):
+    """What losses and metrics ask of XGBoost."""
+
+    # `Loss.params`: (loss, dtrain, xgb_model) -> parameters.
+    parameters: Callable[[Any, Any, Any], dict[str, Any]]
+    # Whether its deviances mix the gradient's two terms as their Hessian, and its softmax takes |g|.
+    bounded_hessians: bool
+    # What its Poisson objective adds to the margin in the Hessian, if it does not mix.
+    poisson_step: float
+    # The threads that it uses when it is given no number, if the user has set that.
+    default_threads: Callable[[], int | None]
+    # Its team, on the user's word that it trains on so many threads. None if that cannot be used.
+    presumed_team: Callable[[int], Team | None]
+
+
+host: Host
+# By the module and name of the dataset's class. An optional library is then never imported to find out.
+_readers: dict[tuple[str, str], RowsOf] = {}
+
+
+def connect(xgboost: Host, readers: Mapping[tuple[str, str], RowsOf]) -> None:
+    global host
+    host = xgboost
+    _readers.update(readers)
+
+
+def rows_of(value: Any) -> RowsOf | None:
+    """The function that reads this value, if it is a library's dataset."""
+    for (module, name), read in _readers.items():
+        if isinstance(value, getattr(sys.modules.get(module), name, ())):
+            return read
+    return None

@@ -1,0 +1,70 @@
+"""The description of a loss, and the three things that are computed from one: gradients, value and start."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fastobj_kernels.runtime.jobs import Columns
+
+from .._data.rows import Rows
+from .description import Description
+from .formulas import Computable
+from .links import IDENTITY, Link
+from .outputs import Outputs
+from .reading import read_dataset
+from .scales import UNSCALED, ScaleRule
+from .sweep import ratio
+from .workspace import new_pair, workspace_for
+
+Pair = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Objective(Description):
+    """All that there is to a loss. Nothing in it may refer back to the `Loss`, whose buffers go when this does."""
+
+    score_noun: str = "margin"
+    link: Link = IDENTITY
+    outputs: Outputs = field(init=False)  # the link's
+    formulas: Computable
+    scale: ScaleRule = UNSCALED
+    # The intercept of each output, from rows that have as many constant margins. `intercept.py` has several.
+    start: Callable[["Objective", Rows], np.ndarray]
+    # Sees the gradient and Hessian of every call, and raises if they cannot train.
+    guard: Callable[["Objective", Rows, Pair], None] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "outputs", self.link.outputs)
+
+    def gradients_for(self, dataset: Any, margins: Any) -> Pair:
+        """The pair to train with, in the dataset's reused buffers, of shape (n,) or (n, K)."""
+        kept = workspace_for(self, dataset)
+        rows = read_dataset(self, dataset, margins, kept)
+        return self._written(rows, kept.pair(rows.scores.shape), training=True)
+
+    def gradients(self, rows: Rows, *, training: bool) -> Pair:
+        """In new arrays. Only training applies the factor c."""
+        return self._written(rows, new_pair(rows.scores.shape), training)
+
+    def _written(self, rows: Rows, outputs: Columns, training: bool) -> Pair:
+        grad, hess = outputs.arrays
+        if rows.cluster.size > 1 or len(rows.labels):
+            self.formulas.write_gradients(self, rows, outputs, self.scale, training)
+            if self.guard:
+                self.guard(self, rows, (grad, hess))
+        return grad, hess
+
+    def value(self, rows: Rows) -> float:
+        """The weighted mean loss over all outputs."""
+        if rows.cluster.size == 1 and len(rows.labels) == 0:
+            return math.nan
+        weight, total = self.formulas.totals(self, rows)
+        return float(ratio(total.sum(), weight.sum()))
+
+    def intercept(self, rows: Rows) -> np.ndarray:
+        """The best constant margin for each output."""
+        zeros = np.zeros(self.outputs.count(self.title, rows))
+        return self.start(self, rows.at(zeros)) if rows.cluster.sum([len(rows.labels)]).any() else zeros

@@ -1,0 +1,85 @@
+"""How many scores a row has, and how they relate to its labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._data.arrays import width
+from .._data.cluster import ALONE
+from .._data.rows import Rows
+from .ranges import classes
+
+# XGBoost grows a tree for every class in every round, so a label beyond this is an ID or an amount.
+MAX_CLASSES = 100_000
+_SET_UP = "Train with loss.params(dtrain), or fastobj.train"
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """One score for each of a row's labels. Subclasses have other rules."""
+
+    def check(self, n_labels: int, n_scores: int, noun: str) -> None:
+        """Raise if a row may not have these numbers of labels and scores."""
+        if n_labels != n_scores:
+            raise ValueError(f"shapes disagree: a row has {n_labels} label(s) but {n_scores} {noun}(s)")
+
+    def count(self, title: str, rows: Rows) -> int:
+        """The margins that a model of these labels needs for each row."""
+        return width(rows.labels)
+
+
+PER_TARGET = Outputs()
+
+
+@dataclass(frozen=True)
+class PerLevel(Outputs):
+    """One label, and a score for each of several quantiles."""
+
+    n_levels: int
+
+    def check(self, n_labels: int, n_scores: int, noun: str) -> None:
+        if (n_labels, n_scores) != (1, self.n_levels):
+            raise ValueError(
+                f"shapes disagree: a row needs 1 label and {self.n_levels} {noun}s, one for each "
+                f"alpha, but has {n_labels} and {n_scores}. {_SET_UP}"
+            )
+
+    def count(self, title: str, rows: Rows) -> int:
+        with ALONE.failing_together(title):
+            self.check(width(rows.labels), self.n_levels, "margin")
+        return self.n_levels
+
+
+@dataclass(frozen=True)
+class PerClass(Outputs):
+    """One class number, and a margin for each class."""
+
+    n_classes: int | None = None
+    # A number that other parameters imply. It spares a look at the labels, and they check it themselves.
+    implied: int | None = None
+
+    def check(self, n_labels: int, n_scores: int, noun: str) -> None:
+        if n_labels != 1 or n_scores < 2 or n_scores != (self.n_classes or n_scores):
+            raise ValueError(
+                f"shapes disagree: a row needs 1 label and {self.n_classes or 'several'} {noun}s, one for each class, "
+                f"but has {n_labels} and {n_scores}. {_SET_UP}"
+            )
+
+    def count(self, title: str, rows: Rows) -> int:
+        if width(rows.labels) != 1:
+            raise ValueError(
+                f"{title}: shapes disagree: labels must be class numbers, got the shape {rows.labels.shape}"
+            )
+        return self.implied or self.n_classes or max(label_span(title, rows, MAX_CLASSES)[1] + 1, 2)
+
+
+def label_span(title: str, rows: Rows, most_classes: int) -> tuple[int, int]:
+    """The lowest and highest label over all workers, refusing any that cannot be a class number."""
+    labels, allowed = rows.labels, classes(most_classes)
+    lowest, highest = labels.min(initial=most_classes - 1), labels.max(initial=0)
+    with rows.cluster.failing_together(title):
+        if not allowed.holds([lowest, highest]).all():
+            row = int(np.argmin(allowed.holds(labels)))
+            raise ValueError(f"the label {labels[row]!s} in row {row} must be {allowed}")
+    negated_lowest, highest = rows.cluster.max([-lowest, highest])
+    return int(min(-negated_lowest, highest)), int(highest)

@@ -1,0 +1,71 @@
+"""Whether a job is worth threads, and whose. It never gets more than the user gave XGBoost, where that is known."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from fastobj_kernels.runtime.compiler import Loop
+from fastobj_kernels.runtime.jobs import Columns, Job
+from fastobj_kernels.runtime.threads import SERIAL, Team, Threads
+
+from . import libraries
+
+# Both are in cells of a loop that only moves memory. XGBoost's threads are awake, and cost microseconds to use.
+TEAM_WORK = 50_000
+# After its work Numba's pool spins against XGBoost's for some milliseconds. Below this a round loses more
+# to that than the threads gain.
+POOL_WORK = 4_000_000
+
+_UNSET = Threads(None)
+_current: ContextVar[Threads] = ContextVar("fastobj_threads", default=_UNSET)
+
+
+def _lowest(*counts: int | None) -> int | None:
+    return min([count for count in counts if count and count > 0], default=None)
+
+
+def limited_to(count: int | None, team: Team | None = None) -> AbstractContextManager[None]:
+    """In this thread, lower the limit and offer a team. None and numbers below 1 are no limit, as to XGBoost."""
+    return _changed(count, team) if count or team else nullcontext()
+
+
+@contextmanager
+def _changed(count: int | None, team: Team | None) -> Iterator[None]:
+    outer = _current.get()
+    token = _current.set(Threads(_lowest(count, outer.limit), team or outer.team))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def allowed(job: Job, n_threads: int | None, from_xgboost: bool = False) -> Threads:
+    if job.work < TEAM_WORK:
+        return SERIAL
+    outer_limit, team = _current.get()
+    limit = _lowest(n_threads, outer_limit)
+    if team is None and limit and from_xgboost:
+        team = libraries.host.presumed_team(limit)
+    if team is not None:
+        return Threads(limit, team)
+    if limit:
+        return Threads(limit) if job.work >= POOL_WORK else SERIAL
+    # Nobody has said how many threads there are to use, so even a costly loop waits for big data.
+    return Threads(libraries.host.default_threads()) if job.cells >= POOL_WORK else SERIAL
+
+
+def run_once(
+    loop: Loop,
+    inputs: Sequence[np.ndarray],
+    outputs: Sequence[np.ndarray],
+    parameters: Sequence[Any],
+    n_threads: int | None,
+) -> Job:
+    """Run a loop that checks nothing, in a job of its own."""
+    sources, targets = Columns(inputs), Columns(outputs)
+    job = Job(loop, sources, targets, len(parameters))
+    job.run(sources, targets, parameters, allowed(job, n_threads))
+    return job

@@ -1,0 +1,162 @@
+"""The stand-in for an array that a custom loss or metric is called with, once, to record its formula."""
+
+import numbers
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from .._graph import algebra
+from .._graph.nodes import Node, number, ordered
+from .._graph.operations import ALIASES, FIXED_POWERS, ON_BOOLEANS, OPERATIONS
+
+
+class UnsupportedCode(TypeError, ValueError):
+    """A decorated function's signature, or something it does, cannot be compiled."""
+
+
+_SUPPORTED = (
+    "Write it with arithmetic, comparisons, & | ~, np.where, np.clip, np.square, "
+    + ", ".join(f"np.{name}" for name, operation in OPERATIONS.items() if operation.listed)
+    + " and scipy.special.expit; or keep a plain callback, and speed it up with fastobj.jit"
+)
+_PER_ROW = "Return one value for each row: fastobj weights and averages them. Pass a statistic as a parameter"
+_ADVICE = {
+    **dict.fromkeys(("sum", "mean", "average", "std", "var", "median", "dot", "any", "all", "shape", "size"), _PER_ROW),
+    **dict.fromkeys(("max", "min", "amax", "amin"), "To compare row by row, use np.maximum or np.minimum"),
+}
+
+
+def _refuse(operation: str, advice: str) -> NoReturn:
+    raise UnsupportedCode(f"{operation} cannot be compiled. {advice}.")
+
+
+class Parameters:
+    """The values behind the symbols, and whether the function has looked at one (`if`, `math.log`)."""
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        self.values = values
+        self.read: set[str] = set()
+
+    def value_of(self, expression: Node) -> Any:
+        self.read |= {x.value for x in ordered([expression]) if x.operation == "parameter"}
+        return algebra.evaluate([expression], self.values)[0]
+
+
+def as_node(operand: Any) -> Node:
+    if isinstance(operand, Symbol):
+        return operand.node
+    if isinstance(operand, np.ndarray | np.generic) and operand.ndim == 0:
+        operand = operand.item()
+    if isinstance(operand, numbers.Real):
+        return number(operand, "bool" if isinstance(operand, bool) else "float32")
+    _refuse(
+        f"A value of type {type(operand).__name__}",
+        "Only numbers can come from outside the function. For per-row data, add a positional argument and "
+        "use fastobj.attach",
+    )
+
+
+class Symbol(NDArrayOperatorsMixin):
+    def __init__(self, node: Node, parameters: Parameters) -> None:
+        self.node = node
+        self._parameters = parameters
+        self.is_array = not node.uniform
+
+    def _new(self, node: Node) -> "Symbol":
+        return Symbol(node, self._parameters)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> "Symbol":
+        name = ALIASES.get(ufunc.__name__, ufunc.__name__)
+        if method != "__call__":
+            _refuse(f"np.{ufunc.__name__}.{method}", _PER_ROW)
+        (target,) = options.pop("out", (None,))
+        if options or not isinstance(target, Symbol | None):
+            _refuse(
+                f"np.{ufunc.__name__} with {', '.join(options) or 'out'}=",
+                "Use np.where, and assign the result",
+            )
+        operands = [as_node(operand) for operand in inputs]
+        if all(operand.dtype == "bool" for operand in operands):
+            name = ON_BOOLEANS.get(name, name)
+        elif ufunc.__name__ in algebra.LOGICAL:
+            _refuse("& | ^ ~ on numbers", "Put each comparison in parentheses: (y > 0) & (margin < 1)")
+        if name in FIXED_POWERS:
+            name, operands = "power", [*operands, number(FIXED_POWERS[name])]
+        if name not in OPERATIONS or not OPERATIONS[name].derivative:
+            _refuse(f"The function {ufunc.__name__}", _SUPPORTED)
+        result = algebra.apply(name, *operands)
+        # `+=` changes an array under all its names, but only rebinds a number.
+        if target is None or not target.is_array:
+            return self._new(result)
+        target.node = result
+        return target
+
+    def __array_function__(self, function: Callable[..., Any], types: Any, arguments: Any, options: Any) -> Any:
+        name = function.__name__
+        if name == "where" and len(arguments) == 3:
+            return self._new(algebra.apply("where", *map(as_node, arguments)))
+        if name == "clip":
+            first, *bounds = arguments
+            return self._new(as_node(first)).clip(*bounds, **{k.removeprefix("a_"): v for k, v in options.items()})
+        if name in ("ones_like", "zeros_like", "full_like"):
+            fill = as_node(
+                (*arguments[1:], options.get("fill_value"))[0] if name == "full_like" else name == "ones_like"
+            )
+            filled = self._new(algebra.as_type(fill, "float32"))
+            filled.is_array = True
+            return filled
+        _refuse(f"np.{name}", _ADVICE.get(name, _SUPPORTED))
+
+    def clip(self, min: Any = None, max: Any = None) -> Any:
+        raised = self.copy() if min is None else np.maximum(self, min)
+        return raised if max is None else np.minimum(raised, max)
+
+    def copy(self) -> "Symbol":
+        return self._new(self.node)
+
+    def astype(self, dtype: Any) -> "Symbol":
+        kind = np.dtype(dtype).kind
+        if kind not in "fb" and self.node.dtype != "bool":
+            _refuse(f"astype({np.dtype(dtype)})", "Compare with np.where instead of rounding")
+        return self._new(algebra.as_type(self.node, "bool" if kind == "b" else "float32"))
+
+    def _number(self, operation: str, advice: str) -> Any:
+        if not self.node.uniform:
+            _refuse(operation, advice)
+        return self._parameters.value_of(self.node)
+
+    def __bool__(self) -> bool:
+        return bool(
+            self._number(
+                "`if`, `and`, `or`, `not` or Python's own `max` and `min` on an array",
+                "Use np.where(condition, a, b), the operators & | ~, or np.maximum and np.minimum",
+            )
+        )
+
+    def __float__(self) -> float:
+        return float(self._number("float() or a function of `math` on an array", "Use NumPy's, such as np.log"))
+
+    def __int__(self) -> int:
+        return int(float(self))
+
+    __index__ = __int__
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        _refuse("Converting to an ndarray (np.asarray, np.array or another library)", _SUPPORTED)
+
+    def __getitem__(self, *_: Any) -> NoReturn:
+        _refuse("Indexing or masked assignment", "Use np.where(mask, new, old)")
+
+    __setitem__ = __getitem__
+
+    def __len__(self) -> NoReturn:
+        _refuse("len() or a loop over an array", _PER_ROW)
+
+    __iter__ = __len__
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        _refuse(f"The array attribute .{name}", _ADVICE.get(name, _SUPPORTED))

@@ -1,0 +1,181 @@
+"""A recorded formula as a loss or metric like any other."""
+
+import inspect
+import pickle
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from fastobj_kernels.loops import fused
+from fastobj_kernels.scalar import Formula
+
+from .._core import intercept, links
+from .._core.description import describe
+from .._core.formulas import Formulas
+from .._core.immutable import Immutable
+from .._core.objective import Objective, Pair
+from .._core.ranges import Range
+from .._core.scales import UNIT_MEAN, UNSCALED, Floor, ScaleRule
+from .._data.arrays import width
+from .._data.rows import Rows
+from .._graph import algebra
+from .._graph.algebra import ONE, ZERO, add, apply, divide, multiply, subtract
+from .._graph.derivative import derivative
+from .._graph.nodes import Node, number
+from .._graph.programs import program
+from .._losses.base import Loss
+from ..metrics._base import Metric, safe_name
+from ..metrics._measure import Measure
+from .recording import Function, Recording, column
+
+LINKS = {link.name: link for link in (links.IDENTITY, links.LOG, links.LOGIT)}
+_MARGIN, _LABEL = column("margin"), column("y")
+# Not a Python name, so no column of the user's can have it.
+_FLOOR = column("secant floor")
+
+
+def restore(kind: str, recording: dict[str, Any], options: dict[str, Any], n_threads: int | None) -> Immutable:
+    """Rebuild a pickled custom loss or metric. Stored pickles refer to this function by module and name."""
+    cls = CustomLoss if kind == "loss" else CustomMetric
+    return cls(_recording=Recording.from_stored(recording), _options=options, n_threads=n_threads)
+
+
+class _Custom(Immutable):
+    _recording: Recording
+    _options: dict[str, Any]
+
+    def _compile(self, roots: Sequence[Node], arguments: Sequence[Node]) -> Formula:
+        inputs = [column(self._recording.score), _LABEL, *arguments, *map(column, self._recording.columns)]
+        return fused.formula(program(roots, inputs))
+
+    @property
+    def _name(self) -> str:
+        return self._recording.name
+
+    def _parameters(self) -> dict[str, Any]:
+        return dict(self._recording.parameters)
+
+    def _identity(self) -> Any:
+        return self._recording.identity(), self._options
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._recording.parameters:
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        return self._recording.parameters[name]
+
+    def replace(self, **parameters: Any) -> Self:
+        n_threads = parameters.pop("n_threads", self.n_threads)
+        return super().replace(_recording=self._recording.with_parameters(parameters), n_threads=n_threads)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        kind = "loss" if isinstance(self, Loss) else "metric"
+        return restore, (kind, self._recording.stored(), self._options, self.n_threads)
+
+
+def _secant(gradient: Node, link: links.Link) -> tuple[Node, Node]:
+    """The Hessian (g(+a) - g(-a)) / 2a around the margin that meets the label, and the root residual."""
+    centre = _LABEL
+    if link == links.LOG:  # no margin meets a label of 0: look one step down instead
+        centre = apply("where", apply("greater", _LABEL, ZERO), algebra.log(_LABEL), subtract(_MARGIN, ONE))
+    elif link.task is links.Task.BINARY:  # nor a class: take the margins -1 and 1
+        centre = subtract(add(_LABEL, _LABEL), ONE)
+    distance = apply("absolute", subtract(_MARGIN, centre))
+    # The last term keeps centre + a from rounding back to the centre.
+    a = apply("maximum", apply("maximum", distance, _FLOOR), multiply(number(2.0**-20), apply("absolute", centre)))
+    above, below = (algebra.substitute(gradient, _MARGIN, side(centre, a)) for side in (add, subtract))
+    return divide(apply("absolute", subtract(above, below)), add(a, a)), apply("sqrt", distance)
+
+
+def _require_curvature(objective: Objective, rows: Rows, outputs: Pair) -> None:
+    grad, hess = outputs
+    # Nearly always the first rows settle it.
+    curved = hess[:256].any() or hess.any()
+    curved, sloped = rows.cluster.max([curved, not curved and grad.any()])
+    if sloped and not curved:
+        raise ValueError(
+            f"{objective.title}: the Hessian is zero on every row, so no tree could split. For a loss with kinks and "
+            'no curvature use custom_loss(hessian="secant"), or give hessian= a function'
+        )
+
+
+def _as_given(given: float | bytes, objective: Objective, rows: Rows) -> np.ndarray:
+    """The start from `intercept=`: a number, or a pickled function."""
+    intercept.label_means(objective, rows)  # for its checks
+    start = _ask(given, objective.title, rows) if isinstance(given, bytes) else given
+    if not np.isfinite(start).all():
+        raise ValueError(f"{objective.title}: the intercept must be finite, got {start}")
+    return np.broadcast_to(start, width(rows.labels)).astype(np.float64)
+
+
+def _ask(pickled: bytes, title: str, rows: Rows) -> Any:
+    """The user's function gets copies: the rows may be views of XGBoost's storage."""
+    if rows.cluster.size > 1:
+        raise ValueError(f"{title}: an intercept= function would see one worker's rows. Give a number")
+    function: Function = pickle.loads(pickled)
+    if "sample_weight" in inspect.signature(function).parameters:
+        return function(rows.labels.copy(), sample_weight=rows.weights.copy())
+    if (rows.weights != 1).any():
+        raise ValueError(f"{title}: the rows have weights, so the intercept= function needs `sample_weight`")
+    return function(rows.labels.copy())
+
+
+class CustomLoss(_Custom, Loss):
+    """A loss made by `custom_loss`. Its parameters are its attributes."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        describe(self)  # so that a formula with no gradient is refused now
+
+    def _describe(self) -> Objective:
+        link, rule, start = LINKS[self._options["link"]], self._options["hessian"], self._options["intercept"]
+        value, *given = self._recording.formulas
+        gradient = derivative(value, _MARGIN)
+        if gradient is ZERO:
+            raise ValueError(f"{self}: the gradient is zero everywhere. The loss must vary smoothly with `margin`")
+        residual = ZERO
+        if rule == "secant":
+            hessian, residual = _secant(gradient, link)
+        else:
+            hessian = given[0] if given else derivative(gradient, _MARGIN)
+        hessian = apply("absolute", hessian) if rule == "abs" else hessian
+        parts, values = self._recording.arguments([gradient, hessian, value, residual])
+        floor, scale = [], UNSCALED
+        if rule == "secant":
+            floor = [_FLOOR]
+            scale = ScaleRule(Floor(0.1, self._compile([residual], parts + floor)), UNIT_MEAN)
+        return self._objective(
+            link=link,
+            labels=Range(*self._options["labels"]),
+            columns=self._recording.columns,
+            formulas=Formulas(self._compile([gradient, hessian], parts + floor), self._compile([value], parts), values),
+            scale=scale,
+            start=intercept.search_valleys if start is None else partial(_as_given, start),
+            guard=_require_curvature,
+        )
+
+
+class CustomMetric(_Custom, Metric):
+    """A metric made by `custom_metric`. Its parameters are its attributes."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        parts, values = self._recording.arguments(self._recording.formulas)
+        self._set(
+            maximize=self._options["maximize"],
+            _values=values,
+            _compiled=self._compile(self._recording.formulas, parts),
+        )
+
+    def _describe(self) -> Measure:
+        return self._measure(columns=self._recording.columns)
+
+    def _log_name(self) -> str:
+        return safe_name(self._options["name"], self.maximize)
+
+    def _arguments(self) -> Sequence[float]:
+        return self._values
+
+    def _row_formula(self) -> Formula:
+        return self._compiled

@@ -1,0 +1,195 @@
+"""Builds float32 expressions, simplifying as it goes.
+
+Besides dropping zeros and ones, it recognises sigmoid, softplus and log-cosh however they are spelt. Those
+overflow nowhere, share one exponential, and have short derivatives of their own.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .nodes import Node, cast, node, number, ordered
+
+ZERO, ONE, MINUS_ONE = number(0), number(1), number(-1)
+TRUE, FALSE = number(1, "bool"), number(0, "bool")
+COMPARISONS = {"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
+LOGICAL = ("bitwise_and", "bitwise_or", "bitwise_xor", "invert")
+_LONGEST_PRODUCT = 8
+
+_IN_FLOAT64: dict[str, Callable[..., Any]] = {
+    "expit": lambda x: 1 / (1 + np.exp(-x)),
+    "softplus": lambda x: np.logaddexp(0, x),
+    "log_cosh": lambda x: np.logaddexp(x, -x) - np.log(2),
+}
+
+
+def evaluate(roots: Sequence[Node], parameters: Mapping[str, Any]) -> list[Any]:
+    """The float64 values of expressions that are the same on every row."""
+    values: dict[Node, Any] = {}
+    with np.errstate(all="ignore"):
+        for x in ordered(roots):
+            operands = [values[operand] for operand in x.operands]
+            if x.operation == "cast":
+                value = operands[0]
+            elif operands:
+                value = (_IN_FLOAT64.get(x.operation) or getattr(np, x.operation))(*operands)
+            else:
+                value = parameters[x.value] if x.operation == "parameter" else x.value
+            values[x] = np.bool_(value) if x.dtype == "bool" else np.float64(value)
+    return [values[root] for root in roots]
+
+
+def _plain(operation: str, *operands: Node, dtype: str = "float32") -> Node:
+    built = node(operation, dtype, *operands)
+    return number(evaluate([built], {})[0], dtype) if all(x.operation == "number" for x in operands) else built
+
+
+def as_type(x: Node, dtype: str) -> Node:
+    if x.operation == "number":
+        return number(bool(x.value) if dtype == "bool" else x.value, dtype)
+    return cast(x, dtype)
+
+
+def apply(operation: str, *operands: Node) -> Node:
+    """Any operation of the kernels, on numbers or truth values."""
+    if operation == "where":
+        condition, a, b = operands
+        dtype = "bool" if a.dtype == b.dtype == "bool" else "float32"
+        return where(as_type(condition, "bool"), as_type(a, dtype), as_type(b, dtype))
+    if operation in LOGICAL:
+        return _logical(operation, *(as_type(x, "bool") for x in operands))
+    operands = tuple(as_type(x, "float32") for x in operands)
+    if operation in COMPARISONS:
+        return _plain(operation, *operands, dtype="bool")
+    return _RULES[operation](*operands) if operation in _RULES else _plain(operation, *operands)
+
+
+def _logical(operation: str, *operands: Node) -> Node:
+    if operation in ("bitwise_and", "bitwise_or"):
+        neutral, decisive = (TRUE, FALSE) if operation == "bitwise_and" else (FALSE, TRUE)
+        if decisive in operands:
+            return decisive
+        if neutral in operands:
+            return operands[operands[0] is neutral]
+    return _plain(operation, *operands, dtype="bool")
+
+
+def _inside(x: Node, operation: str) -> Node | None:
+    return x.operands[0] if x.operation == operation else None
+
+
+def _exponent_beside_one(x: Node) -> Node | None:
+    """The z in 1 + exp(z)."""
+    if x.operation == "add" and ONE in x.operands:
+        return _inside(x.operands[x.operands[0] is ONE], "exp")
+    return None
+
+
+def negative(x: Node) -> Node:
+    return ZERO if x is ZERO else _inside(x, "negative") or _plain("negative", x)
+
+
+def add(a: Node, b: Node) -> Node:
+    if ZERO in (a, b):
+        return b if a is ZERO else a
+    if inner := _inside(b, "negative"):
+        return subtract(a, inner)
+    if inner := _inside(a, "negative"):
+        return subtract(b, inner)
+    return _plain("add", a, b)
+
+
+def subtract(a: Node, b: Node) -> Node:
+    if ZERO in (a, b):
+        return a if b is ZERO else negative(b)
+    if a is ONE and (inner := _inside(b, "expit")):
+        return _plain("expit", negative(inner))
+    if b is ONE and (inner := _inside(a, "exp")):
+        return _plain("expm1", inner)
+    return _plain("subtract", a, b)
+
+
+def multiply(a: Node, b: Node) -> Node:
+    if b.uniform and not a.uniform:
+        a, b = b, a
+    if ZERO in (a, b):
+        return ZERO
+    for unit, other in ((a, b), (b, a)):
+        if unit in (ONE, MINUS_ONE):
+            return other if unit is ONE else negative(other)
+        if inner := _inside(unit, "negative"):
+            return negative(multiply(inner, other))
+    # Gathering the factors that are the same on every row takes them out of the loop.
+    if a.uniform and not b.uniform and b.operation == "multiply" and b.operands[0].uniform:
+        return multiply(multiply(a, b.operands[0]), b.operands[1])
+    return _plain("multiply", a, b)
+
+
+def divide(a: Node, b: Node) -> Node:
+    if b is ONE:
+        return a
+    if b.uniform and not a.uniform:
+        return multiply(a, divide(ONE, b))
+    if z := _exponent_beside_one(b):
+        return _plain("expit", z) if _inside(a, "exp") is z else multiply(a, _plain("expit", negative(z)))
+    if z := _inside(b, "exp"):
+        return multiply(a, _plain("exp", negative(z)))
+    return _plain("divide", a, b)
+
+
+def power(x: Node, p: Node) -> Node:
+    if z := _inside(x, "exp"):
+        return _plain("exp", multiply(p, z))
+    if p.operation == "number" and (2 * p.value).is_integer() and abs(p.value) <= _LONGEST_PRODUCT:
+        result = _plain("sqrt", x) if p.value % 1 else ONE
+        for _ in range(int(abs(p.value))):
+            result = multiply(result, x)
+        return divide(ONE, result) if p.value < 0 else result
+    if x.operation == "expit" or (x.operation == "number" and x.value > 0):
+        return _plain("exp", multiply(p, log(x)))
+    return _plain("power", x, p)
+
+
+def log(x: Node) -> Node:
+    if z := _exponent_beside_one(x):
+        return _plain("softplus", z)
+    if z := _inside(x, "expit"):
+        return negative(_plain("softplus", negative(z)))
+    if z := _inside(x, "cosh"):
+        return _plain("log_cosh", z)
+    return _inside(x, "exp") or _plain("log", x)
+
+
+def _log1p(x: Node) -> Node:
+    if z := _inside(x, "exp"):
+        return _plain("softplus", z)
+    if (inner := _inside(x, "negative")) and inner.operation == "expit":
+        return log(subtract(ONE, inner))
+    return _plain("log1p", x)
+
+
+def _logaddexp(a: Node, b: Node) -> Node:
+    return _plain("softplus", b if a is ZERO else a) if ZERO in (a, b) else _plain("logaddexp", a, b)
+
+
+def where(condition: Node, a: Node, b: Node) -> Node:
+    if a is b or condition.operation == "number":
+        return b if condition is FALSE else a
+    if a.operation == b.operation and a.operation in ("exp", "expit", "log", "softplus"):
+        return _plain(a.operation, where(condition, a.operands[0], b.operands[0]))
+    return node("where", a.dtype, condition, a, b)
+
+
+_RULES: dict[str, Callable[..., Node]] = {
+    "add": add, "divide": divide, "log": log, "log1p": _log1p, "logaddexp": _logaddexp, "multiply": multiply,
+    "negative": negative, "power": power, "subtract": subtract,
+}  # fmt: skip
+
+
+def substitute(root: Node, leaf: Node, replacement: Node) -> Node:
+    rebuilt = {leaf: replacement}
+    for x in ordered([root]):
+        if x not in rebuilt:
+            rebuilt[x] = node(x.operation, x.dtype, *(rebuilt[operand] for operand in x.operands), value=x.value)
+    return rebuilt[root]

@@ -1,0 +1,92 @@
+"""Every operation that can be traced: its name, the code that computes it, and its derivative.
+
+Names are NumPy's or SciPy's. Stored losses hold them, so none can change.
+"""
+
+import math
+import operator
+from functools import partial
+from typing import NamedTuple
+
+from fastobj_kernels.loops.fused import Emitter
+from fastobj_kernels.math import vector_math
+from fastobj_kernels.math.lane import Lane, where
+
+from . import rules
+from .algebra import COMPARISONS, MINUS_ONE, ONE, add, apply, divide, multiply, subtract
+from .nodes import number
+from .rules import Rule, slope, unless_zero
+
+
+class Operation(NamedTuple):
+    emit: Emitter
+    # With none, only `jit` takes the operation.
+    derivative: Rule | None = None
+    takes_integers: bool = False
+    # Whether it is among the NumPy functions that a refusal offers instead.
+    listed: bool = False
+
+
+def _function(emit: Emitter, derivative: Rule, takes_integers: bool = False) -> Operation:
+    return Operation(emit, derivative, takes_integers, listed=True)
+
+
+def _operator(emit: Emitter, derivative: Rule) -> Operation:
+    return Operation(emit, derivative, takes_integers=True)
+
+
+def _comparison(symbol: str) -> Operation:
+    return _operator(lambda a, b: a.compare(symbol, b), rules.flat)
+
+
+def _is_nan(x: Lane) -> Lane:
+    return x.compare("!=", x)
+
+
+# A `slope` is that of f at x, given the node f(x) too.
+OPERATIONS = {
+    "add": _operator(operator.add, rules.linear),
+    "subtract": _operator(operator.sub, rules.linear),
+    "multiply": _operator(operator.mul, rules.product),
+    "negative": _operator(operator.neg, slope(lambda x, f: MINUS_ONE)),
+    "divide": Operation(operator.truediv, rules.quotient),
+    "power": Operation(vector_math.power, rules.of_power),
+    **{name: _comparison(symbol) for name, symbol in COMPARISONS.items()},
+    "bitwise_and": _operator(operator.and_, rules.flat),
+    "bitwise_or": _operator(operator.or_, rules.flat),
+    "bitwise_xor": _operator(operator.xor, rules.flat),
+    "invert": _operator(operator.invert, rules.flat),
+    "where": _operator(where, rules.chosen),
+    "absolute": _function(operator.abs, rules.of_absolute, takes_integers=True),
+    "arctan": _function(vector_math.arctan, slope(lambda x, f: divide(ONE, add(ONE, multiply(x, x))))),
+    "cosh": _function(vector_math.cosh, slope(lambda x, f: apply("sinh", x))),
+    "exp": _function(vector_math.exp, slope(lambda x, f: f)),
+    "expm1": _function(vector_math.expm1, slope(lambda x, f: apply("exp", x))),
+    "log": _function(vector_math.log, slope(lambda x, f: divide(ONE, x))),
+    "log10": _function(vector_math.log10, slope(lambda x, f: multiply(number(1 / math.log(10)), divide(ONE, x)))),
+    "log1p": _function(vector_math.log1p, slope(lambda x, f: divide(ONE, add(ONE, x)))),
+    "log2": _function(vector_math.log2, slope(lambda x, f: multiply(number(1 / math.log(2)), divide(ONE, x)))),
+    "logaddexp": _function(vector_math.logaddexp, rules.of_logaddexp),
+    "maximum": _function(lambda a, b: where((a > b) | _is_nan(a), a, b), rules.of_maximum, takes_integers=True),
+    "minimum": _function(lambda a, b: where((a < b) | _is_nan(a), a, b), rules.of_minimum, takes_integers=True),
+    "sign": _function(lambda x: where(x > 0, 1, where(x < 0, -1, abs(x))), rules.flat, takes_integers=True),
+    "sinh": _function(vector_math.sinh, slope(lambda x, f: apply("cosh", x))),
+    "sqrt": _function(vector_math.sqrt, slope(lambda x, f: unless_zero(x, multiply(number(0.5), divide(ONE, f))))),
+    "tanh": _function(vector_math.tanh, slope(lambda x, f: subtract(ONE, multiply(f, f)))),
+    "expit": Operation(vector_math.sigmoid, slope(lambda x, f: multiply(f, subtract(ONE, f)))),
+    # `algebra` recognises these two, however they are spelt.
+    "log_cosh": Operation(vector_math.log_cosh, slope(lambda x, f: apply("tanh", x))),
+    "softplus": Operation(vector_math.softplus, slope(lambda x, f: apply("expit", x))),
+    **{name: Operation(partial(Lane.llvm, name=name)) for name in ("ceil", "floor", "rint")},
+    "isfinite": Operation(lambda x: abs(x) < math.inf),
+    "isnan": Operation(_is_nan),
+}
+
+# Other ufuncs that come down to those above.
+ALIASES = {
+    "fabs": "absolute", "logical_and": "bitwise_and", "logical_or": "bitwise_or", "logical_xor": "bitwise_xor",
+    "logical_not": "invert",
+}  # fmt: skip
+FIXED_POWERS = {"positive": 1, "square": 2, "reciprocal": -1}
+# What NumPy's arithmetic means on truth values.
+ON_BOOLEANS = {"add": "bitwise_or", "maximum": "bitwise_or", "multiply": "bitwise_and", "minimum": "bitwise_and"}

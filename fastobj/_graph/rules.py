@@ -1,0 +1,78 @@
+"""The rules of differentiation. Each takes the node f, its operands, and then their derivatives.
+
+At a kink they take the slope to the right, everywhere alike: a smooth loss that is spelt with `abs` and
+`maximum` then has the right derivatives at a margin of exactly 0.
+"""
+
+from collections.abc import Callable
+
+from .algebra import MINUS_ONE, ONE, ZERO, add, apply, divide, log, multiply, power, subtract, where
+from .nodes import Node, number
+
+Rule = Callable[..., Node]
+
+
+def _chain(slope: Node, inner: Node) -> Node:
+    """slope x inner, and exactly 0 where `inner` was switched off, even if the slope is infinite there."""
+    if inner.operation == "where" and ZERO in inner.operands[1:]:
+        condition, a, b = inner.operands
+        return where(condition, _chain(slope, a), _chain(slope, b))
+    return multiply(slope, inner)
+
+
+def unless_zero(x: Node, slope: Node) -> Node:
+    """An infinite slope at 0, as of a root, counts as none."""
+    return where(apply("equal", x, ZERO), ZERO, slope)
+
+
+def _ahead(a: Node, b: Node, da: Node, db: Node) -> Node:
+    """Whether a is the larger just to the right."""
+    return apply("where", apply("greater_equal", da, db), apply("greater_equal", a, b), apply("greater", a, b))
+
+
+def slope(at: Callable[[Node, Node], Node]) -> Rule:
+    """The chain rule, for a function whose slope is `at(x, f(x))`."""
+    return lambda f, x, dx: _chain(at(x, f), dx)
+
+
+def flat(f: Node, *_: Node) -> Node:
+    return ZERO
+
+
+def linear(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
+    return apply(f.operation, da, db)
+
+
+def product(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
+    return multiply(number(2), _chain(a, da)) if a is b else add(_chain(b, da), _chain(a, db))
+
+
+def quotient(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
+    return _chain(divide(ONE, b), subtract(da, _chain(f, db)))
+
+
+def chosen(f: Node, condition: Node, a: Node, b: Node, _: Node, da: Node, db: Node) -> Node:
+    return where(condition, da, db)
+
+
+def of_absolute(f: Node, x: Node, dx: Node) -> Node:
+    return _chain(where(_ahead(x, ZERO, dx, ZERO), ONE, MINUS_ONE), dx)
+
+
+def of_maximum(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
+    return where(_ahead(a, b, da, db), da, db)
+
+
+def of_minimum(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
+    return where(_ahead(a, b, da, db), db, da)
+
+
+def of_logaddexp(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
+    share = apply("expit", subtract(a, b))
+    return add(_chain(share, da), _chain(subtract(ONE, share), db))
+
+
+def of_power(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
+    vertical = apply("bitwise_and", apply("equal", a, ZERO), apply("less", b, ONE))
+    by_base = where(vertical, ZERO, multiply(b, power(a, subtract(b, ONE))))
+    return add(_chain(by_base, da), _chain(unless_zero(a, multiply(f, log(a))), db))

@@ -1,0 +1,1 @@
+"""`jit`: the tracer that must equal NumPy, and runs on every call."""

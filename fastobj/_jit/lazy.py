@@ -1,0 +1,192 @@
+"""The stand-in for an array under `jit`. It records what it can, and otherwise becomes the real thing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from .._graph.nodes import cast
+from .numpy_rules import NotFusable, ufunc_node, where_node
+from .pending import Pending, gather, is_fusing
+
+
+def unwrap(value: Any, operation: str = "") -> Any:
+    """The value with real arrays for stand-ins, also inside containers."""
+    if isinstance(value, Lazy):
+        return value.__pending__.real(operation)
+    if type(value) in (tuple, list):
+        return type(value)([unwrap(item, operation) for item in value])
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(unwrap(tuple(value), operation))
+    return {key: unwrap(item, operation) for key, item in value.items()} if type(value) is dict else value
+
+
+def _inside(value: Any) -> Any:
+    return value.__pending__ if isinstance(value, Lazy) else value
+
+
+def _recorded(operation: Callable[..., Any], array: Lazy, /, *arguments: Any, **options: Any) -> Any:
+    """A method of `Pending`, on stand-ins."""
+    result = operation(array.__pending__, *map(_inside, arguments), **{key: _inside(x) for key, x in options.items()})
+    if isinstance(result, Pending):
+        return array if result is array.__pending__ else Lazy(result)
+    return result
+
+
+def _clip(x: Lazy, min: Any = None, max: Any = None, *, a_min: Any = None, a_max: Any = None, out: Any = None) -> Any:
+    low, high = (a_min if min is None else min), (a_max if max is None else max)
+    raised = x if low is None else np.maximum(x, low)
+    return np.positive(raised, out=out) if high is None else np.minimum(raised, high, out=out)
+
+
+def _method(name: str) -> Callable[..., Any]:
+    """An ndarray method that is recorded, if the recording takes these arguments and does not object."""
+    record: Any = _clip if name == "clip" else partial(_recorded, getattr(Pending, name.strip("_")))
+
+    def call(self: Lazy, *arguments: Any, **options: Any) -> Any:
+        if self.__pending__.trace.fusing:
+            try:
+                return record(self, *arguments, **options)
+            except (NotFusable, TypeError):
+                pass
+        return _by_numpy(name)(self, *arguments, **options)
+
+    return call
+
+
+def _by_numpy(name: str) -> Callable[..., Any]:
+    operation = {
+        "__getitem__": "indexing",
+        "__setitem__": "this assignment",
+        "__bool__": "`if` on an array",
+    }.get(name, name)
+
+    def call(self: Lazy, *arguments: Any, **options: Any) -> Any:
+        return getattr(unwrap(self, operation), name)(*unwrap(arguments, operation), **unwrap(options, operation))
+
+    return call
+
+
+class Lazy(NDArrayOperatorsMixin):
+    """It has an ndarray's attributes, and only one of its own."""
+
+    __slots__ = ("__pending__",)
+
+    def __init__(self, pending: Pending) -> None:
+        self.__pending__ = pending
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        try:
+            if method != "__call__" or ufunc.nout != 1 or options.keys() - {"out"}:
+                raise NotFusable
+            given = [x.__pending__ if isinstance(x, Lazy) else x for x in inputs]
+            if not options:
+                operands, lead = gather(given)
+                return Lazy(lead.new(ufunc_node(ufunc, operands)))
+            (out,) = options["out"]
+            if not is_fusing(target := _inside(out)):
+                raise NotFusable
+            result = ufunc_node(ufunc, gather([*given, target])[0][:-1])
+            if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+                raise NotFusable
+            target.cell.node = cast(result, target.cell.node.dtype)
+            return out
+        except NotFusable:
+            operation = ufunc.__name__ + ("" if method == "__call__" else f".{method}")
+            return getattr(ufunc, method)(*unwrap(inputs, operation), **unwrap(options, operation))
+
+    def __array_function__(self, function: Callable[..., Any], types: Any, arguments: Any, options: Any) -> Any:
+        name = function.__name__
+        if function in _FUNCTIONS and arguments and (name == "where" or is_fusing(_inside(arguments[0]))):
+            try:
+                return _FUNCTIONS[function](*arguments, **options)
+            except (NotFusable, TypeError):
+                pass
+        self.__pending__.trace.fall_back(f"np.{name}")
+        # Going past the dispatch ends here, even if a stand-in sits in a container that `unwrap` does not know.
+        function = getattr(function, "_implementation", function)
+        return function(*unwrap(arguments, f"np.{name}"), **unwrap(options, f"np.{name}"))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(unwrap(self, "conversion to an ndarray (np.asarray, or use as an index)"), dtype, copy=copy)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.__pending__.visible_shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return self.__pending__.ndim
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.__pending__.dtype
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    astype, clip, copy, flatten, mean = map(_method, ("astype", "clip", "copy", "flatten", "mean"))
+    ravel, reshape, squeeze, sum = map(_method, ("ravel", "reshape", "squeeze", "sum"))
+    __getitem__, __setitem__, __copy__ = map(_method, ("__getitem__", "__setitem__", "__copy__"))
+    __bool__, __contains__, __float__, __int__ = map(_by_numpy, ("__bool__", "__contains__", "__float__", "__int__"))
+    __format__, __reduce_ex__, __repr__, __str__ = map(
+        _by_numpy, ("__format__", "__reduce_ex__", "__repr__", "__str__")
+    )
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(unwrap(self, "a loop over an array"))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
+        if name == "T" and self.ndim == 1:
+            return self
+        return (
+            _by_numpy(name).__get__(self)
+            if callable(getattr(np.ndarray, name))
+            else getattr(unwrap(self, f".{name}"), name)
+        )
+
+
+def _where(condition: Any, a: Any, b: Any, /) -> Lazy:
+    operands, lead = gather([_inside(condition), _inside(a), _inside(b)])
+    return Lazy(lead.new(where_node(*operands)))
+
+
+def _average(values: Lazy, axis: Any = None, weights: Any = None) -> Any:
+    if weights is None:
+        return values.__pending__.mean(axis)
+    if axis is not None or not is_fusing(_inside(weights)) or values.dtype.kind != "f":
+        raise NotFusable
+    if weights.__pending__.shape != values.__pending__.shape or (total := weights.__pending__.sum()) == 0:
+        raise NotFusable
+    return (values * weights).sum() / total
+
+
+_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
+    np.average: _average,
+    np.clip: _clip,
+    np.copy: partial(_recorded, Pending.copy),
+    np.empty_like: lambda a, dtype=None: _recorded(Pending.filled, a, 0, dtype),
+    np.full_like: partial(_recorded, Pending.filled),
+    np.mean: partial(_recorded, Pending.mean),
+    np.ndim: lambda a: a.ndim,
+    np.ones_like: lambda a, dtype=None: _recorded(Pending.filled, a, 1, dtype),
+    np.ravel: partial(_recorded, Pending.ravel),
+    np.reshape: lambda a, shape: _recorded(Pending.reshape, a, shape),
+    np.shape: lambda a: a.shape,
+    np.size: lambda a: a.size,
+    np.squeeze: partial(_recorded, Pending.squeeze),
+    np.sum: partial(_recorded, Pending.sum),
+    np.where: _where,
+    np.zeros_like: lambda a, dtype=None: _recorded(Pending.filled, a, 0, dtype),
+}

@@ -1,0 +1,119 @@
+"""The base class of every loss: the public face of an `Objective`."""
+
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core import intercept, libraries
+from .._core.description import describe
+from .._core.formulas import Formulas
+from .._core.immutable import Immutable
+from .._core.links import Task
+from .._core.objective import Objective, Pair
+from .._core.reading import check_widths, is_dataset_call, read_arrays
+from .._data import cluster
+from .._data.arrays import as_columns, as_floats, width
+from ..metrics._base import Metric
+from ..metrics._margins import MarginMetric
+
+
+class Loss(Immutable):
+    """An objective for XGBoost's `obj=`. An immutable value; subclassing it is not public API.
+
+    Every loss takes `n_threads`, the most threads that its kernels may use.
+    """
+
+    _formulas: ClassVar[Formulas]
+
+    if TYPE_CHECKING:
+
+        def __description__(self) -> Objective: ...
+
+    def _describe(self) -> Objective:
+        """A subclass says here how it differs from `_objective`'s defaults."""
+        return self._objective()
+
+    def _objective(self, *, hessian_arguments: Sequence[Any] = (), **traits: Any) -> Objective:
+        """By default the identity link, any finite label, no scales, and a search for the start."""
+        if "formulas" not in traits:
+            traits["formulas"] = self._formulas._replace(
+                arguments=self._arguments(), hessian_arguments=hessian_arguments
+            )
+        traits.setdefault("start", intercept.search)
+        return Objective(**self._common_traits(), **traits)
+
+    def __call__(
+        self, first: ArrayLike, second: Any, sample_weight: ArrayLike | None = None, row_data: Any = None
+    ) -> Pair:
+        """The weighted float32 gradient and Hessian to train with, shaped like the margins.
+
+        `loss(predt, dtrain)` returns buffers that the next such call reuses. `loss(y_true, y_pred)`,
+        which is how scikit-learn estimators call, returns new arrays.
+        """
+        objective = describe(self)
+        if is_dataset_call(objective, second, sample_weight, row_data):
+            return _shaped_like(first, objective.gradients_for(second, first))
+        # An estimator's classifier applies a sigmoid or a softmax of its own, but its regressor applies nothing.
+        if objective.link.task is Task.REGRESSION and objective.link.formula is not None:
+            warnings.warn(
+                f"{self} has a log link, which this estimator will not store: it will predict the logarithm. "
+                "Use fastobj.XGBRegressor (or fastobj.lightgbm.train).",
+                stacklevel=2,
+            )
+        rows = read_arrays(objective, first, second, sample_weight, row_data, cluster.current())
+        return _shaped_like(second, objective.gradients(rows, training=True))
+
+    def grad_hess(
+        self, y: ArrayLike, margin: ArrayLike, sample_weight: ArrayLike | None = None, *, row_data: Any = None
+    ) -> Pair:
+        """The weighted gradient and Hessian in new arrays, without the factor that training may apply."""
+        objective = describe(self)
+        rows = read_arrays(objective, y, margin, sample_weight, row_data)
+        return _shaped_like(margin, objective.gradients(rows, training=False))
+
+    def value(
+        self, y: ArrayLike, margin: ArrayLike, sample_weight: ArrayLike | None = None, *, row_data: Any = None
+    ) -> float:
+        """The weighted mean loss, over all outputs. NaN if there are no rows."""
+        objective = describe(self)
+        return objective.value(read_arrays(objective, y, margin, sample_weight, row_data))
+
+    def intercept(self, y: ArrayLike, sample_weight: ArrayLike | None = None, *, row_data: Any = None) -> Any:
+        """The constant margin that minimises `value`: a float, or an array if there are several outputs.
+
+        With no finite minimum it is the link of the mean label, clipped to 1e-6 from the link's edge.
+        """
+        objective = describe(self)
+        margins = objective.intercept(read_arrays(objective, y, None, sample_weight, row_data))
+        return float(margins[0]) if len(margins) == 1 else margins
+
+    def params(self, dtrain: Any, *, xgb_model: Any = None) -> dict[str, Any]:
+        """XGBoost parameters that start at a DMatrix's intercept, store the link and turn off the default metric.
+
+        To continue a model, pass it as `xgb_model`: a new `base_score` would shift all its predictions.
+        """
+        return libraries.host.parameters(self, dtrain, xgb_model)
+
+    def predict(self, margin: ArrayLike) -> np.ndarray:
+        """Predictions from margins, in a new float32 array."""
+        objective = describe(self)
+        margins = as_floats(margin, f"{self}: margins")
+        if not objective.link.joint:
+            return objective.link.apply(margins, self.n_threads)
+        rows = as_columns(np.atleast_2d(margins), f"{self}: margins")
+        check_widths(objective, 1, width(rows))
+        return objective.link.apply(rows, self.n_threads).reshape(margins.shape)
+
+    def metric(self, *metrics: Metric) -> Metric:
+        """A metric that takes margins: `value` itself, or the given metrics with the link applied first."""
+        return MarginMetric(loss=self, metrics=metrics, n_threads=self.n_threads)
+
+
+def _shaped_like(margins: Any, outputs: Pair) -> Pair:
+    shape = np.shape(margins)
+    if shape in (outputs[0].shape, ()):
+        return outputs
+    return outputs[0].reshape(shape), outputs[1].reshape(shape)

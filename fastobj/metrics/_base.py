@@ -1,0 +1,123 @@
+"""The base class of every metric."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastobj_kernels.loops import elementwise
+from fastobj_kernels.scalar import Formula
+
+from .._core.description import describe
+from .._core.immutable import Immutable
+from .._core.links import IDENTITY, Link
+from .._core.ranges import FINITE, Range
+from .._core.reading import is_dataset_call, read_arrays, read_dataset
+from .._core.sweep import Sweep, ratio
+from .._data.rows import Rows
+from ._measure import Measure
+from ._scorer import Scorer
+
+
+def safe_name(name: str, maximize: bool) -> str:
+    """The name, changed only if XGBoost could not parse it or would take it for something else."""
+    name = "_".join(name.replace(":", " ").split())
+    # XGBoost maximises by these prefixes, and mixes up a custom metric with a default one of the same name.
+    mistaken = name.startswith(("auc", "pre", "map", "ndcg", "ams@", "interval-regression")) and not maximize
+    return name[0].upper() + name[1:] if mistaken or name in ("rmse", "logloss", "mlogloss") else name
+
+
+class Metric(Immutable):
+    """A metric for XGBoost's `custom_metric=`. An immutable value; subclassing it is not public API.
+
+    Every metric is weighted, and takes `n_threads`, the most threads that its kernels may use.
+    """
+
+    maximize: ClassVar[bool] = False
+    takes_margin: ClassVar[bool] = False
+
+    # The formula's terms are summed, with weights, and `_finish` makes the metric of those sums.
+    _formula: ClassVar[Formula]
+    _n_terms: ClassVar[int] = 1
+    _labels: ClassVar[Range] = FINITE
+    _predictions: ClassVar[Range] = FINITE
+
+    if TYPE_CHECKING:
+
+        def __description__(self) -> Measure: ...
+
+    def _describe(self) -> Measure:
+        return self._measure()
+
+    def _measure(self, **traits: Any) -> Measure:
+        traits |= self._common_traits() | {"name": self._log_name()}
+        return Measure(labels=self._labels, predictions=self._predictions, **traits)
+
+    def _log_name(self) -> str:
+        defaults = {field.name: field.default for field in dataclasses.fields(self)}
+        changed = [value for name, value in self._parameters().items() if value != defaults[name]]
+        return self._name + "".join("@" + ",".join(map(str, np.atleast_1d(value))) for value in changed)
+
+    @property
+    def name(self) -> str:
+        """The name in XGBoost's logs: the class's, then `@` and any parameter that is not at its default."""
+        return describe(self).name
+
+    @property
+    def __name__(self) -> str:
+        """What XGBoost's scikit-learn estimators call the metric."""
+        return self.name
+
+    def __call__(
+        self, first: ArrayLike, second: Any, sample_weight: ArrayLike | None = None, row_data: Any = None
+    ) -> Any:
+        """`metric(predt, dmatrix)` gives `(name, value)`, and `metric(y_true, y_pred)` the value alone."""
+        return self.__after_link__(IDENTITY, first, second, sample_weight, row_data)
+
+    def __after_link__(self, link: Link, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
+        """The same call, on scores that are predictions once the link is applied."""
+        measure = describe(self)
+        if is_dataset_call(measure, second, sample_weight, row_data):
+            return measure.name, self._of_scores(read_dataset(measure, second, first), link)
+        return self._of_scores(read_arrays(measure, first, second, sample_weight, row_data), link)
+
+    def scorer(self) -> Scorer:
+        """This metric for scikit-learn's `scoring=`, negated if lower is better."""
+        return Scorer(self)
+
+    def _of_scores(self, rows: Rows, link: Link) -> float:
+        if rows.cluster.size == 1 and len(rows.labels) == 0:
+            return float(self._finish(*np.zeros((1 + self._n_terms, 1))))
+        if not self._fuses(link):
+            rows, link = self._predictions_of(rows, link), IDENTITY
+        return float(self._evaluate(rows, link))
+
+    def _predictions_of(self, rows: Rows, link: Link) -> Rows:
+        return rows if link.is_identity else dataclasses.replace(rows, scores=link.apply(rows.scores, self.n_threads))
+
+    def _fuses(self, link: Link) -> bool:
+        """Whether the metric's loop can apply the link: one that works cell by cell and stays in its range."""
+        return link.formula is not None and link.predictions.high <= self._predictions.high
+
+    def _evaluate(self, rows: Rows, link: Link) -> Any:
+        """The metric, from scores that are predictions once `link`, the identity or one it fuses, is applied."""
+        return self._finish(*self._sums(rows, link))
+
+    def _sums(self, rows: Rows, link: Link) -> np.ndarray:
+        formula = self._row_formula()
+        sweep = Sweep(describe(self), rows, self._labels, FINITE if link.formula else self._predictions)
+        formula = elementwise.after_link(formula, link.formula) if link.formula else formula
+        return sweep.sums(formula, self._arguments(), self._n_terms)
+
+    def _row_formula(self) -> Formula:
+        return self._class_formula()
+
+    @classmethod
+    def _class_formula(cls) -> Formula:
+        """Through an instance, a Numba function would be bound as a method."""
+        return cls._formula
+
+    def _finish(self, weight: np.ndarray, *totals: np.ndarray) -> Any:
+        """Each argument has a sum for every output. The default is the mean over all of them."""
+        return ratio(totals[0].sum(), weight.sum())

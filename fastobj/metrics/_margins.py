@@ -1,0 +1,81 @@
+"""The metric of margins that `Loss.metric` returns."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from .._core import threads
+from .._core.description import Described, Description, describe
+from .._core.objective import Objective
+from .._core.reading import is_dataset_call, read_arrays, read_dataset
+from ._base import Metric, safe_name
+from ._measure import Measure
+
+
+class MarginMetric(Metric):
+    """A loss's own value, or other metrics after its link. Several give a list, and the last one leads."""
+
+    loss: Described[Objective]
+    metrics: tuple[Metric, ...] = ()
+
+    takes_margin = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for metric in self.metrics:
+            if not isinstance(metric, Metric):
+                raise TypeError(
+                    f"{self.loss}.metric() takes fastobj metrics such as fastobj.metrics.RMSE(), or one made "
+                    f"with fastobj.custom_metric; got {metric!r}"
+                )
+        names = [part.name for part in singly(self)]
+        if len(set(names)) < len(names):
+            raise ValueError(f"{self.loss}.metric(): the names {names} must differ")
+
+    def _describe(self) -> Measure:
+        readers: list[Description] = [*map(describe, self.metrics)] or [describe(self.loss)]
+        return self._measure(columns=tuple(name for reader in readers for name in reader.columns))
+
+    def _log_name(self) -> str:
+        return self.metrics[-1].name if self.metrics else safe_name(describe(self.loss).name, maximize=False)
+
+    @property
+    def maximize(self) -> bool:  # type: ignore[override]
+        return bool(self.metrics) and self.metrics[-1].maximize
+
+    def __call__(
+        self, first: ArrayLike, second: Any, sample_weight: ArrayLike | None = None, row_data: Any = None
+    ) -> Any:
+        with threads.limited_to(self.n_threads):
+            results = _results(self, first, second, sample_weight, row_data)
+        return results[0] if len(results) == 1 else results
+
+    def __repr__(self) -> str:
+        return f"{self.loss!r}.metric({', '.join(map(repr, self.metrics))})"
+
+
+def singly(whole: MarginMetric) -> list[MarginMetric]:
+    """The same metrics, each alone."""
+    if len(whole.metrics) <= 1 and not any(isinstance(metric, MarginMetric) for metric in whole.metrics):
+        return [whole]
+    wrapped = (m if isinstance(m, MarginMetric) else whole.replace(metrics=(m,)) for m in whole.metrics)
+    return [part for metric in wrapped for part in singly(metric)]
+
+
+def _results(whole: MarginMetric, *call: Any) -> list[Any]:
+    objective = describe(whole.loss)
+    if not whole.metrics:
+        return [_own_value(whole.name, objective, *call)]
+    results = []
+    for metric in whole.metrics:
+        if isinstance(metric, MarginMetric):
+            results += _results(metric, *call)
+        else:
+            results.append(metric.__after_link__(objective.link, *call))
+    return results
+
+
+def _own_value(name: str, objective: Objective, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
+    if is_dataset_call(objective, second, sample_weight, row_data):
+        return name, objective.value(read_dataset(objective, second, first))
+    return objective.value(read_arrays(objective, first, second, sample_weight, row_data))

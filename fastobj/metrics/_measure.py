@@ -1,0 +1,14 @@
+"""The description of a metric."""
+
+from dataclasses import dataclass
+
+from .._core.description import Description
+from .._core.ranges import FINITE, Range
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Measure(Description):
+    score_noun: str = "prediction"
+    predictions: Range = FINITE
+    # Whether even two classes need a probability each.
+    needs_classes: bool = False

@@ -1,0 +1,48 @@
+"""A metric as scikit-learn's `scoring=` calls it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._core.description import describe
+
+
+def _margins(estimator: Any, X: Any) -> Any:
+    """A search or a pipeline does not always hand `output_margin` on, so look inside."""
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    if hasattr(estimator, "steps"):
+        return _margins(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
+    return estimator.predict(X, output_margin=True)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Gives the metric what it gets in training: margins, a classifier's probabilities, or predictions."""
+
+    metric: Any  # a `Metric`, whose module imports this one
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, row_data: Any = None) -> float:
+        if self.metric.takes_margin:
+            scores = _margins(estimator, X)
+        elif hasattr(estimator, "predict_proba"):
+            scores = estimator.predict_proba(X)
+            if np.size(y) == len(scores) and scores.shape[1] == 2 and not describe(self.metric).needs_classes:
+                scores = scores[:, 1]
+        else:
+            scores = estimator.predict(X)
+        value = float(np.ravel(self.metric(y, scores, sample_weight, row_data))[-1])
+        return value if self.metric.maximize else -value
+
+    def _accept_sample_weight(self) -> bool:
+        """Searches ask this before they pass the weights given to `fit`."""
+        return True
+
+    def get_metadata_routing(self) -> Any:
+        """With metadata routing on, each fold's weights and per-row data reach the metric."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=repr(self))
+        for name in ("sample_weight", "row_data"):
+            request.score.add_request(param=name, alias=True)
+        return request

@@ -1,0 +1,116 @@
+"""Loops in which each cell stands alone.
+
+A formula is called as `formula(score, y, *parameters, *row_data)`. The gradient and sum loops read the
+columns (score, y, weight, *row_data) and the parameters (*Header, *parameters), and report a bad row
+from the same pass that does the work. Each has a version for unweighted rows, which takes the weights as 1.
+"""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+from ..runtime.compiler import Loop, compile_loop
+from ..runtime.memory import floats_at
+from ..scalar import ONE, ZERO, Formula, inlined
+from .blocks import accumulate, deposit, row_of, take
+from .hints import interleave_loops_above
+
+# The columns that every checked loop starts with.
+SCORES, LABELS, WEIGHTS, SHARED_COLUMNS = range(4)
+
+
+class Header(NamedTuple):
+    """The parameters that every checked loop starts with. Bounds are inclusive."""
+
+    lowest_label: float
+    highest_label: float
+    lowest_score: float
+    highest_score: float
+
+
+HEADER_SIZE = len(Header._fields)
+
+
+@cache
+def gradient_loop(formula: Formula, n_parameters: int, n_row_data: int = 0, weighted: bool = True) -> Loop:
+    """Writes the weighted (grad, hess) of `formula` to two output columns, times a factor: its last parameter."""
+
+    def gradients(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_outputs: int, pitch: int) -> bool:
+        scores, labels, weights = floats_at(columns[SCORES]), floats_at(columns[LABELS]), floats_at(columns[WEIGHTS])
+        row_data = take(columns, SHARED_COLUMNS, n_row_data)
+        grad, hess = take(columns, SHARED_COLUMNS + n_row_data, 2)
+        lowest, highest, _, _ = take(table, 0, HEADER_SIZE)
+        parameters = take(table, HEADER_SIZE, n_parameters)
+        (factor,) = take(table, HEADER_SIZE + n_parameters, 1)
+        good = True
+        for i in range(n_rows):
+            margin, y, weight = scores[i], labels[i], weights[i] if weighted else ONE
+            plain_g, plain_h = formula(margin, y, *(parameters + row_of(row_data, i)))
+            g, h = plain_g * factor * weight, plain_h * factor * weight
+            floats_at(grad)[i], floats_at(hess)[i] = g, h
+            # Zero times anything but a finite number is NaN.
+            finite = margin * ZERO + g * ZERO + h * ZERO == ZERO
+            good &= finite & (y >= lowest) & (y <= highest) & (weight >= ZERO)
+        interleave_loops_above()
+        return not good
+
+    return compile_loop(gradients, unread=() if weighted else (WEIGHTS,))
+
+
+@cache
+def sum_loop(formula: Formula, n_terms: int, n_parameters: int, n_row_data: int = 0, weighted: bool = True) -> Loop:
+    """Sums in float64 the weights, then each of the formula's terms times the weight."""
+    zeros = (0.0,) * (1 + n_terms)
+
+    def weighted_sums(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_outputs: int, pitch: int) -> bool:
+        scores, labels, weights = floats_at(columns[SCORES]), floats_at(columns[LABELS]), floats_at(columns[WEIGHTS])
+        row_data = take(columns, SHARED_COLUMNS, n_row_data)
+        lowest, highest, lowest_score, highest_score = take(table, 0, HEADER_SIZE)
+        parameters = take(table, HEADER_SIZE, n_parameters)
+        totals = zeros
+        good = True
+        for i in range(n_rows):
+            score, y, weight = scores[i], labels[i], weights[i] if weighted else ONE
+            totals = accumulate(totals, weight, formula(score, y, *(parameters + row_of(row_data, i))))
+            good &= (score >= lowest_score) & (score <= highest_score)
+            good &= (y >= lowest) & (y <= highest) & (weight >= ZERO)
+        interleave_loops_above()
+        return not (deposit(sums, totals) & good)
+
+    return compile_loop(weighted_sums, n_sums=1 + n_terms, unread=() if weighted else (WEIGHTS,))
+
+
+@cache
+def map_loop(function: Formula, n_parameters: int = 0) -> Loop:
+    """Writes `function(x, *parameters)` to one output column, and checks nothing."""
+
+    def mapped(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_outputs: int, pitch: int) -> bool:
+        source, target = take(columns, 0, 2)
+        parameters = take(table, 0, n_parameters)
+        for i in range(n_rows):
+            floats_at(target)[i] = function(floats_at(source)[i], *parameters)
+        return False
+
+    return compile_loop(mapped)
+
+
+@cache
+def after_link(formula: Formula, link: Formula) -> Formula:
+    """A formula of predictions as one of margins, so that the link costs no pass of its own."""
+
+    @inlined
+    def linked(margin: float, y: float, *rest: float) -> Any:
+        return formula(link(margin), y, *rest)
+
+    return linked
+
+
+@cache
+def beside_hessian(term: Formula, gradient: Formula) -> Formula:
+    """A formula of two terms, so that one pass sums both: `term`, and the Hessian of `gradient`."""
+
+    @inlined
+    def both(margin: float, y: float, *rest: float) -> Any:
+        _, hessian = gradient(margin, y, *rest)
+        return term(margin, y, *rest), hessian
+
+    return both

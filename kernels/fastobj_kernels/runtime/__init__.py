@@ -1,0 +1,1 @@
+"""Runs a compiled loop over whole arrays: jobs, tiles and threads."""

@@ -1,0 +1,83 @@
+"""Starts a job's workers: on the calling thread, on another library's OpenMP team, or on Numba's pool."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from . import layout, workers
+from .table import JobTable
+
+
+class Team(NamedTuple):
+    """The OpenMP threads that another library keeps for the calling thread."""
+
+    # That library's `GOMP_parallel(function, argument, size, flags)`.
+    start: Callable[[int, int, int, int], None]
+    # Asking for any other number would end some of its threads, or start new ones.
+    size: int
+
+
+class Threads(NamedTuple):
+    """The threads that a job may use."""
+
+    limit: int | None  # None for as many as Numba is set to
+    team: Team | None = None  # None for Numba's pool
+
+
+SERIAL = Threads(1)
+
+_scratch = threading.local()
+# The workqueue layer aborts the process if two threads enter it at once.
+_pool = threading.Lock()
+# In a forked child GNU OpenMP waits for ever on its parent's threads, or Numba kills the child first.
+_forked = threading.Event()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forked.set)
+
+
+def launch(job: JobTable, threads: Threads) -> None:
+    """Do the job, and return when it is done. Where threads are unsafe or taken, the caller does it alone."""
+    alone = threads.limit == 1 or job.n_rows <= job.task_rows or _forked.is_set()
+    if not alone and threads.team is not None:
+        _on_team(job, threads.team, threads.limit)
+    elif not alone and _pool.acquire(blocking=False):
+        try:
+            _on_pool(job, threads.limit)
+        finally:
+            _pool.release()
+    else:
+        workers.worker().run(_manned(job, 1))
+
+
+def _on_team(job: JobTable, team: Team, limit: int | None) -> None:
+    n_workers = min(team.size, limit or team.size, numba.config.NUMBA_NUM_THREADS)
+    team.start(workers.worker().address, _manned(job, n_workers), team.size, 0)
+
+
+def _on_pool(job: JobTable, limit: int | None) -> None:
+    before = numba.get_num_threads()
+    n_workers = min(limit, numba.config.NUMBA_NUM_THREADS) if limit else before
+    if n_workers == 1:
+        workers.worker().run(_manned(job, 1))
+        return
+    try:
+        numba.set_num_threads(n_workers)
+        workers.parallel_entry()(workers.worker().address, _manned(job, n_workers), n_workers)
+    finally:
+        numba.set_num_threads(before)
+
+
+def _manned(job: JobTable, n_workers: int) -> int:
+    """The job's address, once it is ready for so many workers. Their scratch space belongs to the calling thread."""
+    size = n_workers * job.scratch_bytes
+    if getattr(_scratch, "size", 0) < size:
+        space = np.empty(size + layout.CACHE_LINE, np.uint8)
+        vars(_scratch).update(space=space, size=size, address=layout.whole_lines(space.ctypes.data))
+    job.n_workers, job.scratch = n_workers, _scratch.address
+    job.next_worker = job.next_task = job.faults = 0
+    return ctypes.addressof(job)
