@@ -21,7 +21,7 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("large")]
 
 
-def _seconds(function):
+def seconds(function):
     start = time.perf_counter()
     function()
     return time.perf_counter() - start
@@ -44,7 +44,7 @@ def compare(benchmark, request):
                     if name == "limit" and len(others) > 2:
                         time.sleep(SETTLE if len(times[name]) >= slow_rounds else 10 * SETTLE)
                     # The first call wakes the contender's threads.
-                    times[name].append([_seconds(function) for _ in range(1 if slow else 2)][-1])
+                    times[name].append([seconds(function) for _ in range(1 if slow else 2)][-1])
             if warm:
                 subject()
 

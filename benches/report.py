@@ -123,6 +123,23 @@ def training(results, evaluation):
     return table(header, rows)
 
 
+def inside_training(results):
+    rows = [
+        [name, f"{case['call_ms']:.2f}", f"{case['speedup']:.2f}", f"{case['limit']:.2f}"]
+        for name, case in results.select("call_inside", None, "1000000").items()
+    ]
+    return table(["Loss", "ms", "Gain on one thread", "× limit"], rows)
+
+
+def with_threads(results):
+    rows = [
+        [size(rows), name, ratio(case, "serial"), ratio(case, "pool")]
+        for rows in TRAINING_SIZES
+        for name, case in results.select("threads", rows, None).items()
+    ]
+    return table(["Rows", "Loss", "XGBoost's team", "Numba's pool"], rows)
+
+
 def projection(results):
     cores, rows = results.machine["cpu"]["count"], []
     for name, case in results.select("training", "5000000", None, "evaluated").items():
@@ -150,8 +167,24 @@ def targets(results, losses):
     far = {name: case for name, case in losses.items() if case["limit"] > 1.15 and case.keys() & PEERS}
     log_error = {size(n): results.cases["training", n, "SquaredLogError", "evaluated"] for n in ("1000000", "5000000")}
     growth, jit = results.select("growth", None, "100000000"), results.select("jit", None, "1000")
+    weighted, few = (
+        results.select("loss", None, *setting).values()
+        for setting in ((BIG, "all", "weighted"), ("10000", "all", "unweighted"))
+    )
+    inside = results.select("call_inside", None, "1000000").values()
     rows = [
         line("Median loss, × limit", {"": median(losses.values(), "limit")}, 1.25),
+        line("Median loss with weights, × limit", {"": median(weighted, "limit")}, 1.25),
+        line("`Softmax`, × limit", {"": losses["Softmax"]["limit"]}, 2.2),
+        line("Median loss on 10k rows, × NumPy", {"": median(few, "NumPy")}, 1),
+        line(
+            "Median loss on 1M rows inside training, gain on one thread",
+            {"": median(inside, "speedup")},
+            1.5,
+            at_most=False,
+        ),
+        line("Or the same call, × limit", {"": median(inside, "limit")}, 1.25),
+        line("Training with threads, × serial kernels", column(results.select("threads", None, None), "serial"), 1.03),
         line("Every loss, × limit", column(losses, "limit"), 2.5),
         line("Median metric, × limit", {"": median(results.select("metric", None, BIG, "all").values(), "limit")}, 1.5),
         line(
@@ -256,6 +289,8 @@ def write(results):
             traced=table(["Call", "ms", "× limit", "× the catalogue's kernel", "NumPy"], traced),
             evaluated=training(results, "evaluated"),
             alone=training(results, "alone"),
+            inside=inside_training(results),
+            threads=with_threads(results),
             projection=projection(results),
             first_calls=table(["Loss, rows", "Seconds"], first_calls),
         )

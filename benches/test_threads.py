@@ -1,0 +1,85 @@
+"""What XGBoost's threads gain inside `fastobj.train`: for one call, and for whole training."""
+
+import itertools
+import statistics
+import time
+from functools import partial
+
+import numpy as np
+import pytest
+
+import fastobj
+from fastobj._adapters.xgboost import driver
+from fastobj._adapters.xgboost.c_api import view_of
+from fastobj._adapters.xgboost.team import team_of
+from fastobj._core import threads as policy
+from fastobj._core.objective import Objective
+from tests.catalogue import LOSSES, data_for, is_multiclass
+
+from . import limits
+from .conftest import seconds
+from .test_call import large, named
+from .test_training import CASES, matrices, table
+
+N_CLASSES = 3
+SETTLE = 0.05
+# Boosting rounds, and how often each contender trains. Short trainings in turn see the same noise.
+EFFORT = {20_000: (20, 41), 200_000: (5, 31), 1_000_000: (3, 15), 5_000_000: (3, 7)}
+
+
+@pytest.mark.parametrize("size", [20_000, large(1_000_000)])
+@pytest.mark.parametrize("loss", LOSSES, ids=named)
+def test_call_inside(benchmark, monkeypatch, request, loss, size):
+    """Rounds take turns: one thread, all of them, and the limit. Each so meets the caches that a tree left."""
+    (y, margin), (dtrain, _) = data_for(loss, size, n_classes=N_CLASSES), matrices(size)
+    dtrain.set_label(y)
+    times, gradients_for = {"one": [], "all": [], "limit": []}, Objective.gradients_for
+    turns = itertools.cycle(times)
+    limit = limits.on_team(margin, team_of(0))
+
+    def timed(objective, dmatrix, margins):
+        turn, call = next(turns), partial(gradients_for, objective, dmatrix, margins)
+        with policy.limited_to(1 if turn == "one" else None):
+            times[turn].append(seconds(limit(margins, view_of(dmatrix, "label")) if turn == "limit" else call))
+            return call()
+
+    monkeypatch.setattr(Objective, "gradients_for", timed)
+    n_turns = 2 if request.config.getoption("--quick") else 8 if is_multiclass(loss) else 16
+    benchmark.pedantic(partial(fastobj.train, {}, dtrain, 3 * n_turns, obj=loss))
+    one, all_threads, at_limit = (np.array(turn[1:]) for turn in times.values())
+    benchmark.extra_info.update(
+        call_ms=1000 * np.median(all_threads),
+        speedup=np.median(one / all_threads),
+        limit=np.median(all_threads / at_limit),
+    )
+
+
+@pytest.mark.parametrize("name", ["SquaredError", "Focal", large("Softmax")])
+@pytest.mark.parametrize("size", [20_000, *map(large, list(EFFORT)[1:])])
+def test_threads(compare, monkeypatch, request, size, name):
+    case, (n_rounds, repeats), (dtrain, dvalid) = CASES[name], EFFORT[size], matrices(size)
+    y = case.labels(table(size)[1])
+    dtrain.set_label(y)
+    dvalid.set_label(y[: dvalid.num_row()])
+
+    def train(loss):
+        options = {"custom_metric": case.metric, "evals": [(dvalid, "valid")], "verbose_eval": False}
+        return fastobj.train({}, dtrain, n_rounds, obj=loss, **options)
+
+    def on_numbas_pool():
+        with monkeypatch.context() as patch:
+            patch.setattr(driver, "team_of", lambda nthread: None)
+            patch.setattr(policy, "POOL_WORK", policy.TEAM_WORK)
+            train(case.loss)
+
+    serial = partial(train, case.loss.replace(n_threads=1))
+    for warm_up in (on_numbas_pool, serial):
+        warm_up()
+        time.sleep(SETTLE)
+    found = compare(partial(train, case.loss), {"serial": serial}, rounds=repeats, slow_rounds=repeats, warm=False)
+    # Apart from those two, since Numba's pool spins on into whatever comes next.
+    ratios = []
+    for _ in range(1 if request.config.getoption("--quick") else 5):
+        ratios.append(1 / seconds(serial) * seconds(on_numbas_pool))
+        time.sleep(SETTLE)
+    found["pool"] = statistics.median(ratios)
