@@ -28,9 +28,9 @@ def measure(selection):
         }
 
 
-def slowdowns(baseline, tolerance, measure=measure):
+def slowdowns(baseline, tolerance, measure=measure, selection=CASES):
     """The cases that stay slower than the baseline allows, each with its best slowdown."""
-    best, selection = {}, CASES
+    best = {}
     for _ in range(ATTEMPTS):
         for name, ratio in measure(selection).items():
             if name in baseline:
@@ -49,14 +49,15 @@ def main():
     parser.add_argument("command", choices=["save", "compare"])
     parser.add_argument("--baseline", type=Path, default=ROOT / ".benchmarks" / "baseline.json")
     parser.add_argument("--tolerance", type=float, default=1.4, help="the slowdown that fails (default 1.4)")
+    parser.add_argument("--cases", default=CASES, help="which benchmarks, as for pytest's -k")
     arguments = parser.parse_args()
     if arguments.command == "save":
         arguments.baseline.parent.mkdir(exist_ok=True)
-        arguments.baseline.write_text(json.dumps(measure(CASES), indent=1))
+        arguments.baseline.write_text(json.dumps(measure(arguments.cases), indent=1))
         print(f"Saved {arguments.baseline}")
     elif not arguments.baseline.exists():
         sys.exit(f"There is no baseline at {arguments.baseline}. Run `python -m benches.gate save` first.")
-    elif slow := slowdowns(json.loads(arguments.baseline.read_text()), arguments.tolerance):
+    elif slow := slowdowns(json.loads(arguments.baseline.read_text()), arguments.tolerance, selection=arguments.cases):
         sys.exit("\n".join(f"{name} is {factor:.1f}x slower than the baseline" for name, factor in slow.items()))
     else:
         print("No slowdown.")
