@@ -296,3 +296,9 @@ def test_custom_names_cannot_mislead_xgboost():
     assert fo.custom_metric(maximize=True)(prediction_gap)().name == "prediction_gap"
     with pytest.raises(ValueError, match="whitespace"):
         fo.custom_metric(name="my gap")
+
+
+def test_a_perfect_fit_is_no_error_for_a_secant_that_is_undefined_further_away():
+    loss = fo.custom_loss(hessian="secant")(lambda y, margin: np.abs(np.sqrt(margin) - np.sqrt(y)))()
+    y = np.full(20, 0.25)
+    assert np.isfinite(loss.grad_hess(y, y)).all() and np.isfinite(loss(y, y)).all()

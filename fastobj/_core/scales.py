@@ -66,7 +66,7 @@ def _typical(sweep: Sweep, formula: Formula, arguments: Sequence[Any], needed: i
     """
     weights, *terms = sweep.unchecked_sums(formula, arguments, 2, sample=True).tolist()
     if 0 in terms[needed]:  # the rows that matter may all lie outside the sample
-        weights, *terms = sweep.sums(formula, arguments, 2).tolist()
+        weights, *terms = sweep.unchecked_sums(formula, arguments, 2).tolist()
     return [
         [total / weight if weight else math.nan for total, weight in zip(term, weights, strict=True)] for term in terms
     ]
