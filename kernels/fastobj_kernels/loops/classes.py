@@ -138,18 +138,19 @@ def gradient_loop(emphasis: Formula, absolute: bool) -> Loop:
         gamma, given_smoothing = take(table, HEADER_SIZE, 2)
         smoothing = ZERO if absolute else given_smoothing
         _scan(margins, labels, top, own, n_rows, n_classes, pitch, strict=True)
-        _exponentiate(margins, labels, top, others, grad, pitch, n_rows, n_classes, pitch)
+        exponentials = grad  # each is read once more, just before its gradient is written
+        _exponentiate(margins, labels, top, others, exponentials, pitch, n_rows, n_classes, pitch)
         good = _weigh(columns, table, top, weight, n_rows, n_classes)
         for i in range(n_rows):
-            inverse[i], p, q, surprise = _true_class(own[i] - top[i], others[i])
-            rest[i] = q
+            inverse[i], true_p, true_q, surprise = _true_class(own[i] - top[i], others[i])
+            rest[i] = true_q
             if not plain:
-                scale[i], bend[i] = emphasis(p, q, surprise, gamma)
+                scale[i], bend[i] = emphasis(true_p, true_q, surprise, gamma)
         share = ZERO if absolute else smoothing / to_single(n_classes)
         for k in range(n_classes):
-            g, h = _plane(grad, k, pitch), _plane(hess, k, pitch)
+            e, g, h = _plane(exponentials, k, pitch), _plane(grad, k, pitch), _plane(hess, k, pitch)
             for i in range(n_rows):
-                p, q, w = g[i] * inverse[i], rest[i], weight[i]
+                p, q, w = e[i] * inverse[i], rest[i], weight[i]
                 is_true = labels[i] == to_single(k)
                 r = (smoothing - q if is_true else p) - share
                 a = ONE if plain else scale[i]

@@ -63,6 +63,8 @@ def plan(loop: Loop, inputs: tuple[Form, ...], outputs: tuple[Form, ...], sample
         table.block_rows, table.block_step, most_tasks = SAMPLE_RUN_ROWS, n_rows // SAMPLE_RUNS, 1
     table.task_rows = -(-n_rows // (table.block_step * most_tasks)) * table.block_step
     columns = _lay_out_scratch(table, loop, inputs + outputs)
+    if any(column.tile != IN_PLACE for column in columns):
+        table.copier = tiles.copier().address
     whole_steps, rest = divmod(n_rows, table.block_step)
     visited = whole_steps * table.block_rows + min(rest, table.block_rows)
     return Plan(table, columns, -(-n_rows // table.task_rows), visited * n_outputs)

@@ -26,6 +26,7 @@ class JobTable(ctypes.Structure):
         "scratch",  # the first worker's; it starts with the addresses that the loop is given
         # Addresses.
         "loop",
+        "copier",
         "transposer",
         "addresses",  # of each column's first row
         "columns",  # a `ColumnTable` for each input, then for each output

@@ -6,24 +6,23 @@ With a plane of the tile per class, the vector runs across rows, however few cla
 from functools import cache
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from ..math.lane import FLOATS
-from ..scalar import inlined
 from .compiler import compile_function
 from .memory import INT64, call, floats_at
+from .table import column_at, job_at
 
 _ROWS = 16
-# Not Python ints, for each of which Numba would compile `copy_tile` anew.
-FROM_TILE, TO_TILE = np.int64(0), np.int64(1)
+_SIX_INTEGERS = types.int64(*[types.int64] * 6)
+FROM_TILE, TO_TILE = 0, 1
 
 
-@inlined
-def copy_tile(job: Any, column: Any, data: int, tile: int, n_rows: int, to_tile: np.int64) -> None:
+def _copy_tile(job_address: int, column_address: int, data: int, tile: int, n_rows: int, to_tile: int) -> int:
     """Copy float32 rows to their tile, or back: in whole blocks if they are C-ordered, and the rest one by one."""
+    job, column = job_at(job_address, 0), column_at(column_address, 0)
     plane_bytes, done = 4 * job.block_rows, 0
     if column.plane_stride == 4 and column.row_stride == 4 * column.n_planes:
         done = call(job.transposer, (data, tile, plane_bytes, n_rows, column.n_planes, to_tile))
@@ -35,6 +34,13 @@ def copy_tile(job: Any, column: Any, data: int, tile: int, n_rows: int, to_tile:
                 in_tile[row] = in_data[0]
             else:
                 in_data[0] = in_tile[row]
+    return 0
+
+
+@cache
+def copier() -> Any:
+    """Compiled apart from the worker, so that a job with no tiles does not wait for it."""
+    return compile_function(_SIX_INTEGERS, _copy_tile)
 
 
 def _pick(builder: ir.IRBuilder, first: ir.Value, second: ir.Value, lanes: Any) -> ir.Value:
@@ -128,4 +134,4 @@ def _transposer(width: int) -> Any:
                 move_block(in_data, 4 * planes, in_tile, plane_bytes, to_tile)
         return rows - rows % _ROWS
 
-    return compile_function(types.int64(*[types.int64] * 6), transpose)
+    return compile_function(_SIX_INTEGERS, transpose)

@@ -12,24 +12,26 @@ from typing import Any, NamedTuple
 import numba
 from numba import types
 
-from ..scalar import inlined
 from .compiler import compile_function
 from .memory import call, integers_at
 from .table import IN_PLACE, column_at, count_up, job_at
-from .tiles import FROM_TILE, TO_TILE, copy_tile
+from .tiles import FROM_TILE, TO_TILE
+
+# Numba splices such a function into its caller, which spares it a compilation of its own.
+_part = numba.njit(inline="always")
 
 
-@inlined
+@_part
 def _stage(job: Any, scratch: int, first_row: int, n_rows: int, is_first_block: bool) -> None:
     """Copy into their tiles the inputs that the loop cannot read where they lie. A constant is copied once."""
     for index in range(job.n_inputs):
         column = column_at(job.columns, index)
         if column.tile != IN_PLACE and (column.row_stride != 0 or is_first_block):
             data = integers_at(job.addresses)[index] + first_row * column.row_stride
-            copy_tile(job, column, data, scratch + column.tile, n_rows, TO_TILE)
+            call(job.copier, (job, column, data, scratch + column.tile, n_rows, TO_TILE))
 
 
-@inlined
+@_part
 def _call(job: Any, scratch: int, first_row: int, n_rows: int, task: int) -> None:
     """Run the loop on the block: once for each output, or once for all of them."""
     addresses = integers_at(scratch)
@@ -48,14 +50,14 @@ def _call(job: Any, scratch: int, first_row: int, n_rows: int, task: int) -> Non
             count_up(job, "faults")
 
 
-@inlined
+@_part
 def _unstage(job: Any, scratch: int, first_row: int, n_rows: int) -> None:
     """Copy out the outputs that the loop wrote to tiles."""
     for index in range(job.n_inputs, job.n_columns):
         column = column_at(job.columns, index)
         if column.tile != IN_PLACE:
             data = integers_at(job.addresses)[index] + first_row * column.row_stride
-            copy_tile(job, column, data, scratch + column.tile, n_rows, FROM_TILE)
+            call(job.copier, (job, column, data, scratch + column.tile, n_rows, FROM_TILE))
 
 
 def _work(job_address: int) -> int:
