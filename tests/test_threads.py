@@ -159,6 +159,13 @@ def test_a_costly_loop_gets_threads_sooner(two_threads, launches):
     assert trained(fastobj.SquaredError(), 100_000, launches) == ("team", 2)
 
 
+def test_huge_data_goes_to_numbas_pool_within_the_same_limits(two_threads, launches, monkeypatch):
+    monkeypatch.setattr(policy, "POOL_CELLS_PER_THREAD", 50_000)
+    assert trained(fastobj.Logistic(), 99_999, launches) == ("team", 2)
+    assert trained(fastobj.Logistic(), 100_000, launches) == ("pool", 2)
+    assert trained(fastobj.Logistic(), 100_000, launches, nthread=1) == ("alone", 1)
+
+
 def test_metrics_and_jit_callbacks_share_the_team(two_threads, launches):
     dtrain = matrix(data_for(fastobj.SquaredError(), 100_000)[0])
     squared_error = fastobj.jit(lambda predt, dtrain: (predt - dtrain.get_label(), np.ones_like(predt)))

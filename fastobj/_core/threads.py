@@ -18,6 +18,8 @@ TEAM_WORK = 50_000
 # After its work Numba's pool spins against XGBoost's for some milliseconds. Below this a round loses more
 # to that than the threads gain.
 POOL_WORK = 4_000_000
+# With this many cells for each thread a round is so long that the spinning is lost in it, and the pool is as fast.
+POOL_CELLS_PER_THREAD = 2_500_000
 
 _UNSET = Threads(None)
 _current: ContextVar[Threads] = ContextVar("fastobj_threads", default=_UNSET)
@@ -50,7 +52,8 @@ def allowed(job: Job, n_threads: int | None, from_xgboost: bool = False) -> Thre
     if team is None and limit and from_xgboost:
         team = libraries.host.presumed_team(limit)
     if team is not None:
-        return Threads(limit, team)
+        is_huge = job.cells >= POOL_CELLS_PER_THREAD * team.size
+        return Threads(_lowest(limit, team.size)) if is_huge else Threads(limit, team)
     if limit:
         return Threads(limit) if job.work >= POOL_WORK else SERIAL
     # Nobody has said how many threads there are to use, so even a costly loop waits for big data.
