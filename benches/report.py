@@ -133,7 +133,7 @@ def inside_training(results):
 
 def with_threads(results):
     rows = [
-        [size(rows), name, ratio(case, "serial"), ratio(case, "pool")]
+        [size(rows), name, ratio(case, "serial"), f"{case['serial'] / case['pool']:.2f}"]
         for rows in TRAINING_SIZES
         for name, case in results.select("threads", rows, None).items()
     ]

@@ -1,8 +1,7 @@
 """What XGBoost's threads gain inside `fastobj.train`: for one call, and for whole training."""
 
 import itertools
-import statistics
-import time
+import math
 from functools import partial
 
 import numpy as np
@@ -22,9 +21,8 @@ from .test_call import large, named
 from .test_training import CASES, matrices, table
 
 N_CLASSES = 3
-SETTLE = 0.05
 # Boosting rounds, and how often each contender trains. Short trainings in turn see the same noise.
-EFFORT = {20_000: (20, 41), 200_000: (5, 31), 1_000_000: (3, 15), 5_000_000: (3, 7)}
+EFFORT = {20_000: (20, 41), 200_000: (5, 31), 1_000_000: (3, 15), 5_000_000: (2, 11)}
 
 
 @pytest.mark.parametrize("size", [20_000, large(1_000_000)])
@@ -56,7 +54,7 @@ def test_call_inside(benchmark, monkeypatch, request, loss, size):
 
 @pytest.mark.parametrize("name", ["SquaredError", "Focal", large("Softmax")])
 @pytest.mark.parametrize("size", [20_000, *map(large, list(EFFORT)[1:])])
-def test_threads(compare, monkeypatch, request, size, name):
+def test_threads(compare, monkeypatch, size, name):
     case, (n_rounds, repeats), (dtrain, dvalid) = CASES[name], EFFORT[size], matrices(size)
     y = case.labels(table(size)[1])
     dtrain.set_label(y)
@@ -72,14 +70,9 @@ def test_threads(compare, monkeypatch, request, size, name):
             patch.setattr(policy, "POOL_WORK", policy.TEAM_WORK)
             train(case.loss)
 
+    monkeypatch.setattr(policy, "POOL_CELLS_PER_THREAD", math.inf)  # the team, at every size
     serial = partial(train, case.loss.replace(n_threads=1))
-    for warm_up in (on_numbas_pool, serial):
-        warm_up()
-        time.sleep(SETTLE)
-    found = compare(partial(train, case.loss), {"serial": serial}, rounds=repeats, slow_rounds=repeats, warm=False)
-    # Apart from those two, since Numba's pool spins on into whatever comes next.
-    ratios = []
-    for _ in range(1 if request.config.getoption("--quick") else 5):
-        ratios.append(1 / seconds(serial) * seconds(on_numbas_pool))
-        time.sleep(SETTLE)
-    found["pool"] = statistics.median(ratios)
+    # Numba's pool spins on into whatever comes next, so a training that nobody reads comes between.
+    others = {"pool": on_numbas_pool, "between": serial, "serial": serial}
+    on_numbas_pool()
+    compare(partial(train, case.loss), others, rounds=repeats, slow_rounds=repeats, warm=False)
