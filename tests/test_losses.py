@@ -8,6 +8,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import expit, softmax
 
 import fastobj as fo
+from fastobj._core.description import describe
 
 from . import problems, references
 from .catalogue import data_for, matrix
@@ -131,3 +132,11 @@ def test_softmax_focal_hessian_does_not_depend_on_where_a_row_lies():
     y, margin = data_for(loss, 512)
     in_threes = [loss.grad_hess(y[i : i + 3], margin[i : i + 3])[1] for i in range(0, len(y), 3)]
     assert_array_equal(np.concatenate(in_threes), loss.grad_hess(y, margin)[1])
+
+
+@pytest.mark.parametrize("loss", [fo.Huber(), fo.Gamma(), fo.Focal(), fo.Softmax(), fo.Quantile(alpha=(0.1, 0.5, 0.9))])
+def test_a_link_inverts_itself_and_agrees_with_its_kernel(loss):
+    link, margins = describe(loss).link, np.array([1.5, -2, 0.5])
+    predictions = link.apply_exactly(margins)
+    assert_allclose(predictions, loss.predict([margins])[0], rtol=1e-6)
+    assert_allclose(link.apply_exactly(link.invert(predictions)), predictions, rtol=1e-12)

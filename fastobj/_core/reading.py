@@ -53,6 +53,7 @@ def read_arrays(
 
 
 def check_widths(owner: Description, n_labels: int, n_scores: int) -> None:
+    # `ALONE.failing_together` would add the same title, but with four more Python calls in every call of a loss.
     try:
         owner.outputs.check(n_labels, n_scores, owner.score_noun)
     except ValueError as error:
