@@ -129,7 +129,7 @@ def test_nan_in_the_other_branch_stays_there(formula):
 def test_hessian_rules():
     exact = rewritten(fo.Cauchy(), hessian="exact").grad_hess(Y, MARGIN)[1]
     assert exact.min() < 0
-    assert_array_equal(rewritten(fo.Cauchy()).grad_hess(Y, MARGIN)[1], np.abs(exact))
+    assert_array_equal(rewritten(fo.Cauchy(), hessian="abs").grad_hess(Y, MARGIN)[1], np.abs(exact))
     given = rewritten(fo.Cauchy(delta=2), hessian=lambda margin, y, *, delta: delta + y * y)
     assert_allclose(given.grad_hess(Y, MARGIN)[1], 2 + Y * Y, rtol=1e-6)
     assert_array_equal(rewritten(fo.Cauchy(), hessian=lambda y, margin: 1).grad_hess(Y, MARGIN)[1], 1)
@@ -138,7 +138,7 @@ def test_hessian_rules():
 def test_zero_hessian_names_the_cure():
     for loss, margin in ((fo.AbsoluteError(), MARGIN), (fo.Huber(), Y + 5)):
         with pytest.raises(ValueError, match='zero on every row.*hessian="secant"'):
-            rewritten(loss)(margin, matrix(Y))
+            rewritten(loss, hessian="abs")(margin, matrix(Y))
 
 
 @pytest.mark.parametrize("link, kind", [("identity", "real"), ("log", "count"), ("logit", "binary")])

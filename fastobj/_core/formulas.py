@@ -11,9 +11,9 @@ from fastobj_kernels.scalar import Formula
 
 from .._data.arrays import width
 from .._data.rows import Rows
-from . import ranges, scales
+from . import ranges
 from .description import Description
-from .scales import ScaleRule
+from .scales import Scaling
 from .sweep import Sweep
 
 _GRADIENTS, _LOSS = "the gradient or Hessian", "the loss"
@@ -22,9 +22,7 @@ _GRADIENTS, _LOSS = "the gradient or Hessian", "the loss"
 class Computable(Protocol):
     """What an objective asks of its formulas. A loss that couples rows or outputs in a new way is a new kind."""
 
-    def write_gradients(
-        self, owner: Description, rows: Rows, outputs: Columns, rule: ScaleRule, training: bool
-    ) -> None:
+    def write_gradients(self, owner: Description, rows: Rows, outputs: Columns, rule: Scaling, training: bool) -> None:
         """Fill two arrays of the scores' shape with the weighted gradient and Hessian."""
 
     def totals(self, owner: Description, rows: Rows) -> np.ndarray:
@@ -39,13 +37,11 @@ class Formulas(NamedTuple):
     arguments: Sequence[Any] = ()
     hessian_arguments: Sequence[Any] = ()
 
-    def write_gradients(
-        self, owner: Description, rows: Rows, outputs: Columns, rule: ScaleRule, training: bool
-    ) -> None:
+    def write_gradients(self, owner: Description, rows: Rows, outputs: Columns, rule: Scaling, training: bool) -> None:
         sweep = Sweep(owner, rows, owner.labels, result=_GRADIENTS)
         given = [*self.arguments, *self.hessian_arguments]
-        arguments, factor = scales.measure(rule, sweep, self.gradient, given, training)
-        loop = elementwise.gradient_loop(self.gradient, len(arguments), len(rows.columns), rows.weighted)
+        gradient, arguments, factor = rule.plan(sweep, self.gradient, given, training)
+        loop = elementwise.gradient_loop(gradient, len(arguments), len(rows.columns), rows.weighted)
         sweep.write(loop, [*arguments, factor], outputs)
 
     def totals(self, owner: Description, rows: Rows) -> np.ndarray:
@@ -62,9 +58,7 @@ class ClassFormulas(NamedTuple):
     absolute_hessian: bool
     class_weights: Callable[[int], Sequence[float]]  # given the number of classes
 
-    def write_gradients(
-        self, owner: Description, rows: Rows, outputs: Columns, rule: ScaleRule, training: bool
-    ) -> None:
+    def write_gradients(self, owner: Description, rows: Rows, outputs: Columns, rule: Scaling, training: bool) -> None:
         if rows.scores.ndim == 2:  # only no rows at all come without classes
             sweep = Sweep(owner, rows, ranges.classes(width(rows.scores)), result=_GRADIENTS)
             sweep.write(classes.gradient_loop(self.emphasis, self.absolute_hessian), self._parameters(rows), outputs)

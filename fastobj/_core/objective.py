@@ -15,7 +15,7 @@ from .formulas import Computable
 from .links import IDENTITY, Link
 from .outputs import Outputs
 from .reading import read_dataset
-from .scales import UNSCALED, ScaleRule
+from .scales import UNSCALED, Scaling
 from .sweep import ratio
 from .workspace import new_pair, workspace_for
 
@@ -30,11 +30,13 @@ class Objective(Description):
     link: Link = IDENTITY
     outputs: Outputs = field(init=False)  # the link's
     formulas: Computable
-    scale: ScaleRule = UNSCALED
+    scale: Scaling = UNSCALED
     # The intercept of each output, from rows that have as many constant margins. `intercept.py` has several.
     start: Callable[["Objective", Rows], np.ndarray]
     # Sees the gradient and Hessian of every call, and raises if they cannot train.
     guard: Callable[["Objective", Rows, Pair], None] | None = None
+    # Sees the rows after every pass over the loss or its gradient, and may warn.
+    watch: Callable[[Description, Rows], None] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "outputs", self.link.outputs)
@@ -55,6 +57,8 @@ class Objective(Description):
             self.formulas.write_gradients(self, rows, outputs, self.scale, training)
             if self.guard:
                 self.guard(self, rows, (grad, hess))
+            if self.watch:
+                self.watch(self, rows)
         return grad, hess
 
     def value(self, rows: Rows) -> float:
@@ -62,6 +66,8 @@ class Objective(Description):
         if rows.cluster.size == 1 and len(rows.labels) == 0:
             return math.nan
         weight, total = self.formulas.totals(self, rows)
+        if self.watch:
+            self.watch(self, rows)
         return float(ratio(total.sum(), weight.sum()))
 
     def intercept(self, rows: Rows) -> np.ndarray:

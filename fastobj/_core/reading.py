@@ -28,7 +28,8 @@ def read_dataset(owner: Description, dataset: Any, scores: Any = None, kept: Wor
     assert rows_of is not None
     with cluster.failing_together(owner.title):
         rows = rows_of(owner, dataset, scores, cluster)
-    rows.jobs = (kept or workspace_for(owner, dataset)).jobs
+    kept = kept or workspace_for(owner, dataset)
+    rows.jobs, rows.warned = kept.jobs, kept.warned
     return _agreed(owner, rows, scores is not None)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,20 +10,40 @@ from fastobj_kernels.formulas import kinked
 from fastobj_kernels.loops.elementwise import beside_hessian
 from fastobj_kernels.scalar import Formula
 
+from .outliers import clipped_roots
 from .sweep import Sweep
 
 # Stands in for the floor where only the gradient, or S, is wanted.
 ANY_FLOOR = 1.0
+# Of mean |r| to (mean √|r|)². It is 1.18 for normal residuals and 1.27 for Laplace's. Below this, outliers on one row
+# in a hundred can have raised S by an eighth at most, and the slower pass that clips them is spared.
+_HEAVY_TAILS = 1.5
 
 
 class Floor(NamedTuple):
-    """The gradient formula's last argument: a share of S = (mean √|r|)², for each output."""
+    """The gradient formula's last argument: a share of S = (mean √|r|)², for each output. Outliers are clipped."""
 
     share: float
     # √|r|, from the arguments of the gradient formula.
     root_residual: Formula = kinked.root_residual
     # Floors up to this all give the same Hessian, so the pass that finds S then finds the mean Hessian too.
     idle_up_to: float = 0.0
+    # √|r|, |r| and the Hessian as one formula, where the two cannot be put together as they are.
+    sampled: Formula | None = None
+
+
+class Plan(NamedTuple):
+    """What one call computes."""
+
+    gradient: Formula
+    arguments: Sequence[Any]
+    factor: Any
+
+
+class Scaling(Protocol):
+    @property
+    def floor(self) -> Floor | None: ...
+    def plan(self, sweep: Sweep, gradient: Formula, arguments: Sequence[Any], training: bool) -> Plan: ...
 
 
 class ScaleRule(NamedTuple):
@@ -31,12 +51,17 @@ class ScaleRule(NamedTuple):
     # Training multiplies g and h by the factor c that brings the mean Hessian into this range.
     mean_hessian: tuple[float, float] | None = None
 
+    def plan(self, sweep: Sweep, gradient: Formula, arguments: Sequence[Any], training: bool) -> Plan:
+        return Plan(gradient, *_measure(self, sweep, gradient, arguments, training))
+
 
 UNSCALED = ScaleRule()
 UNIT_MEAN = (1.0, 1.0)
+# With residuals far beyond a robust loss's delta, g/r is too small ever to split. Only then does c step in.
+AT_LEAST_SPLITTABLE = (0.05, math.inf)
 
 
-def measure(
+def _measure(
     rule: ScaleRule, sweep: Sweep, gradient: Formula, arguments: Sequence[Any], training: bool
 ) -> tuple[Sequence[Any], Any]:
     """The gradient formula's arguments with this round's floor, and the factor c."""
@@ -44,39 +69,52 @@ def measure(
     if floor is None:
         if wanted is None:
             return arguments, 1.0
-        return arguments, _factors(_typical(sweep, gradient, arguments, 1)[1], wanted)
+        return arguments, _factors(typical(sweep, gradient, arguments, 2, needed=1).means[1], wanted)
 
-    both = beside_hessian(floor.root_residual, gradient)
-    roots, hessians = _typical(sweep, both, [*arguments, floor.idle_up_to or ANY_FLOOR], 0)
+    together = floor.sampled or beside_hessian(floor.root_residual, gradient)
+    provisional = [*arguments, floor.idle_up_to or ANY_FLOOR]
+    (roots, sizes, hessians), _, sampled = typical(sweep, together, provisional, 3, needed=0)
+    heavy = [size > _HEAVY_TAILS * root * root for root, size in zip(roots, sizes, strict=True)]
+    if any(heavy):
+        clipped = clipped_roots(sweep, floor.root_residual, provisional, sampled)
+        roots = np.where(heavy, clipped, roots).tolist()
     # S is 0 when the fit is perfect, and NaN beside a bad row, which the full pass will name.
     floors = [min(max(1e-20, floor.share * (root * root)), 1e30) for root in roots]
-    arguments = [*arguments, _parameter(floors)]
+    arguments = [*arguments, by_output(floors)]
     if wanted is None:
         return arguments, 1.0
     if max(floors) > floor.idle_up_to or 0 in hessians:
-        _, hessians = _typical(sweep, both, arguments, 1)
+        hessians = typical(sweep, together, arguments, 3, needed=2).means[2]
     return arguments, _factors(hessians, wanted)
 
 
-def _typical(sweep: Sweep, formula: Formula, arguments: Sequence[Any], needed: int) -> list[list[float]]:
-    """For each of a formula's two terms and each output, the weighted mean over a sample.
+class Typical(NamedTuple):
+    """These are Python numbers: NumPy would take longer over a handful of them than a pass does over 10,000 rows."""
 
-    It is NaN where the rows are bad or carry no weight. These are Python numbers because NumPy would take
-    longer over a handful of them than the pass does over 10,000 rows.
-    """
-    weights, *terms = sweep.unchecked_sums(formula, arguments, 2, sample=True).tolist()
-    if 0 in terms[needed]:  # the rows that matter may all lie outside the sample
-        weights, *terms = sweep.unchecked_sums(formula, arguments, 2).tolist()
-    return [
+    # For each term and each output. NaN where the rows are bad or carry no weight.
+    means: list[list[float]]
+    total_weight: float
+    sampled: bool
+
+
+def typical(sweep: Sweep, formula: Formula, arguments: Sequence[Any], n_terms: int, needed: int) -> Typical:
+    """The weighted means of a formula's terms over a sample, or over all rows if the needed term is zero there."""
+    weights, *terms = sweep.unchecked_sums(formula, arguments, n_terms, sample=True).tolist()
+    sampled = 0 not in terms[needed]
+    if not sampled:
+        weights, *terms = sweep.unchecked_sums(formula, arguments, n_terms).tolist()
+    means = [
         [total / weight if weight else math.nan for total, weight in zip(term, weights, strict=True)] for term in terms
     ]
+    return Typical(means, weights[0], sampled)
 
 
 def _factors(mean_hessians: list[float], wanted: tuple[float, float]) -> Any:
     lowest, highest = wanted
     means = [mean if 1e-36 < mean < math.inf else 1.0 for mean in mean_hessians]
-    return _parameter([min(max(mean, lowest), highest) / mean for mean in means])
+    return by_output([min(max(mean, lowest), highest) / mean for mean in means])
 
 
-def _parameter(by_output: list[float]) -> Any:
-    return by_output[0] if len(by_output) == 1 else np.array(by_output)
+def by_output(values: list[float]) -> Any:
+    """As a parameter of a pass."""
+    return values[0] if len(values) == 1 else np.array(values)

@@ -51,7 +51,10 @@ class Sweep:
         self, formula: Formula, parameters: Sequence[Any], n_terms: int = 1, *, sample: bool = False
     ) -> np.ndarray:
         """`sums` that raise nothing, so that a later pass can name the first bad row."""
-        job, _ = self._run(self._sum_loop(formula, parameters, n_terms), parameters, NO_COLUMNS, sample)
+        return self.unchecked_totals(self._sum_loop(formula, parameters, n_terms), parameters, sample=sample)
+
+    def unchecked_totals(self, loop: Loop, parameters: Sequence[Any], *, sample: bool = False) -> np.ndarray:
+        job, _ = self._run(loop, parameters, NO_COLUMNS, sample)
         return self._gathered(job)
 
     def sums_if_sound(self, formula: Formula, parameters: Sequence[Any], n_terms: int) -> np.ndarray | None:

@@ -21,6 +21,7 @@ def new_pair(shape: tuple[int, ...]) -> Columns:
 class Workspace:
     def __init__(self) -> None:
         self.jobs: dict[Any, Job] = {}
+        self.warned: set[str] = set()
         self._pair = NO_COLUMNS
 
     def pair(self, shape: tuple[int, ...]) -> Columns:

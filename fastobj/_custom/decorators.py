@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, TypeVar, overload
 import numpy as np
 from numba import cloudpickle
 
+from .hessians import RULES
 from .recording import Function, Recording, row_arguments
 from .values import LINKS, CustomLoss, CustomMetric
 
@@ -51,7 +52,7 @@ def custom_loss(
     link: Literal["identity", "log", "logit"] = ...,
     labels: tuple[float | None, float | None] | None = ...,
     intercept: float | Function | None = ...,
-    hessian: Literal["abs", "exact", "secant"] | Function = ...,
+    hessian: Literal["auto", "abs", "exact", "secant"] | Function = ...,
 ) -> Callable[[Function], Definition[CustomLoss]]: ...
 def custom_loss(
     function: Function | None = None,
@@ -60,7 +61,7 @@ def custom_loss(
     link: str = "identity",
     labels: Any = None,
     intercept: Any = None,
-    hessian: Any = "abs",
+    hessian: Any = "auto",
 ) -> Any:
     """Make a loss of `f(y, margin, *columns, *, parameter=default)`, which returns the loss of each row.
 
@@ -69,13 +70,13 @@ def custom_loss(
         labels: the inclusive range `(lowest, highest)` of valid labels, with None for no bound.
         intercept: the starting margin, or a function of `y` and, if there are weights, `sample_weight`.
             By default, the constant that minimises the loss.
-        hessian: "abs" for the absolute second derivative, "exact", "secant" for a loss with kinks
-            and no curvature, or a function like `f`.
+        hessian: "abs" for the absolute second derivative, "exact", "secant" for a loss with kinks and no curvature,
+            or a function like `f`. "auto" is "abs" where that can train, and otherwise rescales or replaces it.
     """
     if link not in LINKS:
         raise ValueError(f"custom_loss: link must be one of {list(LINKS)}, got {link!r}")
-    if not callable(hessian) and hessian not in ("abs", "exact", "secant"):
-        raise ValueError(f"custom_loss: hessian must be 'abs', 'exact', 'secant' or a function, got {hessian!r}")
+    if not callable(hessian) and hessian not in RULES:
+        raise ValueError(f"custom_loss: hessian must be one of {list(RULES)} or a function, got {hessian!r}")
     if not (
         intercept is None or callable(intercept) or (isinstance(intercept, numbers.Real) and math.isfinite(intercept))
     ):

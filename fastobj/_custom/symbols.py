@@ -21,6 +21,7 @@ _SUPPORTED = (
     + ", ".join(f"np.{name}" for name, operation in OPERATIONS.items() if operation.listed)
     + " and scipy.special.expit; or keep a plain callback, and speed it up with fastobj.jit"
 )
+MAX_OPERATIONS = 8000
 _PER_ROW = "Return one value for each row: fastobj weights and averages them. Pass a statistic as a parameter"
 _ADVICE = {
     **dict.fromkeys(("sum", "mean", "average", "std", "var", "median", "dot", "any", "all", "shape", "size"), _PER_ROW),
@@ -38,6 +39,15 @@ class Parameters:
     def __init__(self, values: dict[str, Any]) -> None:
         self.values = values
         self.read: set[str] = set()
+        self._n_operations = 0
+
+    def count_operation(self) -> None:
+        self._n_operations += 1
+        if self._n_operations > MAX_OPERATIONS:
+            _refuse(
+                f"A formula that is too long, past the limit of {MAX_OPERATIONS:,} operations,",
+                "Look for a closed form of its Python loop, or keep a plain callback",
+            )
 
     def value_of(self, expression: Node) -> Any:
         self.read |= {x.value for x in ordered([expression]) if x.operation == "parameter"}
@@ -58,6 +68,12 @@ def as_node(operand: Any) -> Node:
     )
 
 
+def _can_be_flag(operand: Node) -> bool:
+    """A per-row column arrives as float32, whatever it was. Under & | ^ ~ it can only have been truth values."""
+    is_row_data = operand.operation == "column" and operand.value not in ("y", "margin", "prediction")
+    return operand.dtype == "bool" or is_row_data
+
+
 class Symbol(NDArrayOperatorsMixin):
     def __init__(self, node: Node, parameters: Parameters) -> None:
         self.node = node
@@ -65,6 +81,7 @@ class Symbol(NDArrayOperatorsMixin):
         self.is_array = not node.uniform
 
     def _new(self, node: Node) -> "Symbol":
+        self._parameters.count_operation()
         return Symbol(node, self._parameters)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> "Symbol":
@@ -80,7 +97,7 @@ class Symbol(NDArrayOperatorsMixin):
         operands = [as_node(operand) for operand in inputs]
         if all(operand.dtype == "bool" for operand in operands):
             name = ON_BOOLEANS.get(name, name)
-        elif ufunc.__name__ in algebra.LOGICAL:
+        elif ufunc.__name__ in algebra.LOGICAL and not all(map(_can_be_flag, operands)):
             _refuse("& | ^ ~ on numbers", "Put each comparison in parentheses: (y > 0) & (margin < 1)")
         if name in FIXED_POWERS:
             name, operands = "power", [*operands, number(FIXED_POWERS[name])]
@@ -90,6 +107,7 @@ class Symbol(NDArrayOperatorsMixin):
         # `+=` changes an array under all its names, but only rebinds a number.
         if target is None or not target.is_array:
             return self._new(result)
+        self._parameters.count_operation()
         target.node = result
         return target
 

@@ -8,32 +8,27 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastobj_kernels.loops import fused
+from fastobj_kernels.loops.stepwise import Stepwise
 from fastobj_kernels.scalar import Formula
 
 from .._core import intercept, links
 from .._core.description import describe
-from .._core.formulas import Formulas
 from .._core.immutable import Immutable
 from .._core.objective import Objective, Pair
 from .._core.ranges import Range
-from .._core.scales import UNIT_MEAN, UNSCALED, Floor, ScaleRule
 from .._data.arrays import width
+from .._data.columns import has_missing
 from .._data.rows import Rows
-from .._graph import algebra
-from .._graph.algebra import ONE, ZERO, add, apply, divide, multiply, subtract
+from .._graph.algebra import ZERO
 from .._graph.derivative import derivative
-from .._graph.nodes import Node, number
-from .._graph.programs import program
 from .._losses.base import Loss
 from ..metrics._base import Metric, safe_name
 from ..metrics._measure import Measure
-from .recording import Function, Recording, column
+from . import hessians, missing
+from .compiling import MARGIN, Compiler
+from .recording import Function, Recording
 
 LINKS = {link.name: link for link in (links.IDENTITY, links.LOG, links.LOGIT)}
-_MARGIN, _LABEL = column("margin"), column("y")
-# Not a Python name, so no column of the user's can have it.
-_FLOOR = column("secant floor")
 
 
 def restore(kind: str, recording: dict[str, Any], options: dict[str, Any], n_threads: int | None) -> Immutable:
@@ -45,10 +40,6 @@ def restore(kind: str, recording: dict[str, Any], options: dict[str, Any], n_thr
 class _Custom(Immutable):
     _recording: Recording
     _options: dict[str, Any]
-
-    def _compile(self, roots: Sequence[Node], arguments: Sequence[Node]) -> Formula:
-        inputs = [column(self._recording.score), _LABEL, *arguments, *map(column, self._recording.columns)]
-        return fused.formula(program(roots, inputs))
 
     @property
     def _name(self) -> str:
@@ -74,20 +65,6 @@ class _Custom(Immutable):
         return restore, (kind, self._recording.stored(), self._options, self.n_threads)
 
 
-def _secant(gradient: Node, link: links.Link) -> tuple[Node, Node]:
-    """The Hessian (g(+a) - g(-a)) / 2a around the margin that meets the label, and the root residual."""
-    centre = _LABEL
-    if link == links.LOG:  # no margin meets a label of 0: look one step down instead
-        centre = apply("where", apply("greater", _LABEL, ZERO), algebra.log(_LABEL), subtract(_MARGIN, ONE))
-    elif link.task is links.Task.BINARY:  # nor a class: take the margins -1 and 1
-        centre = subtract(add(_LABEL, _LABEL), ONE)
-    distance = apply("absolute", subtract(_MARGIN, centre))
-    # The last term keeps centre + a from rounding back to the centre.
-    a = apply("maximum", apply("maximum", distance, _FLOOR), multiply(number(2.0**-20), apply("absolute", centre)))
-    above, below = (algebra.substitute(gradient, _MARGIN, side(centre, a)) for side in (add, subtract))
-    return divide(apply("absolute", subtract(above, below)), add(a, a)), apply("sqrt", distance)
-
-
 def _require_curvature(objective: Objective, rows: Rows, outputs: Pair) -> None:
     grad, hess = outputs
     # Nearly always the first rows settle it.
@@ -95,8 +72,8 @@ def _require_curvature(objective: Objective, rows: Rows, outputs: Pair) -> None:
     curved, sloped = rows.cluster.max([curved, not curved and grad.any()])
     if sloped and not curved:
         raise ValueError(
-            f"{objective.title}: the Hessian is zero on every row, so no tree could split. For a loss with kinks and "
-            'no curvature use custom_loss(hessian="secant"), or give hessian= a function'
+            f"{objective.title}: the Hessian is zero on every row, so no tree could split. For a loss with kinks "
+            'around its label and no curvature use custom_loss(hessian="secant"); else give hessian= a function'
         )
 
 
@@ -130,29 +107,20 @@ class CustomLoss(_Custom, Loss):
 
     def _describe(self) -> Objective:
         link, rule, start = LINKS[self._options["link"]], self._options["hessian"], self._options["intercept"]
-        value, *given = self._recording.formulas
-        gradient = derivative(value, _MARGIN)
+        gradient = derivative(self._recording.formulas[0], MARGIN)
         if gradient is ZERO:
             raise ValueError(f"{self}: the gradient is zero everywhere. The loss must vary smoothly with `margin`")
-        residual = ZERO
-        if rule == "secant":
-            hessian, residual = _secant(gradient, link)
-        else:
-            hessian = given[0] if given else derivative(gradient, _MARGIN)
-        hessian = apply("absolute", hessian) if rule == "abs" else hessian
-        parts, values = self._recording.arguments([gradient, hessian, value, residual])
-        floor, scale = [], UNSCALED
-        if rule == "secant":
-            floor = [_FLOOR]
-            scale = ScaleRule(Floor(0.1, self._compile([residual], parts + floor)), UNIT_MEAN)
+        formulas, scale = hessians.build(self._recording, gradient, link, rule)
+        watched = [*self._recording.formulas, gradient]
         return self._objective(
             link=link,
             labels=Range(*self._options["labels"]),
             columns=self._recording.columns,
-            formulas=Formulas(self._compile([gradient, hessian], parts + floor), self._compile([value], parts), values),
+            formulas=formulas,
             scale=scale,
             start=intercept.search_valleys if start is None else partial(_as_given, start),
             guard=_require_curvature,
+            watch=partial(missing.watch, self._recording, watched) if self._recording.columns else None,
         )
 
 
@@ -161,12 +129,9 @@ class CustomMetric(_Custom, Metric):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        parts, values = self._recording.arguments(self._recording.formulas)
-        self._set(
-            maximize=self._options["maximize"],
-            _values=values,
-            _compiled=self._compile(self._recording.formulas, parts),
-        )
+        compiler = Compiler(self._recording, self._recording.formulas)
+        compiled = compiler.formula(*self._recording.formulas)
+        self._set(maximize=self._options["maximize"], _values=compiler.arguments, _compiled=compiled)
 
     def _describe(self) -> Measure:
         return self._measure(columns=self._recording.columns)
@@ -179,3 +144,12 @@ class CustomMetric(_Custom, Metric):
 
     def _row_formula(self) -> Formula:
         return self._compiled
+
+    def _fuses(self, link: links.Link) -> bool:
+        return super()._fuses(link) and not isinstance(self._compiled, Stepwise)
+
+    def _evaluate(self, rows: Rows, link: links.Link) -> Any:
+        value = super()._evaluate(rows, link)
+        if any(map(has_missing, rows.columns.values())):
+            missing.watch(self._recording, self._recording.formulas, describe(self), self._predictions_of(rows, link))
+        return value

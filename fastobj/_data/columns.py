@@ -2,31 +2,49 @@
 
 from collections.abc import Mapping
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
 from .arrays import as_columns
 
 _attached: WeakKeyDictionary[Any, dict[str, np.ndarray]] = WeakKeyDictionary()
+# By their ids, the attached columns that hold no NaN. They cannot change, so no call need look again.
+_complete: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
 
 
 def keep_with(dataset: Any, columns: dict[str, np.ndarray]) -> None:
+    """The columns must be copies that nobody else has."""
+    for column in columns.values():
+        column.flags.writeable = False
+        if not has_missing(column):
+            _complete[id(column)] = column
     _attached[dataset] = attached_to(dataset) | columns
+
+
+def has_missing(column: np.ndarray) -> bool:
+    return id(column) not in _complete and bool(np.isnan(column.min(initial=0)))
 
 
 def attached_to(dataset: Any) -> dict[str, np.ndarray]:
     return _attached.get(dataset, {})
 
 
+def _as_table(row_data: Any) -> Any:
+    """A series with a name is a table of one column."""
+    is_series = isinstance(getattr(row_data, "name", None), str) and not hasattr(row_data, "columns")
+    return {row_data.name: row_data} if is_series else row_data
+
+
 def names_in(row_data: Any) -> list[str]:
     if isinstance(row_data, np.ndarray):
         return list(row_data.dtype.names or ())
-    return list(row_data if isinstance(row_data, Mapping) else getattr(row_data, "columns", ()))
+    table = _as_table(row_data)
+    return list(table if isinstance(table, Mapping) else getattr(table, "columns", ()))
 
 
 def select(row_data: Any, names: tuple[str, ...], n_rows: int) -> dict[str, np.ndarray]:
-    """The named columns of a mapping, a data frame or a structured array."""
+    """The named columns of a mapping, a data frame, a named series or a structured array."""
     columns = {}
     for name in names:
         if name not in (available := names_in(row_data)):
@@ -34,7 +52,7 @@ def select(row_data: Any, names: tuple[str, ...], n_rows: int) -> dict[str, np.n
                 f"the per-row column {name!r} is missing (found {available}). Give it with "
                 f"fastobj.attach(dmatrix, {name}=...), or as row_data=, a mapping or a data frame"
             )
-        columns[name] = as_columns(row_data[name], f"the per-row column {name!r}")
+        columns[name] = as_columns(_as_table(row_data)[name], f"the per-row column {name!r}")
         if len(columns[name]) != n_rows:
             raise ValueError(f"the per-row column {name!r} has {len(columns[name])} rows, but the labels have {n_rows}")
     return columns

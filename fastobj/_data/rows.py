@@ -25,6 +25,8 @@ class Rows:
     from_xgboost: bool = False
     # The jobs that have run on these rows, and on earlier ones from the same dataset.
     jobs: dict[Any, Job] = field(default_factory=dict)
+    # The columns of that dataset that have drawn a warning.
+    warned: set[str] = field(default_factory=set)
 
     def at(self, margin: Any) -> "Rows":
         """The same rows with one constant score for each output."""

@@ -16,6 +16,7 @@ TRUE, FALSE = number(1, "bool"), number(0, "bool")
 COMPARISONS = {"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
 LOGICAL = ("bitwise_and", "bitwise_or", "bitwise_xor", "invert")
 _LONGEST_PRODUCT = 8
+_OPPOSITES = {"maximum": "minimum", "minimum": "maximum"}
 
 _IN_FLOAT64: dict[str, Callable[..., Any]] = {
     "expit": lambda x: 1 / (1 + np.exp(-x)),
@@ -86,6 +87,25 @@ def _exponent_beside_one(x: Node) -> Node | None:
     return None
 
 
+def _is_sigmoid(x: Node, clips: int = 2) -> bool:
+    """Whether it is one, with at most so many clips around it."""
+    clip = _clip_in(x) if clips else None
+    return x.operation == "expit" or (clip is not None and _is_sigmoid(clip[0], clips - 1))
+
+
+def _clip_in(x: Node) -> tuple[Node, Node] | None:
+    """The value and the bound, of a `maximum` or `minimum` whose bound is the same on every row."""
+    if x.operation not in _OPPOSITES or x.uniform or not any(operand.uniform for operand in x.operands):
+        return None
+    a, b = x.operands
+    return (a, b) if b.uniform else (b, a)
+
+
+def _clipped_sigmoid(x: Node) -> tuple[Node, Node] | None:
+    """In float32 a bound of 1 - 1e-15 is 1. So 1 - x and ln x go inside the clip, where bounds are still float64."""
+    return _clip_in(x) if _is_sigmoid(x) else None
+
+
 def negative(x: Node) -> Node:
     return ZERO if x is ZERO else _inside(x, "negative") or _plain("negative", x)
 
@@ -105,6 +125,10 @@ def subtract(a: Node, b: Node) -> Node:
         return a if b is ZERO else negative(b)
     if a is ONE and (inner := _inside(b, "expit")):
         return _plain("expit", negative(inner))
+    if a is ONE and (clip := _clipped_sigmoid(b)):
+        return _plain(_OPPOSITES[b.operation], *(subtract(ONE, side) for side in clip))
+    if a.operation == "number" and 1 < a.value < 1.01 and _is_sigmoid(b):  # 1 + eps - p
+        return add(subtract(ONE, b), number(a.value - 1))
     if b is ONE and (inner := _inside(a, "exp")):
         return _plain("expm1", inner)
     return _plain("subtract", a, b)
@@ -156,6 +180,8 @@ def log(x: Node) -> Node:
         return _plain("softplus", z)
     if z := _inside(x, "expit"):
         return negative(_plain("softplus", negative(z)))
+    if clip := _clipped_sigmoid(x):
+        return _plain(x.operation, log(clip[0]), log(_plain("maximum", clip[1], ZERO)))
     if z := _inside(x, "cosh"):
         return _plain("log_cosh", z)
     return _inside(x, "exp") or _plain("log", x)
@@ -164,7 +190,7 @@ def log(x: Node) -> Node:
 def _log1p(x: Node) -> Node:
     if z := _inside(x, "exp"):
         return _plain("softplus", z)
-    if (inner := _inside(x, "negative")) and inner.operation == "expit":
+    if (inner := _inside(x, "negative")) and _is_sigmoid(inner):
         return log(subtract(ONE, inner))
     return _plain("log1p", x)
 
@@ -193,3 +219,14 @@ def substitute(root: Node, leaf: Node, replacement: Node) -> Node:
         if x not in rebuilt:
             rebuilt[x] = node(x.operation, x.dtype, *(rebuilt[operand] for operand in x.operands), value=x.value)
     return rebuilt[root]
+
+
+def evaluated_at(root: Node, leaf: Node, replacement: Node) -> Node:
+    """As `substitute`, and simplified, for arithmetic on the leaf."""
+    rebuilt = {leaf: replacement}
+    for x in ordered([root]):
+        if any(operand in rebuilt for operand in x.operands):
+            operands = [rebuilt.get(operand, operand) for operand in x.operands]
+            vanishes = x.operation == "divide" and operands[0] is ZERO
+            rebuilt[x] = ZERO if vanishes else apply(x.operation, *operands)
+    return rebuilt.get(root, root)

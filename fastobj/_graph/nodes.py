@@ -30,7 +30,8 @@ _nodes: WeakValueDictionary[Any, Node] = WeakValueDictionary()
 
 def node(operation: str, dtype: str, *operands: Node, value: Any = None) -> Node:
     # A float goes by its text, since 0.0 equals -0.0 and NaN does not equal itself.
-    key = (operation, dtype, operands, value.hex() if isinstance(value, float) else value)
+    # Operands go by their ids: were the key to hold them, freeing a long chain would recurse through callbacks.
+    key = (operation, dtype, tuple(map(id, operands)), value.hex() if isinstance(value, float) else value)
     found = _nodes.get(key)
     if found is None:
         found = _nodes[key] = Node(operation, dtype, operands, value)

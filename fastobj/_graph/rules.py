@@ -11,12 +11,15 @@ from .nodes import Node, number
 
 Rule = Callable[..., Node]
 
+# Each level is a copy of the product, so with no limit a chain of `maximum`s would grow as its length squared.
+_DEEPEST_SWITCH = 6
 
-def _chain(slope: Node, inner: Node) -> Node:
+
+def _chain(slope: Node, inner: Node, depth: int = 0) -> Node:
     """slope x inner, and exactly 0 where `inner` was switched off, even if the slope is infinite there."""
-    if inner.operation == "where" and ZERO in inner.operands[1:]:
+    if inner.operation == "where" and ZERO in inner.operands[1:] and depth < _DEEPEST_SWITCH:
         condition, a, b = inner.operands
-        return where(condition, _chain(slope, a), _chain(slope, b))
+        return where(condition, _chain(slope, a, depth + 1), _chain(slope, b, depth + 1))
     return multiply(slope, inner)
 
 

@@ -1,18 +1,13 @@
 """Losses that are r²/2 near zero and gentler on one or both sides."""
 
-import math
-
 from fastobj_kernels.formulas import robust
 
 from .._core import intercept
 from .._core.formulas import Formulas
 from .._core.objective import Objective
 from .._core.ranges import NONZERO, POSITIVE
-from .._core.scales import Floor, ScaleRule
+from .._core.scales import AT_LEAST_SPLITTABLE, Floor, ScaleRule
 from .base import Loss
-
-# With residuals far beyond delta, g/r is too small ever to split. Only then does the factor c step in.
-_AT_LEAST_SPLITTABLE = (0.05, math.inf)
 
 
 class _Robust(Loss):
@@ -25,7 +20,7 @@ class _Robust(Loss):
 
     def _scale(self) -> ScaleRule:
         # g/r is at most 1, so the cap δ/floor does nothing until the floor passes δ.
-        return ScaleRule(Floor(0.1, idle_up_to=self.delta), _AT_LEAST_SPLITTABLE)
+        return ScaleRule(Floor(0.1, idle_up_to=self.delta), AT_LEAST_SPLITTABLE)
 
 
 class Huber(_Robust):
@@ -90,4 +85,4 @@ class Linex(Loss):
     _ranges = {"a": NONZERO}
 
     def _describe(self) -> Objective:
-        return self._objective(scale=ScaleRule(mean_hessian=_AT_LEAST_SPLITTABLE))
+        return self._objective(scale=ScaleRule(mean_hessian=AT_LEAST_SPLITTABLE))

@@ -5,12 +5,14 @@ columns (score, y, weight, *row_data) and the parameters (*Header, *parameters),
 from the same pass that does the work. Each has a version for unweighted rows, which takes the weights as 1.
 """
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from ..runtime.compiler import Loop, compile_loop
 from ..runtime.memory import floats_at
 from ..scalar import ONE, ZERO, Formula, inlined
+from . import stepwise
 from .blocks import accumulate, deposit, row_of, take
 from .hints import interleave_loops_above
 
@@ -30,9 +32,26 @@ class Header(NamedTuple):
 HEADER_SIZE = len(Header._fields)
 
 
+def in_steps(
+    long: stepwise.Stepwise,
+    loop: Callable[[Formula, int, int], Loop],
+    n_parameters: int,
+    n_row_data: int,
+    *,
+    n_outputs: int = 0,
+    n_trailing: int = 0,
+) -> Loop:
+    """One of these loops for a formula too long to fuse. It has so many output columns and parameters of its own."""
+    columns = stepwise.Section(SHARED_COLUMNS, n_row_data, n_outputs)
+    return stepwise.around(long, loop, columns, stepwise.Section(HEADER_SIZE, n_parameters, n_trailing))
+
+
 @cache
 def gradient_loop(formula: Formula, n_parameters: int, n_row_data: int = 0, weighted: bool = True) -> Loop:
     """Writes the weighted (grad, hess) of `formula` to two output columns, times a factor: its last parameter."""
+    if isinstance(formula, stepwise.Stepwise):
+        loop = partial(gradient_loop, weighted=weighted)
+        return in_steps(formula, loop, n_parameters, n_row_data, n_outputs=2, n_trailing=1)
 
     def gradients(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_outputs: int, pitch: int) -> bool:
         scores, labels, weights = floats_at(columns[SCORES]), floats_at(columns[LABELS]), floats_at(columns[WEIGHTS])
@@ -59,6 +78,10 @@ def gradient_loop(formula: Formula, n_parameters: int, n_row_data: int = 0, weig
 @cache
 def sum_loop(formula: Formula, n_terms: int, n_parameters: int, n_row_data: int = 0, weighted: bool = True) -> Loop:
     """Sums in float64 the weights, then each of the formula's terms times the weight."""
+    if isinstance(formula, stepwise.Stepwise):
+        return in_steps(
+            formula, lambda short, *counts: sum_loop(short, n_terms, *counts, weighted), n_parameters, n_row_data
+        )
     zeros = (0.0,) * (1 + n_terms)
 
     def weighted_sums(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_outputs: int, pitch: int) -> bool:
@@ -106,11 +129,12 @@ def after_link(formula: Formula, link: Formula) -> Formula:
 
 @cache
 def beside_hessian(term: Formula, gradient: Formula) -> Formula:
-    """A formula of two terms, so that one pass sums both: `term`, and the Hessian of `gradient`."""
+    """A formula of three terms, so that one pass sums them all: `term`, its square, and the Hessian of `gradient`."""
 
     @inlined
-    def both(margin: float, y: float, *rest: float) -> Any:
+    def together(margin: float, y: float, *rest: float) -> Any:
+        value = term(margin, y, *rest)
         _, hessian = gradient(margin, y, *rest)
-        return term(margin, y, *rest), hessian
+        return value, value * value, hessian
 
-    return both
+    return together

@@ -28,6 +28,8 @@ TYPES = {
     "float64": FLOATS[64],
 }
 _STORED = TYPES | {"bool": ir.IntType(8)}
+# A loop of this many steps compiles in a second or two. Beyond it, the time grows ever faster.
+MAX_STEPS = 500
 
 
 # Writes the instructions of one operation. Its operands have one type, a condition aside.

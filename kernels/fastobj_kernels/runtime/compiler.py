@@ -49,6 +49,8 @@ class Loop(NamedTuple):
     joint: bool = False
     # Planes of scratch space, each with a float32 for every row of the block.
     work_planes: int = 0
+    # And scratch space whose size does not depend on the block's, in whole cache lines.
+    work_bytes: int = 0
     # The positions of input columns that it never reads.
     unread: tuple[int, ...] = ()
 

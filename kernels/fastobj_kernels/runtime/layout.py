@@ -86,5 +86,5 @@ def _lay_out_scratch(table: JobTable, loop: Loop, forms: tuple[Form, ...]) -> An
             columns[index].tile = used
             used += n_planes * plane_bytes
     table.columns, table.work = ctypes.addressof(columns), used
-    table.scratch_bytes = used + loop.work_planes * plane_bytes
+    table.scratch_bytes = used + loop.work_planes * plane_bytes + loop.work_bytes
     return columns

@@ -29,6 +29,7 @@ def _pointer_to(item: types.Type) -> Any:
 
 
 floats_at = _pointer_to(types.float32)
+doubles_at = _pointer_to(types.float64)
 integers_at = _pointer_to(types.int64)
 
 

@@ -1,0 +1,150 @@
+"""Hessians for a loss whose second derivative cannot serve. Each looks at the gradient around a row's *centre*."""
+
+from dataclasses import dataclass
+
+from .._core import links
+from .._graph import algebra
+from .._graph.algebra import ONE, ZERO, add, apply, divide, multiply, negative, subtract, where
+from .._graph.derivative import derivative
+from .._graph.nodes import Node, number, ordered
+from .compiling import FLOOR, LABEL, MARGIN
+
+
+def _size(x: Node) -> Node:
+    return apply("absolute", x)
+
+
+def _larger(a: Node, b: Node) -> Node:
+    return apply("maximum", a, b)
+
+
+def _is_finite(x: Node) -> Node:
+    return apply("less", _size(x), number(float("inf")))
+
+
+def _holding(nodes: list[Node], leaf: Node) -> set[Node]:
+    found = {leaf}
+    for x in nodes:
+        if not found.isdisjoint(x.operands):
+            found.add(x)
+    return found
+
+
+def _residuals(value: Node) -> list[Node]:
+    """The parts of a loss that are a straight line in the margin and hold the label, innermost first."""
+    nodes = ordered([value])
+    moving, labelled, straight = _holding(nodes, MARGIN), _holding(nodes, LABEL), {MARGIN}
+    for x in nodes:
+        inner = [operand for operand in x.operands if operand in moving]
+        scaled = len(inner) == 1 and (
+            x.operation == "multiply" or x.operation == "divide" and inner[0] is x.operands[0]
+        )
+        if inner and straight.issuperset(inner) and (scaled or x.operation in ("add", "subtract", "negative")):
+            straight.add(x)
+    return [x for x in nodes if x in straight and x in labelled]
+
+
+def _root_of_residual(value: Node, residuals: list[Node]) -> Node | None:
+    """The margin at which a residual such as `margin + shift - log(y)` vanishes, if the loss bends one."""
+    straight = set(residuals)
+    bending = [x for x in ordered([value]) if x not in straight and x.operation not in ("add", "subtract", "where")]
+    bent = ordered(operand for x in bending for operand in x.operands if operand in straight)
+    for residual in (x for x in bent if x in straight):
+        at_zero = algebra.evaluated_at(residual, MARGIN, ZERO)
+        if at_zero is not ZERO:
+            return negative(divide(at_zero, derivative(residual, MARGIN)))
+    return None
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Where a row's loss is expected to be least, and what its distance from there is measured in."""
+
+    gradient: Node
+    centre: Node
+    # Whether the loss is a function of the residual alone, and not also of the label's size.
+    of_residual: bool = True
+    unit: Node = ONE
+    # Whether the gradient is divided by the label or the margin, as that of a percentage error is.
+    relative: bool = False
+
+    @classmethod
+    def around_label(cls, gradient: Node, link: links.Link) -> "Shape":
+        if link == links.LOG:  # no margin meets a label of 0: look one step down instead
+            return cls(gradient, where(apply("greater", LABEL, ZERO), algebra.log(LABEL), subtract(MARGIN, ONE)))
+        if link.task is links.Task.BINARY:  # nor a class: take the margins -1 and 1
+            return cls(gradient, subtract(add(LABEL, LABEL), ONE))
+        return cls(gradient, LABEL)
+
+    @classmethod
+    def of(cls, value: Node, gradient: Node, link: links.Link) -> "Shape":
+        """Read from the formula as far as it tells."""
+        residuals, centre = _residuals(value), cls.around_label(gradient, link).centre
+        root = _root_of_residual(value, residuals)
+        if root is not None and root is not centre:
+            centre = where(_is_finite(root), root, centre)
+        innermost = {x for x in residuals if x.operation in ("add", "subtract")}
+        sizes = ordered([gradient], lambda x: x.dtype == "bool" or x in innermost)
+        of_residual = MARGIN not in sizes and LABEL not in sizes
+        if of_residual or not link.is_identity:
+            return cls(gradient, centre, of_residual)
+        sized = _holding(sizes, MARGIN) | _holding(sizes, LABEL)
+        relative = any(x.operation == "divide" and x.operands[1] in sized for x in sizes)
+        if root not in (None, LABEL):
+            return cls(gradient, centre, False, ONE, relative)
+        # A percentage error's kink is as narrow as its label is small.
+        return cls(gradient, centre, False, multiply(number(0.5), add(_size(centre), _size(MARGIN))), relative)
+
+    @property
+    def distance(self) -> Node:
+        return _size(subtract(MARGIN, self.centre))
+
+    @property
+    def root_residual(self) -> Node:
+        share = divide(self.distance, self.unit)
+        return apply("sqrt", share if self.unit is ONE else where(apply("equal", self.unit, ZERO), ZERO, share))
+
+    def _width(self) -> Node:
+        # The last term keeps centre + width from rounding back to the centre.
+        floor = _larger(multiply(FLOOR, self.unit), number(1e-30)) if self.unit is not ONE else FLOOR
+        return _larger(_larger(self.distance, floor), multiply(number(2.0**-20), _size(self.centre)))
+
+    def _gradient_at(self, offset: Node) -> Node:
+        return algebra.substitute(self.gradient, MARGIN, add(self.centre, offset))
+
+    def secant(self, *, widened: bool = False) -> Node:
+        """|g(+a) − g(−a)| / 2a, where a is the distance to the centre but no less than the floor.
+
+        As in the catalogue, a kink with equal slopes trains better if its floor is wider: `widened` adds up to twice.
+        """
+        a = self._width()
+        above, below = self._gradient_at(a), self._gradient_at(negative(a))
+        if widened:
+            steeper = _larger(_larger(_size(above), _size(below)), number(1e-30))
+            balance = divide(apply("minimum", _size(above), _size(below)), steeper)
+            a = add(a, multiply(multiply(number(2), multiply(balance, balance)), multiply(FLOOR, self.unit)))
+        return divide(_size(subtract(above, below)), add(a, a))
+
+    def chord(self, curvature: Node) -> Node:
+        """max(|h|, |g|/|r|), with which no step passes the centre.
+
+        Within the floor both may grow without bound, and hold a leaf still. There it is |g| over the floor, with the
+        larger of the gradients here and at the floor.
+        """
+        a = self._width()
+        outer = self._gradient_at(where(apply("less", MARGIN, self.centre), negative(a), a))
+        slope = divide(_larger(_size(outer), _size(self.gradient)), a)
+        floored = where(apply("greater", a, self.distance), slope, _larger(slope, curvature))
+        return where(_is_finite(slope), floored, curvature)
+
+    def evidence(self, curvature: Node) -> list[Node]:
+        """Whether the row's loss is indeed least near its centre; |h|; and there, how far |g|/|r| exceeds it.
+
+        Near is within |r|/2. A parabola whose vertex is that far off has an excess of half its h, which counts as none.
+        """
+        a = _larger(multiply(number(0.5), self.distance), multiply(number(2.0**-10), _size(self.centre)))
+        rises = apply("greater_equal", self._gradient_at(a), ZERO)
+        centred = apply("bitwise_and", rises, apply("less_equal", self._gradient_at(negative(a)), ZERO))
+        excess = subtract(divide(_size(self.gradient), _larger(self.distance, a)), curvature)
+        exceeds = apply("bitwise_and", centred, apply("greater", excess, multiply(number(0.6), curvature)))
+        return [algebra.as_type(centred, "float32"), curvature, where(exceeds, excess, ZERO)]

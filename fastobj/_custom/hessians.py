@@ -1,0 +1,99 @@
+"""A recorded loss as kernel formulas and a scale rule, for each choice of `hessian=`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from fastobj_kernels.scalar import Formula
+
+from .._core import links, scales
+from .._core.formulas import Formulas
+from .._core.scales import UNIT_MEAN, UNSCALED, Floor, Plan, ScaleRule, Scaling
+from .._core.sweep import Sweep
+from .._graph.algebra import ZERO, apply, multiply
+from .._graph.derivative import derivative
+from .._graph.nodes import Node
+from .compiling import MARGIN, Compiler
+from .curvature import Shape
+from .recording import Recording
+
+RULES = ("auto", "abs", "exact", "secant")
+# Floors, as shares of S.
+_SECANT_FLOOR, _CHORD_FLOOR = 0.1, 0.3
+# A likelihood, such as the logistic loss, is least at no row's label. This share of rows tells the two kinds apart.
+_CENTRED_SHARE = 0.2
+# By how much |g|/|r| may exceed |h| on average, as a multiple of it. With the identity link even a few flat rows do
+# harm, as no leaf can hold them alone. With a log link the Poisson and gamma losses come to about 1, and train well.
+_TOLERATED_EXCESS = {"identity": 0.0, "log": 3.0}
+# Below this mean, a Hessian that carries the label's units gets the factor c.
+_SMALL_WITH_UNITS = 0.5
+# So does that of a relative error above this mean, where each row with a small label could hold a leaf alone.
+_LARGE_IF_RELATIVE = 2.0
+# Any other gets it only if it is below this mean, and all rows together are worth fewer than so many.
+_SMALL, _FEW_ROWS = 1e-3, 50
+# The chord of a loss of the residual alone is lifted to the mean Hessian of (margin - y)**2.
+_AT_LEAST_SQUARED = (2.0, math.inf)
+
+
+def build(recording: Recording, gradient: Node, link: links.Link, rule: str) -> tuple[Formulas, Scaling]:
+    value, *given = recording.formulas
+    if rule == "secant":
+        shape = Shape.around_label(gradient, link)
+        return _floored(recording, shape, shape.secant(), _SECANT_FLOOR, UNIT_MEAN)
+    hessian = given[0] if given else derivative(gradient, MARGIN)
+    if rule == "auto" and hessian is ZERO:
+        shape = Shape.of(value, gradient, link)
+        return _floored(recording, shape, shape.secant(widened=True), _SECANT_FLOOR, UNIT_MEAN)
+    hessian = apply("absolute", hessian) if rule in ("auto", "abs") else hessian
+    compiler = Compiler(recording, [gradient, hessian, value])
+    formulas = Formulas(compiler.formula(gradient, hessian), compiler.formula(value), compiler.arguments)
+    # A logit has no units, and no margin meets a class.
+    if rule != "auto" or link.task is links.Task.BINARY:
+        return formulas, UNSCALED
+    return formulas, _Auto(recording, Shape.of(value, gradient, link), hessian, link)
+
+
+def _floored(
+    recording: Recording, shape: Shape, hessian: Node, share: float, mean: tuple[float, float]
+) -> tuple[Formulas, ScaleRule]:
+    value, root = recording.formulas[0], shape.root_residual
+    sampled = [root, multiply(root, root), hessian]
+    compiler = Compiler(recording, [shape.gradient, value, *sampled])
+    gradient = compiler.formula(shape.gradient, hessian, takes_floor=True)
+    floor = Floor(share, compiler.formula(root, takes_floor=True), sampled=compiler.formula(*sampled, takes_floor=True))
+    return Formulas(gradient, compiler.formula(value), compiler.arguments), ScaleRule(floor, mean)
+
+
+class _Auto:
+    """Decides on each call, from a sample, whether the absolute second derivative can serve as it is."""
+
+    floor = None
+
+    def __init__(self, recording: Recording, shape: Shape, curvature: Node, link: links.Link) -> None:
+        self._recording, self._shape, self._curvature, self._link = recording, shape, curvature, link
+        evidence = shape.evidence(curvature)
+        compiler = Compiler(recording, evidence)
+        self._evidence, self._arguments = compiler.formula(*evidence), compiler.arguments
+        self._with_chord: tuple[Formulas, ScaleRule] | None = None
+
+    def plan(self, sweep: Sweep, gradient: Formula, arguments: Sequence[Any], training: bool) -> Plan:
+        (centred, hessians, excesses), weight, _ = scales.typical(sweep, self._evidence, self._arguments, 3, needed=1)
+        applies = [share >= _CENTRED_SHARE for share in centred]
+        tolerated = _TOLERATED_EXCESS[self._link.name]
+        if any(ok and excess > tolerated * h for ok, h, excess in zip(applies, hessians, excesses, strict=True)):
+            formulas, rule = self._chord()
+            return rule.plan(sweep, formulas.gradient, formulas.arguments, training)
+        has_units = self._link.is_identity and not self._shape.of_residual
+        small = _SMALL_WITH_UNITS if has_units else min(_SMALL, _FEW_ROWS / (weight or 1))
+        large = _LARGE_IF_RELATIVE if self._shape.relative else math.inf
+        rescaled = [ok and (1e-36 < h < small or large < h < math.inf) for ok, h in zip(applies, hessians, strict=True)]
+        factors = [1 / h if training and needed else 1.0 for needed, h in zip(rescaled, hessians, strict=True)]
+        return Plan(gradient, arguments, scales.by_output(factors))
+
+    def _chord(self) -> tuple[Formulas, ScaleRule]:
+        if self._with_chord is None:
+            mean = _AT_LEAST_SQUARED if self._shape.of_residual else UNIT_MEAN
+            self._with_chord = _floored(
+                self._recording, self._shape, self._shape.chord(self._curvature), _CHORD_FLOOR, mean
+            )
+        return self._with_chord

@@ -1,0 +1,68 @@
+"""Warns of a NaN in a per-row column that decides a comparison: every one but `!=` is false, and nothing else shows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from .._core.description import Description
+from .._core.ranges import FINITE
+from .._core.sweep import Sweep
+from .._core.warning import warn
+from .._data.columns import has_missing
+from .._data.rows import Rows
+from .._graph.algebra import COMPARISONS, FALSE, apply, as_type, where
+from .._graph.nodes import Node, ordered
+from .compiling import Compiler
+from .recording import Recording, column
+
+
+def _either(*conditions: Node) -> Node:
+    return reduce(lambda a, b: apply("bitwise_or", a, b), conditions, FALSE)
+
+
+def _both(a: Node, b: Node) -> Node:
+    return apply("bitwise_and", a, b)
+
+
+def _swayed(roots: Sequence[Node], source: Node) -> Node:
+    """Whether, on a row where `source` is NaN, a truth value that was made of that NaN reaches a root."""
+    swayed: dict[Node, Node] = {}
+    fed = {source}
+    for x in ordered(roots):
+        inner = [swayed[operand] for operand in x.operands]
+        if not fed.isdisjoint(x.operands):
+            fed.add(x)
+        if x.operation == "where":
+            swayed[x] = _either(inner[0], where(x.operands[0], inner[1], inner[2]))
+        elif x.operation in ("bitwise_and", "bitwise_or"):
+            # One side counts only if the other leaves the outcome open, or is in doubt itself.
+            open_a, open_b = (side if x.operation == "bitwise_and" else apply("invert", side) for side in x.operands)
+            swayed[x] = _either(_both(inner[0], _either(inner[1], open_b)), _both(inner[1], open_a))
+        elif x.dtype == "bool" and (x.operation == "cast" or x.operation in COMPARISONS and len(set(x.operands)) == 2):
+            # `x != x` is left out, as it is the way to ask for NaN.
+            swayed[x] = _either(*inner, *(apply("not_equal", side, side) for side in x.operands if side in fed))
+        else:
+            swayed[x] = _either(*inner)
+    return _both(apply("not_equal", source, source), _either(*(swayed[root] for root in roots)))
+
+
+def watch(recording: Recording, roots: Sequence[Node], owner: Description, rows: Rows) -> None:
+    """Warn once for each dataset and column."""
+    for name, values in rows.columns.items():
+        if name in rows.warned or not has_missing(values):
+            continue
+        swayed = _swayed(roots, column(name))
+        if swayed is FALSE:
+            continue
+        compiler = Compiler(recording, [counted := as_type(swayed, "float32")])
+        sweep = Sweep(owner, replace(rows, weights=np.sign(rows.weights)), FINITE)
+        count = sweep.unchecked_sums(compiler.formula(counted), compiler.arguments)[1].max()
+        if count > 0:
+            rows.warned.add(name)
+            warn(
+                f"{owner.title}: the per-row column {name!r} is NaN in {count:.0f} row(s) where it decides a "
+                "comparison, which takes a NaN to be neither larger, smaller nor equal. Fill those values in, or "
+                f"choose for them with np.where({name} != {name}, ..., ...)"
+            )
