@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _released, metrics
 from ._adapters import connection as _connection
-from ._adapters.attaching import attach
+from ._adapters.attaching import attach, attached
 from ._adapters.xgboost.training import cv, train
 from ._checking.checks import check
 from ._custom.decorators import custom_loss, custom_metric
@@ -24,6 +24,7 @@ from ._losses.squared import (
     SquaredPercentageError,
 )
 from .metrics._base import Metric
+from .metrics._function import make_metric
 
 if TYPE_CHECKING:
     from ._adapters.xgboost.estimators import XGBClassifier, XGBRegressor
@@ -59,11 +60,13 @@ __all__ = [
     "XGBClassifier",
     "XGBRegressor",
     "attach",
+    "attached",
     "check",
     "custom_loss",
     "custom_metric",
     "cv",
     "jit",
+    "make_metric",
     "metrics",
     "train",
 ]

@@ -1,8 +1,9 @@
 """Training on data that outgrows one machine, on `xgboost.dask`."""
 
+import inspect
 from typing import Any
 
-from ._adapters.xgboost.steering import Steering
+from ._adapters.xgboost.steering import Steering, pass_on_warning
 
 try:
     import distributed  # noqa: F401
@@ -37,8 +38,9 @@ def train(
             f"per-row data ({', '.join(steering.columns)}) is not supported on Dask, whose matrices cannot carry "
             "it. A column that only multiplies the loss can be the weight"
         )
+    steering.remote = True
     with steering.callbacks(callbacks, early_stopping_rounds) as steered:
-        return xgboost.dask.train(
+        result: Any = xgboost.dask.train(
             client,
             steering.params,
             dtrain,
@@ -48,3 +50,13 @@ def train(
             callbacks=steered,
             **options,
         )
+    if inspect.isawaitable(result):  # the client is asynchronous
+        return _once_finished(result)
+    pass_on_warning(result["booster"])
+    return result
+
+
+async def _once_finished(pending: Any) -> Any:
+    result = await pending
+    pass_on_warning(result["booster"])
+    return result

@@ -2,13 +2,18 @@
 
 from typing import Any
 
-from ._adapters import settings
-from ._adapters.lightgbm import model_text, parameters
-from ._adapters.lightgbm.callbacks import ScoreObjective, as_feval, take_metrics
+import numpy as np
+
+from ._adapters import no_split, settings
+from ._adapters.lightgbm import model_text, named_metrics, parameters
+from ._adapters.lightgbm.callbacks import ScoreObjective, as_feval
 from ._core import threads
 from ._core.description import describe
+from ._core.warning import warn
+from ._data.cluster import ALONE
 from ._losses.base import Loss
 from .metrics._base import Metric
+from .metrics._function import name_of
 
 try:
     import lightgbm
@@ -42,29 +47,52 @@ def train(
     if obj is None:
         obj, named = named, None
     given = settings.as_list(feval) + settings.as_list(custom_metric)
-    objective, fevals = None, []
+    objective = None
+    fevals: list[Any] = []
     if isinstance(obj, Loss):
-        parameters.require_link(obj, named)
+        _require_same_link(obj, named, init_model)
         if keep_training_booster:
             raise ValueError("keep_training_booster is not supported with a fastobj loss. Continue with init_model=")
         loss = parameters.reconciled(obj, params, train_set)
-        objective = ScoreObjective(loss, params.get("num_class", 1))
+        obj = objective = ScoreObjective(loss, params.get("num_class", 1), parameters.fits_a_start(params))
         if not given and not params.keys() & set(parameters.METRIC):
             given = [loss.metric()]
-        fevals = take_metrics(params, objective)
-    elif not callable(obj) and any(isinstance(metric, Metric) and metric.takes_margin for metric in given):
+        fevals, reordering = named_metrics.take_over(params, objective)
+        callbacks = [reordering, *(callbacks or ())]
+    singles = settings.one_by_one(given, objective.loss if objective else None)
+    if objective:
+        settings.warn_of_margins(singles, objective.loss, describe(objective.loss).link.name)
+    elif not callable(obj) and any(isinstance(metric, Metric) and metric.takes_margin for metric in singles):
         raise ValueError("beside a built-in objective LightGBM gives metrics no margins. Use one from fastobj.metrics")
-    fevals += [
-        as_feval(metric, objective) for metric in settings.one_by_one(given, objective.loss if objective else None)
-    ]
-    params |= {} if obj is None else {"objective": objective or obj}
+    fevals += [as_feval(metric, objective) for metric in singles]
+    last = no_split.LastPair()
+    params |= {} if obj is None else {"objective": last.watching(obj) if callable(obj) else obj}
     with threads.limited_to(int(parameters.pop(dict(params), parameters.THREADS) or 0)):
         booster = lightgbm.train(
             params, train_set, num_boost_round, valid_sets, valid_names,
             feval=fevals or None, init_model=init_model,
             keep_training_booster=keep_training_booster, callbacks=callbacks,
         )  # fmt: skip
+    if callable(obj):
+        _warn_if_constant(booster, train_set, last.pair, repr(objective.loss) if objective else name_of(obj))
     if objective:
         text = booster.model_to_string(num_iteration=-1)
         booster.model_from_string(model_text.completed(text, describe(objective.loss).link.name, objective.start))
     return booster
+
+
+def _require_same_link(loss: Loss, named: Any, init_model: Any) -> None:
+    parameters.require_link(loss, named, "the parameters ask for the objective")
+    if init_model is not None:
+        model = init_model if isinstance(init_model, lightgbm.Booster) else lightgbm.Booster(model_file=init_model)
+        stored = model_text.objective_of(model.model_to_string(num_iteration=1))
+        parameters.require_link(loss, stored, "the model to continue has the objective")
+
+
+def _warn_if_constant(booster: lightgbm.Booster, train_set: lightgbm.Dataset, pair: Any, title: str) -> None:
+    if pair is None or booster.feature_importance(iteration=-1).any():
+        return
+    grad, hess = (np.reshape(part, (train_set.num_data(), -1), order="F") for part in pair)
+    limits = model_text.split_limits(booster.model_to_string())
+    if verdict := no_split.explain(title, grad, hess, train_set.get_weight(), limits, ALONE):
+        warn(verdict)

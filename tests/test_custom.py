@@ -302,3 +302,8 @@ def test_a_perfect_fit_is_no_error_for_a_secant_that_is_undefined_further_away()
     loss = fo.custom_loss(hessian="secant")(lambda y, margin: np.abs(np.sqrt(margin) - np.sqrt(y)))()
     y = np.full(20, 0.25)
     assert np.isfinite(loss.grad_hess(y, y)).all() and np.isfinite(loss(y, y)).all()
+
+
+def test_a_flag_column_can_be_inverted_and_come_as_a_series():
+    loss = fo.custom_loss(lambda y, margin, event: np.where(~event, 3, 1) * (margin - y) ** 2)()
+    assert loss.value([0, 0], [1, 2], row_data=pd.Series([True, False], name="event")) == 6.5

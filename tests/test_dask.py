@@ -105,3 +105,20 @@ def test_per_row_data_is_refused(client):
         fo.dask.train(client, {}, dtrain, obj=loss)
     with pytest.raises(TypeError, match="not supported on Dask"):
         fo.attach(dtrain, cost=WEIGHTS)
+
+
+def test_a_python_metric_is_refused_on_several_workers(client):
+    metric, y = fo.make_metric(lambda y, prediction, sample_weight: len(y), maximize=True, name="rows"), labels("real")
+    one, two = sharded(client, y, 0), sharded(client, y, 200)
+    result = fo.dask.train(client, {}, one, 1, obj=fo.Huber(), custom_metric=metric, evals=[(one, "t")])
+    assert result["history"]["t"]["rows"] == [len(y)]
+    with pytest.raises(ValueError, match="one worker's rows only"):
+        fo.dask.train(client, {}, two, 1, obj=fo.Huber(), custom_metric=metric, evals=[(two, "t")])
+
+
+def test_a_constant_model_warns_on_the_client(client):
+    with pytest.warns(UserWarning, match="no tree split.*add up to 2.5e.03"):
+        result = fo.dask.train(
+            client, {"min_child_weight": 2e3}, sharded(client, labels("real"), 200), 2, obj=fo.SquaredError()
+        )
+    assert not result["booster"].attributes()

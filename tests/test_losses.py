@@ -140,3 +140,14 @@ def test_a_link_inverts_itself_and_agrees_with_its_kernel(loss):
     predictions = link.apply_exactly(margins)
     assert_allclose(predictions, loss.predict([margins])[0], rtol=1e-6)
     assert_allclose(link.apply_exactly(link.invert(predictions)), predictions, rtol=1e-12)
+
+
+@pytest.mark.parametrize("loss", [fo.Focal(alpha=0.25), fo.Logistic(scale_pos_weight=7)], ids=repr)
+def test_calibrate_undoes_the_weight_in_one_column_or_two(loss):
+    shares = np.array([0.02, 0.5, 0.9])
+    scores = loss.predict([loss.intercept([1, 0], [share, 1 - share]) for share in shares])
+    assert_allclose(loss.calibrate(scores), shares, rtol=1e-4)
+    assert_allclose(loss.calibrate(np.c_[1 - scores, scores]), np.c_[1 - shares, shares], rtol=1e-4)
+    assert_allclose(loss.calibrate(np.c_[scores, scores]), np.c_[shares, shares], rtol=1e-4)
+    with pytest.raises(ValueError, match="not margins"):
+        loss.calibrate([0.5, -2])

@@ -1,14 +1,25 @@
-"""`attach`: per-row columns for either library's dataset."""
+"""`attach` and `attached`: per-row columns for either library's dataset."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, TypeVar
 
+import numpy as np
 import xgboost
 
 from .._core import libraries
 from .._data.arrays import as_columns
-from .._data.columns import keep_with
+from .._data.columns import attached_to, keep_with
 
 _Dataset = TypeVar("_Dataset")
+
+
+def _require_dataset(title: str, value: Any) -> None:
+    if libraries.rows_of(value) is None:
+        raise TypeError(
+            f"{title}: expected an xgboost.DMatrix or a lightgbm.Dataset, got {type(value).__name__}. "
+            "Per-row data is not supported on Dask."
+        )
 
 
 def attach(dmatrix: _Dataset, /, **columns: Any) -> _Dataset:
@@ -17,11 +28,7 @@ def attach(dmatrix: _Dataset, /, **columns: Any) -> _Dataset:
     A custom loss or metric receives them as its positional arguments of the same names. They are
     copied as float32, replace earlier columns of those names, and are freed with the matrix.
     """
-    if libraries.rows_of(dmatrix) is None:
-        raise TypeError(
-            f"attach: expected an xgboost.DMatrix or a lightgbm.Dataset, got {type(dmatrix).__name__}. "
-            "Per-row data is not supported on Dask."
-        )
+    _require_dataset("attach", dmatrix)
     copies = {name: as_columns(values, f"attach: the column {name!r}").copy() for name, values in columns.items()}
     # A LightGBM Dataset does not know its length until training, where it is checked.
     if isinstance(dmatrix, xgboost.DMatrix):
@@ -32,3 +39,9 @@ def attach(dmatrix: _Dataset, /, **columns: Any) -> _Dataset:
                 )
     keep_with(dmatrix, copies)
     return dmatrix
+
+
+def attached(dmatrix: Any, /) -> Mapping[str, np.ndarray]:
+    """The columns that `attach` has stored with a DMatrix or a LightGBM Dataset, by name. They are read-only."""
+    _require_dataset("attached", dmatrix)
+    return MappingProxyType({name: column.view() for name, column in attached_to(dmatrix).items()})

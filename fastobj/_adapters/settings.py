@@ -5,10 +5,13 @@ from typing import Any
 
 from .._core.description import describe
 from .._core.links import Task
+from .._core.warning import warn
 from .._losses.base import Loss
 from .._losses.binary import Logistic
 from ..metrics._base import Metric
+from ..metrics._function import name_of
 from ..metrics._margins import MarginMetric, singly
+from . import sklearn_metrics
 
 
 def as_list(value: Any) -> list[Any]:
@@ -39,16 +42,42 @@ def with_classes(loss: Loss, count: Any) -> Loss:
     return loss.replace(n_classes=int(count))
 
 
+def adopted(metric: Any) -> Any:
+    """A function from `sklearn.metrics` as one of ours, and anything else as it is."""
+    return sklearn_metrics.as_metric(metric) if sklearn_metrics.is_one(metric) else metric
+
+
 def one_by_one(metrics: Iterable[Any], loss: Loss | None) -> list[Any]:
-    """Single metrics. Beside a loss ours all take margins, so its link is applied exactly once."""
+    """Single metrics. Beside a loss ours all take margins, so its offset and link are applied exactly once."""
     singles: list[Any] = []
     for metric in metrics:
         if isinstance(metric, type) or not callable(metric):
             raise TypeError(f"a custom metric must be a function or an instance such as RMSE(), got {metric!r}")
-        if isinstance(metric, Metric) and loss is not None and not metric.takes_margin:
+        metric = adopted(metric)
+        if isinstance(metric, Metric) and loss is not None and (describe(loss).offset or not metric.takes_margin):
             metric = loss.metric(metric)
         singles += singly(metric) if isinstance(metric, MarginMetric) else [metric]
     return singles
+
+
+def require_no_offset(loss: Loss, built_in_metrics: Sequence[str]) -> None:
+    if built_in_metrics and describe(loss).offset:
+        raise ValueError(
+            f"{loss}: a built-in metric ({', '.join(built_in_metrics)}) cannot see the offset. Use one from "
+            "fastobj.metrics or sklearn.metrics, or fastobj.make_metric"
+        )
+
+
+def warn_of_margins(metrics: Iterable[Any], loss: Loss | None, link: str) -> None:
+    """Of these metrics, which all get margins, a plain function may have been written for predictions."""
+    names = [name_of(metric) for metric in metrics if not isinstance(metric, Metric)]
+    lacking = [f"the {link} link"] * (link != "identity") + ["the offset"] * bool(loss and describe(loss).offset)
+    if names and lacking:
+        warn(
+            f"The metric {' and '.join(names)} gets margins, without {' or '.join(lacking)}, and not predictions. "
+            "Pass a function of (y, prediction) through fastobj.make_metric(function, maximize=...), with "
+            "takes_margin=True if it does want margins"
+        )
 
 
 def require_distinct(names: Sequence[str]) -> None:

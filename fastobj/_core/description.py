@@ -20,6 +20,11 @@ class Description:
     labels: Range = FINITE
     outputs: Outputs = PER_TARGET
     columns: tuple[str, ...] = ()  # of per-row data
+    offset: str | None = None  # the per-row column that is added to the scores as they are read
+
+    @property
+    def all_columns(self) -> tuple[str, ...]:
+        return self.columns if self.offset is None else (*self.columns, self.offset)
 
 
 _Kind = TypeVar("_Kind", bound=Description, covariant=True)

@@ -79,7 +79,7 @@ class Immutable(_Frozen):
 
     def _parameters(self) -> dict[str, Any]:
         """The arguments that affect results, as the user names them."""
-        return {name: value for name, value in self._fields().items() if name != "n_threads"}
+        return {name: value for name, value in self._fields().items() if name not in ("n_threads", "_offset")}
 
     def _arguments(self) -> Sequence[Any]:
         """What the formulas take after the score and the label."""

@@ -9,11 +9,16 @@ import numpy as np
 from fastobj_kernels.formulas.squared import label_term
 from fastobj_kernels.scalar import Formula
 
+from .._data.arrays import width
 from .._data.rows import Rows
 from . import minima, scales
 from .formulas import Formulas
+from .links import LOG, Link
 from .objective import Objective
 from .sweep import Sweep
+
+# The kernels' exponentials saturate here.
+_LARGEST_LOG = np.log(1e30)
 
 
 def label_means(
@@ -33,7 +38,13 @@ def require_weight(objective: Objective, totals: np.ndarray) -> None:
 
 def at_mean(objective: Objective, rows: Rows) -> np.ndarray:
     """The margin that predicts the mean label."""
-    return objective.link.invert(label_means(objective, rows)[0])
+    margins = objective.link.invert(label_means(objective, rows)[0])
+    if objective.link == LOG and (np.abs(margins) > _LARGEST_LOG).any():
+        raise ValueError(
+            f"{objective.title}: the mean label is {np.exp(margins[np.abs(margins).argmax()]):.3g}, and a log link "
+            "trains only from 1e-30 to 1e30. Rescale the labels"
+        )
+    return margins
 
 
 def search(objective: Objective, rows: Rows, *, convex: bool = True) -> np.ndarray:
@@ -45,7 +56,7 @@ def search(objective: Objective, rows: Rows, *, convex: bool = True) -> np.ndarr
         *formulas.hessian_arguments,
         *([scales.ANY_FLOOR] if objective.scale.floor else []),
     ]
-    fallback = at_mean(objective, rows)
+    fallback = at_mean(objective, rows) - mean_offset(rows)
 
     def sweep(margin: np.ndarray) -> Sweep:
         return Sweep(objective, rows.at(margin), objective.labels)
@@ -59,7 +70,7 @@ def search(objective: Objective, rows: Rows, *, convex: bool = True) -> np.ndarr
     if convex:
         found = minima.descend(slope, fallback, np.maximum(np.abs(fallback), 1e-6) / 4, link.reach)
     else:
-        candidates = np.vstack([fallback, link.invert(_label_quantiles(rows, len(fallback)))])
+        candidates = np.vstack([fallback, _margin_quantiles(link, rows, len(fallback))])
         found = minima.lowest(value, lambda margin: value(margin, True), slope, candidates, link.reach)
     found = np.where(np.isnan(found), fallback, found)
     # The search took bad rows for a margin gone too far. This raises for them.
@@ -71,9 +82,18 @@ def search_valleys(objective: Objective, rows: Rows) -> np.ndarray:
     return search(objective, rows, convex=False)
 
 
-def _label_quantiles(rows: Rows, n_outputs: int) -> np.ndarray:
-    """A spread of every worker's labels, with a column for each output."""
-    levels = np.linspace(0, 1, 65)
-    sample = rows.labels[:: len(rows.labels) // 10_000 + 1].reshape(-1, n_outputs)
+def mean_offset(rows: Rows) -> Any:
+    if rows.offset is None:
+        return 0.0
+    total, count = rows.offset.sum(axis=0, dtype=np.float64), len(rows.offset)
+    return rows.cluster.sum(total) / rows.cluster.sum(count)
+
+
+def _margin_quantiles(link: Link, rows: Rows, n_outputs: int) -> np.ndarray:
+    """A spread of the constants that meet some worker's labels, with a column for each output."""
+    levels, seen = np.linspace(0, 1, 65), slice(None, None, len(rows.labels) // 10_000 + 1)
+    sample = link.invert(rows.labels[seen].astype(np.float64)).reshape(-1, n_outputs)
+    if rows.offset is not None:
+        sample -= rows.offset[seen].reshape(-1, width(rows.offset))
     local = np.quantile(sample, levels, axis=0, method="nearest") if len(sample) else np.zeros((len(levels), n_outputs))
     return np.unique(rows.cluster.gather(local).reshape(-1, n_outputs), axis=0)

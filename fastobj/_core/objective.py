@@ -9,6 +9,7 @@ import numpy as np
 
 from fastobj_kernels.runtime.jobs import Columns
 
+from .._data.cluster import ALONE
 from .._data.rows import Rows
 from .description import Description
 from .formulas import Computable
@@ -73,4 +74,8 @@ class Objective(Description):
     def intercept(self, rows: Rows) -> np.ndarray:
         """The best constant margin for each output."""
         zeros = np.zeros(self.outputs.count(self.title, rows))
-        return self.start(self, rows.at(zeros)) if rows.cluster.sum([len(rows.labels)]).any() else zeros
+        if not rows.cluster.sum([len(rows.labels)]).any():
+            return zeros
+        with ALONE.failing_together(self.title):
+            rows = rows.at(zeros)
+        return self.start(self, rows)

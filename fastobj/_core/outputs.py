@@ -27,8 +27,21 @@ class Outputs:
         """The margins that a model of these labels needs for each row."""
         return width(rows.labels)
 
+    def check_offset(self, title: str, n_offsets: int, n_labels: int) -> None:
+        """Raise if a row may not have this number of offsets."""
+        if n_offsets not in (1, n_labels):
+            raise ValueError(f"{title}: shapes disagree: a row has {n_labels} label(s) but {n_offsets} offsets")
+
 
 PER_TARGET = Outputs()
+
+
+@dataclass(frozen=True)
+class AnyNumber(Outputs):
+    """For a user's function, which knows for itself what it takes."""
+
+    def check(self, n_labels: int, n_scores: int, noun: str) -> None:
+        pass
 
 
 @dataclass(frozen=True)
@@ -71,6 +84,10 @@ class PerClass(Outputs):
                 f"{title}: shapes disagree: labels must be class numbers, got the shape {rows.labels.shape}"
             )
         return self.implied or self.n_classes or max(label_span(title, rows, MAX_CLASSES)[1] + 1, 2)
+
+    def check_offset(self, title: str, n_offsets: int, n_labels: int) -> None:
+        if n_offsets == 1:
+            raise ValueError(f"{title}: the offset needs a column for each class. One that they share changes nothing")
 
 
 def label_span(title: str, rows: Rows, most_classes: int) -> tuple[int, int]:

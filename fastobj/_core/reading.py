@@ -71,4 +71,6 @@ def _agreed(owner: Description, rows: Rows, has_scores: bool) -> Rows:
         rows = replace(rows, scores=scores, labels=labels)
     if has_scores and most_rows:
         check_widths(owner, n_labels, n_scores)
+    if rows.offset is not None and most_rows:
+        owner.outputs.check_offset(owner.title, width(rows.offset), n_labels)
     return rows

@@ -107,8 +107,9 @@ class Sweep:
 
 
 _MARGIN_HINT = (
-    ". Is it a margin? Beside a custom objective XGBoost gives metrics margins: "
-    "use loss.metric(metric), or fastobj.train"
+    ". Is it a margin? Beside a custom objective XGBoost gives metrics margins. Use fastobj.train, "
+    "fastobj.XGBClassifier or fastobj.XGBRegressor, which apply the link and know each metric's direction; "
+    "or in xgboost.train, loss.metric(metric) with maximize=metric.maximize"
 )
 
 

@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, TypeVar, overload
 import numpy as np
 from numba import cloudpickle
 
+from ..metrics._base import require_loggable
 from .hessians import RULES
 from .recording import Function, Recording, row_arguments
 from .values import LINKS, CustomLoss, CustomMetric
@@ -108,8 +109,7 @@ def custom_metric(function: Function | None = None, /, *, name: str | None = Non
             would otherwise maximise it by mistake, or confuse it with a default metric.
         maximize: whether higher is better.
     """
-    if name is not None and (not isinstance(name, str) or name.replace(":", " ").split() != [name]):
-        raise ValueError(f"custom_metric: name must be text with no whitespace or ':', got {name!r}")
+    require_loggable("custom_metric", name)
 
     def decorate(f: Function) -> Definition[CustomMetric]:
         return Definition(CustomMetric, "prediction", [f], {"name": name or f.__name__, "maximize": bool(maximize)})

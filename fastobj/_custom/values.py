@@ -31,10 +31,14 @@ from .recording import Function, Recording
 LINKS = {link.name: link for link in (links.IDENTITY, links.LOG, links.LOGIT)}
 
 
-def restore(kind: str, recording: dict[str, Any], options: dict[str, Any], n_threads: int | None) -> Immutable:
+def restore(
+    kind: str, recording: dict[str, Any], options: dict[str, Any], n_threads: int | None, offset: str | None = None
+) -> Immutable:
     """Rebuild a pickled custom loss or metric. Stored pickles refer to this function by module and name."""
-    cls = CustomLoss if kind == "loss" else CustomMetric
-    return cls(_recording=Recording.from_stored(recording), _options=options, n_threads=n_threads)
+    fields: dict[str, Any] = {"_recording": Recording.from_stored(recording), "_options": options}
+    if kind == "loss":
+        return CustomLoss(**fields, n_threads=n_threads, _offset=offset)
+    return CustomMetric(**fields, n_threads=n_threads)
 
 
 class _Custom(Immutable):
@@ -49,7 +53,7 @@ class _Custom(Immutable):
         return dict(self._recording.parameters)
 
     def _identity(self) -> Any:
-        return self._recording.identity(), self._options
+        return self._recording.identity(), self._options, describe(self).offset
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self._recording.parameters:
@@ -62,7 +66,7 @@ class _Custom(Immutable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         kind = "loss" if isinstance(self, Loss) else "metric"
-        return restore, (kind, self._recording.stored(), self._options, self.n_threads)
+        return restore, (kind, self._recording.stored(), self._options, self.n_threads, describe(self).offset)
 
 
 def _require_curvature(objective: Objective, rows: Rows, outputs: Pair) -> None:
@@ -90,6 +94,8 @@ def _ask(pickled: bytes, title: str, rows: Rows) -> Any:
     """The user's function gets copies: the rows may be views of XGBoost's storage."""
     if rows.cluster.size > 1:
         raise ValueError(f"{title}: an intercept= function would see one worker's rows. Give a number")
+    if rows.offset is not None:
+        raise ValueError(f"{title}: an intercept= function would not see the offset. Give a number, or leave it out")
     function: Function = pickle.loads(pickled)
     if "sample_weight" in inspect.signature(function).parameters:
         return function(rows.labels.copy(), sample_weight=rows.weights.copy())
@@ -111,6 +117,7 @@ class CustomLoss(_Custom, Loss):
         if gradient is ZERO:
             raise ValueError(f"{self}: the gradient is zero everywhere. The loss must vary smoothly with `margin`")
         formulas, scale = hessians.build(self._recording, gradient, link, rule)
+        start = intercept.search_valleys if start is None else partial(_as_given, start)
         watched = [*self._recording.formulas, gradient]
         return self._objective(
             link=link,
@@ -118,7 +125,8 @@ class CustomLoss(_Custom, Loss):
             columns=self._recording.columns,
             formulas=formulas,
             scale=scale,
-            start=intercept.search_valleys if start is None else partial(_as_given, start),
+            start=start,
+            start_with_offset=start,
             guard=_require_curvature,
             watch=partial(missing.watch, self._recording, watched) if self._recording.columns else None,
         )

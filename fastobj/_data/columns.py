@@ -9,21 +9,21 @@ import numpy as np
 from .arrays import as_columns
 
 _attached: WeakKeyDictionary[Any, dict[str, np.ndarray]] = WeakKeyDictionary()
-# By their ids, the attached columns that hold no NaN. They cannot change, so no call need look again.
-_complete: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
+# By their ids, the attached columns that are finite. They cannot change, so no call need look again.
+_finite: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
 
 
 def keep_with(dataset: Any, columns: dict[str, np.ndarray]) -> None:
     """The columns must be copies that nobody else has."""
     for column in columns.values():
         column.flags.writeable = False
-        if not has_missing(column):
-            _complete[id(column)] = column
+        if np.isfinite(column).all():
+            _finite[id(column)] = column
     _attached[dataset] = attached_to(dataset) | columns
 
 
 def has_missing(column: np.ndarray) -> bool:
-    return id(column) not in _complete and bool(np.isnan(column.min(initial=0)))
+    return id(column) not in _finite and bool(np.isnan(column.min(initial=0)))
 
 
 def attached_to(dataset: Any) -> dict[str, np.ndarray]:
@@ -56,3 +56,12 @@ def select(row_data: Any, names: tuple[str, ...], n_rows: int) -> dict[str, np.n
         if len(columns[name]) != n_rows:
             raise ValueError(f"the per-row column {name!r} has {len(columns[name])} rows, but the labels have {n_rows}")
     return columns
+
+
+def select_offset(row_data: Any, name: str, n_rows: int) -> np.ndarray:
+    offset = select(row_data, (name,), n_rows)[name]
+    if id(offset) not in _finite and not (finite := np.isfinite(offset)).all():
+        first = tuple(np.argwhere(~finite)[0])
+        advice = ". Leave out the rows with no exposure" if offset[first] < 0 else ""
+        raise ValueError(f"the offset {name!r} is {offset[first]!s} in row {first[0]}, and must be finite{advice}")
+    return offset

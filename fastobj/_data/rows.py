@@ -21,6 +21,8 @@ class Rows:
     weighted: bool
     columns: dict[str, np.ndarray]
     cluster: Cluster
+    # It is already part of the scores, if the call has any.
+    offset: np.ndarray | None = None
     # Whether they are XGBoost's, whose threads are then likely to be at work.
     from_xgboost: bool = False
     # The jobs that have run on these rows, and on earlier ones from the same dataset.
@@ -29,8 +31,15 @@ class Rows:
     warned: set[str] = field(default_factory=set)
 
     def at(self, margin: Any) -> "Rows":
-        """The same rows with one constant score for each output."""
-        return replace(self, scores=constant(np.squeeze(margin), len(self.labels)))
+        """The same rows with one constant score for each output, and the offset on top."""
+        scores = constant(np.squeeze(margin), len(self.labels))
+        return replace(self, scores=scores if self.offset is None else _shifted(scores, self.offset))
+
+
+def _shifted(scores: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    if width(offset) not in (1, width(scores)):
+        raise ValueError(f"shapes disagree: margins {scores.shape}, the offset {offset.shape}")
+    return np.add(scores, offset[:, None] if offset.ndim < scores.ndim else offset, order="C")
 
 
 class Reader(Protocol):
@@ -38,6 +47,8 @@ class Reader(Protocol):
 
     @property
     def columns(self) -> tuple[str, ...]: ...
+    @property
+    def offset(self) -> str | None: ...
     @property
     def score_noun(self) -> str: ...
 
@@ -49,7 +60,7 @@ RowsOf = Callable[[Reader, Any, Any, Cluster], Rows]
 def assemble(reader: Reader, labels: Any, scores: Any, weights: Any, row_data: Any, cluster: Cluster) -> Rows:
     """Rows from data as users hold it."""
     labels = as_columns(labels, "labels")
-    noun = reader.score_noun + "s"
+    noun, has_scores = reader.score_noun + "s", scores is not None
     scores = labels if scores is None else as_floats(scores, noun)
     scores = np.broadcast_to(scores, labels.shape) if scores.ndim == 0 else as_columns(scores, noun)
     n_rows = len(labels)
@@ -63,7 +74,12 @@ def assemble(reader: Reader, labels: Any, scores: Any, weights: Any, row_data: A
     for name, column in selected.items():
         if width(column) not in (1, width(labels)):
             raise ValueError(f"shapes disagree: labels {labels.shape}, the column {name!r} {column.shape}")
-    return Rows(scores, labels, weights, weighted, selected, cluster)
+    if reader.offset is None:
+        return Rows(scores, labels, weights, weighted, selected, cluster)
+    offset = columns.select_offset(row_data, reader.offset, n_rows)
+    return Rows(
+        _shifted(scores, offset) if has_scores else scores, labels, weights, weighted, selected, cluster, offset
+    )
 
 
 def unflatten(dataset: Any, n_rows: int, labels: Any, weights: Any) -> tuple[np.ndarray, Any]:

@@ -1,8 +1,9 @@
 """The base class of every loss: the public face of an `Objective`."""
 
+import dataclasses
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +27,8 @@ class Loss(Immutable):
     Every loss takes `n_threads`, the most threads that its kernels may use.
     """
 
+    _offset: str | None = None
+
     _formulas: ClassVar[Formulas]
 
     if TYPE_CHECKING:
@@ -36,14 +39,42 @@ class Loss(Immutable):
         """A subclass says here how it differs from `_objective`'s defaults."""
         return self._objective()
 
-    def _objective(self, *, hessian_arguments: Sequence[Any] = (), **traits: Any) -> Objective:
-        """By default the identity link, any finite label, no scales, and a search for the start."""
+    def _objective(
+        self, *, hessian_arguments: Sequence[Any] = (), start_with_offset: Any = intercept.search, **traits: Any
+    ) -> Objective:
+        """By default the identity link, any finite label, no scales, and a search for the start.
+
+        A closed form for the start knows of no offset, so `start_with_offset` then takes its place.
+        """
         if "formulas" not in traits:
+            if not hasattr(self, "_formulas"):
+                raise TypeError(f"{self._name}: subclassing fastobj.Loss is not supported. Use fastobj.custom_loss")
             traits["formulas"] = self._formulas._replace(
                 arguments=self._arguments(), hessian_arguments=hessian_arguments
             )
-        traits.setdefault("start", intercept.search)
-        return Objective(**self._common_traits(), **traits)
+        traits["start"] = traits.get("start", intercept.search) if self._offset is None else start_with_offset
+        return Objective(**self._common_traits(), offset=self._offset, **traits)
+
+    def _fields(self) -> dict[str, Any]:
+        return {name: value for name, value in super()._fields().items() if name != "_offset" or value is not None}
+
+    def _identity(self) -> Any:
+        return super()._identity(), self._offset
+
+    def __repr__(self) -> str:
+        return super().__repr__() + ("" if self._offset is None else f".with_offset({self._offset!r})")
+
+    def with_offset(self, column: str | None) -> Self:
+        """A copy that adds the named per-row column to the margin, for gradients, the intercept and metrics.
+
+        The model does not store it: with the logarithm of an exposure, it predicts the rate. None removes the offset.
+        """
+        if column is not None and not (isinstance(column, str) and column):
+            raise TypeError(
+                f"{self}: with_offset takes the name of a per-row column, got {type(column).__name__}. "
+                "Give the values with fastobj.attach(dmatrix, name=values), or as row_data="
+            )
+        return dataclasses.replace(self, _offset=column)
 
     def __call__(
         self, first: ArrayLike, second: Any, sample_weight: ArrayLike | None = None, row_data: Any = None
@@ -98,7 +129,7 @@ class Loss(Immutable):
         return libraries.host.parameters(self, dtrain, xgb_model)
 
     def predict(self, margin: ArrayLike) -> np.ndarray:
-        """Predictions from margins, in a new float32 array."""
+        """Predictions from margins, in a new float32 array. No offset is added."""
         objective = describe(self)
         margins = as_floats(margin, f"{self}: margins")
         if not objective.link.joint:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastobj_kernels.formulas import binary
+from fastobj_kernels.scalar import Formula
 
 from .._core import intercept, links
 from .._core.formulas import Formulas
@@ -30,6 +31,21 @@ def _search_two_rows(objective: Objective, rows: Rows) -> np.ndarray:
     return np.concatenate([intercept.search(objective, pair.at(0)) for pair in two_rows])
 
 
+def _calibrated(loss: Loss, formula: Formula, arguments: Sequence[float], prediction: ArrayLike) -> np.ndarray:
+    scores = as_floats(prediction, f"{loss}: predictions")
+    if scores.size and not (scores.min() >= 0 and scores.max() <= 1):
+        first = int(np.argmin(PROBABILITY.holds(scores)))
+        raise ValueError(
+            f"{loss}: calibrate takes predictions in [0, 1], not margins; got {scores.flat[first]!s} "
+            f"in row {first // (scores.size // len(np.atleast_1d(scores)))}"
+        )
+    probabilities = links.mapped(formula, scores, arguments, loss.n_threads)
+    # Two columns that add up to 1 are the two classes of one label. Any others are a label each.
+    if scores.shape[1:] == (2,) and np.allclose(scores.sum(axis=1), 1, rtol=0, atol=1e-6):
+        probabilities[:, 0] = 1 - probabilities[:, 1]
+    return probabilities
+
+
 class Logistic(Loss):
     """ln(1 + eᵐ) − y·m, for labels that are classes or probabilities.
 
@@ -46,6 +62,13 @@ class Logistic(Loss):
 
     def _describe(self) -> Objective:
         return self._objective(link=links.LOGIT, labels=PROBABILITY, start=_at_positive_share)
+
+    def calibrate(self, prediction: ArrayLike) -> np.ndarray:
+        """The probability of the positive class, p/(p + w·(1−p)), which undoes the weight w of `scale_pos_weight`.
+
+        The two columns of `predict_proba` give the probabilities of both classes.
+        """
+        return _calibrated(self, binary.unweighted_probability, self._arguments(), prediction)
 
 
 class Focal(Loss):
@@ -75,12 +98,8 @@ class Focal(Loss):
         return self._objective(link=links.LOGIT, labels=BINARY, start=_search_two_rows)
 
     def calibrate(self, prediction: ArrayLike) -> np.ndarray:
-        """The probability of the positive class at which each score minimises the expected loss."""
-        scores = as_floats(prediction, f"{self}: predictions")
-        if scores.size and not (scores.min() >= 0 and scores.max() <= 1):
-            first = int(np.argmin(PROBABILITY.holds(scores)))
-            raise ValueError(
-                f"{self}: calibrate takes predictions in [0, 1], not margins; got {scores.flat[first]!s} "
-                f"in row {first // (scores.size // len(np.atleast_1d(scores)))}"
-            )
-        return links.mapped(binary.focal_probability, scores, self._arguments(), self.n_threads)
+        """The probability of the positive class at which each score minimises the expected loss.
+
+        The two columns of `predict_proba` give the probabilities of both classes.
+        """
+        return _calibrated(self, binary.focal_probability, self._arguments(), prediction)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,8 @@ from .._core.sweep import Sweep
 from .._data.arrays import width
 from .._data.rows import Rows
 from .base import Loss
+
+_MOST_STEPS = 200
 
 
 def _class_weights(title: str, given: Any, count: int) -> Sequence[float]:
@@ -70,6 +73,20 @@ def _focal_probabilities(shares: np.ndarray, gamma: float) -> np.ndarray:
     return probabilities(low)
 
 
+def _beside_offset(start: Any, objective: Objective, rows: Rows) -> np.ndarray:
+    """Newton steps from the start that no offset would have. Each class's step is at most 1."""
+    margins = start(objective, replace(rows, offset=None)) - intercept.mean_offset(rows)
+    present = _class_shares(objective, replace(rows, offset=None)) > 0
+    for _ in range(_MOST_STEPS):
+        pair = objective.gradients(rows.at(margins), training=False)
+        grad, hess = (rows.cluster.sum(part.sum(axis=0, dtype=np.float64)) for part in pair)
+        step = np.where(present, np.clip(grad / np.maximum(hess, 1e-30), -1, 1), 0)
+        margins = margins - step
+        if np.abs(step).max() < 1e-6:
+            break
+    return margins - margins.mean()
+
+
 class _Multiclass(Loss):
     n_classes: int | None = None
     class_weight: Sequence[float] | Mapping[int, float] | None = None
@@ -102,7 +119,8 @@ class _Multiclass(Loss):
         weights = partial(_class_weights, repr(self), self.class_weight)
         outputs = PerClass(self.n_classes, len(self.class_weight) if isinstance(self.class_weight, tuple) else None)
         formulas = ClassFormulas(emphasis, loss, gamma, smoothing, absolute, weights)
-        return self._objective(link=links.Softmax(outputs), labels=CLASS, formulas=formulas, start=start)
+        link, offset_start = links.Softmax(outputs), partial(_beside_offset, start)
+        return self._objective(link=link, labels=CLASS, formulas=formulas, start=start, start_with_offset=offset_start)
 
 
 class Softmax(_Multiclass):

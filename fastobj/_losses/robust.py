@@ -68,7 +68,8 @@ class Cauchy(_Robust):
     _formulas = Formulas(robust.cauchy_gradient, robust.cauchy_loss)
 
     def _describe(self) -> Objective:
-        return self._objective(scale=self._scale(), start=intercept.search_valleys)
+        search = intercept.search_valleys
+        return self._objective(scale=self._scale(), start=search, start_with_offset=search)
 
 
 class Linex(Loss):

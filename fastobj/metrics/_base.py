@@ -28,6 +28,11 @@ def safe_name(name: str, maximize: bool) -> str:
     return name[0].upper() + name[1:] if mistaken or name in ("rmse", "logloss", "mlogloss") else name
 
 
+def require_loggable(title: str, name: Any) -> None:
+    if name is not None and (not isinstance(name, str) or name.replace(":", " ").split() != [name]):
+        raise ValueError(f"{title}: name must be text with no whitespace or ':', got {name!r}")
+
+
 class Metric(Immutable):
     """A metric for XGBoost's `custom_metric=`. An immutable value; subclassing it is not public API.
 
@@ -116,6 +121,11 @@ class Metric(Immutable):
     @classmethod
     def _class_formula(cls) -> Formula:
         """Through an instance, a Numba function would be bound as a method."""
+        if not hasattr(cls, "_formula"):
+            raise TypeError(
+                f"{cls.__name__}: subclassing fastobj.Metric is not supported. Pass a function of (y, prediction) to "
+                "fastobj.make_metric"
+            )
         return cls._formula
 
     def _finish(self, weight: np.ndarray, *totals: np.ndarray) -> Any:

@@ -1,5 +1,6 @@
 """The metric of margins that `Loss.metric` returns."""
 
+from dataclasses import fields, replace
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -26,15 +27,18 @@ class MarginMetric(Metric):
             if not isinstance(metric, Metric):
                 raise TypeError(
                     f"{self.loss}.metric() takes fastobj metrics such as fastobj.metrics.RMSE(), or one made "
-                    f"with fastobj.custom_metric; got {metric!r}"
+                    f"with fastobj.custom_metric or fastobj.make_metric; got {metric!r}"
                 )
+        if (offset := describe(self.loss).offset) is not None:
+            self._set(metrics=tuple(_sharing_offset(metric, offset) for metric in self.metrics))
         names = [part.name for part in singly(self)]
         if len(set(names)) < len(names):
             raise ValueError(f"{self.loss}.metric(): the names {names} must differ")
 
     def _describe(self) -> Measure:
         readers: list[Description] = [*map(describe, self.metrics)] or [describe(self.loss)]
-        return self._measure(columns=tuple(name for reader in readers for name in reader.columns))
+        readers.append(_offset_reader(describe(self.loss)))
+        return self._measure(columns=tuple(name for reader in readers for name in reader.all_columns))
 
     def _log_name(self) -> str:
         return self.metrics[-1].name if self.metrics else safe_name(describe(self.loss).name, maximize=False)
@@ -54,6 +58,20 @@ class MarginMetric(Metric):
         return f"{self.loss!r}.metric({', '.join(map(repr, self.metrics))})"
 
 
+def _sharing_offset(metric: Any, offset: str) -> Metric:
+    """Another loss's metric scores the same margins, so it needs their offset too."""
+    if isinstance(metric, MarginMetric) and describe(metric.loss).offset is None:
+        loss: Any = metric.loss
+        return metric.replace(loss=loss.with_offset(offset))
+    return metric
+
+
+def _offset_reader(objective: Objective) -> Description:
+    """Reads what the loss would, but none of its own columns, which a metric's data need not have."""
+    traits = {field.name: getattr(objective, field.name) for field in fields(Description)}
+    return replace(Description(**traits), columns=())
+
+
 def singly(whole: MarginMetric) -> list[MarginMetric]:
     """The same metrics, each alone."""
     if len(whole.metrics) <= 1 and not any(isinstance(metric, MarginMetric) for metric in whole.metrics):
@@ -66,13 +84,20 @@ def _results(whole: MarginMetric, *call: Any) -> list[Any]:
     objective = describe(whole.loss)
     if not whole.metrics:
         return [_own_value(whole.name, objective, *call)]
-    results = []
+    results, shifted = [], call if objective.offset is None else _with_offset(_offset_reader(objective), *call)
     for metric in whole.metrics:
         if isinstance(metric, MarginMetric):
             results += _results(metric, *call)
         else:
-            results.append(metric.__after_link__(objective.link, *call))
+            results.append(metric.__after_link__(objective.link, *shifted))
     return results
+
+
+def _with_offset(reader: Description, first: Any, second: Any, sample_weight: Any, row_data: Any) -> tuple[Any, ...]:
+    """The same call, with the offset added to its margins."""
+    if is_dataset_call(reader, second, sample_weight, row_data):
+        return read_dataset(reader, second, first).scores, second, None, None
+    return first, read_arrays(reader, first, second, None, row_data).scores, sample_weight, row_data
 
 
 def _own_value(name: str, objective: Objective, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:

@@ -8,6 +8,11 @@ import numpy as np
 from .._core.description import describe
 
 
+def _innermost(estimator: Any) -> Any:
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    return _innermost(estimator[-1]) if hasattr(estimator, "steps") else estimator
+
+
 def _margins(estimator: Any, X: Any) -> Any:
     """A search or a pipeline does not always hand `output_margin` on, so look inside."""
     estimator = getattr(estimator, "best_estimator_", estimator)
@@ -23,7 +28,11 @@ class Scorer:
     metric: Any  # a `Metric`, whose module imports this one
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, row_data: Any = None) -> float:
-        if self.metric.takes_margin:
+        metric = self.metric
+        loss: Any = getattr(_innermost(estimator), "objective", None)
+        if hasattr(loss, "with_offset") and describe(loss).offset is not None:
+            metric = loss.metric(metric)
+        if metric.takes_margin:
             scores = _margins(estimator, X)
         elif hasattr(estimator, "predict_proba"):
             scores = estimator.predict_proba(X)
@@ -31,7 +40,7 @@ class Scorer:
                 scores = scores[:, 1]
         else:
             scores = estimator.predict(X)
-        value = float(np.ravel(self.metric(y, scores, sample_weight, row_data))[-1])
+        value = float(np.ravel(metric(y, scores, sample_weight, row_data))[-1])
         return value if self.metric.maximize else -value
 
     def _accept_sample_weight(self) -> bool:

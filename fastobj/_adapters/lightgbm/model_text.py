@@ -1,8 +1,10 @@
-"""Writes a start value and a link into a LightGBM model, which stores neither for a custom objective."""
+"""A LightGBM model as text. For a custom objective it stores no start value and no link, so they are written in."""
 
 import re
 
 import numpy as np
+
+from ..no_split import Limits
 
 # For each link, the built-in objective that applies it, and what follows its name in a model.
 _OBJECTIVES = {
@@ -27,3 +29,19 @@ def completed(model: str, link: str, start: np.ndarray) -> str:
     header = re.sub(r"^(objective|tree_sizes)=.*\n", "", header, flags=re.MULTILINE)
     header = header.replace("\nfeature_names=", f"\nobjective={name}{settings.format(len(start))}\nfeature_names=", 1)
     return header + "".join(trees).replace("\n[objective: custom]\n", f"\n[objective: {name}]\n")
+
+
+def objective_of(model: str) -> str:
+    """The model's objective, followed by any setting that changes its link."""
+    line = re.search(r"^objective=(.*)$", model.partition("\nTree=")[0], flags=re.MULTILINE)
+    return re.sub(r" (sigmoid:1|num_class:\d+)(?= |$)", "", line[1]) if line else "custom"
+
+
+def split_limits(model: str) -> Limits:
+    """From the parameters at the model's end, where every alias has been resolved."""
+    stored = dict(re.findall(r"^\[(\w+): (.*)\]$", model, flags=re.MULTILINE))
+    least_hessian, least_rows = (
+        (name, float(stored[name])) for name in ("min_sum_hessian_in_leaf", "min_data_in_leaf")
+    )
+    penalties = {name: float(stored[name]) for name in ("min_gain_to_split", "lambda_l1")}
+    return Limits(least_hessian, penalties, least_rows)

@@ -6,37 +6,72 @@ from ..._core.description import describe
 from ..._core.links import Sorted, Task
 from ..._core.reading import read_arrays
 from ..._losses.base import Loss
+from ..._losses.deviance import Tweedie
+from ..._losses.kinked import Quantile
+from ..._losses.robust import Fair, Huber
 from .. import settings
+from ..objective_parameters import ObjectiveParameter, absorbed, plain
 
 OBJECTIVE = ("objective", "objective_type", "app", "application", "loss")
 METRIC = ("metric", "metrics", "metric_types")
 THREADS = ("num_threads", "num_thread", "nthread", "nthreads", "n_jobs")
 _LINK_OF_OBJECTIVE = {
-    "identity": ("regression", "regression_l2", "l2", "mse", "rmse", "regression_l1", "l1", "mae",
-                 "huber", "fair", "quantile", "mape"),
+    "identity": ("regression", "regression_l2", "l2", "mean_squared_error", "mse", "l2_root", "root_mean_squared_error",
+                 "rmse", "regression_l1", "l1", "mean_absolute_error", "mae", "huber", "fair", "quantile", "mape",
+                 "mean_absolute_percentage_error"),
     "log": ("poisson", "gamma", "tweedie"),
     "logit": ("binary", "cross_entropy", "xentropy"),
     "softmax": ("multiclass", "softmax"),
 }  # fmt: skip
 NOTHING = ("", "none", "null", "na", "custom")
+_OF_OBJECTIVES = (
+    ObjectiveParameter(("alpha",), 0.9, {Quantile: "alpha", Huber: "delta"}),
+    ObjectiveParameter(("fair_c",), 1.0, {Fair: "delta"}),
+    ObjectiveParameter(("tweedie_variance_power",), 1.5, {Tweedie: "power"}),
+    ObjectiveParameter(("poisson_max_delta_step",), 0.7),
+    ObjectiveParameter(("sigmoid",), 1.0),
+    ObjectiveParameter(("reg_sqrt",), False),
+    # Only the binary objective tells LightGBM how many rows are positive.
+    ObjectiveParameter(("pos_bagging_fraction", "pos_sub_row", "pos_subsample", "pos_bagging"), 1.0),
+    ObjectiveParameter(("neg_bagging_fraction", "neg_sub_row", "neg_subsample", "neg_bagging"), 1.0),
+    ObjectiveParameter(("lambdarank_truncation_level",), 30),
+    ObjectiveParameter(("lambdarank_norm",), True),
+    ObjectiveParameter(("lambdarank_position_bias_regularization",), 0.0),
+    ObjectiveParameter(("label_gain",), None, metrics=("ndcg", "lambdarank", "rank_xendcg", "xendcg")),
+)
 
 
 def pop(params: dict[str, Any], aliases: tuple[str, ...]) -> Any:
     return next(iter([params.pop(name) for name in aliases if name in params]), None)
 
 
-def require_link(loss: Loss, named: Any) -> None:
+def link_of(objective: Any) -> str | None:
+    return next((link for link, names in _LINK_OF_OBJECTIVE.items() if str(objective).lower() in names), None)
+
+
+def require_link(loss: Loss, objective: Any, source: str) -> None:
     link = describe(loss).link.name
-    if named is not None and named not in (*NOTHING, *_LINK_OF_OBJECTIVE[link]):
-        raise ValueError(f"{loss} has the {link} link, but the parameters ask for the objective {named!r}")
+    if str(objective).lower() not in NOTHING and link_of(objective) != link:
+        raise ValueError(f"{loss} has the {link} link, but {source} {objective!r}, which has another")
+
+
+def metric_names(params: dict[str, Any]) -> list[str]:
+    given = pop(dict(params), METRIC)
+    names = given.split(",") if isinstance(given, str) else list(given or ())
+    return [name.strip().lower() for name in names if name.strip().lower() not in NOTHING]
+
+
+def fits_a_start(params: dict[str, Any]) -> bool:
+    return params.get("boost_from_average") is None or bool(plain(params["boost_from_average"]))
 
 
 def reconciled(loss: Loss, params: dict[str, Any], train_set: Any) -> Loss:
     """The loss with the parameters that are its business. Of those, only `num_class` is in `params` afterwards."""
     if isinstance(describe(loss).link, Sorted):
         raise ValueError(f"{loss}: a LightGBM model cannot keep several quantiles in order. Train one for each alpha")
-    if str(pop(params, ("is_unbalance", "unbalance", "unbalanced_sets"))).lower() in ("true", "+"):
+    if plain(pop(params, ("is_unbalance", "unbalance", "unbalanced_sets")) or False):
         raise ValueError(f"{loss} cannot honour is_unbalance. Use Logistic(scale_pos_weight=) or row weights")
+    loss = absorbed(loss, params, _OF_OBJECTIVES, metric_names(params))
     loss = settings.with_positive_weight(loss, params.pop("scale_pos_weight", None))
     loss = settings.with_classes(loss, pop(params, ("num_class", "num_classes")))
     objective = describe(loss)

@@ -10,10 +10,11 @@ import numpy as np
 import xgboost
 
 from ..._core.description import describe
-from ..._core.links import Link, Sorted, Task
+from ..._core.links import LOG, Link, Sorted, Task
 from ..._core.reading import read_dataset
 from ..._losses.base import Loss
 from ..._losses.deviance import Gamma, Poisson, Tweedie
+from ..._losses.squared import SquaredError
 from . import versions
 
 # For each link, the objectives that apply it; then the carrier, unless the loss has a twin among them.
@@ -32,6 +33,10 @@ _CARRIERS = {
     "logit": "binary:logistic",
     "softmax": "multi:softprob",
 }
+# The identity's carrier declares a constant Hessian, so that `approx` sketches only once. This one does not.
+_CARRIER_OF_VARYING_HESSIAN = "reg:pseudohubererror"
+# With several alphas it adds up its outputs, so that none lies below the one before.
+_CUMULATIVE = "reg:expectileerror"
 # Those that a user may prefer for what they predict or report, and that change nothing in training.
 HARMLESS_OBJECTIVES = ("multi:softmax", "reg:logistic")
 
@@ -43,6 +48,20 @@ def require_link(loss: Loss, objective: str, source: str) -> None:
             f"{loss} has the {link} link, but {source} {objective!r}, which has another. "
             f"Objectives with this link: {', '.join(_OBJECTIVES[link])}"
         )
+
+
+def link_of(objective: Any) -> str:
+    """The name of the link between a built-in objective's margins and its predictions."""
+    if str(objective).startswith("survival:"):
+        return "log"
+    return next((link for link, names in _OBJECTIVES.items() if objective in names), "identity")
+
+
+def plainest(params: dict[str, Any]) -> dict[str, Any]:
+    """A loss's parameters, for a booster that does not sketch by the Hessian. More tools know this carrier."""
+    return (
+        params | {"objective": _CARRIERS["identity"]} if params["objective"] == _CARRIER_OF_VARYING_HESSIAN else params
+    )
 
 
 def learner_config(model: Any) -> dict[str, Any]:
@@ -66,7 +85,13 @@ def parameters(loss: Loss, dtrain: xgboost.DMatrix, xgb_model: Any) -> dict[str,
     if xgb_model is not None:
         learner = learner_config(xgb_model)
         require_link(loss, learner["objective"]["name"], "the model to continue has the objective")
-        return params | _particular_to(loss, int(learner["learner_model_param"]["num_class"]))
+        n_outputs = max(int(learner["learner_model_param"][name]) for name in ("num_class", "num_target"))
+        if learner["objective"]["name"] == _CUMULATIVE and n_outputs > 1:
+            raise ValueError(
+                f"{loss} has the identity link, but the model to continue has the objective {_CUMULATIVE!r} with "
+                "several alphas, whose predictions are not its margins"
+            )
+        return params | _particular_to(loss, n_outputs)
     margins = objective.intercept(read_dataset(objective, dtrain))
     return params | _particular_to(loss, len(margins)) | {"base_score": _base_score(objective.link, margins).tolist()}
 
@@ -90,12 +115,16 @@ def _particular_to(loss: Loss, n_outputs: int) -> dict[str, Any]:
                 "leaves and let quantiles cross. Upgrade, or train one model for each alpha"
             )
         return {"objective": "reg:quantileerror", "quantile_alpha": list(describe(loss).parameters["alpha"])}
+    particular: dict[str, Any] = {}
     match loss:
         case Poisson():
             step = {} if versions.BOUNDED_HESSIANS else {"max_delta_step": versions.POISSON_STEP}
-            return {"objective": "count:poisson", **step}
-        case Gamma():
-            return {"objective": "reg:gamma"}
+            particular = {"objective": "count:poisson", **step}
         case Tweedie():
-            return {"tweedie_variance_power": loss.power}
-    return {}
+            particular = {"tweedie_variance_power": loss.power}
+    if isinstance(loss, Gamma) or (link == LOG and n_outputs > 1 and not versions.COUNTS_TAKE_TARGETS):
+        particular.pop("tweedie_variance_power", None)
+        return particular | {"objective": "reg:gamma"}
+    if link.is_identity and not isinstance(loss, SquaredError):
+        return {"objective": _CARRIER_OF_VARYING_HESSIAN}
+    return particular

@@ -1,17 +1,22 @@
 """One booster's rounds: gradients and metrics from views of its margins, computed on its own threads."""
 
+import json
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
+import numpy as np
 import xgboost
 
 from ..._core import threads
 from ..._core.description import describe
+from ..._data import cluster
 from ..._losses.base import Loss
 from ...metrics._base import Metric
-from .. import settings
-from .c_api import view_of_prediction
+from ...metrics._function import name_of
+from .. import no_split, settings
+from . import carriers, parameters
+from .c_api import view_of, view_of_prediction
 from .carriers import learner_config
 from .team import team_of
 
@@ -27,6 +32,12 @@ class Course(NamedTuple):
     continuing: bool
 
 
+def _has_a_split(booster: xgboost.Booster) -> bool:
+    """`get_score` would say, but in XGBoost 2 it crashes the process on a tree with several outputs."""
+    model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+    return any(tree["left_children"][0] >= 0 for tree in model.get("gbtree", model)["model"]["trees"])
+
+
 class RoundDriver:
     def __init__(self, course: Course) -> None:
         self._course = course
@@ -34,6 +45,9 @@ class RoundDriver:
         self._nthread: int | None = None
         # Evaluation sets that XGBoost has checked and has no metric for. Asking again would only copy their margins.
         self._unscored: Any = None
+        self._last = no_split.LastPair()
+        # The last round's matrix, and the name of its objective if that is not a built-in.
+        self._trained: tuple[xgboost.DMatrix, str] | None = None
 
     def prepare(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix) -> None:
         """Set the parameters that need the data."""
@@ -41,6 +55,8 @@ class RoundDriver:
         with self._on_threads_of(booster):
             if loss:
                 params = loss.params(dtrain, xgb_model=booster if self._course.continuing else None)
+                if not parameters.sketches_by_hessian(learner_config(booster)):
+                    params = carriers.plainest(params)
                 booster.set_param(params | self._course.chosen)
 
     def parameters_changed(self) -> None:
@@ -54,13 +70,29 @@ class RoundDriver:
     def update(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, iteration: int, fobj: Any) -> None:
         if not self._prepared:  # a Dask worker's data is first seen here
             self.prepare(booster, dtrain)
+        loss = self._course.loss
+        if loss or fobj:
+            self._trained = dtrain, describe(loss).title if loss else name_of(fobj)
         with self._on_threads_of(booster):
-            if self._course.loss is None:
-                xgboost.Booster.update(booster, dtrain, iteration, fobj)
+            if loss is None:
+                xgboost.Booster.update(booster, dtrain, iteration, fobj and self._last.watching(fobj))
                 return
             margins = view_of_prediction(booster, dtrain, margin=True, training=True)
-            grad, hess = describe(self._course.loss).gradients_for(dtrain, margins)
+            grad, hess = self._last.pair = describe(loss).gradients_for(dtrain, margins)
         booster.boost(dtrain, iteration=iteration, grad=grad, hess=hess)
+
+    def verdict(self, booster: xgboost.Booster) -> str:
+        """A warning if no tree of the finished model split although the gradients varied, else ""."""
+        limits = parameters.split_limits(learner_config(booster))
+        if self._trained is None or limits is None or _has_a_split(booster[:1]) or _has_a_split(booster):
+            return ""
+        if hasattr(self._last.pair[0], "__cuda_array_interface__"):  # out of NumPy's reach
+            return ""
+        dtrain, title = self._trained
+        # A worker with no rows does not know the number of outputs.
+        n_outputs = int(cluster.current().max([np.size(self._last.pair[0]) // max(dtrain.num_row(), 1)])[0]) or 1
+        grad, hess = (np.reshape(part, (-1, n_outputs)) for part in self._last.pair)
+        return no_split.explain(title, grad, hess, view_of(dtrain, "weight"), limits, cluster.current())
 
     def eval_set(self, booster: xgboost.Booster, evals: Any, iteration: int, feval: Any, output_margin: bool) -> str:
         """XGBoost's line of results, and after it the custom metrics with all their digits."""

@@ -12,7 +12,7 @@ from ..._core.links import Task
 from ..._data.columns import names_in, select
 from ..._losses.base import Loss
 from ...metrics._base import Metric
-from .. import settings
+from .. import settings, sklearn_metrics
 from ..attaching import attach
 from . import carriers, patches
 from .steering import Steering
@@ -24,11 +24,24 @@ except ImportError as error:
     raise ImportError(f'fastobj\'s estimators need an extra: pip install "fastobj[sklearn]" ({error})') from error
 
 _NESTED = ("objective", "eval_metric")
+_FOR_THE_NEXT_FIT = (*_NESTED, "base_score")
 _MOVED_TO_STEERING = ("objective", "base_score", "scale_pos_weight", "max_delta_step", "num_class", "eval_metric")
 
 
 def _is_ours(value: Any) -> bool:
     return isinstance(value, Loss | Metric)
+
+
+def _needs_steering(*values: Any) -> bool:
+    """Whether an objective or a list of metrics holds anything that XGBoost would get wrong or refuse."""
+    return any(_is_ours(one) or sklearn_metrics.is_one(one) for value in values for one in settings.as_list(value))
+
+
+def _as_callback(metric: Any) -> Any:
+    """An estimator's plain metric takes `(y_true, y_pred)`, but in training it is called on a DMatrix."""
+    if not callable(metric) or _needs_steering(metric):
+        return metric
+    return functools.wraps(metric, updated=())(_metric_decorator(metric))
 
 
 def _nested_parameters(estimator: Any) -> dict[str, Any]:
@@ -81,8 +94,7 @@ class _Steerable:
             base_margin_eval_set=base_margin_eval_set,
             **options,
         )
-        metrics = settings.as_list(self.eval_metric)
-        if not any(map(_is_ours, [self.objective, *metrics])):
+        if not _needs_steering(self.objective, self.eval_metric):
             if row_data is not None:
                 raise ValueError("row_data is for a fastobj loss or metric, and this estimator has none")
             return fit(eval_set=eval_set)
@@ -111,7 +123,7 @@ class _Steerable:
             replaced["objective"] = steering.obj
         overrides = {
             **{name: value for name, value in replaced.items() if name != "num_class"},
-            "kwargs": {name: value for name, value in getattr(self, "kwargs", {}).items() if name not in replaced},
+            "kwargs": {name: value for name, value in steering.params.items() if name not in replaced},
             "early_stopping_rounds": None,
         }
         with (
@@ -124,10 +136,7 @@ class _Steerable:
     def _steering(self, y: Any, xgb_model: Any) -> Steering:
         params = {name: getattr(self, name, None) for name in _MOVED_TO_STEERING} | getattr(self, "kwargs", {})
         obj = params.pop("objective") if callable(self.objective) else None
-        params["eval_metric"] = [
-            metric if _is_ours(metric) or not callable(metric) else _metric_decorator(metric)
-            for metric in settings.as_list(self.eval_metric)
-        ]
+        params["eval_metric"] = [*map(_as_callback, settings.as_list(self.eval_metric))]
         classifier = isinstance(self, xgboost.XGBClassifier)
         if isinstance(obj, Loss):
             link = describe(obj).link
@@ -154,17 +163,12 @@ class _Steerable:
                 if not _is_ours(owner) or changes.keys() - {*describe(owner).parameters, "n_threads"}:
                     raise ValueError(f"Invalid parameter for {name}={owner!r}: {', '.join(changes)}")
                 params[name] = owner.replace(**changes)
-        # On a fitted estimator XGBoost hands every parameter to the booster, which can take none of ours.
-        vars(self).update(
-            {name: params.pop(name) for name in _NESTED if name in params and self._has_ours(params[name])}
-        )
-        hidden = {"eval_metric": None} if self._has_ours(self.eval_metric) and "eval_metric" not in params else {}
-        with patches.overriding(self, hidden):
+        if not _needs_steering(self.objective, self.eval_metric, *map(params.get, _NESTED)):
             return super().set_params(**params)  # type: ignore[misc]
-
-    @staticmethod
-    def _has_ours(value: Any) -> bool:
-        return any(map(_is_ours, settings.as_list(value)))
+        # XGBoost hands every parameter to a fitted booster. These would change its link or its start, or be refused.
+        vars(self).update({name: params.pop(name) for name in _FOR_THE_NEXT_FIT if name in params})
+        with patches.overriding(self, dict.fromkeys(_FOR_THE_NEXT_FIT)):
+            return super().set_params(**params)  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         """Say which labels the loss takes."""
@@ -208,8 +212,23 @@ class XGBClassifier(_Steerable, xgboost.XGBClassifier):  # type: ignore[misc]
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | (_nested_parameters(self) if deep else {})
 
-    def predict(self, X: Any, *, output_margin: bool = False, **options: Any) -> Any:
-        classes = super().predict(X, output_margin=output_margin, **options)
+    # scikit-learn's metadata routing reads the parameters from this signature.
+    def predict(
+        self,
+        X: Any,
+        *,
+        output_margin: bool = False,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: Any = None,
+    ) -> Any:
+        classes = super().predict(
+            X,
+            output_margin=output_margin,
+            validate_features=validate_features,
+            base_margin=base_margin,
+            iteration_range=iteration_range,
+        )
         # XGBoost takes the two columns of a softmax over two classes for two labels.
         if not output_margin and classes.ndim == 2 and carriers.predicts_class_probabilities(self):
             return classes[:, 1].astype(np.int64)

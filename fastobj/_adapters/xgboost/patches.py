@@ -98,18 +98,20 @@ class DrivenBoosters:
     """The boosters of one training. XGBoost makes them itself, so they join only once its loop is under way."""
 
     def __init__(self) -> None:
-        self._boosters: list[xgboost.Booster] = []
+        self._boosters: list[tuple[xgboost.Booster, Any]] = []
 
     def add(self, booster: xgboost.Booster, driver: Driver) -> None:
-        self._boosters.append(booster)
+        self._boosters.append((booster, driver))
         vars(booster)["fastobj_driver"] = driver
         booster.__class__ = _Driven
 
-    def release(self) -> None:
-        for booster in self._boosters:
+    def release(self) -> list[tuple[xgboost.Booster, Any]]:
+        """Make them plain again, and return each with the driver that it had."""
+        for booster, _ in self._boosters:
             booster.__class__ = xgboost.Booster
             vars(booster).pop("fastobj_driver", None)
-        self._boosters = []
+        released, self._boosters = self._boosters, []
+        return released
 
     @contextmanager
     def released_afterwards(self) -> Iterator[None]:

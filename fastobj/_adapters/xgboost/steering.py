@@ -8,11 +8,15 @@ import xgboost
 from xgboost.callback import EarlyStopping, TrainingCallback
 
 from ..._core.description import describe
+from ..._core.warning import warn
 from ..._losses.base import Loss
 from ...metrics._base import Metric
-from .. import settings
-from . import carriers, patches
+from .. import objective_parameters, settings
+from . import carriers, parameters, patches
 from .driver import Course, RoundDriver
+
+# The attribute in which a worker's booster takes a warning to the client.
+_WARNING = "fastobj_warning"
 
 
 def as_dict(params: Any) -> dict[str, Any]:
@@ -21,6 +25,10 @@ def as_dict(params: Any) -> dict[str, Any]:
         return dict(params or {})
     names = [name for key, value in params if key == "eval_metric" for name in settings.as_list(value)]
     return dict(params) | ({"eval_metric": names} if names else {})
+
+
+def _is_set(flag: Any, *, default: bool) -> bool:
+    return default if flag is None else bool(objective_parameters.plain(flag))
 
 
 class Steering(TrainingCallback):
@@ -42,11 +50,13 @@ class Steering(TrainingCallback):
         self.obj = None if self.loss else obj
         self.chosen: dict[str, Any] = {}
         self.continuing = xgb_model is not None
-        if self.loss:
-            self.loss = self._reconciled(self.loss)
+        # Whether training runs in another process, whose warnings nobody would see.
+        self.remote = False
 
         named = settings.as_list(self.params.pop("eval_metric", None))
         built_in = [metric for metric in named if isinstance(metric, str)]
+        if self.loss:
+            self.loss = self._reconciled(self.loss, built_in)
         if built_in:
             self.params["eval_metric"] = built_in
         given = [metric for metric in named if not isinstance(metric, str)] + settings.as_list(metrics)
@@ -59,17 +69,24 @@ class Steering(TrainingCallback):
             for metric in settings.one_by_one(group, self.loss)
         ]
 
-    def _reconciled(self, loss: Loss) -> Loss:
+    def _reconciled(self, loss: Loss, built_in_metrics: list[str]) -> Loss:
         objective = self.params.pop("objective", None)
         if objective is not None:
             carriers.require_link(loss, objective, "the parameters ask for the objective")
-        # XGBoost reads a base score through the link, so it has to wait for the carrier.
+        default_metric = not _is_set(self.params.get("disable_default_eval_metric"), default=True)
+        settings.require_no_offset(loss, built_in_metrics or ["disable_default_eval_metric=0"] * default_metric)
+        base_score = self.params.pop("base_score", None)
+        if not _is_set(self.params.pop("boost_from_average", None), default=True) and not self.continuing:
+            base_score = parameters.UNFITTED_BASE_SCORE if base_score is None else base_score
         chosen = {
             "objective": objective if objective in carriers.HARMLESS_OBJECTIVES else None,
-            "base_score": self.params.pop("base_score", None),
-            **{name: self.params.get(name) for name in ("max_delta_step", "disable_default_eval_metric")},
+            # XGBoost reads a base score through the link, so it has to wait for the carrier.
+            "base_score": base_score,
+            # It forgets an updater whenever a configured booster gets parameters that leave it out.
+            **{name: self.params.get(name) for name in ("updater", "max_delta_step", "disable_default_eval_metric")},
         }
         self.chosen = {name: value for name, value in chosen.items() if value is not None}
+        loss = objective_parameters.absorbed(loss, self.params, parameters.OF_OBJECTIVES, built_in_metrics)
         loss = settings.with_positive_weight(loss, self.params.pop("scale_pos_weight", None))
         return settings.with_classes(loss, self.params.pop("num_class", None))
 
@@ -78,7 +95,7 @@ class Steering(TrainingCallback):
         """The per-row columns that the loss and the metrics read."""
         readers = [self.loss, *(metric for metric, _ in self.metrics)]
         ours = [describe(reader) for reader in readers if isinstance(reader, Loss | Metric)]
-        return list(dict.fromkeys(name for description in ours for name in description.columns))
+        return list(dict.fromkeys(name for description in ours for name in description.all_columns))
 
     def maximize(self, name: str | None = None) -> bool | None:
         """The direction of the named metric, or of the last one, if it is ours."""
@@ -91,6 +108,8 @@ class Steering(TrainingCallback):
 
         Train inside the block. However that ends, no booster or callback stays patched.
         """
+        link = describe(self.loss).link.name if self.loss else carriers.link_of(self.params.get("objective"))
+        settings.warn_of_margins((metric for metric, margin in self.metrics if margin), self.loss, link)
         stopping = [EarlyStopping(rounds=early_stopping_rounds)] if early_stopping_rounds else []
         callbacks = [self, *settings.as_list(others), *stopping]
         with self._driven.released_afterwards(), patches.directing(callbacks, self.maximize):
@@ -111,5 +130,16 @@ class Steering(TrainingCallback):
 
     def after_training(self, model: Any) -> Any:
         """Later callbacks get a plain booster, and so does the client of a worker that has only a copy of this."""
-        self._driven.release()
+        verdicts = [driver.verdict(booster) for booster, driver in self._driven.release()]
+        if (verdict := next(filter(None, verdicts), None)) and self.remote:
+            model.set_attr(**{_WARNING: verdict})
+        elif verdict:
+            warn(verdict)
         return model
+
+
+def pass_on_warning(booster: xgboost.Booster) -> None:
+    """On the client, for a booster that workers have trained."""
+    if verdict := booster.attr(_WARNING):
+        booster.set_attr(**{_WARNING: None})
+        warn(verdict)

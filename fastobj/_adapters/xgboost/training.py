@@ -1,5 +1,6 @@
 """`train` and `cv`, with XGBoost's signatures."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,6 +105,8 @@ def cv(
     """
     if isinstance(dtrain, xgboost.QuantileDMatrix):
         raise ValueError("cv needs a DMatrix: XGBoost cannot slice a QuantileDMatrix into folds")
+    if isinstance(options.get("folds"), Iterator):  # XGBoost reads them twice
+        options["folds"] = list(options["folds"])
     params = as_dict(params)
     metrics = metrics or params.get("eval_metric")
 

@@ -10,6 +10,8 @@ _VERSION = tuple(int(part) for part in re.findall(r"\d+", xgboost.__version__)[:
 BASE_SCORE_PER_OUTPUT = _VERSION >= (3, 1)
 # Before, `get_label` gives the labels of several targets flat.
 SHAPED_LABELS = _VERSION >= (3, 2)
+# Before, the Poisson and Tweedie objectives take only one target.
+COUNTS_TAKE_TARGETS = _VERSION >= (3, 2)
 # Before, the quantile objective refits leaves even under `obj=`, and does not sort its predictions.
 SORTS_QUANTILES = _VERSION >= (3, 4)
 # The Hessians of the Poisson, gamma, Tweedie and softmax objectives bound each step by themselves.

@@ -22,6 +22,12 @@ def logistic_loss(m: float, y: float, positive_weight: float) -> float:
 
 
 @inlined
+def unweighted_probability(p: float, positive_weight: float) -> float:
+    """The share of positives at which the score p is optimal."""
+    return p / (p + positive_weight * (ONE - p))
+
+
+@inlined
 def class_totals(score: float, y: float, positive_weight: float) -> tuple[float, float]:
     """The row's weight on the positive class, and on the negative one."""
     return positive_weight if y == ONE else y, ONE - y

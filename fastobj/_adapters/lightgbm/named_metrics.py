@@ -1,0 +1,85 @@
+"""The `metric` parameter. Beside a custom objective LightGBM would compute those metrics on raw scores."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ... import metrics
+from ...metrics._base import Metric
+from ...metrics._function import make_metric
+from .. import settings
+from .callbacks import ScoreObjective, as_feval
+from .parameters import METRIC, metric_names, pop
+
+# Each entry has LightGBM's name for a metric, then its aliases. These only rank rows, and stay with LightGBM.
+_RANKING = (
+    ("auc",),
+    ("average_precision",),
+    ("ndcg", "lambdarank", "rank_xendcg", "xendcg", "xe_ndcg", "xe_ndcg_mart", "xendcg_mart"),
+    ("map", "mean_average_precision"),
+)
+# The usual others are computed here. An error rate is 1 - accuracy.
+_EQUIVALENTS: dict[tuple[str, ...], Metric] = {
+    ("l1", "mae", "mean_absolute_error", "regression_l1"): metrics.MAE(),
+    ("l2", "mse", "mean_squared_error", "regression_l2", "regression"): metrics.MSE(),
+    ("rmse", "root_mean_squared_error", "l2_root"): metrics.RMSE(),
+    ("binary_logloss", "binary"): metrics.LogLoss(),
+    ("cross_entropy", "xentropy"): metrics.LogLoss(),
+    ("multi_logloss", "multiclass", "softmax"): metrics.MultiLogLoss(),
+    ("binary_error",): metrics.Accuracy(),
+    ("multi_error",): metrics.Accuracy(),
+}
+
+
+def _aliases(name: str) -> tuple[str, ...]:
+    for aliases in (*_RANKING, *_EQUIVALENTS):
+        if name in aliases:
+            return aliases
+    raise ValueError(
+        f"LightGBM would compute its metric {name!r} on raw scores, without the start value and link. "
+        "Pass one from fastobj.metrics or sklearn.metrics, or a fastobj.custom_metric, as feval="
+    )
+
+
+def _top_k_error(y: np.ndarray, margins: np.ndarray, sample_weight: Any = None, *, k: int) -> float:
+    """As in LightGBM, classes that tie with the true one count against it."""
+    own = np.take_along_axis(margins, y.astype(np.intp)[:, None], axis=1)
+    return float(np.average((margins >= own).sum(axis=1) > k, weights=sample_weight))
+
+
+class InGivenOrder:
+    """A callback that restores the user's order, in which `first_metric_only` counts. LightGBM puts its own first."""
+
+    order = -math.inf
+
+    def __init__(self, names: list[str]) -> None:
+        self._places = {name: place for place, name in enumerate(names)}
+
+    def __call__(self, env: Any) -> None:
+        results = env.evaluation_result_list
+        datasets = [result[0] for result in results]
+
+        def place(result: Any) -> tuple[int, float]:
+            return datasets.index(result[0]), self._places.get(result[1].partition("@")[0], math.inf)
+
+        results.sort(key=place)
+
+
+def take_over(params: dict[str, Any], objective: ScoreObjective) -> tuple[list[Callable[..., Any]], InGivenOrder]:
+    """Leave to LightGBM the metrics it gets right, and return the others."""
+    wanted = list(dict.fromkeys(map(_aliases, metric_names(params))))
+    pop(params, METRIC)
+    ranking = [aliases[0] for aliases in wanted if aliases in _RANKING]
+    settings.require_no_offset(objective.loss, ranking)
+    params["metric"] = ranking or "None"
+    top_k, fevals = int(params.get("multi_error_top_k") or 1), []
+    for aliases in (aliases for aliases in wanted if aliases in _EQUIVALENTS):
+        name, metric = aliases[0], _EQUIVALENTS[aliases]
+        if name == "multi_error" and top_k > 1:
+            error = functools.partial(_top_k_error, k=top_k)
+            name, metric = f"{name}@{top_k}", make_metric(error, maximize=False, takes_margin=True)
+        fevals.append(as_feval(objective.loss.metric(metric), objective, name))
+    return fevals, InGivenOrder([aliases[0] for aliases in wanted])

@@ -1,0 +1,83 @@
+"""The last net: says why no tree of a finished model split, if the gradients gave them reason to."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data.cluster import Cluster
+
+# Gradients that differ by less than this share of their size are equal but for rounding.
+_ROUNDING = 1e-5
+# XGBoost takes no split that gains less than 1e-6.
+_TINY_GAIN = 1e-4
+
+
+class Limits(NamedTuple):
+    """The library's parameters that can forbid a split, by name."""
+
+    least_hessian: tuple[str, float]
+    # Each is no obstacle at 0.
+    penalties: dict[str, float]
+    least_rows: tuple[str, float] = ("", 0)
+
+
+class LastPair:
+    """Keeps what an objective returned last, for `explain`."""
+
+    def __init__(self) -> None:
+        self.pair: Any = None
+
+    def watching(self, objective: Callable[..., Any]) -> Callable[..., Any]:
+        """A function, and so not copied when LightGBM copies its parameters."""
+
+        def watched(*arguments: Any) -> Any:
+            self.pair = None  # or two pairs would be in memory at once
+            self.pair = objective(*arguments)
+            return self.pair
+
+        return watched
+
+
+def explain(title: str, grad: np.ndarray, hess: np.ndarray, weights: Any, limits: Limits, cluster: Cluster) -> str:
+    """A warning, or "" if all rows had the same gradient. The arrays have a column for each output."""
+    weights = np.ones(len(grad)) if weights is None or len(weights) != len(grad) else np.asarray(weights)
+    counted = weights > 0
+    grad, hess = (np.asarray(part[counted], np.float64) for part in (grad, hess))
+    if cluster.max([not (np.isfinite(grad).all() and np.isfinite(hess).all())])[0]:
+        return f"{title}: no tree split, so the model is a constant. The gradient or Hessian is NaN or infinite"
+    # A plain callback may or may not have applied the weights.
+    if not (_varies(grad, cluster) and _varies(grad / weights[counted, None], cluster)):
+        return ""
+    return f"{title}: no tree split although the gradients vary, so the model is a constant. " + _cause(
+        grad, hess, limits, cluster
+    )
+
+
+def _varies(grad: np.ndarray, cluster: Cluster) -> bool:
+    highest, lowest = cluster.max(grad.max(axis=0, initial=-np.inf)), -cluster.max(-grad.min(axis=0, initial=np.inf))
+    return bool((highest - lowest > _ROUNDING * np.maximum(np.abs(highest), np.abs(lowest))).any())
+
+
+def _cause(grad: np.ndarray, hess: np.ndarray, limits: Limits, cluster: Cluster) -> str:
+    n_rows, total, pull = cluster.sum([len(grad), hess.sum(axis=0).max(), np.abs(grad).sum(axis=0).max()])
+    largest = cluster.max([hess.max(initial=0)])[0]
+    (hessian_name, least_hessian), (rows_name, least_rows) = limits.least_hessian, limits.least_rows
+    penalties = [f"{name}={value:g}" for name, value in limits.penalties.items() if value > 0]
+    if n_rows < 2 * least_rows:
+        return f"There are {n_rows:g} rows, and each side of a split needs {rows_name}={least_rows:g}. Lower that"
+    if total < 2 * least_hessian or total <= 0:
+        return (
+            f"The Hessians add up to {total:.3g}, and each side of a split needs {hessian_name}={least_hessian:g}. "
+            "Lower that, or scale up the loss or the rows' weights"
+        )
+    if n_rows > 100 and largest > total / 10:
+        return (
+            f"One row holds {largest / total:.0%} of the Hessian: the loss is too steep for labels of this size, or "
+            "that row's weight is too large. Rescale the labels, or the loss's parameter"
+        )
+    if penalties:
+        return f"The likely cause is {' or '.join(penalties)}, which no split's gain outweighs. Lower it"
+    if pull * pull / (total + 1) < _TINY_GAIN:
+        return f"They are tiny, {pull / n_rows:.3g} on average, and so is any split's gain. Scale up the labels or loss"
+    return "The likely cause is that the features are constant or missing, or that constraints forbid every split"

@@ -1,0 +1,46 @@
+"""XGBoost's parameters that an objective affects, and how a booster is configured."""
+
+import json
+from typing import Any
+
+from ..._losses.deviance import Tweedie
+from ..._losses.kinked import Quantile
+from ..._losses.robust import PseudoHuber
+from ..._losses.squared import Expectile
+from ..no_split import Limits
+from ..objective_parameters import ObjectiveParameter
+
+_RANKING = ("ndcg", "map", "pre")
+OF_OBJECTIVES = (
+    ObjectiveParameter(("quantile_alpha",), None, {Quantile: "alpha"}, ("quantile",)),
+    ObjectiveParameter(("expectile_alpha",), None, {Expectile: "alpha"}, ("expectile",)),
+    ObjectiveParameter(("huber_slope",), 1.0, {PseudoHuber: "delta"}, ("mphe",)),
+    ObjectiveParameter(("tweedie_variance_power",), 1.5, {Tweedie: "power"}),
+    ObjectiveParameter(("aft_loss_distribution",), "normal", metrics=("aft-nloglik",)),
+    ObjectiveParameter(("aft_loss_distribution_scale",), 1.0, metrics=("aft-nloglik",)),
+    ObjectiveParameter(("ndcg_exp_gain",), True, metrics=_RANKING),
+    ObjectiveParameter(("lambdarank_pair_method",), "topk", metrics=_RANKING),
+    ObjectiveParameter(("lambdarank_num_pair_per_sample",), None, metrics=_RANKING),
+    ObjectiveParameter(("lambdarank_normalization",), True),
+    ObjectiveParameter(("lambdarank_score_normalization",), True),
+    ObjectiveParameter(("lambdarank_unbiased",), False),
+    ObjectiveParameter(("lambdarank_bias_norm",), 1.0),
+)
+# Where XGBoost starts if it is told not to fit a start.
+UNFITTED_BASE_SCORE = 0.5
+
+
+def sketches_by_hessian(learner: dict[str, Any]) -> bool:
+    """Whether it is `approx`, however the user asked for that."""
+    booster = json.dumps(learner["gradient_booster"])
+    return "approx" in booster or "grow_histmaker" in booster
+
+
+def split_limits(learner: dict[str, Any]) -> Limits | None:
+    """None for a model that has no trees."""
+    booster = learner["gradient_booster"]
+    trees = booster.get("gbtree", booster).get("tree_train_param")
+    if trees is None:
+        return None
+    penalties = {name: float(trees[name]) for name in ("gamma", "reg_alpha")}
+    return Limits(("min_child_weight", float(trees["min_child_weight"])), penalties)

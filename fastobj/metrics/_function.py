@@ -1,0 +1,130 @@
+"""`make_metric`: any Python function of labels and predictions, as a metric."""
+
+import inspect
+import math
+import pickle
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numba import cloudpickle
+
+from .._core.links import Link
+from .._core.outputs import AnyNumber
+from .._data import cluster
+from .._data.rows import Rows
+from ._base import Metric, require_loggable, safe_name
+from ._measure import Measure
+
+_WEIGHT = "sample_weight"
+
+
+def name_of(function: Any) -> str:
+    """A `functools.partial` has that of its function, and any other callable object that of its class."""
+    inner = getattr(function, "func", function)
+    return getattr(function, "__name__", getattr(inner, "__name__", type(inner).__name__))
+
+
+class FunctionMetric(Metric):
+    """A metric made by `make_metric`."""
+
+    _function: Callable[..., Any]
+    _options: dict[str, Any]
+
+    if TYPE_CHECKING:
+
+        @property
+        def _signature(self) -> inspect.Signature: ...
+        @property
+        def _required(self) -> list[str]: ...
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self._function, bytes):
+            self._set(_function=pickle.loads(self._function))
+        signature = inspect.signature(self._function)
+        try:
+            given = signature.bind_partial("labels", "predictions").arguments
+        except TypeError:
+            raise TypeError(f"make_metric: {self._name} must take (y, prediction), but takes {signature}") from None
+        further = [p for p in signature.parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        self._set(
+            maximize=self._options["maximize"],
+            takes_margin=self._options["takes_margin"],
+            _signature=signature,
+            _required=[p.name for p in further if p.default is p.empty and p.name not in given],
+        )
+
+    @property
+    def _name(self) -> str:
+        return self._options["name"]
+
+    def _log_name(self) -> str:
+        return safe_name(self._name, self.maximize)
+
+    def _parameters(self) -> dict[str, Any]:
+        return {}
+
+    def _identity(self) -> Any:
+        return self._function, self._options
+
+    def _describe(self) -> Measure:
+        return self._measure(
+            outputs=AnyNumber(),
+            columns=tuple(name for name in self._required if name != _WEIGHT),
+            score_noun="margin" if self.takes_margin else "prediction",
+        )
+
+    def _of_scores(self, rows: Rows, link: Link) -> float:
+        if cluster.current().size > 1:
+            raise ValueError(
+                f"{self}: a Python function would see one worker's rows only. Use one from fastobj.metrics, "
+                "or fastobj.custom_metric, which cover all workers"
+            )
+        if len(rows.labels) == 0:
+            return math.nan
+        # The rows may be views of XGBoost's storage, and the function may keep or change what it gets.
+        scores = rows.scores.copy() if self.takes_margin else link.apply(rows.scores, self.n_threads)
+        call = self._signature.bind_partial(rows.labels.copy(), scores)
+        call.arguments.update({name: column.copy() for name, column in rows.columns.items()}, **self._weights(rows))
+        value = self._function(*call.args, **call.kwargs)
+        if np.size(value) != 1 or np.asarray(value).dtype.kind not in "biuf":
+            raise TypeError(f"{self}: the function must return one number, got {value!r:.200}")
+        return float(np.asarray(value).item())
+
+    def _weights(self, rows: Rows) -> dict[str, np.ndarray]:
+        if _WEIGHT in self._signature.parameters:
+            return {_WEIGHT: rows.weights.copy()} if rows.weighted or _WEIGHT in self._required else {}
+        if rows.weighted and (rows.weights != 1).any():
+            raise ValueError(f"{self}: the rows have weights, but the function has no argument named `{_WEIGHT}`")
+        return {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Plain pickle cannot store a lambda, nor send a notebook's function to a worker."""
+        restore, (path, fields) = super().__reduce__()
+        return restore, (path, fields | {"_function": cloudpickle.dumps(self._function)})
+
+    def __deepcopy__(self, memo: Any) -> "FunctionMetric":
+        return self.replace()
+
+
+def make_metric(
+    function: Callable[..., Any], *, maximize: bool, name: str | None = None, takes_margin: bool = False
+) -> Metric:
+    """Make a metric of any `function(y, prediction)` that returns one number.
+
+    It gets float32 arrays of its own; `sample_weight`, if it has that argument; and a per-row column for each further
+    argument that has no default. Weighted data is an error if it takes no weights, and so is more than one worker.
+
+    Args:
+        maximize: whether higher is better.
+        name: its name in the logs, by default the function's.
+        takes_margin: whether it gets margins in place of predictions.
+    """
+    if not callable(function) or isinstance(function, type | Metric):
+        raise TypeError(f"make_metric takes a function of (y, prediction), got {function!r}")
+    if not isinstance(maximize, bool | np.bool_):
+        raise TypeError(f"make_metric: maximize must be True or False, got {maximize!r}")
+    require_loggable("make_metric", name)
+    options = {"name": name or name_of(function), "maximize": bool(maximize), "takes_margin": bool(takes_margin)}
+    return FunctionMetric(_function=function, _options=options)

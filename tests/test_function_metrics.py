@@ -1,0 +1,198 @@
+"""`make_metric`, functions from `sklearn.metrics`, and other plain functions."""
+
+import copy
+import pickle
+import warnings
+from functools import partial
+
+import lightgbm as lgb
+import numpy as np
+import pytest
+import xgboost as xgb
+from numpy.testing import assert_array_equal
+from sklearn import metrics as sk
+
+import fastobj as fo
+
+from .catalogue import matrix
+from .problems import WEIGHTS, X, dmatrix, labels
+
+
+def gap(y, prediction, sample_weight=None):
+    return np.average(np.abs(y - prediction), weights=sample_weight)
+
+
+def logged(params, dtrain, **options):
+    log = {}
+    model = fo.train(params, dtrain, 3, [(dtrain, "t")], evals_result=log, verbose_eval=False, **options)
+    return model, {name: values[-1] for name, values in log["t"].items()}
+
+
+def test_it_gets_predictions_or_margins():
+    of_margins = fo.make_metric(gap, maximize=False, name="raw", takes_margin=True)
+    metrics, y, dtrain = [fo.make_metric(gap, maximize=False), of_margins], labels("positive"), dmatrix("positive")
+    for params, obj in (({}, fo.Gamma()), ({"objective": "reg:gamma", "disable_default_eval_metric": 1}, None)):
+        model, log = logged(params, dtrain, obj=obj, custom_metric=metrics)
+        expected = [gap(y, model.predict(dtrain, output_margin=margin), WEIGHTS) for margin in (False, True)]
+        assert log == pytest.approx({"gap": expected[0], "raw": expected[1]}, rel=1e-5)
+
+
+def test_its_arrays_are_its_own():
+    kept = []
+
+    def spoil(y, prediction, cost, *, sample_weight):
+        kept.append([(array, array.copy()) for array in (y, prediction, cost, sample_weight)])
+        for array, _ in kept[-1]:
+            assert type(array) is np.ndarray
+            array += 1
+        return 0
+
+    dtrain = fo.attach(dmatrix("real"), cost=WEIGHTS)
+    logged({}, dtrain, obj=fo.Huber(), custom_metric=fo.make_metric(spoil, maximize=True))
+    for array, as_given in kept[0]:
+        assert_array_equal(array, as_given + 1)
+    assert_array_equal([dtrain.get_weight(), fo.attached(dtrain)["cost"], kept[-1][2][1]], [WEIGHTS] * 3)
+    assert_array_equal(dtrain.get_label(), labels("real"))
+
+
+def test_arguments_and_results():
+    def profit(y, prediction, price, /, cut=0.5, *, fee, **others):
+        return ((prediction > cut) * (y * price - fee)).sum()
+
+    metric = fo.make_metric(profit, maximize=True)
+    table = {"price": [10, 20], "fee": [1, 2], "cut": [9, 9]}
+    assert (metric.name, metric.maximize, metric([1, 0], [1, 1], row_data=table)) == ("profit", True, 7)
+    assert fo.make_metric(partial(profit, fee=0), maximize=True)([1, 0], [1, 1], [1, 1], table) == 10
+    with pytest.raises(ValueError, match="have weights.*`sample_weight`"):
+        metric([1, 0], [1, 1], [1, 2], table)
+    with pytest.raises(ValueError, match="'price' is missing"):
+        metric(np.ones(2), matrix([0, 1]))
+    with pytest.raises(TypeError, match="must return one number"):
+        fo.make_metric(lambda y, p: y - p, maximize=False)([1, 2], [1, 2])
+    with pytest.raises(TypeError, match=r"must take \(y, prediction\)"):
+        fo.make_metric(lambda y: 0, maximize=False)
+    with pytest.raises(TypeError, match="True or False"):
+        fo.make_metric(gap, maximize="min")
+    with pytest.raises(ValueError, match="whitespace"):
+        fo.make_metric(gap, maximize=False, name="my gap")
+
+
+def test_is_a_value():
+    metric = fo.make_metric(gap, maximize=False)
+    assert metric == pickle.loads(pickle.dumps(metric)) == copy.deepcopy(metric) != fo.make_metric(gap, maximize=True)
+    local = pickle.loads(pickle.dumps(fo.make_metric(lambda y, p: (y * p).sum(), maximize=True, name="dot")))
+    assert (local.name, local([1, 2], [3, 4])) == ("dot", 11)
+
+
+def probabilities(model):
+    both = model.predict_proba(X[1500:])
+    return both[:, 1] if both.shape[1] == 2 else both
+
+
+def predictions(model):
+    return model.predict(X[1500:])
+
+
+@pytest.mark.parametrize(
+    "objective, kind, function, best, gets",
+    [
+        (fo.Gamma(), "positive", sk.mean_absolute_error, min, predictions),
+        (fo.Gamma(), "positive", sk.r2_score, max, predictions),
+        (fo.Poisson(), "count", sk.mean_poisson_deviance, min, predictions),
+        ("reg:gamma", "positive", sk.r2_score, max, predictions),
+        (fo.Logistic(), "binary", sk.f1_score, max, predictions),
+        (fo.Logistic(), "binary", partial(sk.fbeta_score, beta=2), max, predictions),
+        (fo.Focal(), "binary", sk.log_loss, min, probabilities),
+        (fo.Softmax(), "binary", sk.roc_auc_score, max, probabilities),
+        ("binary:logistic", "binary", sk.matthews_corrcoef, max, predictions),
+        (fo.Softmax(), "classes", sk.accuracy_score, max, predictions),
+        (fo.Softmax(), "classes", sk.log_loss, min, probabilities),
+        ("multi:softmax", "classes", sk.cohen_kappa_score, max, predictions),
+    ],
+)
+def test_scikit_learns_need_no_wrapping(objective, kind, function, best, gets):
+    y, estimator = labels(kind), fo.XGBClassifier if kind in ("binary", "classes") else fo.XGBRegressor
+    model = estimator(objective=objective, eval_metric=function, early_stopping_rounds=5, max_depth=2)
+    with warnings.catch_warnings(action="error"):
+        evaluation = {"eval_set": [(X[1500:], y[1500:])], "sample_weight_eval_set": [WEIGHTS[1500:]]}
+        model.fit(X[:1500], y[:1500], verbose=False, **evaluation)
+    history = model.evals_result()["validation_0"][getattr(function, "func", function).__name__]
+    assert min(history) < max(history) and model.best_score == best(history)
+    assert model.best_score == pytest.approx(function(y[1500:], gets(model), sample_weight=WEIGHTS[1500:]), rel=1e-5)
+    assert model.set_params(n_jobs=1).eval_metric is function
+
+
+def test_scikit_learns_in_the_other_entry_points():
+    y, dataset = labels("binary"), lgb.Dataset(X, labels("binary"))
+    model, log = logged({}, xgb.DMatrix(X, y), obj=fo.Logistic(), custom_metric=sk.f1_score)
+    assert log == {"f1_score": sk.f1_score(y, model.predict(xgb.DMatrix(X)) > 0.5)}
+    assert fo.cv({}, xgb.DMatrix(X, y), 3, obj=fo.Logistic(), metrics=sk.accuracy_score).iloc[-1, 0] > 0.8
+    for obj in (fo.Logistic(), "binary"):
+        model = fo.lightgbm.train({"verbose": -1, "objective": obj}, dataset, 9, [dataset], feval=sk.f1_score)
+        assert model.best_score["training"]["f1_score"] == sk.f1_score(y, model.predict(X) > 0.5)
+
+
+def test_an_evaluation_set_may_lack_a_class():
+    y = labels("classes")
+    model = fo.XGBClassifier(objective=fo.Softmax(), eval_metric=sk.log_loss, n_estimators=2)
+    logs = model.fit(X, y, eval_set=[(X[y < 2], y[y < 2])], verbose=False).evals_result()["validation_0"]
+    assert logs["log_loss"][-1] == pytest.approx(sk.log_loss(y[y < 2], model.predict_proba(X[y < 2]), labels=[0, 1, 2]))
+
+
+@pytest.mark.parametrize(
+    "function, message",
+    [(sk.confusion_matrix, "rise or fall"), (sk.fbeta_score, "beta.*partial"), (sk.f1_score, "predicts amounts")],
+)
+def test_scikit_learns_that_cannot_work_say_why(function, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        logged({}, dmatrix("count"), obj=fo.Poisson(), custom_metric=function)
+
+
+def test_a_plain_function_keeps_its_margins_with_one_warning():
+    def mean(margin, dataset):
+        return ("mean", margin.mean()) if isinstance(dataset, xgb.DMatrix) else ("mean", margin.mean(), False)
+
+    y, dtrain, dataset = labels("positive"), dmatrix("positive"), lgb.Dataset(X, labels("positive"))
+    estimator = fo.XGBRegressor(objective=fo.Gamma(), eval_metric=gap, n_estimators=2)
+    for train in (
+        lambda: fo.cv({}, dtrain, 2, obj=fo.Gamma(), custom_metric=mean),
+        lambda: logged({"objective": "reg:gamma"}, dtrain, feval=mean),
+        lambda: estimator.fit(X, y, eval_set=[(X, y)], verbose=False),
+        lambda: fo.lightgbm.train({"verbose": -1}, dataset, 2, [dataset], obj=fo.Gamma(), feval=mean),
+    ):
+        with pytest.warns(UserWarning, match="metric (mean|gap) gets margins.*make_metric") as caught:
+            train()
+        assert [warning.filename for warning in caught] == [__file__]
+    last = estimator.evals_result()["validation_0"]["gap"][-1]
+    assert last == pytest.approx(gap(y, estimator.predict(X, output_margin=True)))
+    with warnings.catch_warnings(action="error"):
+        logged({}, dtrain, obj=fo.Huber(), custom_metric=mean)
+        logged({"objective": "reg:gamma"}, dtrain, custom_metric=mean)
+
+
+def test_attached_columns_are_read_only():
+    dtrain = fo.attach(matrix([0, 1]), cost=[2, 3])
+    columns = fo.attached(dtrain)
+    assert {name: list(values) for name, values in columns.items()} == {"cost": [2, 3]}
+    assert not fo.attached(matrix([0]))
+    with pytest.raises(ValueError, match="read-only"):
+        columns["cost"][0] = 1
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        columns["cost"].flags.writeable = True
+    with pytest.raises(TypeError):
+        columns["fee"] = np.ones(2)
+    with pytest.raises(TypeError, match="expected an xgboost.DMatrix"):
+        fo.attached(X)
+
+
+def test_a_subclass_is_told_what_to_use():
+    class Gini(fo.Metric):
+        name, maximize = "gini", True
+
+    class Mine(fo.Loss):
+        pass
+
+    with pytest.raises(TypeError, match="make_metric"):
+        logged({}, dmatrix("real"), obj=fo.Huber(), custom_metric=Gini())
+    with pytest.raises(TypeError, match="custom_loss"):
+        logged({}, dmatrix("real"), obj=Mine())
