@@ -5,7 +5,7 @@ import itertools
 import traceback
 import warnings
 
-_LIBRARIES = ("contextlib", "fastobj", "lightgbm", "numpy", "pandas", "scipy", "sklearn", "xgboost")
+_LIBRARIES = ("contextlib", "fastobj", "lightgbm", "numpy", "pandas", "polars", "scipy", "sklearn", "xgboost")
 
 
 def is_library(module_globals: dict[str, object]) -> bool:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import math
+import operator
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,8 +14,10 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .._graph.nodes import cast
+from . import foreign
 from .numpy_rules import NotFusable, ufunc_node, where_node
 from .pending import Pending, gather, is_fusing
+from .trace import Cell
 
 
 def unwrap(value: Any, operation: str = "") -> Any:
@@ -24,6 +29,12 @@ def unwrap(value: Any, operation: str = "") -> Any:
     if isinstance(value, tuple) and hasattr(value, "_make"):
         return value._make(unwrap(tuple(value), operation))
     return {key: unwrap(item, operation) for key, item in value.items()} if type(value) is dict else value
+
+
+def _caller() -> Any:
+    """The frame that called the function which calls this one."""
+    here: Any = inspect.currentframe()
+    return here.f_back.f_back or here
 
 
 def _inside(value: Any) -> Any:
@@ -49,11 +60,9 @@ def _method(name: str) -> Callable[..., Any]:
     record: Any = _clip if name == "clip" else partial(_recorded, getattr(Pending, name.strip("_")))
 
     def call(self: Lazy, *arguments: Any, **options: Any) -> Any:
-        if self.__pending__.trace.fusing:
-            try:
+        with self.__pending__.trace.lock, suppress(NotFusable, TypeError):
+            if self.__pending__.trace.fusing:
                 return record(self, *arguments, **options)
-            except (NotFusable, TypeError):
-                pass
         return _by_numpy(name)(self, *arguments, **options)
 
     return call
@@ -72,6 +81,21 @@ def _by_numpy(name: str) -> Callable[..., Any]:
     return call
 
 
+def _operator(name: str) -> Callable[..., Any]:
+    """An ndarray leaves some operands, such as a sparse matrix, to apply the operator themselves."""
+    by_ufunc, by_python = getattr(NDArrayOperatorsMixin, name), getattr(operator, name)
+
+    def call(self: Lazy, other: Any) -> Any:
+        if type(other) in (Lazy, np.ndarray, float, int, bool) or isinstance(other, np.generic):
+            return by_ufunc(self, other)
+        return by_python(unwrap(self, f"arithmetic with a {type(other).__name__}"), unwrap(other))
+
+    return call
+
+
+_indexed = _method("__getitem__")
+
+
 class Lazy(NDArrayOperatorsMixin):
     """It has an ndarray's attributes, and only one of its own."""
 
@@ -80,33 +104,28 @@ class Lazy(NDArrayOperatorsMixin):
     def __init__(self, pending: Pending) -> None:
         self.__pending__ = pending
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # type: ignore[override]
+        """`isinstance` takes it for an ndarray, which is how pandas tells a mask from a list of names."""
+        if library := foreign.keeper_running(_caller()):
+            self.__pending__.trace.fall_back(f"a call of {library}")
+        return np.ndarray
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        try:
-            if method != "__call__" or ufunc.nout != 1 or options.keys() - {"out"}:
-                raise NotFusable
-            given = [x.__pending__ if isinstance(x, Lazy) else x for x in inputs]
-            if not options:
-                operands, lead = gather(given)
-                return Lazy(lead.new(ufunc_node(ufunc, operands)))
-            (out,) = options["out"]
-            if not is_fusing(target := _inside(out)):
-                raise NotFusable
-            result = ufunc_node(ufunc, gather([*given, target])[0][:-1])
-            if not np.can_cast(result.dtype, target.dtype, "same_kind"):
-                raise NotFusable
-            target.cell.node = cast(result, target.cell.node.dtype)
-            return out
-        except NotFusable:
-            operation = ufunc.__name__ + ("" if method == "__call__" else f".{method}")
-            return getattr(ufunc, method)(*unwrap(inputs, operation), **unwrap(options, operation))
+        if method == "__call__" and ufunc.nout == 1 and not options.keys() - {"out"}:
+            with self.__pending__.trace.lock:
+                try:
+                    return _recorded_ufunc(ufunc, [_inside(x) for x in inputs], *options.get("out", ()))
+                except NotFusable:
+                    pass
+        operation = ufunc.__name__ + ("" if method == "__call__" else f".{method}")
+        return getattr(ufunc, method)(*unwrap(inputs, operation), **unwrap(options, operation))
 
     def __array_function__(self, function: Callable[..., Any], types: Any, arguments: Any, options: Any) -> Any:
         name = function.__name__
-        if function in _FUNCTIONS and arguments and (name == "where" or is_fusing(_inside(arguments[0]))):
-            try:
+        with self.__pending__.trace.lock, suppress(NotFusable, TypeError):
+            if function in _FUNCTIONS and arguments and (name == "where" or is_fusing(_inside(arguments[0]))):
                 return _FUNCTIONS[function](*arguments, **options)
-            except (NotFusable, TypeError):
-                pass
         self.__pending__.trace.fall_back(f"np.{name}")
         # Going past the dispatch ends here, even if a stand-in sits in a container that `unwrap` does not know.
         function = getattr(function, "_implementation", function)
@@ -118,6 +137,14 @@ class Lazy(NDArrayOperatorsMixin):
     @property
     def shape(self) -> tuple[int, ...]:
         return self.__pending__.visible_shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        view, pending = self.reshape(shape), self.__pending__
+        if type(view) is Lazy:
+            self.__pending__ = view.__pending__
+        else:
+            self.__pending__ = Pending(pending.trace, Cell(pending.cell.node, view.shape, None, view.reshape(-1)))
 
     @property
     def size(self) -> int:
@@ -136,11 +163,19 @@ class Lazy(NDArrayOperatorsMixin):
 
     astype, clip, copy, flatten, mean = map(_method, ("astype", "clip", "copy", "flatten", "mean"))
     ravel, reshape, squeeze, sum = map(_method, ("ravel", "reshape", "squeeze", "sum"))
-    __getitem__, __setitem__, __copy__ = map(_method, ("__getitem__", "__setitem__", "__copy__"))
+    round, std, var, __setitem__, __copy__ = map(_method, ("round", "std", "var", "__setitem__", "__copy__"))
+    __add__, __sub__, __mul__, __matmul__ = map(_operator, ("__add__", "__sub__", "__mul__", "__matmul__"))
+    __truediv__, __pow__, __and__, __or__ = map(_operator, ("__truediv__", "__pow__", "__and__", "__or__"))
+    __lt__, __le__, __gt__, __ge__ = map(_operator, ("__lt__", "__le__", "__gt__", "__ge__"))
+    __eq__, __ne__ = map(_operator, ("__eq__", "__ne__"))
     __bool__, __contains__, __float__, __int__ = map(_by_numpy, ("__bool__", "__contains__", "__float__", "__int__"))
     __format__, __reduce_ex__, __repr__, __str__ = map(
         _by_numpy, ("__format__", "__reduce_ex__", "__repr__", "__str__")
     )
+
+    def __getitem__(self, key: Any) -> Any:
+        found = _indexed(self, key)
+        return found.copy() if type(key) is int and foreign.is_shuffling(_caller()) else found
 
     def __iter__(self) -> Iterator[Any]:
         return iter(unwrap(self, "a loop over an array"))
@@ -157,6 +192,19 @@ class Lazy(NDArrayOperatorsMixin):
         )
 
 
+def _recorded_ufunc(ufunc: np.ufunc, given: list[Any], out: Any = None) -> Lazy:
+    if out is None:
+        operands, lead = gather(given)
+        return Lazy(lead.new(ufunc_node(ufunc, operands)))
+    if not is_fusing(target := _inside(out)):
+        raise NotFusable
+    result = ufunc_node(ufunc, gather([*given, target])[0][:-1])
+    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
+        raise NotFusable
+    target.cell.node = cast(result, target.cell.node.dtype)
+    return out
+
+
 def _where(condition: Any, a: Any, b: Any, /) -> Lazy:
     operands, lead = gather([_inside(condition), _inside(a), _inside(b)])
     return Lazy(lead.new(where_node(*operands)))
@@ -169,10 +217,12 @@ def _average(values: Lazy, axis: Any = None, weights: Any = None) -> Any:
         raise NotFusable
     if weights.__pending__.shape != values.__pending__.shape or (total := weights.__pending__.sum()) == 0:
         raise NotFusable
-    return (values * weights).sum() / total
+    weighted = (values * weights).sum()
+    return weighted / total.astype(weighted.dtype)
 
 
 _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
+    np.around: partial(_recorded, Pending.round),
     np.average: _average,
     np.clip: _clip,
     np.copy: partial(_recorded, Pending.copy),
@@ -183,10 +233,13 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.ones_like: lambda a, dtype=None: _recorded(Pending.filled, a, 1, dtype),
     np.ravel: partial(_recorded, Pending.ravel),
     np.reshape: lambda a, shape: _recorded(Pending.reshape, a, shape),
+    np.round: partial(_recorded, Pending.round),
     np.shape: lambda a: a.shape,
     np.size: lambda a: a.size,
     np.squeeze: partial(_recorded, Pending.squeeze),
+    np.std: partial(_recorded, Pending.std),
     np.sum: partial(_recorded, Pending.sum),
+    np.var: partial(_recorded, Pending.var),
     np.where: _where,
     np.zeros_like: lambda a, dtype=None: _recorded(Pending.filled, a, 0, dtype),
 }

@@ -6,14 +6,17 @@ Each raises `NotFusable` for arguments that NumPy must handle.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .._graph.nodes import Node, cast, node, number, shared
-from .numpy_rules import NotFusable, Operand, dtype_name, typed
+from .numpy_rules import NotFusable, Operand, dtype_name, typed, ufunc_node
 from .trace import DTYPES, Cell, Trace
+
+_EXACT_POWERS_OF_TEN = 22
 
 
 def is_fusing(value: Any) -> bool:
@@ -105,18 +108,17 @@ class Pending:
             raise NotFusable
         return self.new(typed(_outsider(fill_value, self), dtype_name(self.dtype if dtype is None else dtype)))
 
-    def _totals(self, axis: Any, dtype: Any) -> tuple[Any, Any]:
-        """The sum of the entries and their number, computed now so that the caller gets real numbers."""
+    def _totals(self, axis: Any, dtype: Any, terms: Node | None = None) -> tuple[Any, Any]:
+        """The sum of the entries, or of a term for each, and their number. Computed now, to give real numbers."""
         if axis is not None and (self.ndim, axis) not in ((1, 0), (1, -1)):
             raise NotFusable
         if dtype is not None and np.dtype(dtype).kind != "f":
             raise NotFusable
-        size, values, mask = math.prod(self.shape), self.cell.node, self.cell.mask
+        size, values, mask = math.prod(self.shape), terms or self.cell.node, self.cell.mask
         if mask is None:
             return self.trace.compute(size, (), [values])[1][0], size
-        return self.trace.compute(size, (), [node("where", values.dtype, mask, values, number(0, values.dtype)), mask])[
-            1
-        ]
+        selected = node("where", values.dtype, mask, values, number(0, values.dtype))
+        return self.trace.compute(size, (), [selected, mask])[1]
 
     def sum(self, axis: Any = None, dtype: Any = None) -> Any:
         total, _ = self._totals(axis, dtype)
@@ -127,6 +129,28 @@ class Pending:
     def mean(self, axis: Any = None, dtype: Any = None) -> Any:
         total, count = self._totals(axis, dtype)
         return (total / count).astype(dtype or (self.dtype if self.dtype.kind == "f" else np.float64))
+
+    def var(self, axis: Any = None, *, ddof: Any = 0) -> Any:
+        """In two passes, as NumPy does it: the mean, then the squared distances from it."""
+        mean = self.mean(axis)
+        distance = ufunc_node(np.subtract, [cast(self.cell.node, dtype_name(mean.dtype)), mean])
+        total, count = self._totals(axis, None, ufunc_node(np.square, [distance]))
+        if count <= ddof:
+            raise NotFusable
+        return (total / (count - ddof)).astype(mean.dtype)
+
+    def std(self, axis: Any = None, *, ddof: Any = 0) -> Any:
+        return np.sqrt(self.var(axis, ddof=ddof))
+
+    def round(self, decimals: int = 0) -> Pending:
+        """NumPy's own steps: scale by a power of ten, round half to even, and scale back."""
+        if self.dtype.kind != "f" or abs(operator.index(decimals)) > _EXACT_POWERS_OF_TEN:
+            raise NotFusable
+        if decimals == 0:
+            return self.new(ufunc_node(np.rint, [self.cell.node]))
+        there, back = (np.multiply, np.divide) if decimals > 0 else (np.divide, np.multiply)
+        scale = float(10 ** abs(int(decimals)))
+        return self.new(ufunc_node(back, [ufunc_node(np.rint, [ufunc_node(there, [self.cell.node, scale])]), scale]))
 
     def _mask(self, key: Any) -> Node:
         if getattr(key, "dtype", None) != np.bool_ or self.cell.mask is not None or _visible_shape(key) != self.shape:

@@ -1,6 +1,7 @@
 """One call of a callback under `jit`: the arrays it has yet to compute, and how they get computed."""
 
 import math
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -65,11 +66,13 @@ class Cell:
 
 class Trace:
     # Compile time grows with the expression, and a Python loop can make one of any length.
-    MAX_OPERATIONS = 500
+    MAX_OPERATIONS = fused.MAX_STEPS
 
     def __init__(self, pool: Pool, on_fallback: Callable[[str], None]) -> None:
         self.pool, self._on_fallback = pool, on_fallback
-        self.fusing = True
+        self.fusing = self.in_callback = True
+        # The callback may hand its arrays to other threads. Whoever records or computes holds this.
+        self.lock = threading.RLock()
         self._n_operations = 0
         self._cells: list[weakref.ref[Cell]] = []
         self._arguments: list[Cell] = []
@@ -127,9 +130,11 @@ class Trace:
 
     def settle(self) -> None:
         """Compute every array that can still be reached, and leave the rest of the call to NumPy."""
-        if not self.fusing:
-            return
-        self.fusing = False
+        with self.lock:
+            if self.fusing:
+                self._compute_all()
+
+    def _compute_all(self) -> None:
         live = [cell for reference in self._cells if (cell := reference()) is not None]
         for size in {math.prod(cell.shape) for cell in live}:
             cells = [cell for cell in live if math.prod(cell.shape) == size]
@@ -141,6 +146,7 @@ class Trace:
         written = [(cell, self._run(math.prod(cell.shape), [cell.node], ())[0][0]) for cell in self._edited()]
         for cell, contents in written:
             np.copyto(cell.stored.value, contents)
+        self.fusing = False
         # An array that the callback keeps must not hold on to this call's inputs.
         for cell in live + self._arguments:
             cell.node = cell.stored = Node("number", cell.node.dtype)
@@ -148,6 +154,7 @@ class Trace:
         self._arguments, self._cells = [], []
 
     def fall_back(self, operation: str) -> None:
-        if self.fusing:
-            self.settle()
-            self._on_fallback(operation)
+        with self.lock:
+            if self.fusing:
+                self._compute_all()
+                self._on_fallback(operation)

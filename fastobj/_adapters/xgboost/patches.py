@@ -16,18 +16,27 @@ _GETTERS = {"get_label": "label", "get_weight": "weight"}
 _SETTERS = ("set_float_info", "set_info", "set_label", "set_weight")
 
 
+def _undoing(own: dict[str, Any], names: Any) -> Callable[[], None]:
+    """What puts these attributes back as they are now. It can be called again."""
+    before = {name: own[name] for name in names & own.keys()}
+
+    def undo() -> None:
+        for name in names - before.keys():
+            own.pop(name, None)
+        own.update(before)
+
+    return undo
+
+
 @contextmanager
 def overriding(target: Any, attributes: dict[str, Any]) -> Iterator[None]:
     """Give one object these attributes for a while."""
-    own = vars(target)
-    before = {name: own[name] for name in attributes.keys() & own.keys()}
+    undo = _undoing(vars(target), attributes.keys())
     try:
-        own.update(attributes)
+        vars(target).update(attributes)
         yield
     finally:
-        for name in attributes.keys() - before.keys():
-            own.pop(name, None)
-        own.update(before)
+        undo()
 
 
 def watching_matrices(estimator: Any, adopt: Callable[[xgboost.DMatrix, Any], xgboost.DMatrix]) -> Any:
@@ -47,17 +56,31 @@ def directing(callbacks: Iterable[Any], maximize: Callable[[str | None], bool | 
         yield
 
 
-def intercepting(dmatrix: xgboost.DMatrix, get: Callable[..., Any], set_: Callable[..., Any]) -> Any:
-    """Send a matrix's getters of labels and weights to `get(dmatrix, method, field)`, and its setters to `set_`.
+def intercepting(
+    dmatrix: xgboost.DMatrix, get: Callable[..., Any], set_: Callable[..., Any], call: Callable[[], Any]
+) -> Any:
+    """Make a call in which a matrix's getters of labels and weights go to `get(dmatrix, method, field)`, and its
+    setters to `set_`.
 
     A callback under `jit` gets the real DMatrix, not a proxy, since it may compare it or use it as a key.
     Methods that the user has overridden are left alone, as is a matrix that another call has patched.
     """
     if vars(dmatrix).keys() & {*_GETTERS, *_SETTERS}:
-        return overriding(dmatrix, {})
+        return call()
     plain = [name for name in _GETTERS if getattr(type(dmatrix), name) is getattr(xgboost.DMatrix, name)]
-    getters = {name: functools.partial(get, dmatrix, name, _GETTERS[name]) for name in plain}
-    return overriding(dmatrix, getters | {name: functools.partial(set_, dmatrix, name) for name in _SETTERS})
+    methods = {name: functools.partial(get, dmatrix, name, _GETTERS[name]) for name in plain}
+    methods |= {name: functools.partial(set_, dmatrix, name) for name in _SETTERS}
+    undo = _undoing(vars(dmatrix), methods.keys())
+    # This runs in every round, so Ctrl-C does land in it, and could skip a context manager's exit.
+    try:
+        vars(dmatrix).update(methods)
+        return call()
+    finally:
+        try:
+            undo()
+        except BaseException:
+            undo()
+            raise
 
 
 class Driver(Protocol):

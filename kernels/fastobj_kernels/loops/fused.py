@@ -4,6 +4,7 @@ A program holds operations and types but no values, so one compilation serves ev
 numbers. It becomes LLVM instructions directly: no source text is generated.
 """
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, Literal, NamedTuple
@@ -28,6 +29,7 @@ TYPES = {
     "float64": FLOATS[64],
 }
 _STORED = TYPES | {"bool": ir.IntType(8)}
+_ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv)
 # A loop of this many steps compiles in a second or two. Beyond it, the time grows ever faster.
 MAX_STEPS = 500
 
@@ -55,13 +57,15 @@ def _cast(x: Lane, target: ir.Type) -> Lane:
     return x.convert(target)
 
 
-def _emit(program: Program, inputs: Sequence[Lane]) -> list[Lane]:
+def _emit(program: Program, inputs: Sequence[Lane], *, rounds_each_step: bool = False) -> list[Lane]:
     lanes: list[Lane] = []
     for operation, dtype, operands in program.steps:
         if isinstance(operation, str):
             lanes.append(_cast((inputs if operation == "input" else lanes)[operands[0]], TYPES[dtype]))
         else:
             lanes.append(operation(*(lanes[index] for index in operands)))
+            if rounds_each_step and operation in _ARITHMETIC:
+                lanes[-1].forbid_fusing()
     return [lanes[index] for index in program.results]
 
 
@@ -83,6 +87,7 @@ def formula(program: Program) -> Formula:
 def array_loop(program: Program, column_dtypes: tuple[str, ...], n_numbers: int, n_outputs: int) -> Loop:
     """A loop that checks and weights nothing, for code that must behave as NumPy would.
 
+    No multiply is fused with an add: a*a - b*b must be 0 where a equals b.
     The program's inputs are the columns, then the numbers. Its first results are written to output
     columns, and the rest are summed in float64.
     """
@@ -104,7 +109,7 @@ def array_loop(program: Program, column_dtypes: tuple[str, ...], n_numbers: int,
                 element(builder, a, loop.index, _STORED[dtype]) for a, dtype in zip(addresses, dtypes, strict=True)
             ]
             loaded = [Lane(builder, builder.load(cell)) for cell in cells[: len(column_dtypes)]]
-            results = _emit(program, loaded + numbers)
+            results = _emit(program, loaded + numbers, rounds_each_step=True)
             for cell, dtype, lane in zip(cells[len(loaded) :], output_dtypes, results[:n_outputs], strict=True):
                 builder.store(lane.convert(_STORED[dtype]).value, cell)
             for total, lane in zip(totals, results[n_outputs:], strict=True):
@@ -122,4 +127,4 @@ def array_loop(program: Program, column_dtypes: tuple[str, ...], n_numbers: int,
     def fused(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_planes: int, pitch: int) -> int:
         return body(columns, table, sums, n_rows)
 
-    return compile_loop(fused, n_sums=n_sums)
+    return compile_loop(fused, fastmath=False, n_sums=n_sums)

@@ -46,6 +46,10 @@ class Lane:
         emit = getattr(self.builder, "f" + instruction)
         return self._new(emit(self.value, self.like(other).value, flags=_CONTRACT))
 
+    def forbid_fusing(self) -> None:
+        """Have the arithmetic that made this lane rounded by itself."""
+        self.value.flags.clear()
+
     def compare(self, symbol: str, other: Lane | float) -> Lane:
         """As in NumPy: with a NaN, only `!=` is true."""
         if self.is_float:

@@ -6,6 +6,7 @@ does. `ULP_BOUNDS` holds the float32 error bounds that the tests enforce.
 
 import math
 from collections.abc import Callable
+from decimal import Decimal
 from typing import NamedTuple
 
 from . import coefficients
@@ -15,6 +16,10 @@ ULP_BOUNDS: dict[str, float] = {}
 
 # exp(69) is 1e30: far beyond any useful gradient, with room left for a weight and clear of slow subnormals.
 SATURATION = 69.0
+
+# log10(2) in two parts. The first has so few bits that its product with any exponent is exact.
+_LOG10_2_HIGH = round(math.log10(2) * 2**16) / 2**16
+_LOG10_2_LOW = float(Decimal(2).log10() - Decimal(_LOG10_2_HIGH))
 
 
 class _Format(NamedTuple):
@@ -143,14 +148,19 @@ def _log_edges(result: Lane, argument: Lane) -> Lane:
     return where(argument > 0, where(argument < math.inf, result, argument), outside)
 
 
-@_within(ulp=2.0)
-def log(x: Lane) -> Lane:
-    """ln x, within 2 ULP."""
+def _split_log(x: Lane) -> tuple[Lane, Lane]:
+    """The integer k and f in x = 2^k (1 + f)."""
     form = _FORMATS[x.width]
     subnormal = x < 2.0 ** (1 - form.bias)
     normal = where(subnormal, x * 2.0**form.mantissa_bits, x)
     k = _binary_exponent(normal)
-    return _log_edges(_join_log(where(subnormal, k - form.mantissa_bits, k), _halved(normal, k) - 1), x)
+    return where(subnormal, k - form.mantissa_bits, k), _halved(normal, k) - 1
+
+
+@_within(ulp=2.0)
+def log(x: Lane) -> Lane:
+    """ln x, within 2 ULP."""
+    return _log_edges(_join_log(*_split_log(x)), x)
 
 
 def _split_log1p(x: Lane) -> tuple[Lane, Lane]:
@@ -178,14 +188,17 @@ def log1p_shortfall(x: Lane) -> Lane:
 
 @_within(ulp=3.0)
 def log2(x: Lane) -> Lane:
-    """The logarithm to base 2, within 3 ULP."""
-    return log(x) * (1 / math.log(2))
+    """The logarithm to base 2, within 3 ULP, and exact on its powers."""
+    k, f = _split_log(x)
+    return _log_edges(k.convert(x.value.type) + (f + _log_tail(f)) * (1 / math.log(2)), x)
 
 
 @_within(ulp=3.5)
 def log10(x: Lane) -> Lane:
-    """The logarithm to base 10, within 3.5 ULP."""
-    return log(x) * (1 / math.log(10))
+    """The logarithm to base 10, within 3.5 ULP, and exact on its powers: only the last addition rounds by much."""
+    k, f = _split_log(x)
+    k = k.convert(x.value.type)
+    return _log_edges(k * _LOG10_2_HIGH + (k * _LOG10_2_LOW + (f + _log_tail(f)) * (1 / math.log(10))), x)
 
 
 @_within(ulp=3.0)

@@ -55,15 +55,15 @@ class Loop(NamedTuple):
     unread: tuple[int, ...] = ()
 
 
-def compile_function(signature: Any, function: Callable[..., Any]) -> Any:
+def compile_function(signature: Any, function: Callable[..., Any], **options: Any) -> Any:
     # Numba takes the lock too, but only after imports that hold locks of their own.
     with global_compiler_lock:
-        return numba.cfunc(signature, **OPTIONS)(function)
+        return numba.cfunc(signature, **OPTIONS | options)(function)
 
 
-def compile_loop(function: Callable[..., Any], **traits: Any) -> Loop:
+def compile_loop(function: Callable[..., Any], *, fastmath: Any = OPTIONS["fastmath"], **traits: Any) -> Loop:
     with global_compiler_lock:
-        compiled = compile_function(_LOOP_SIGNATURE, function)
+        compiled = compile_function(_LOOP_SIGNATURE, function, fastmath=fastmath)
         widths = [int(width) for width in _VECTOR_ARITHMETIC.findall(compiled.inspect_llvm())]
     # Narrower vectors only take the last rows of a block.
     operations = widths.count(max(widths, default=0))

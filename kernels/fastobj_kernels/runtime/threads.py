@@ -45,11 +45,9 @@ def launch(job: JobTable, threads: Threads) -> None:
     alone = threads.limit == 1 or job.n_rows <= job.task_rows or _forked.is_set()
     if not alone and threads.team is not None:
         _on_team(job, threads.team, threads.limit)
-    elif not alone and _pool.acquire(blocking=False):
-        try:
+    elif not alone and not _pool.locked():
+        with _pool:  # unlike `acquire` and `finally`, Ctrl-C cannot leave it held
             _on_pool(job, threads.limit)
-        finally:
-            _pool.release()
     else:
         workers.worker().run(_manned(job, 1))
 
