@@ -128,3 +128,9 @@ def _particular_to(loss: Loss, n_outputs: int) -> dict[str, Any]:
     if link.is_identity and not isinstance(loss, SquaredError):
         return {"objective": _CARRIER_OF_VARYING_HESSIAN}
     return particular
+
+
+def bare_margins(n_outputs: int) -> dict[str, Any]:
+    """Parameters for a booster of so many margins that starts at 0, whatever its matrix's labels are."""
+    several = {"objective": _CARRIERS["softmax"], "num_class": n_outputs}
+    return {"base_score": 0.0} | (several if n_outputs > 1 else {})
