@@ -50,7 +50,7 @@ class Logistic(Loss):
     """ln(1 + eᵐ) − y·m, for labels that are classes or probabilities.
 
     `scale_pos_weight` multiplies the weight of rows with y = 1. XGBoost ignores its own parameter of
-    that name under `obj=`.
+    that name under `obj=`. The scores are then not probabilities until they go through `calibrate`.
 
     Hessian: exact, p·(1−p).
     """

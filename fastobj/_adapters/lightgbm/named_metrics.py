@@ -53,9 +53,8 @@ def _top_k_error(y: np.ndarray, margins: np.ndarray, sample_weight: Any = None, 
 class InGivenOrder:
     """A callback that restores the user's order, in which `first_metric_only` counts. LightGBM puts its own first."""
 
-    order = -math.inf
-
     def __init__(self, names: list[str]) -> None:
+        self.order = -math.inf  # LightGBM sorts its callbacks by this
         self._places = {name: place for place, name in enumerate(names)}
 
     def __call__(self, env: Any) -> None:

@@ -71,11 +71,11 @@ class RoundDriver:
         if not self._prepared:  # a Dask worker's data is first seen here
             self.prepare(booster, dtrain)
         loss = self._course.loss
-        if loss or fobj:
+        if loss or fobj is not None:
             self._trained = dtrain, describe(loss).title if loss else name_of(fobj)
         with self._on_threads_of(booster):
             if loss is None:
-                xgboost.Booster.update(booster, dtrain, iteration, fobj and self._last.watching(fobj))
+                xgboost.Booster.update(booster, dtrain, iteration, None if fobj is None else self._last.watching(fobj))
                 return
             margins = view_of_prediction(booster, dtrain, margin=True, training=True)
             grad, hess = self._last.pair = describe(loss).gradients_for(dtrain, margins)
