@@ -148,6 +148,12 @@ def projection(results):
     return table(["Loss", *(f"{who}, {n} cores" for who in ("fastobj", "NumPy") for n in (cores, 16, 64))], rows)
 
 
+def with_exposure(results):
+    case = results.cases["offset", "200000"]
+    rows = [[name, f"{1 / case.get(name, 1):.2f}", f"{growth:.2f}"] for name, growth in case["growth"].items()]
+    return table(["Exposure", "Time over that with an offset", "Growth"], rows)
+
+
 def targets(results, losses):
     def line(target, figures, bound, at_most=True):
         missed = {name: value for name, value in figures.items() if (value > bound if at_most else value < bound)}
@@ -291,6 +297,7 @@ def write(results):
             alone=training(results, "alone"),
             inside=inside_training(results),
             threads=with_threads(results),
+            offset=with_exposure(results),
             projection=projection(results),
             first_calls=table(["Loss, rows", "Seconds"], first_calls),
         )

@@ -155,3 +155,32 @@ def test_estimator(compare, size):
     others = {"train": lambda: fastobj.train({}, xgb.QuantileDMatrix(X, y), 20, obj=loss)}
     others["train"]()
     compare(fit, others, rounds=5, slow_rounds=5, warm=False)
+
+
+class RoundTimes(xgb.callback.TrainingCallback):
+    def __init__(self):
+        self.ends = []
+
+    def after_iteration(self, model, epoch, evals_log):
+        self.ends.append(time.perf_counter())
+
+
+@pytest.mark.parametrize("size", [2_000, large(200_000)])
+def test_offset(compare, size):
+    """200 rounds with an exposure. `growth` is the time of the last 20 rounds over that of the first 20."""
+    (X, target), random = table(size), np.random.default_rng(1)
+    offset = np.log(random.uniform(0.05, 1, size))
+    y, growths = random.poisson(np.exp(offset + target / 2)), {}
+
+    def train(name, dtrain, loss):
+        fastobj.train({}, dtrain, 200, obj=loss, callbacks=[clock := RoundTimes()])
+        rounds = np.diff(clock.ends)
+        growths.setdefault(name, []).append(np.median(rounds[-20:]) / np.median(rounds[:20]))
+
+    loss, plain = fastobj.Poisson(), fastobj.attach(xgb.QuantileDMatrix(X, y), offset=offset)
+    others = {
+        "no offset": partial(train, "no offset", plain, loss),
+        "base_margin": partial(train, "base_margin", xgb.QuantileDMatrix(X, y, base_margin=offset), loss),
+    }
+    found = compare(partial(train, "offset", plain, loss.with_offset("offset")), others, rounds=3, warm=False)
+    found["growth"] = {name: float(np.median(values)) for name, values in growths.items()}

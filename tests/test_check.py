@@ -227,3 +227,7 @@ def test_lightgbm():
 def test_rescaling_is_advised_only_if_it_trains():
     assert "by the mean Hessian" in fo.check(altered(callbacks.squared_error, 1e-6, 1e-6), real("real")).problems[0]
     assert "custom_loss" in fo.check(of(lambda m, y: (np.sign(m - y), 0 * m)), real("real")).problems[0]
+
+
+def test_labels_that_are_all_equal_are_no_fault_of_the_objective():
+    assert fo.check(callbacks.squared_error, xgb.DMatrix(problems.X, np.full(2000, 3))).ok

@@ -42,6 +42,7 @@ def test_every_entry_point_warns_once():
     for train, cause in (
         (lambda: fo.cv({"min_child_weight": 1e6}, xgb.DMatrix(X, Y), 2, obj=loss), "min_child_weight"),
         (lambda: fo.XGBRegressor(objective=loss, reg_alpha=1e9, n_estimators=2).fit(X, Y), "reg_alpha"),
+        (lambda: fo.XGBRegressor(objective=lambda y, p: (p - y, 0 * p), n_estimators=2).fit(X, Y), "add up to 0"),
         (lambda: fo.lightgbm.train({"verbose": -1}, lgb.Dataset(X, Y), 2, obj=tiny_hessian), "min_sum_hessian_in_leaf"),
         (lambda: fo.lightgbm.train({"verbose": -1, "reg_alpha": 1e9}, lgb.Dataset(X, Y), 2, obj=loss), "lambda_l1"),
     ):

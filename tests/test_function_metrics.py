@@ -170,6 +170,24 @@ def test_a_plain_function_keeps_its_margins_with_one_warning():
         logged({"objective": "reg:gamma"}, dtrain, custom_metric=mean)
 
 
+@pytest.mark.parametrize("kind", ["binary", "classes"])
+def test_a_classifier_of_plain_functions_trains_as_xgboosts_and_warns(kind):
+    def objective(y, margin):
+        target = y if margin.ndim == 1 else np.eye(3)[y.astype(int)]
+        return margin - target, np.ones_like(margin)
+
+    def highest(y, margin):
+        return margin.max()
+
+    y, options = labels(kind), {"objective": objective, "eval_metric": highest, "n_estimators": 3}
+    theirs = xgb.XGBClassifier(**options).fit(X, y, eval_set=[(X, y)], verbose=False)
+    with pytest.warns(UserWarning, match="highest gets margins.*make_metric"):
+        ours = fo.XGBClassifier(**options).fit(X, y, eval_set=[(X, y)], verbose=False)
+    assert_array_equal(ours.predict_proba(X), theirs.predict_proba(X))
+    found, expected = (model.evals_result()["validation_0"]["highest"] for model in (ours, theirs))
+    assert found == pytest.approx(expected, abs=1e-6) and ours.objective is objective
+
+
 def test_attached_columns_are_read_only():
     dtrain = fo.attach(matrix([0, 1]), cost=[2, 3])
     columns = fo.attached(dtrain)

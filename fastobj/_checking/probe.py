@@ -60,9 +60,9 @@ class Probe:
                     return
                 except Fault as fault:
                     faults.setdefault(self.convention.signature, fault)
-        # A call that returned something had the right signature.
-        if returned := [fault for fault in faults.values() if fault.__cause__ is None]:
-            raise returned[0]
+        # A call that returned something had the right signature, as has any call of our own losses.
+        if decisive := [fault for fault in faults.values() if fault.__cause__ is None or self.ours]:
+            raise decisive[0]
         raise Fault(" ".join(f"As {signature}: {fault}." for signature, fault in list(faults.items())[:2]))
 
     def _first_margins(self, start: Any) -> Any:

@@ -105,7 +105,7 @@ class Trial:
     def _loses_to_a_constant(self, margins: np.ndarray) -> bool:
         """The loss need not be known: its change is the gradient's integral along the way from the best constant."""
         probe, rows = self._probe, self.rows
-        if probe.settled is probe.start:
+        if probe.settled is probe.start or not self._has_something_to_learn():
             return False
         way, between, changes = margins[rows] - probe.settled, margins.copy(), []
         for share in (np.arange(_POINTS_ON_THE_WAY) + 0.5) / _POINTS_ON_THE_WAY:

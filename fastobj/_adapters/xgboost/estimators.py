@@ -94,9 +94,9 @@ class _Steerable:
             base_margin_eval_set=base_margin_eval_set,
             **options,
         )
-        if not _needs_steering(self.objective, self.eval_metric):
-            if row_data is not None:
-                raise ValueError("row_data is for a fastobj loss or metric, and this estimator has none")
+        if row_data is not None and not _needs_steering(self.objective, self.eval_metric):
+            raise ValueError("row_data is for a fastobj loss or metric, and this estimator has none")
+        if not callable(self.objective) and not _needs_steering(self.eval_metric):
             return fit(eval_set=eval_set)
 
         steering = self._steering(y, xgb_model)
@@ -151,7 +151,10 @@ class _Steerable:
                 params["num_class"] = len(np.unique(y))
             if not classifier and link.task is Task.MULTICLASS:
                 raise ValueError(f"{obj} predicts classes: use fastobj.XGBClassifier")
-        return Steering(params, obj, None, xgb_model=xgb_model)
+        steering = Steering(params, obj, None, xgb_model=xgb_model)
+        if classifier and steering.obj is not None:  # XGBoost chooses the link by the number of classes
+            steering.link = "softmax" if len(np.unique(y)) > 2 else "logit"
+        return steering
 
     def set_params(self, **params: Any) -> Self:
         """As XGBoost's, and `objective__gamma=...` replaces the loss with one that has that parameter."""

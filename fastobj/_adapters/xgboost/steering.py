@@ -57,6 +57,7 @@ class Steering(TrainingCallback):
         built_in = [metric for metric in named if isinstance(metric, str)]
         if self.loss:
             self.loss = self._reconciled(self.loss, built_in)
+        self.link = describe(self.loss).link.name if self.loss else carriers.link_of(self.params.get("objective"))
         if built_in:
             self.params["eval_metric"] = built_in
         given = [metric for metric in named if not isinstance(metric, str)] + settings.as_list(metrics)
@@ -108,8 +109,7 @@ class Steering(TrainingCallback):
 
         Train inside the block. However that ends, no booster or callback stays patched.
         """
-        link = describe(self.loss).link.name if self.loss else carriers.link_of(self.params.get("objective"))
-        settings.warn_of_margins((metric for metric, margin in self.metrics if margin), self.loss, link)
+        settings.warn_of_margins((metric for metric, margin in self.metrics if margin), self.loss, self.link)
         stopping = [EarlyStopping(rounds=early_stopping_rounds)] if early_stopping_rounds else []
         callbacks = [self, *settings.as_list(others), *stopping]
         with self._driven.released_afterwards(), patches.directing(callbacks, self.maximize):
