@@ -180,7 +180,9 @@ def test_a_classifier_of_plain_functions_trains_as_xgboosts_and_warns(kind):
         return margin.max()
 
     y, options = labels(kind), {"objective": objective, "eval_metric": highest, "n_estimators": 3}
-    theirs = xgb.XGBClassifier(**options).fit(X, y, eval_set=[(X, y)], verbose=False)
+    theirs = xgb.XGBClassifier(**options)
+    theirs._estimator_type = "classifier"  # XGBoost 2 needs it, and scikit-learn no longer provides it
+    theirs.fit(X, y, eval_set=[(X, y)], verbose=False)
     with pytest.warns(UserWarning, match="highest gets margins.*make_metric"):
         ours = fo.XGBClassifier(**options).fit(X, y, eval_set=[(X, y)], verbose=False)
     assert_array_equal(ours.predict_proba(X), theirs.predict_proba(X))
