@@ -37,6 +37,14 @@ def test_causes(params, dtrain, obj, cause):
     assert [(warning.filename, "no tree split" in str(warning.message)) for warning in caught] == [(__file__, True)]
 
 
+def test_an_estimators_plain_objective_is_named():
+    def flat(y, margin):
+        return margin - y, np.zeros_like(margin)
+
+    with pytest.warns(UserWarning, match="^flat: no tree split"):
+        fo.XGBRegressor(objective=flat, n_estimators=2).fit(X, Y)
+
+
 def test_every_entry_point_warns_once():
     loss = fo.SquaredError()
     for train, cause in (

@@ -256,6 +256,16 @@ def test_lightgbms_metrics_keep_their_order(names):
     assert stopped(fo.lightgbm.train, obj=fo.Logistic()) == stopped(lgb.train)
 
 
+@pytest.mark.parametrize("name", ["ndcg", "xe_ndcg", "xendcg_mart"])
+def test_label_gain_reaches_ndcg_under_any_of_its_names(name):
+    def score(train, **options):
+        dataset = lgb.Dataset(X, labels("classes"), group=[20] * 100)
+        params = QUIET | {"metric": name, "label_gain": [0, 1, 50], "eval_at": [5]}
+        return train(params, dataset, 3, [dataset], **options).best_score["training"]["ndcg@5"]
+
+    assert score(fo.lightgbm.train, obj=fo.SquaredError()) == pytest.approx(score(lgb.train))
+
+
 def test_multi_error_top_k():
     dataset = lgb.Dataset(X, labels("classes"), weight=problems.WEIGHTS)
     params = QUIET | {"metric": "multi_error", "multi_error_top_k": 2}

@@ -9,7 +9,7 @@ from .._data.cluster import Cluster
 
 # Gradients that differ by less than this share of their size are equal but for rounding.
 _ROUNDING = 1e-5
-# XGBoost takes no split that gains less than 1e-6.
+# If no split could gain more than this, the gradients' size is the likely cause.
 _TINY_GAIN = 1e-4
 
 

@@ -32,6 +32,10 @@ def plain(value: Any) -> Any:
     return numbers[0] if len(numbers) == 1 else tuple(numbers)
 
 
+def is_set(flag: Any, *, default: bool) -> bool:
+    return default if flag is None else bool(plain(flag))
+
+
 def absorbed(loss: Loss, params: dict[str, Any], table: Iterable[ObjectiveParameter], metrics: Collection[str]) -> Loss:
     """The loss with those parameters that it can honour. Any other is an error, unless one of `metrics` reads it."""
     for parameter in table:

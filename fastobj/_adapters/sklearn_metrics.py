@@ -31,11 +31,11 @@ def is_one(function: Any) -> bool:
 
 
 def as_metric(function: Any) -> Metric:
-    name, original = name_of(function), _original(function).__module__
+    name, module = name_of(function), _original(function).__module__
     kind = name_of(_original(function))
     if not kind.endswith(_RISING + _FALLING):
         raise TypeError(f"it is not known whether {name} should rise or fall. Use fastobj.make_metric(..., maximize=)")
-    of_classes = original.startswith(_MODULES_OF_CLASSES) and kind not in (*_OF_PROBABILITIES, _OF_MARGINS)
+    of_classes = module.startswith(_MODULES_OF_CLASSES) and kind not in (*_OF_PROBABILITIES, _OF_MARGINS)
     call = _Call(function, kind, of_classes)
     metric = make_metric(call, maximize=kind.endswith(_RISING), name=name, takes_margin=kind == _OF_MARGINS)
     if lacking := describe(metric).columns:

@@ -12,13 +12,13 @@ from ...metrics._base import Metric
 from ...metrics._function import make_metric
 from .. import settings
 from .callbacks import ScoreObjective, as_feval
-from .parameters import METRIC, metric_names, pop
+from .parameters import METRIC, NDCG, metric_names, pop
 
 # Each entry has LightGBM's name for a metric, then its aliases. These only rank rows, and stay with LightGBM.
 _RANKING = (
     ("auc",),
     ("average_precision",),
-    ("ndcg", "lambdarank", "rank_xendcg", "xendcg", "xe_ndcg", "xe_ndcg_mart", "xendcg_mart"),
+    NDCG,
     ("map", "mean_average_precision"),
 )
 # The usual others are computed here. An error rate is 1 - accuracy.

@@ -10,10 +10,11 @@ from ..._losses.deviance import Tweedie
 from ..._losses.kinked import Quantile
 from ..._losses.robust import Fair, Huber
 from .. import settings
-from ..objective_parameters import ObjectiveParameter, absorbed, plain
+from ..objective_parameters import ObjectiveParameter, absorbed, is_set
 
 OBJECTIVE = ("objective", "objective_type", "app", "application", "loss")
 METRIC = ("metric", "metrics", "metric_types")
+NDCG = ("ndcg", "lambdarank", "rank_xendcg", "xendcg", "xe_ndcg", "xe_ndcg_mart", "xendcg_mart")
 THREADS = ("num_threads", "num_thread", "nthread", "nthreads", "n_jobs")
 _LINK_OF_OBJECTIVE = {
     "identity": ("regression", "regression_l2", "l2", "mean_squared_error", "mse", "l2_root", "root_mean_squared_error",
@@ -37,7 +38,7 @@ _OF_OBJECTIVES = (
     ObjectiveParameter(("lambdarank_truncation_level",), 30),
     ObjectiveParameter(("lambdarank_norm",), True),
     ObjectiveParameter(("lambdarank_position_bias_regularization",), 0.0),
-    ObjectiveParameter(("label_gain",), None, metrics=("ndcg", "lambdarank", "rank_xendcg", "xendcg")),
+    ObjectiveParameter(("label_gain",), None, metrics=NDCG),
 )
 
 
@@ -62,14 +63,14 @@ def metric_names(params: dict[str, Any]) -> list[str]:
 
 
 def fits_a_start(params: dict[str, Any]) -> bool:
-    return params.get("boost_from_average") is None or bool(plain(params["boost_from_average"]))
+    return is_set(params.get("boost_from_average"), default=True)
 
 
 def reconciled(loss: Loss, params: dict[str, Any], train_set: Any) -> Loss:
     """The loss with the parameters that are its business. Of those, only `num_class` is in `params` afterwards."""
     if isinstance(describe(loss).link, Sorted):
         raise ValueError(f"{loss}: a LightGBM model cannot keep several quantiles in order. Train one for each alpha")
-    if plain(pop(params, ("is_unbalance", "unbalance", "unbalanced_sets")) or False):
+    if is_set(pop(params, ("is_unbalance", "unbalance", "unbalanced_sets")), default=False):
         raise ValueError(f"{loss} cannot honour is_unbalance. Use Logistic(scale_pos_weight=) or row weights")
     loss = absorbed(loss, params, _OF_OBJECTIVES, metric_names(params))
     loss = settings.with_positive_weight(loss, params.pop("scale_pos_weight", None))

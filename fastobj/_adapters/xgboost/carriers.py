@@ -115,19 +115,16 @@ def _particular_to(loss: Loss, n_outputs: int) -> dict[str, Any]:
                 "leaves and let quantiles cross. Upgrade, or train one model for each alpha"
             )
         return {"objective": "reg:quantileerror", "quantile_alpha": list(describe(loss).parameters["alpha"])}
-    particular: dict[str, Any] = {}
-    match loss:
-        case Poisson():
-            step = {} if versions.BOUNDED_HESSIANS else {"max_delta_step": versions.POISSON_STEP}
-            particular = {"objective": "count:poisson", **step}
-        case Tweedie():
-            particular = {"tweedie_variance_power": loss.power}
-    if isinstance(loss, Gamma) or (link == LOG and n_outputs > 1 and not versions.COUNTS_TAKE_TARGETS):
-        particular.pop("tweedie_variance_power", None)
-        return particular | {"objective": "reg:gamma"}
     if link.is_identity and not isinstance(loss, SquaredError):
         return {"objective": _CARRIER_OF_VARYING_HESSIAN}
-    return particular
+    step = (
+        {"max_delta_step": versions.POISSON_STEP} if isinstance(loss, Poisson) and not versions.BOUNDED_HESSIANS else {}
+    )
+    if isinstance(loss, Gamma) or (link == LOG and n_outputs > 1 and not versions.COUNTS_TAKE_TARGETS):
+        return {"objective": "reg:gamma", **step}
+    if isinstance(loss, Poisson):
+        return {"objective": "count:poisson", **step}
+    return {"tweedie_variance_power": loss.power} if isinstance(loss, Tweedie) else {}
 
 
 def bare_margins(n_outputs: int) -> dict[str, Any]:

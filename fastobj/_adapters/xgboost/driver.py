@@ -13,7 +13,6 @@ from ..._core.description import describe
 from ..._data import cluster
 from ..._losses.base import Loss
 from ...metrics._base import Metric
-from ...metrics._function import name_of
 from .. import no_split, settings
 from . import carriers, parameters
 from .c_api import view_of, view_of_prediction
@@ -25,6 +24,8 @@ class Course(NamedTuple):
     """What a booster is to train with."""
 
     loss: Loss | None
+    # What a warning calls the loss, or the plain objective.
+    title: str
     # Each with whether it gets margins.
     metrics: Sequence[tuple[Any, bool]]
     # The user's parameters that override the loss's own.
@@ -46,8 +47,7 @@ class RoundDriver:
         # Evaluation sets that XGBoost has checked and has no metric for. Asking again would only copy their margins.
         self._unscored: Any = None
         self._last = no_split.LastPair()
-        # The last round's matrix, and the name of its objective if that is not a built-in.
-        self._trained: tuple[xgboost.DMatrix, str] | None = None
+        self._dtrain: Any = None
 
     def prepare(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix) -> None:
         """Set the parameters that need the data."""
@@ -70,9 +70,7 @@ class RoundDriver:
     def update(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, iteration: int, fobj: Any) -> None:
         if not self._prepared:  # a Dask worker's data is first seen here
             self.prepare(booster, dtrain)
-        loss = self._course.loss
-        if loss or fobj is not None:
-            self._trained = dtrain, describe(loss).title if loss else name_of(fobj)
+        loss, self._dtrain = self._course.loss, dtrain
         with self._on_threads_of(booster):
             if loss is None:
                 xgboost.Booster.update(booster, dtrain, iteration, None if fobj is None else self._last.watching(fobj))
@@ -83,12 +81,13 @@ class RoundDriver:
 
     def verdict(self, booster: xgboost.Booster) -> str:
         """A warning if no tree of the finished model split although the gradients varied, else ""."""
+        # A built-in objective shows no gradients, and those on a GPU are out of NumPy's reach.
+        if self._last.pair is None or hasattr(self._last.pair[0], "__cuda_array_interface__"):
+            return ""
         limits = parameters.split_limits(learner_config(booster))
-        if self._trained is None or limits is None or _has_a_split(booster[:1]) or _has_a_split(booster):
+        if limits is None or _has_a_split(booster[:1]) or _has_a_split(booster):
             return ""
-        if hasattr(self._last.pair[0], "__cuda_array_interface__"):  # out of NumPy's reach
-            return ""
-        dtrain, title = self._trained
+        dtrain, title = self._dtrain, self._course.title
         # A worker with no rows does not know the number of outputs.
         n_outputs = int(cluster.current().max([np.size(self._last.pair[0]) // max(dtrain.num_row(), 1)])[0]) or 1
         grad, hess = (np.reshape(part, (-1, n_outputs)) for part in self._last.pair)

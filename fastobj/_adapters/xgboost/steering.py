@@ -11,7 +11,9 @@ from ..._core.description import describe
 from ..._core.warning import warn
 from ..._losses.base import Loss
 from ...metrics._base import Metric
-from .. import objective_parameters, settings
+from ...metrics._function import name_of
+from .. import settings
+from ..objective_parameters import absorbed, is_set
 from . import carriers, parameters, patches
 from .driver import Course, RoundDriver
 
@@ -25,10 +27,6 @@ def as_dict(params: Any) -> dict[str, Any]:
         return dict(params or {})
     names = [name for key, value in params if key == "eval_metric" for name in settings.as_list(value)]
     return dict(params) | ({"eval_metric": names} if names else {})
-
-
-def _is_set(flag: Any, *, default: bool) -> bool:
-    return default if flag is None else bool(objective_parameters.plain(flag))
 
 
 class Steering(TrainingCallback):
@@ -74,10 +72,10 @@ class Steering(TrainingCallback):
         objective = self.params.pop("objective", None)
         if objective is not None:
             carriers.require_link(loss, objective, "the parameters ask for the objective")
-        default_metric = not _is_set(self.params.get("disable_default_eval_metric"), default=True)
+        default_metric = not is_set(self.params.get("disable_default_eval_metric"), default=True)
         settings.require_no_offset(loss, built_in_metrics or ["disable_default_eval_metric=0"] * default_metric)
         base_score = self.params.pop("base_score", None)
-        if not _is_set(self.params.pop("boost_from_average", None), default=True) and not self.continuing:
+        if not is_set(self.params.pop("boost_from_average", None), default=True) and not self.continuing:
             base_score = parameters.UNFITTED_BASE_SCORE if base_score is None else base_score
         chosen = {
             "objective": objective if objective in carriers.HARMLESS_OBJECTIVES else None,
@@ -87,7 +85,7 @@ class Steering(TrainingCallback):
             **{name: self.params.get(name) for name in ("updater", "max_delta_step", "disable_default_eval_metric")},
         }
         self.chosen = {name: value for name, value in chosen.items() if value is not None}
-        loss = objective_parameters.absorbed(loss, self.params, parameters.OF_OBJECTIVES, built_in_metrics)
+        loss = absorbed(loss, self.params, parameters.OF_OBJECTIVES, built_in_metrics)
         loss = settings.with_positive_weight(loss, self.params.pop("scale_pos_weight", None))
         return settings.with_classes(loss, self.params.pop("num_class", None))
 
@@ -116,7 +114,8 @@ class Steering(TrainingCallback):
             yield callbacks
 
     def course(self) -> Course:
-        return Course(self.loss, self.metrics, self.chosen, self.continuing)
+        title = repr(self.loss) if self.loss else name_of(self.obj)
+        return Course(self.loss, title, self.metrics, self.chosen, self.continuing)
 
     def before_training(self, model: Any) -> Any:
         single = isinstance(model, xgboost.Booster)
