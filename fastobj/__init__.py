@@ -13,6 +13,7 @@ from ._jit.decorator import jit
 from ._losses.base import Loss
 from ._losses.binary import Focal, Logistic
 from ._losses.deviance import Gamma, NegativeBinomial, Poisson, Tweedie
+from ._losses.grouped import GroupSoftmax, GroupSquaredError, LambdaRank
 from ._losses.kinked import AbsoluteError, AbsolutePercentageError, Quantile
 from ._losses.multiclass import Softmax, SoftmaxFocal
 from ._losses.robust import Cauchy, Fair, Huber, Linex, LogCosh, PseudoHuber
@@ -23,25 +24,31 @@ from ._losses.squared import (
     SquaredLogError,
     SquaredPercentageError,
 )
+from ._losses.survival import AFT, Cox
 from .metrics._base import Metric
 from .metrics._function import make_metric
 
 if TYPE_CHECKING:
-    from ._adapters.xgboost.estimators import XGBClassifier, XGBRegressor
+    from ._adapters.xgboost.estimators import XGBClassifier, XGBRanker, XGBRegressor
 
 _connection.connect()
 _released.install()
 
 __all__ = [
+    "AFT",
     "AbsoluteError",
     "AbsolutePercentageError",
     "AsymmetricSquaredError",
     "Cauchy",
+    "Cox",
     "Expectile",
     "Fair",
     "Focal",
     "Gamma",
+    "GroupSoftmax",
+    "GroupSquaredError",
     "Huber",
+    "LambdaRank",
     "Linex",
     "LogCosh",
     "Logistic",
@@ -58,6 +65,7 @@ __all__ = [
     "SquaredPercentageError",
     "Tweedie",
     "XGBClassifier",
+    "XGBRanker",
     "XGBRegressor",
     "attach",
     "attached",
@@ -74,7 +82,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The estimators, `fastobj.dask` and `fastobj.lightgbm` need extras, so they are imported on first use."""
-    if name in ("XGBClassifier", "XGBRegressor"):
+    if name in ("XGBClassifier", "XGBRanker", "XGBRegressor"):
         return getattr(importlib.import_module("._adapters.xgboost.estimators", __name__), name)
     if name in ("dask", "lightgbm"):
         return importlib.import_module(f".{name}", __name__)

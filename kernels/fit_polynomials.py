@@ -12,6 +12,13 @@ import numpy as np
 TARGET = Path(__file__).parent / "fastobj_kernels" / "math" / "coefficients.py"
 
 
+def _scaled_mills(t: mp.mpf) -> mp.mpf:
+    if t == 1:
+        return mp.mpf(1)
+    x = 5 * (1 + t) / (1 - t)
+    return (x + 5) * mp.ncdf(-x) / mp.npdf(x)
+
+
 def source() -> str:
     """The text of the coefficient module."""
     lines = ['"""Polynomials by float width, highest power first. Written by `kernels/fit_polynomials.py`."""']
@@ -24,6 +31,8 @@ def source() -> str:
              (mp.sqrt(0.5) - 1, mp.sqrt(2) - 1), {32: 8, 64: 20}),
             ("ARCTAN", "(arctan(x) - x) / x^3 in z = x^2, for z <= 1", lambda z: (mp.atan(z**0.5) / z**0.5 - 1) / z,
              (0, 1), {32: 9, 64: 20}),
+            ("MILLS", "(x + 5) times the normal's Mills ratio, in t = (x - 5) / (x + 5), for x >= 0", _scaled_mills,
+             (-1, 1), {64: 24}),
         ]  # fmt: skip
         for name, meaning, function, interval, lengths in fits:
             lines += ["", f"# {meaning}", f"{name} = {{"]

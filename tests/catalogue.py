@@ -6,13 +6,25 @@ import xgboost as xgb
 import fastobj
 from fastobj._core import links
 from fastobj._core.description import describe
+from fastobj._data.rows import Bounds
 
-LOSSES = [
+EVERY_LOSS = [
     cls()
     for cls in map(vars(fastobj).get, fastobj.__all__)
     if isinstance(cls, type) and issubclass(cls, fastobj.Loss) and cls is not fastobj.Loss
 ]
-METRICS = [getattr(fastobj.metrics, name)() for name in fastobj.metrics.__all__]
+EVERY_METRIC = [getattr(fastobj.metrics, name)() for name in fastobj.metrics.__all__]
+
+
+def is_ordered(value):
+    """Whether it sorts, pairs or groups rows, or takes times. Those have a battery of their own."""
+    return describe(value).grouping is not None or describe(value).bounds is not Bounds.NEVER
+
+
+LOSSES = [loss for loss in EVERY_LOSS if not is_ordered(loss)]
+METRICS = [metric for metric in EVERY_METRIC if not is_ordered(metric)]
+ORDERED_LOSSES = [loss for loss in EVERY_LOSS if is_ordered(loss)]
+ORDERED_METRICS = [metric for metric in EVERY_METRIC if is_ordered(metric)]
 VARIANTS = [
     fastobj.SquaredLogError(hessian="exact"),
     fastobj.AsymmetricSquaredError(over=3, under=0.5),

@@ -10,6 +10,7 @@ import fastobj as fo
 from fastobj import metrics as m
 
 from . import problems
+from .ordered_references import bounds_of, grouped_matrix, labels_for
 from .problems import WEIGHTS, X, labels
 from .references import XGBOOST
 
@@ -23,9 +24,13 @@ def client():
         yield client
 
 
-def sharded(client, y, cut):
-    """The `cut` lowest labels on one worker and the rest on the other, so that local answers would be far off."""
-    order, workers = np.argsort(y, kind="stable"), sorted(client.nthreads())
+def sharded(client, y, cut, **columns):
+    """The `cut` lowest labels on one worker and the rest on the other, so that local answers would be far off.
+
+    With `qid`, the first `cut` rows.
+    """
+    order, workers = np.argsort(columns.get("qid", y), kind="stable"), sorted(client.nthreads())
+    columns = columns if "qid" in columns else columns | {"weight": WEIGHTS}
 
     def placed(array):
         parts = [(rows, worker) for rows, worker in zip(np.split(order, [cut]), workers, strict=True) if len(rows)]
@@ -34,7 +39,7 @@ def sharded(client, y, cut):
         wait(pieces)
         return da.concatenate(pieces)
 
-    dmatrix = xgb.dask.DaskDMatrix(client, placed(X), placed(y), weight=placed(WEIGHTS))
+    dmatrix = xgb.dask.DaskDMatrix(client, placed(X), placed(y), **{k: placed(v) for k, v in columns.items()})
     assert len(dmatrix.worker_map) == 1 + (0 < cut < len(y))
     return dmatrix
 
@@ -122,3 +127,75 @@ def test_a_constant_model_warns_on_the_client(client):
             client, {"min_child_weight": 2e3}, sharded(client, labels("real"), 200), 2, obj=fo.SquaredError()
         )
     assert not result["booster"].attributes()
+
+
+QID = np.arange(len(X)) // 20
+
+
+def labels_of(value):
+    return labels_for(value, X[:, 0], np.random.default_rng(0))
+
+
+def trained(client, dmatrix, params, **options):
+    result = fo.dask.train(client, params, dmatrix, 5, evals=[(dmatrix, "set")], verbose_eval=False, **options)
+    return problems.margins(result["booster"]), [values[-1] for values in result["history"]["set"].values()]
+
+
+@pytest.mark.parametrize("kind, cut", [("binary", 1400), ("binary", 0), ("classes", 200)])
+def test_auc_and_pearson_are_those_of_all_rows(client, kind, cut):
+    y, loss = labels(kind), fo.Logistic() if kind == "binary" else fo.Softmax()
+    metrics = [m.AUC(), m.Pearson()] if kind == "binary" else [m.AUC()]
+    margins, logged = trained(client, sharded(client, y, cut), {}, obj=loss, custom_metric=metrics)
+    assert_allclose(logged, loss.metric(*metrics)(y, margins, WEIGHTS), atol=1e-6)
+
+
+def test_auc_of_more_scores_than_cuts_is_within_its_bound(client):
+    """Half the workers' scores crowd into a range that equal steps would never divide."""
+    random = np.random.default_rng(0)
+    scores = np.append(random.normal(size=100_000), 1 + random.normal(size=100_000) / 1000).astype("float32")
+    y = (np.argsort(np.argsort(scores)) % 4000 + random.normal(0, 500, len(scores)) > 2000).astype("float32")
+    order = np.argsort(y, kind="stable")
+    features, label, margin = (da.from_array(c[order], chunks=25_000) for c in (scores[:, None], y, scores))
+    dmatrix = xgb.dask.DaskDMatrix(client, features, label, base_margin=margin)
+    _, logged = trained(client, dmatrix, {"eta": 0}, obj=fo.Logistic(), custom_metric=m.AUC())
+    assert logged[0] == pytest.approx(m.AUC()(y, scores), abs=3.1e-5)
+
+
+@pytest.mark.parametrize(
+    "loss", [fo.LambdaRank(), fo.GroupSoftmax(), fo.GroupSquaredError(), fo.Cox(by="qid")], ids=repr
+)
+@pytest.mark.parametrize("cut", [200, 0])
+def test_groups_that_lie_on_one_worker_each(client, loss, cut):
+    y = labels_of(loss)
+    others = [m.Concordance(by="qid")] if isinstance(loss, fo.Cox) else [m.NDCG(k=5), m.Gini(by="qid")]
+    metrics = [loss.metric(), *others, m.Spearman(by="qid")]
+    margins, logged = trained(client, sharded(client, y, cut, qid=QID), {}, obj=loss, custom_metric=metrics)
+    assert_allclose(logged, loss.metric(*metrics)(y, margins, None, {"qid": QID}), rtol=1e-6)
+    alone = problems.margins(fo.train({}, grouped_matrix(y, QID, X=X), 5, obj=loss))
+    assert np.corrcoef(margins, alone)[0, 1] > 0.9
+
+
+def test_aft_covers_all_workers(client):
+    y, loss = labels_of(fo.AFT()), fo.AFT(distribution="logistic")
+    lower, upper = bounds_of(y)
+    lower[y == y.max()] = 0  # only one worker has a row that is censored on the left
+    dmatrix = sharded(client, y, 200, label_lower_bound=lower, label_upper_bound=upper)
+    margins, logged = trained(client, dmatrix, {"eta": 0}, obj=loss)
+    bounds = np.column_stack([lower, upper])
+    assert_allclose(margins, loss.intercept(bounds, WEIGHTS), rtol=1e-5)
+    assert logged[0] == pytest.approx(loss.value(bounds, margins, WEIGHTS))
+
+
+def test_what_cannot_be_right_on_workers_is_refused(client):
+    y = labels("binary")
+    with pytest.raises(ValueError, match="the group with the qid 10 spans workers"):
+        trained(client, sharded(client, y, 210, qid=QID), {}, obj=fo.LambdaRank())
+    with pytest.raises(ValueError, match="the groups 'qid' are missing"):
+        trained(client, sharded(client, y, 200), {}, obj=fo.LambdaRank())
+    with pytest.raises(ValueError, match=r"per-row data \(era\)"):
+        trained(client, sharded(client, y, 200), {}, custom_metric=m.AUC(by="era"))
+    with pytest.raises(ValueError, match="Cox.* orders all rows at once"):
+        trained(client, sharded(client, y + 1, 200), {}, obj=fo.Cox())
+    for metric in (m.AveragePrecision(), m.KS(), m.Gini(), m.Capture(), m.Spearman(), m.Concordance(risk=True)):
+        with pytest.raises(ValueError, match="orders all rows at once"):
+            trained(client, sharded(client, y, 200), {}, custom_metric=metric)

@@ -16,9 +16,9 @@ ROOT = Path(__file__).parent.parent
 # From the bottom up. A module may import from its own package, and from any that comes before it.
 LAYERS = [
     "fastobj_kernels.math", "fastobj_kernels.scalar", "fastobj_kernels.formulas", "fastobj_kernels.runtime",
-    "fastobj_kernels.loops", "fastobj._data", "fastobj._core", "fastobj._graph", "fastobj.metrics", "fastobj._losses",
-    "fastobj._custom", "fastobj._adapters", "fastobj._jit", "fastobj._checking", "fastobj.dask", "fastobj.lightgbm",
-    "fastobj._released",
+    "fastobj_kernels.loops", "fastobj_kernels.ordered", "fastobj._data", "fastobj._core", "fastobj._graph",
+    "fastobj.metrics", "fastobj._losses", "fastobj._custom", "fastobj._adapters", "fastobj._jit", "fastobj._checking",
+    "fastobj.dask", "fastobj.lightgbm", "fastobj._released",
 ]  # fmt: skip
 FILES = {
     ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__"): path
@@ -72,7 +72,7 @@ def test_only_the_cluster_imports_a_library_below_the_adapters():
 @pytest.mark.parametrize(
     "pattern, home",
     [
-        (r"\"(reg|count|binary|multi):\w+\"", "carriers"),
+        (r"\"(reg|count|binary|multi|survival):\w+\"", "carriers"),
         (r"xgboost\.__version__", "versions"),
         (r"\b_LIB\b", "c_api"),
         (r"\.__class__ = |noqa: SLF001", "patches"),

@@ -8,8 +8,7 @@ import numpy as np
 import xgboost
 
 from .._core import libraries
-from .._data.arrays import as_columns
-from .._data.columns import attached_to, keep_with
+from .._data.columns import attached_to, keep_with, stored_forms
 
 _Dataset = TypeVar("_Dataset")
 
@@ -25,14 +24,15 @@ def _require_dataset(title: str, value: Any) -> None:
 def attach(dmatrix: _Dataset, /, **columns: Any) -> _Dataset:
     """Store per-row columns with a DMatrix or a LightGBM Dataset, and return it.
 
-    A custom loss or metric receives them as its positional arguments of the same names. They are
-    copied as float32, replace earlier columns of those names, and are freed with the matrix.
+    A custom loss or metric receives them as its positional arguments of the same names, in float32. A column
+    that `by=` names may also hold strings, dates or integers of any size. The columns are copied, replace earlier
+    ones of those names, and are freed with the matrix.
     """
     _require_dataset("attach", dmatrix)
-    copies = {name: as_columns(values, f"attach: the column {name!r}").copy() for name, values in columns.items()}
+    copies = {name: stored_forms(values, f"attach: the column {name!r}") for name, values in columns.items()}
     # A LightGBM Dataset does not know its length until training, where it is checked.
     if isinstance(dmatrix, xgboost.DMatrix):
-        for name, column in copies.items():
+        for name, (column, _) in copies.items():
             if len(column) != dmatrix.num_row():
                 raise ValueError(
                     f"attach: the column {name!r} has {len(column)} rows, but the DMatrix has {dmatrix.num_row()}"

@@ -11,6 +11,7 @@ def connect() -> None:
         parameters=carriers.parameters,
         bounded_hessians=versions.BOUNDED_HESSIANS,
         poisson_step=versions.POISSON_STEP,
+        is_risk=carriers.is_risk,
         default_threads=team.default_threads,
         presumed_team=team.presumed_team,
     )

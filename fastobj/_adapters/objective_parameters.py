@@ -19,6 +19,8 @@ class ObjectiveParameter(NamedTuple):
     twins: Mapping[type[Loss], str] = {}
     # The built-in metrics that read it too.
     metrics: tuple[str, ...] = ()
+    # Losses that stand in for an objective that reads it. Beside those it is never meant for the metric alone.
+    binds: tuple[type[Loss], ...] = ()
 
 
 def plain(value: Any) -> Any:
@@ -45,13 +47,13 @@ def absorbed(loss: Loss, params: dict[str, Any], table: Iterable[ObjectiveParame
             value = plain(params[name] if for_metric else params.pop(name))
             if own_name:
                 loss = _given(loss, own_name, name, value)
-            elif value != parameter.default and not for_metric:
+            elif value != parameter.default and not (for_metric and type(loss) not in parameter.binds):
                 twins = " or ".join(f"{cls.__name__}({key}=)" for cls, key in parameter.twins.items())
                 advice = f"Remove it, or use {twins}" if twins else "Remove it"
                 raise ValueError(
                     f"{loss} cannot honour {name}={value}, which only a built-in objective reads. {advice}"
                 )
-        if own_name and for_metric:
+        if own_name and for_metric and describe(loss).parameters[own_name] is not None:
             params[parameter.names[0]] = np.asarray(describe(loss).parameters[own_name]).tolist()
     return loss
 
@@ -60,4 +62,5 @@ def _given(loss: Loss, own_name: str, name: str, value: Any) -> Loss:
     current, default = (describe(one).parameters[own_name] for one in (loss, type(loss)()))
     if plain(current) not in (default, value):
         raise ValueError(f"{loss} disagrees with {name}={value} in the parameters. Give only one")
-    return loss.replace(**{own_name: value})
+    is_count = isinstance(default, int) and isinstance(value, float) and value.is_integer()
+    return loss.replace(**{own_name: int(value) if is_count else value})

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._core.description import describe
+from .._core.reading import read_dataset
 from .examination import Examination
 from .material import LIGHTGBM, Material
 from .probe import Fault, Probe
@@ -38,9 +39,12 @@ def _per_row(loss: Any, probe: Probe) -> _OfMargins:
 
 
 def _mean_loss(probe: Probe, per_row: _OfMargins | None) -> Callable[[np.ndarray, np.ndarray], float] | None:
-    """Over some of the rows, if the loss is known."""
+    """Over some of the rows, or over all if they cannot be taken apart. None if the loss is not known."""
 
     def mean(margins: np.ndarray, rows: np.ndarray) -> float:
+        if probe.ours and probe.needs_its_dataset:
+            objective = describe(probe.ours)
+            return objective.value(read_dataset(objective, probe.dataset, margins))
         weights = None if probe.weights is None else probe.weights[rows]
         if probe.ours:
             columns = {name: column[rows] for name, column in probe.material.columns.items()}

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core.description import describe
 from .._data.arrays import width
 from .material import XGBOOST
 from .probe import Fault, Probe
@@ -36,7 +37,10 @@ class Examination:
         examined = range(min(self.n_outputs, _MOST_OUTPUTS_EXAMINED))
         self.batches = [np.arange(output, self.margins.size, self.n_outputs) for output in examined]
         cells = random.choice(self.margins.size, min(self.margins.size, _CELLS_EXAMINED_SINGLY), replace=False)
-        self.coupled = not probe.ours and any(map(self._moves_other_rows, cells[:5]))
+        if probe.ours:
+            self.coupled = describe(probe.ours).grouping is not None
+        else:
+            self.coupled = any(map(self._moves_other_rows, cells[:5]))
         if self.coupled:
             self.batches = list(cells[:, None])
         self.cells = np.concatenate(self.batches)
@@ -129,7 +133,7 @@ class Examination:
 
     def against(self, loss: Callable[[np.ndarray], np.ndarray]) -> None:
         probe, grad, weights = self.probe, self.grad, self.row_weights
-        if probe.ours:  # without the round's factor
+        if probe.ours and not probe.needs_its_dataset:  # without the round's factor
             grad, weights = probe.ours.grad_hess(probe.labels, self.margins, row_data=probe.material.columns)[0], 1.0
         expected = np.concatenate([self._loss_slopes(loss, cells, weights) for cells in self.batches])
         found = self._examined(grad)

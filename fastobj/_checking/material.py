@@ -10,7 +10,7 @@ import xgboost
 from .._adapters.attaching import attach
 from .._core import libraries
 from .._data.arrays import shape_of
-from .._data.columns import attached_to
+from .._data.columns import attached_to, exactly_attached_to
 
 
 class Defaults(NamedTuple):
@@ -39,8 +39,13 @@ def _constructed(dataset: Any) -> Any:
     except importlib.import_module("lightgbm").basic.LightGBMError:
         own = copy.copy(dataset)
         own.params = {"verbose": -1} | (dataset.params or {})
-        return attach(own, **attached_to(dataset)).construct()
+        return attach(own, **exactly_attached_to(dataset)).construct()
     return dataset
+
+
+def _bounds_of(dataset: Any) -> dict[str, np.ndarray]:
+    names = ("label_lower_bound", "label_upper_bound") if isinstance(dataset, xgboost.DMatrix) else ()
+    return {name: values for name in names if (values := dataset.get_float_info(name)).size}
 
 
 class Material:
@@ -57,7 +62,8 @@ class Material:
             labelled = dataset.label is not None or not hasattr(dataset.data, "shape")
             self.dataset, self.defaults = _constructed(dataset), LIGHTGBM
             n_rows, groups, initial = self.dataset.num_data(), self.dataset.get_group(), self.dataset.get_init_score()
-        labels = _or_none(self.dataset.get_label())
+        labels, self._bounds = _or_none(self.dataset.get_label()), _bounds_of(dataset)
+        labels = self._bounds.get("label_lower_bound") if labels is None else labels
         if labels is None or (self.defaults is LIGHTGBM and not labelled):
             raise ValueError(f"check: the {type(dataset).__name__} has no labels")
         self.labels = labels.reshape(shape_of(n_rows, labels.size // n_rows)).astype(np.float64)
@@ -69,11 +75,14 @@ class Material:
     def twin(self, weights: Any, library: Defaults) -> Any:
         """A dataset with the same labels, groups and per-row data, and these weights."""
         features = np.zeros((len(self.labels), 1), np.float32)
+        columns = exactly_attached_to(self._given)
         if library is XGBOOST:
-            return attach(xgboost.DMatrix(features, self.labels, weight=weights, group=self.groups), **self.columns)
+            dmatrix = xgboost.DMatrix(features, self.labels, weight=weights, group=self.groups)
+            dmatrix.set_info(**self._bounds)  # type: ignore[arg-type]
+            return attach(dmatrix, **columns)
         lightgbm = importlib.import_module("lightgbm")
         dataset = lightgbm.Dataset(features, self.labels, weight=weights, group=self.groups, params={"verbose": -1})
-        return attach(dataset.construct(), **self.columns)
+        return attach(dataset.construct(), **columns)
 
     def features(self, rows: np.ndarray) -> Any:
         """Those of some rows as a sparse matrix, or None if the dataset does not give them."""

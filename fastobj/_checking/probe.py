@@ -11,6 +11,7 @@ from .._core.description import describe
 from .._core.objective import Pair
 from .._core.reading import read_dataset
 from .._data.arrays import shape_of
+from .._data.rows import Bounds
 from .._losses.base import Loss
 from . import calling
 from .material import LIGHTGBM, Defaults, Material
@@ -70,6 +71,12 @@ class Probe:
         if initial is not None and initial.size == np.prod(self.shape):
             return initial.reshape(self.shape, order="F" if self.material.defaults is LIGHTGBM else "C")
         return self.defaults.start if start is None else start
+
+    @property
+    def needs_its_dataset(self) -> bool:
+        """Whether it is a loss of ours that reads groups or bounds, or couples rows."""
+        objective = self.ours and describe(self.ours)
+        return bool(objective and (objective.grouping or objective.bounds is not Bounds.NEVER))
 
     @property
     def defaults(self) -> Defaults:

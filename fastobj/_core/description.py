@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+from .._data.groups import Grouping
+from .._data.rows import Bounds
 from .outputs import PER_TARGET, Outputs
 from .ranges import FINITE, Range
 
@@ -18,9 +20,12 @@ class Description:
     n_threads: int | None
     score_noun: str
     labels: Range = FINITE
+    label_hint: str = ""  # ends the message about a label outside that range
+    bounds: Bounds = Bounds.NEVER
     outputs: Outputs = PER_TARGET
     columns: tuple[str, ...] = ()  # of per-row data
     offset: str | None = None  # the per-row column that is added to the scores as they are read
+    grouping: Grouping | None = None  # of one that sorts, pairs or groups rows
 
     @property
     def all_columns(self) -> tuple[str, ...]:

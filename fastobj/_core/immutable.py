@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import numbers
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, ClassVar, Self, dataclass_transform
 
 from .ranges import Range
@@ -73,13 +73,19 @@ class Immutable(_Frozen):
             raise ValueError(f"{type(self).__name__}: {name} must be an integer from {least} up, got {value!r}")
         return int(value)
 
+    def _choice(self, name: str, choices: Collection[Any]) -> None:
+        value = getattr(self, name)
+        if not isinstance(value, Hashable) or value not in choices:
+            raise ValueError(f"{type(self).__name__}: {name} must be one of {list(choices)}, got {value!r}")
+
     def _fields(self) -> dict[str, Any]:
         """The constructor's arguments."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def _parameters(self) -> dict[str, Any]:
         """The arguments that affect results, as the user names them."""
-        return {name: value for name, value in self._fields().items() if name not in ("n_threads", "_offset")}
+        given = {name: value for name, value in self._fields().items() if name not in ("n_threads", "_offset")}
+        return dict(sorted(given.items(), key=lambda item: item[0] == "by"))  # which base classes declare
 
     def _arguments(self) -> Sequence[Any]:
         """What the formulas take after the score and the label."""

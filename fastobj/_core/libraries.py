@@ -21,6 +21,8 @@ class Host(NamedTuple):
     bounded_hessians: bool
     # What its Poisson objective adds to the margin in the Hessian, if it does not mix.
     poisson_step: float
+    # Whether a built-in survival objective's high scores are risks. None for any other objective.
+    is_risk: Callable[[Any], bool | None]
     # The threads that it uses when it is given no number, if the user has set that.
     default_threads: Callable[[], int | None]
     # Its team, on the user's word that it trains on so many threads. None if that cannot be used.

@@ -11,6 +11,9 @@ import numpy as np
 Curve = Callable[[np.ndarray], np.ndarray]
 
 _STARTS = 3
+_MOST_STEPS = 200
+# Margins are float32.
+_SETTLED = 1e-6
 
 
 def _rank(values: np.ndarray) -> np.ndarray:
@@ -52,6 +55,30 @@ def descend(slope: Curve, start: np.ndarray, first_step: np.ndarray, reach: floa
     lost = endless | np.isnan(direction)
     low, high = (np.where(lost, 0, end) for end in (np.minimum(near, far), np.maximum(near, far)))
     return np.where(lost, np.nan, bisect(slope, low, high))
+
+
+def newton(derivatives: Callable[[float], np.ndarray], start: float, first_step: float, reach: float) -> float:
+    """The minimum of a smooth, convex loss of one output, in a few passes. NaN if it keeps falling as far as `reach`.
+
+    A step grows at most fourfold, and one that would leave what is known to hold the minimum halves that instead.
+    """
+    low, high, margin, longest, last_step = -np.inf, np.inf, start, first_step, np.inf
+    for _ in range(_MOST_STEPS):
+        slope, curvature = derivatives(margin)
+        low, high = (margin, high) if slope < 0 else (low, margin)
+        step = float(np.clip(-slope / max(curvature, 1e-300), -longest, longest))
+        if np.isfinite(high - low) and not (low <= margin + step <= high and abs(step) < abs(last_step) / 2):
+            step = (low + high) / 2 - margin
+        if abs(step) <= _SETTLED * max(abs(margin), first_step):
+            # A slope that has only faded away is no minimum.
+            is_minimum = (
+                np.isfinite(high - low) or derivatives(margin + np.copysign(first_step, -slope))[0] * slope <= 0
+            )
+            return margin + step if is_minimum else np.nan
+        margin, longest, last_step = margin + step, 4 * max(abs(step), first_step), step
+        if abs(margin) > max(reach, abs(start)) + first_step:
+            break
+    return np.nan
 
 
 def lowest(value: Curve, rough_value: Curve, slope: Curve, candidates: np.ndarray, reach: float) -> np.ndarray:

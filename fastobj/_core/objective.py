@@ -34,6 +34,10 @@ class Objective(Description):
     scale: Scaling = UNSCALED
     # The intercept of each output, from rows that have as many constant margins. `intercept.py` has several.
     start: Callable[["Objective", Rows], np.ndarray]
+    # The library's `max_delta_step`, unless the user gives one.
+    longest_leaf: float | None = None
+    # Of a survival loss: whether a high margin is a high risk, or else a long time.
+    is_risk: bool | None = None
     # Sees the gradient and Hessian of every call, and raises if they cannot train.
     guard: Callable[["Objective", Rows, Pair], None] | None = None
     # Sees the rows after every pass over the loss or its gradient, and may warn.
@@ -44,9 +48,9 @@ class Objective(Description):
 
     def gradients_for(self, dataset: Any, margins: Any) -> Pair:
         """The pair to train with, in the dataset's reused buffers, of shape (n,) or (n, K)."""
-        kept = workspace_for(self, dataset)
-        rows = read_dataset(self, dataset, margins, kept)
-        return self._written(rows, kept.pair(rows.scores.shape), training=True)
+        space = workspace_for(self, dataset)
+        rows = read_dataset(self, dataset, margins, space)
+        return self._written(rows, space.pair(rows.scores.shape), training=True)
 
     def gradients(self, rows: Rows, *, training: bool) -> Pair:
         """In new arrays. Only training applies the factor c."""

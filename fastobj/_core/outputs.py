@@ -45,6 +45,29 @@ class AnyNumber(Outputs):
 
 
 @dataclass(frozen=True)
+class Single(Outputs):
+    """One label, and one score."""
+
+    def check(self, n_labels: int, n_scores: int, noun: str) -> None:
+        if (n_labels, n_scores) != (1, 1):
+            raise ValueError(f"shapes disagree: a row needs 1 label and 1 {noun}, but has {n_labels} and {n_scores}")
+
+    def count(self, title: str, rows: Rows) -> int:
+        with ALONE.failing_together(title):
+            self.check(width(rows.labels), 1, "margin")
+        return 1
+
+
+@dataclass(frozen=True)
+class PerTargetOrClass(Outputs):
+    """One score for each label, or one class number and a score for each class."""
+
+    def check(self, n_labels: int, n_scores: int, noun: str) -> None:
+        if n_labels != 1:
+            super().check(n_labels, n_scores, noun)
+
+
+@dataclass(frozen=True)
 class PerLevel(Outputs):
     """One label, and a score for each of several quantiles."""
 

@@ -22,14 +22,14 @@ def is_dataset_call(owner: Description, second: Any, weights: Any, row_data: Any
     return True
 
 
-def read_dataset(owner: Description, dataset: Any, scores: Any = None, kept: Workspace | None = None) -> Rows:
+def read_dataset(owner: Description, dataset: Any, scores: Any = None, space: Workspace | None = None) -> Rows:
     """Inside a distributed training, what is computed from these rows covers all workers."""
     cluster, rows_of = clusters.current(), libraries.rows_of(dataset)
     assert rows_of is not None
+    space = space or workspace_for(owner, dataset)
     with cluster.failing_together(owner.title):
-        rows = rows_of(owner, dataset, scores, cluster)
-    kept = kept or workspace_for(owner, dataset)
-    rows.jobs, rows.warned = kept.jobs, kept.warned
+        rows = rows_of(owner, dataset, scores, cluster, space.kept)
+    rows.jobs, rows.warned, rows.kept, rows.buffers = space.jobs, space.warned, space.kept, space.buffers
     return _agreed(owner, rows, scores is not None)
 
 

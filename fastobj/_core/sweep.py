@@ -98,6 +98,8 @@ class Sweep:
             for value in values[~allowed.holds(values)]:
                 cause = "is negative: it " if what == "weight" and value < 0 else ""
                 message = f"the {what} {_shown(value)} in row {row} {cause}must be {allowed}"
+                if what == "label" and self.owner.label_hint:
+                    return f"{message}. {self.owner.label_hint}"
                 return message + (_MARGIN_HINT if column is rows.scores and what == noun and np.isfinite(value) else "")
         named = {"label": rows.labels, noun: rows.scores, "weight": rows.weights, **rows.columns}
         found = ", ".join(f"{name} {_shown(column[row])}" for name, column in named.items())

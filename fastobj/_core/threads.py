@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,14 @@ def _changed(count: int | None, team: Team | None) -> Iterator[None]:
         _current.reset(token)
 
 
-def allowed(job: Job, n_threads: int | None, from_xgboost: bool = False) -> Threads:
+class Load(NamedTuple):
+    """The size of work that is no `Job`, in a job's terms."""
+
+    cells: int
+    work: float
+
+
+def allowed(job: Job | Load, n_threads: int | None, from_xgboost: bool = False) -> Threads:
     if job.work < TEAM_WORK:
         return SERIAL
     outer_limit, team = _current.get()

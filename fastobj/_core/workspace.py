@@ -1,6 +1,6 @@
-"""What is kept from one call on a dataset to the next: output buffers, and prepared jobs.
+"""What is kept from one call on a dataset to the next: buffers, prepared jobs, and what is derived from its data.
 
-Neither holds anything of the dataset's contents, so neither can go stale.
+Only the last can go stale, and `Kept` confirms it on every call.
 """
 
 import threading
@@ -11,6 +11,7 @@ import numpy as np
 
 from fastobj_kernels.runtime.jobs import NO_COLUMNS, Columns, Job
 
+from .._data.kept import Kept
 from .description import Description
 
 
@@ -22,6 +23,8 @@ class Workspace:
     def __init__(self) -> None:
         self.jobs: dict[Any, Job] = {}
         self.warned: set[str] = set()
+        self.kept = Kept()
+        self.buffers: dict[str, np.ndarray] = {}
         self._pair = NO_COLUMNS
 
     def pair(self, shape: tuple[int, ...]) -> Columns:

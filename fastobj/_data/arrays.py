@@ -1,6 +1,8 @@
 """Turns data as users hold it into the float32 arrays that kernels read."""
 
+import datetime
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -27,6 +29,22 @@ def as_columns(values: Any, what: str) -> np.ndarray:
     if array.ndim not in (1, 2) or (array.size == 0 and len(array) > 0):
         raise ValueError(f"{what} must have the shape (rows,) or (rows, outputs), got {array.shape}")
     return array.reshape(-1) if array.ndim == 2 and array.shape[1] <= 1 else array
+
+
+def is_text_or_time(array: np.ndarray) -> bool:
+    if array.dtype == object:
+        return any(issubclass(kind, str | bytes | datetime.date | UUID) for kind in set(map(type, array.flat)))
+    return array.dtype.kind in "USTMm"
+
+
+def as_names(values: Any, what: str) -> np.ndarray:
+    """A column that names groups, with the shape (n,) and with no digit lost."""
+    array = np.asarray(values)
+    if isinstance(values, list | tuple) and array.dtype.kind == "f":  # NumPy rounds integers that no one type holds
+        array = np.array(values, object)
+    if array.shape[1:] not in ((), (1,)) or array.ndim == 0:
+        raise ValueError(f"{what} must have one value for each row, got the shape {array.shape}")
+    return array.reshape(-1)
 
 
 def width(array: np.ndarray) -> int:

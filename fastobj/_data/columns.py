@@ -6,20 +6,37 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
-from .arrays import as_columns
+from .arrays import as_columns, as_names, is_text_or_time
 
+# As float32, unless they are no numbers.
 _attached: WeakKeyDictionary[Any, dict[str, np.ndarray]] = WeakKeyDictionary()
+# The same, but with their own types where float32 might take two groups' names for one.
+_exact: WeakKeyDictionary[Any, dict[str, np.ndarray]] = WeakKeyDictionary()
 # By their ids, the attached columns that are finite. They cannot change, so no call need look again.
 _finite: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
+# From here up every float32 is a whole number.
+_COARSE = 2.0**23
 
 
-def keep_with(dataset: Any, columns: dict[str, np.ndarray]) -> None:
-    """The columns must be copies that nobody else has."""
-    for column in columns.values():
-        column.flags.writeable = False
-        if np.isfinite(column).all():
+def stored_forms(values: Any, what: str) -> tuple[np.ndarray, np.ndarray]:
+    """Copies of a column: what losses read, and what names groups. Most often they are one array."""
+    given = np.asarray(values)
+    if is_text_or_time(given):
+        names = as_names(given, what).copy()
+        return names, names
+    numbers = as_columns(values, what).copy()
+    is_coarse = given.dtype != np.float32 and numbers.ndim == 1 and (np.abs(numbers) >= _COARSE).any()
+    return numbers, as_names(values, what).copy() if is_coarse and not np.ma.is_masked(values) else numbers
+
+
+def keep_with(dataset: Any, columns: dict[str, tuple[np.ndarray, np.ndarray]]) -> None:
+    """Each is a pair from `stored_forms`."""
+    for column, exact in columns.values():
+        column.flags.writeable = exact.flags.writeable = False
+        if column.dtype == np.float32 and np.isfinite(column).all():
             _finite[id(column)] = column
-    _attached[dataset] = attached_to(dataset) | columns
+    _attached[dataset] = attached_to(dataset) | {name: column for name, (column, _) in columns.items()}
+    _exact[dataset] = exactly_attached_to(dataset) | {name: exact for name, (_, exact) in columns.items()}
 
 
 def has_missing(column: np.ndarray) -> bool:
@@ -28,6 +45,11 @@ def has_missing(column: np.ndarray) -> bool:
 
 def attached_to(dataset: Any) -> dict[str, np.ndarray]:
     return _attached.get(dataset, {})
+
+
+def exactly_attached_to(dataset: Any) -> dict[str, np.ndarray]:
+    """What to attach to another dataset, and where to find groups."""
+    return _exact.get(dataset, {})
 
 
 def _as_table(row_data: Any) -> Any:
@@ -43,6 +65,11 @@ def names_in(row_data: Any) -> list[str]:
     return list(table if isinstance(table, Mapping) else getattr(table, "columns", ()))
 
 
+def column_of(row_data: Any, name: str) -> Any:
+    """As the user holds it."""
+    return _as_table(row_data)[name]
+
+
 def select(row_data: Any, names: tuple[str, ...], n_rows: int) -> dict[str, np.ndarray]:
     """The named columns of a mapping, a data frame, a named series or a structured array."""
     columns = {}
@@ -52,7 +79,7 @@ def select(row_data: Any, names: tuple[str, ...], n_rows: int) -> dict[str, np.n
                 f"the per-row column {name!r} is missing (found {available}). Give it with "
                 f"fastobj.attach(dmatrix, {name}=...), or as row_data=, a mapping or a data frame"
             )
-        columns[name] = as_columns(_as_table(row_data)[name], f"the per-row column {name!r}")
+        columns[name] = as_columns(column_of(row_data, name), f"the per-row column {name!r}")
         if len(columns[name]) != n_rows:
             raise ValueError(f"the per-row column {name!r} has {len(columns[name])} rows, but the labels have {n_rows}")
     return columns

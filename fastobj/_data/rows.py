@@ -2,15 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from enum import Enum
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from fastobj_kernels.ordered.arranging import Arrangement
 from fastobj_kernels.runtime.jobs import Job, constant, ones
 
 from . import columns
 from .arrays import as_columns, as_floats, width
 from .cluster import Cluster
+from .groups import Grouping, GroupSource
+from .kept import NOTHING_KEPT, Kept
 
 
 @dataclass(slots=True)
@@ -29,6 +33,14 @@ class Rows:
     jobs: dict[Any, Job] = field(default_factory=dict)
     # The columns of that dataset that have drawn a warning.
     warned: set[str] = field(default_factory=set)
+    # The groups that the reader's `by` names, and their weights if they were given one each.
+    groups: Arrangement | None = None
+    group_weights: np.ndarray | None = None
+    # If the labels are the lower bounds of times, the upper ones.
+    upper: np.ndarray | None = None
+    # What has been derived from the same dataset, and the buffers of its sorts.
+    kept: Kept = NOTHING_KEPT
+    buffers: dict[str, np.ndarray] | None = None
 
     def at(self, margin: Any) -> "Rows":
         """The same rows with one constant score for each output, and the offset on top."""
@@ -42,6 +54,14 @@ def _shifted(scores: np.ndarray, offset: np.ndarray) -> np.ndarray:
     return np.add(scores, offset[:, None] if offset.ndim < scores.ndim else offset, order="C")
 
 
+class Bounds(Enum):
+    """When the bounds of times, a matrix's or two columns of labels, serve as the labels."""
+
+    NEVER = 0
+    IF_NO_LABELS = 1
+    IF_GIVEN = 2
+
+
 class Reader(Protocol):
     """What a loss or metric wants from a call's data."""
 
@@ -51,15 +71,29 @@ class Reader(Protocol):
     def offset(self) -> str | None: ...
     @property
     def score_noun(self) -> str: ...
+    @property
+    def grouping(self) -> Grouping | None: ...
+    @property
+    def bounds(self) -> Bounds: ...
 
 
 # A library's way to turn its dataset, and the call's scores if it has any, into rows.
-RowsOf = Callable[[Reader, Any, Any, Cluster], Rows]
+RowsOf = Callable[[Reader, Any, Any, Cluster, Kept], Rows]
 
 
-def assemble(reader: Reader, labels: Any, scores: Any, weights: Any, row_data: Any, cluster: Cluster) -> Rows:
-    """Rows from data as users hold it."""
-    labels = as_columns(labels, "labels")
+def assemble(
+    reader: Reader,
+    labels: Any,
+    scores: Any,
+    weights: Any,
+    row_data: Any,
+    cluster: Cluster,
+    source: GroupSource | None = None,
+) -> Rows:
+    """Rows from data as users hold it. Groups are found in `row_data`, unless there is a dataset's `source`."""
+    labels, upper = as_columns(labels, "labels"), None
+    if reader.bounds is not Bounds.NEVER and width(labels) == 2:
+        labels, upper = np.ascontiguousarray(labels.T)
     noun, has_scores = reader.score_noun + "s", scores is not None
     scores = labels if scores is None else as_floats(scores, noun)
     scores = np.broadcast_to(scores, labels.shape) if scores.ndim == 0 else as_columns(scores, noun)
@@ -67,23 +101,37 @@ def assemble(reader: Reader, labels: Any, scores: Any, weights: Any, row_data: A
     if len(scores) != n_rows:
         raise ValueError(f"shapes disagree: labels {labels.shape}, {noun} {scores.shape}")
     weighted = weights is not None
-    weights = as_columns(weights, "weights") if weighted else ones(n_rows)
+    weights = as_columns(weights, "weights") if weighted else None
+    groups = group_weights = None
+    if reader.grouping is not None:
+        groups, weights, group_weights = (source or GroupSource(row_data)).read(reader.grouping.by, n_rows, weights)
+    weights = weights if weighted else ones(n_rows)
     if weights.shape != (n_rows,):
         raise ValueError(f"shapes disagree: labels {labels.shape}, weights {weights.shape}")
     selected = columns.select(row_data, reader.columns, n_rows)
     for name, column in selected.items():
         if width(column) not in (1, width(labels)):
             raise ValueError(f"shapes disagree: labels {labels.shape}, the column {name!r} {column.shape}")
-    if reader.offset is None:
-        return Rows(scores, labels, weights, weighted, selected, cluster)
-    offset = columns.select_offset(row_data, reader.offset, n_rows)
-    return Rows(
-        _shifted(scores, offset) if has_scores else scores, labels, weights, weighted, selected, cluster, offset
-    )
+    rows = Rows(scores, labels, weights, weighted, selected, cluster)
+    rows.groups, rows.group_weights, rows.upper = groups, group_weights, upper
+    if reader.offset is not None:
+        rows.offset = columns.select_offset(row_data, reader.offset, n_rows)
+        rows.scores = _shifted(scores, rows.offset) if has_scores else scores
+    return rows
 
 
-def unflatten(dataset: Any, n_rows: int, labels: Any, weights: Any) -> tuple[np.ndarray, Any]:
-    """A dataset's flat labels as one row for each of its rows, and its weights or None."""
+class Stored(NamedTuple):
+    """What a library's dataset holds, flat. What it lacks is None or empty."""
+
+    n_rows: int
+    labels: Any
+    weights: Any
+    # The first row of each of its own groups, and then the number of rows. Asked for only if they matter.
+    boundaries: Callable[[], Any]
+
+
+def from_dataset(reader: Reader, dataset: Any, stored: Stored, scores: Any, cluster: Cluster, kept: Kept) -> Rows:
+    n_rows, labels, weights, boundaries = stored
     if n_rows and (labels is None or len(labels) == 0):
         raise ValueError(f"labels are missing: the {type(dataset).__name__} was made without label=")
     if n_rows and len(labels) % n_rows:
@@ -92,8 +140,9 @@ def unflatten(dataset: Any, n_rows: int, labels: Any, weights: Any) -> tuple[np.
         labels = np.empty(0, np.float32)
     elif len(labels) > n_rows:
         labels = np.reshape(labels, (n_rows, -1))
-    if weights is None or len(weights) == 0:
-        return labels, None
-    if len(weights) != n_rows:
+    weights, source = None if weights is None or len(weights) == 0 else weights, None
+    if reader.grouping is not None:
+        source = GroupSource(columns.exactly_attached_to(dataset), boundaries(), kept)
+    elif weights is not None and len(weights) != n_rows:
         raise ValueError(f"{len(weights)} weights for {n_rows} rows: per-group weights are not supported")
-    return labels, weights
+    return assemble(reader, labels, scores, weights, columns.attached_to(dataset), cluster, source)

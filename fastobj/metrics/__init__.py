@@ -1,6 +1,10 @@
 """Weighted metrics for `custom_metric=`. They take predictions; `loss.metric(...)` makes them take margins."""
 
 from ._classification import F1, MCC, Accuracy, Brier, LogLoss, MultiLogLoss, QuadraticKappa
+from ._concordance import Concordance
+from ._correlations import Pearson, Spearman
+from ._curves import AUC, KS, AveragePrecision, Capture, Gini
+from ._ranking import MAP, MRR, NDCG
 from ._regression import (
     MAE,
     MAPE,
@@ -19,16 +23,26 @@ from ._regression import (
 )
 
 __all__ = [
+    "AUC",
     "Accuracy",
+    "AveragePrecision",
     "Brier",
+    "Capture",
+    "Concordance",
     "F1",
     "GammaDeviance",
+    "Gini",
+    "KS",
     "LogLoss",
     "MAE",
+    "MAP",
     "MAPE",
     "MCC",
+    "MRR",
     "MSE",
     "MultiLogLoss",
+    "NDCG",
+    "Pearson",
     "Pinball",
     "PoissonDeviance",
     "QuadraticKappa",
@@ -38,6 +52,7 @@ __all__ = [
     "RMSPE",
     "SMAPE",
     "SSE",
+    "Spearman",
     "TweedieDeviance",
     "WAPE",
 ]

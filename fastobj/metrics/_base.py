@@ -56,13 +56,16 @@ class Metric(Immutable):
         return self._measure()
 
     def _measure(self, **traits: Any) -> Measure:
-        traits |= self._common_traits() | {"name": self._log_name()}
-        return Measure(labels=self._labels, predictions=self._predictions, **traits)
+        traits = {"labels": self._labels} | traits | self._common_traits() | {"name": self._log_name()}
+        return Measure(predictions=self._predictions, **traits)
 
     def _log_name(self) -> str:
+        return self._name + self._changed_parameters()
+
+    def _changed_parameters(self) -> str:
         defaults = {field.name: field.default for field in dataclasses.fields(self)}
         changed = [value for name, value in self._parameters().items() if value != defaults[name]]
-        return self._name + "".join("@" + ",".join(map(str, np.atleast_1d(value))) for value in changed)
+        return "".join("@" + ",".join(map(str, np.atleast_1d(value))) for value in changed)
 
     @property
     def name(self) -> str:
@@ -86,6 +89,10 @@ class Metric(Immutable):
         if is_dataset_call(measure, second, sample_weight, row_data):
             return measure.name, self._of_scores(read_dataset(measure, second, first), link)
         return self._of_scores(read_arrays(measure, first, second, sample_weight, row_data), link)
+
+    def __beside__(self, is_risk: bool | None) -> "Metric":
+        """This metric for a model whose high scores are risks, or long times, or (None) neither."""
+        return self
 
     def scorer(self) -> Scorer:
         """This metric for scikit-learn's `scoring=`, negated if lower is better."""

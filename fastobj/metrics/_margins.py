@@ -9,6 +9,7 @@ from .._core import threads
 from .._core.description import Described, Description, describe
 from .._core.objective import Objective
 from .._core.reading import is_dataset_call, read_arrays, read_dataset
+from .._data.groups import Grouping
 from ._base import Metric, safe_name
 from ._measure import Measure
 
@@ -31,14 +32,15 @@ class MarginMetric(Metric):
                 )
         if (offset := describe(self.loss).offset) is not None:
             self._set(metrics=tuple(_sharing_offset(metric, offset) for metric in self.metrics))
+        self._set(metrics=tuple(metric.__beside__(describe(self.loss).is_risk) for metric in self.metrics))
         names = [part.name for part in singly(self)]
         if len(set(names)) < len(names):
             raise ValueError(f"{self.loss}.metric(): the names {names} must differ")
 
     def _describe(self) -> Measure:
         readers: list[Description] = [*map(describe, self.metrics)] or [describe(self.loss)]
-        readers.append(_offset_reader(describe(self.loss)))
-        return self._measure(columns=tuple(name for reader in readers for name in reader.all_columns))
+        columns = [name for reader in (*readers, _offset_reader(describe(self.loss))) for name in reader.all_columns]
+        return self._measure(columns=tuple(columns), grouping=readers[-1].grouping)
 
     def _log_name(self) -> str:
         return self.metrics[-1].name if self.metrics else safe_name(describe(self.loss).name, maximize=False)
@@ -67,9 +69,9 @@ def _sharing_offset(metric: Any, offset: str) -> Metric:
 
 
 def _offset_reader(objective: Objective) -> Description:
-    """Reads what the loss would, but none of its own columns, which a metric's data need not have."""
+    """Reads what the loss would, but none of its own columns and groups, which a metric's data need not have."""
     traits = {field.name: getattr(objective, field.name) for field in fields(Description)}
-    return replace(Description(**traits), columns=())
+    return replace(Description(**traits), columns=(), grouping=objective.grouping and Grouping(None))
 
 
 def singly(whole: MarginMetric) -> list[MarginMetric]:

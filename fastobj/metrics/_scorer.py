@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._core import libraries
 from .._core.description import describe
 
 
@@ -28,9 +29,10 @@ class Scorer:
     metric: Any  # a `Metric`, whose module imports this one
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, row_data: Any = None) -> float:
-        metric = self.metric
         loss: Any = getattr(_innermost(estimator), "objective", None)
-        if hasattr(loss, "with_offset") and describe(loss).offset is not None:
+        is_ours = hasattr(loss, "with_offset")
+        metric = self.metric.__beside__(describe(loss).is_risk if is_ours else libraries.host.is_risk(loss))
+        if is_ours and describe(loss).offset is not None:
             metric = loss.metric(metric)
         if metric.takes_margin:
             scores = _margins(estimator, X)

@@ -58,6 +58,7 @@ finite_log1p = unary(vector_math.finite_log1p)
 log = unary(vector_math.log)
 log1p_shortfall = unary(vector_math.log1p_shortfall)
 log_cosh = unary(vector_math.log_cosh)
+mills_ratio = unary(vector_math.mills_ratio)
 # x y + z. In a sum of two products the compiler picks which to fuse, and may pick otherwise for a loop's last rows.
 multiply_add: Callable[[float, float, float], float] = intrinsic(
     lambda typing, x, y, z: (x(x, x, x), _emitting(lambda x, y, z: x.llvm("fmuladd", y, z)))
@@ -66,6 +67,7 @@ rint = unary(lambda x: x.llvm("rint"))
 saturating_exp = unary(vector_math.saturating_exp)
 saturating_expm1 = unary(vector_math.saturating_expm1)
 sigmoid = unary(vector_math.sigmoid)
+softplus = unary(vector_math.softplus)
 sqrt = unary(vector_math.sqrt)
 tanh = unary(vector_math.tanh)
 to_single: Callable[[float], float] = intrinsic(

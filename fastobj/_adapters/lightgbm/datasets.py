@@ -2,11 +2,18 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..._data.cluster import Cluster
-from ..._data.columns import attached_to
-from ..._data.rows import Reader, Rows, assemble, unflatten
+from ..._data.kept import Kept
+from ..._data.rows import Reader, Rows, Stored, from_dataset
 
 
-def rows_of(reader: Reader, dataset: Any, scores: Any, cluster: Cluster) -> Rows:
-    labels, weights = unflatten(dataset, dataset.num_data(), dataset.get_label(), dataset.get_weight())
-    return assemble(reader, labels, scores, weights, attached_to(dataset), cluster)
+def _boundaries(dataset: Any) -> np.ndarray | None:
+    sizes = dataset.get_group()
+    return None if sizes is None else np.append(0, np.cumsum(np.asarray(sizes), dtype=np.int64))
+
+
+def rows_of(reader: Reader, dataset: Any, scores: Any, cluster: Cluster, kept: Kept) -> Rows:
+    stored = Stored(dataset.num_data(), dataset.get_label(), dataset.get_weight(), lambda: _boundaries(dataset))
+    return from_dataset(reader, dataset, stored, scores, cluster, kept)

@@ -7,6 +7,7 @@ from ..._core.links import Sorted, Task
 from ..._core.reading import read_arrays
 from ..._losses.base import Loss
 from ..._losses.deviance import Tweedie
+from ..._losses.grouped import LambdaRank
 from ..._losses.kinked import Quantile
 from ..._losses.robust import Fair, Huber
 from .. import settings
@@ -19,7 +20,7 @@ THREADS = ("num_threads", "num_thread", "nthread", "nthreads", "n_jobs")
 _LINK_OF_OBJECTIVE = {
     "identity": ("regression", "regression_l2", "l2", "mean_squared_error", "mse", "l2_root", "root_mean_squared_error",
                  "rmse", "regression_l1", "l1", "mean_absolute_error", "mae", "huber", "fair", "quantile", "mape",
-                 "mean_absolute_percentage_error"),
+                 "mean_absolute_percentage_error", *NDCG[1:]),
     "log": ("poisson", "gamma", "tweedie"),
     "logit": ("binary", "cross_entropy", "xentropy"),
     "softmax": ("multiclass", "softmax"),
@@ -35,10 +36,10 @@ _OF_OBJECTIVES = (
     # Only the binary objective tells LightGBM how many rows are positive.
     ObjectiveParameter(("pos_bagging_fraction", "pos_sub_row", "pos_subsample", "pos_bagging"), 1.0),
     ObjectiveParameter(("neg_bagging_fraction", "neg_sub_row", "neg_subsample", "neg_bagging"), 1.0),
-    ObjectiveParameter(("lambdarank_truncation_level",), 30),
+    ObjectiveParameter(("lambdarank_truncation_level",), 30, {LambdaRank: "k"}),
     ObjectiveParameter(("lambdarank_norm",), True),
     ObjectiveParameter(("lambdarank_position_bias_regularization",), 0.0),
-    ObjectiveParameter(("label_gain",), None, metrics=NDCG),
+    ObjectiveParameter(("label_gain",), None, metrics=NDCG, binds=(LambdaRank,)),
 )
 
 
@@ -76,6 +77,8 @@ def reconciled(loss: Loss, params: dict[str, Any], train_set: Any) -> Loss:
     loss = settings.with_positive_weight(loss, params.pop("scale_pos_weight", None))
     loss = settings.with_classes(loss, pop(params, ("num_class", "num_classes")))
     objective = describe(loss)
+    if objective.longest_leaf and not params.keys() & {"max_delta_step", "max_tree_output", "max_leaf_output"}:
+        params["max_delta_step"] = objective.longest_leaf
     if objective.link.task is not Task.MULTICLASS:
         return loss
     count = objective.parameters["n_classes"]

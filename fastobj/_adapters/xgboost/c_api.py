@@ -14,17 +14,17 @@ from xgboost.core import _LIB, _check_call
 class _Borrowed:
     """Memory that XGBoost owns, as NumPy can see it. Holding the owner keeps it from being freed."""
 
-    def __init__(self, owner: Any, address: int | None, shape: tuple[int, ...]) -> None:
+    def __init__(self, owner: Any, address: int | None, shape: tuple[int, ...], kind: str) -> None:
         self.owner = owner
-        self.__array_interface__ = {"version": 3, "typestr": "=f4", "data": (address, True), "shape": shape}
+        self.__array_interface__ = {"version": 3, "typestr": kind, "data": (address, True), "shape": shape}
 
 
-def _view(owner: Any, address: int | None, shape: tuple[int, ...]) -> np.ndarray:
-    return np.empty(shape, np.float32) if 0 in shape else np.asarray(_Borrowed(owner, address, shape))
+def _view(owner: Any, address: int | None, shape: tuple[int, ...], kind: str = "=f4") -> np.ndarray:
+    return np.empty(shape, kind) if 0 in shape else np.asarray(_Borrowed(owner, address, shape, kind))
 
 
 def view_of(dmatrix: xgboost.DMatrix, field: str) -> np.ndarray:
-    """A flat, read-only view of the live "label" or "weight" storage, empty if there is none.
+    """A flat, read-only view of the live storage of the labels, their bounds or the weights, empty if there is none.
 
     `set_label` rewrites that storage and `set_weight` moves it, and neither leaves a trace. So every call
     asks for the address again, which takes microseconds, and no view outlives its call.
@@ -32,6 +32,13 @@ def view_of(dmatrix: xgboost.DMatrix, field: str) -> np.ndarray:
     length, address = ctypes.c_uint64(), ctypes.c_void_p()
     _check_call(_LIB.XGDMatrixGetFloatInfo(dmatrix.handle, field.encode(), ctypes.byref(length), ctypes.byref(address)))
     return _view(dmatrix, address.value, (length.value,))
+
+
+def view_of_boundaries(dmatrix: xgboost.DMatrix) -> np.ndarray:
+    """The same for the first row of each query group, and then the number of rows."""
+    length, address = ctypes.c_uint64(), ctypes.c_void_p()
+    _check_call(_LIB.XGDMatrixGetUIntInfo(dmatrix.handle, b"group_ptr", ctypes.byref(length), ctypes.byref(address)))
+    return _view(dmatrix, address.value, (length.value,), "=u4")
 
 
 @cache

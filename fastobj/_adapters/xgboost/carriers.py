@@ -14,16 +14,18 @@ from ..._core.links import LOG, Link, Sorted, Task
 from ..._core.reading import read_dataset
 from ..._losses.base import Loss
 from ..._losses.deviance import Gamma, Poisson, Tweedie
+from ..._losses.grouped import LambdaRank
 from ..._losses.squared import SquaredError
+from ..._losses.survival import AFT, Cox
 from . import versions
 
 # For each link, the objectives that apply it; then the carrier, unless the loss has a twin among them.
 _OBJECTIVES = {
     "identity": (
         "reg:squarederror", "reg:linear", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror",
-        "reg:quantileerror", "reg:expectileerror", "binary:logitraw",
+        "reg:quantileerror", "reg:expectileerror", "binary:logitraw", "rank:ndcg", "rank:map", "rank:pairwise",
     ),
-    "log": ("count:poisson", "reg:gamma", "reg:tweedie"),
+    "log": ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft"),
     "logit": ("binary:logistic", "reg:logistic"),
     "softmax": ("multi:softprob", "multi:softmax"),
 }  # fmt: skip
@@ -52,9 +54,11 @@ def require_link(loss: Loss, objective: str, source: str) -> None:
 
 def link_of(objective: Any) -> str:
     """The name of the link between a built-in objective's margins and its predictions."""
-    if str(objective).startswith("survival:"):
-        return "log"
     return next((link for link, names in _OBJECTIVES.items() if objective in names), "identity")
+
+
+def is_risk(objective: Any) -> bool | None:
+    return {"survival:cox": True, "survival:aft": False}.get(objective) if isinstance(objective, str) else None
 
 
 def plainest(params: dict[str, Any]) -> dict[str, Any]:
@@ -82,6 +86,7 @@ def parameters(loss: Loss, dtrain: xgboost.DMatrix, xgb_model: Any) -> dict[str,
         raise TypeError(f"{loss}: params() takes an xgboost.DMatrix, got {type(dtrain).__name__}")
     objective = describe(loss)
     params = {"objective": _CARRIERS[objective.link.name], "disable_default_eval_metric": 1}
+    params |= {"max_delta_step": objective.longest_leaf} if objective.longest_leaf else {}
     if xgb_model is not None:
         learner = learner_config(xgb_model)
         require_link(loss, learner["objective"]["name"], "the model to continue has the objective")
@@ -115,6 +120,16 @@ def _particular_to(loss: Loss, n_outputs: int) -> dict[str, Any]:
                 "leaves and let quantiles cross. Upgrade, or train one model for each alpha"
             )
         return {"objective": "reg:quantileerror", "quantile_alpha": list(describe(loss).parameters["alpha"])}
+    if isinstance(loss, AFT):  # the only one under which `aft-nloglik` gets the margins that it wants
+        return {
+            "objective": "survival:aft",
+            "aft_loss_distribution": loss.distribution,
+            "aft_loss_distribution_scale": loss.scale,
+        }
+    if isinstance(loss, Cox):
+        return {"objective": "survival:cox"}
+    if isinstance(loss, LambdaRank):
+        return {"objective": f"rank:{loss.metric}"}
     if link.is_identity and not isinstance(loss, SquaredError):
         return {"objective": _CARRIER_OF_VARYING_HESSIAN}
     step = (

@@ -5,13 +5,33 @@ from typing import Any
 import xgboost
 
 from ..._data.cluster import Cluster
-from ..._data.columns import attached_to
-from ..._data.rows import Reader, Rows, assemble, unflatten
-from .c_api import view_of
+from ..._data.kept import Kept
+from ..._data.rows import Bounds, Reader, Rows, Stored, from_dataset
+from .c_api import view_of, view_of_boundaries
 
 
-def rows_of(reader: Reader, dmatrix: xgboost.DMatrix, scores: Any, cluster: Cluster) -> Rows:
-    labels, weights = unflatten(dmatrix, dmatrix.num_row(), view_of(dmatrix, "label"), view_of(dmatrix, "weight"))
-    rows = assemble(reader, labels, scores, weights, attached_to(dmatrix), cluster)
-    rows.from_xgboost = True
+def _labels_of(bounds: Bounds, dmatrix: xgboost.DMatrix, n_rows: int) -> tuple[Any, Any]:
+    """The labels and None, or the lower and upper bounds."""
+    labels = view_of(dmatrix, "label")
+    if bounds is Bounds.NEVER or (bounds is Bounds.IF_NO_LABELS and len(labels) == n_rows):
+        return labels, None
+    lower, upper = view_of(dmatrix, "label_lower_bound"), view_of(dmatrix, "label_upper_bound")
+    if len(lower) == len(upper) == 0 and len(labels) > n_rows:
+        raise ValueError(
+            "XGBoost takes two columns of labels for two targets. Give the DMatrix its bounds as label_lower_bound= "
+            "and label_upper_bound="
+        )
+    if len(lower) == len(upper) == 0:
+        return labels, None
+    if not len(lower) == len(upper) == n_rows:
+        raise ValueError(f"shapes disagree: {len(lower)} lower bounds and {len(upper)} upper bounds for {n_rows} rows")
+    return lower, upper
+
+
+def rows_of(reader: Reader, dmatrix: xgboost.DMatrix, scores: Any, cluster: Cluster, kept: Kept) -> Rows:
+    n_rows = dmatrix.num_row()
+    labels, upper = _labels_of(reader.bounds, dmatrix, n_rows)
+    stored = Stored(n_rows, labels, view_of(dmatrix, "weight"), lambda: view_of_boundaries(dmatrix))
+    rows = from_dataset(reader, dmatrix, stored, scores, cluster, kept)
+    rows.from_xgboost, rows.upper = True, upper
     return rows

@@ -1,7 +1,7 @@
 """XGBoost's scikit-learn estimators, steered as `fastobj.train` is."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +9,11 @@ import xgboost
 
 from ..._core.description import describe
 from ..._core.links import Task
-from ..._data.columns import names_in, select
+from ..._data.arrays import as_columns
+from ..._data.columns import column_of, names_in
 from ..._losses.base import Loss
+from ..._losses.grouped import LambdaRank
+from ...metrics import MAP, NDCG
 from ...metrics._base import Metric
 from .. import settings, sklearn_metrics
 from ..attaching import attach
@@ -19,7 +22,7 @@ from .steering import Steering
 
 try:
     import sklearn  # noqa: F401
-    from xgboost.sklearn import _metric_decorator
+    from xgboost.sklearn import _metric_decorator, ltr_metric_decorator
 except ImportError as error:
     raise ImportError(f'fastobj\'s estimators need an extra: pip install "fastobj[sklearn]" ({error})') from error
 
@@ -37,13 +40,6 @@ def _needs_steering(*values: Any) -> bool:
     return any(_is_ours(one) or sklearn_metrics.is_one(one) for value in values for one in settings.as_list(value))
 
 
-def _as_callback(metric: Any) -> Any:
-    """An estimator's plain metric takes `(y_true, y_pred)`, but in training it is called on a DMatrix."""
-    if not callable(metric) or _needs_steering(metric):
-        return metric
-    return functools.wraps(metric, updated=())(_metric_decorator(metric))
-
-
 def _nested_parameters(estimator: Any) -> dict[str, Any]:
     owners: dict[str, Any] = {name: getattr(estimator, name, None) for name in _NESTED}
     return {
@@ -55,7 +51,7 @@ def _nested_parameters(estimator: Any) -> dict[str, Any]:
 
 
 class _Steerable:
-    """What both estimators add. It has no `get_params`: XGBoost's takes a first base that has one for its parent."""
+    """What the estimators add. It has no `get_params`: XGBoost's takes a first base that has one for its parent."""
 
     objective: Any
     eval_metric: Any
@@ -112,11 +108,16 @@ class _Steerable:
                 eval_set[index] = (eval_set[index][0], np.array(eval_set[index][1]))
                 tables[id(eval_set[index][1])] = table
 
-        def adopt(dmatrix: xgboost.DMatrix, labels: Any) -> xgboost.DMatrix:
-            table = row_data if steering.dtrain is None else tables.get(id(labels))
+        def make(create: Callable[..., xgboost.DMatrix], label: Any, **given: Any) -> xgboost.DMatrix:
+            if steering.takes_bounds and np.shape(label)[1:] == (2,):  # XGBoost would take them for two targets
+                dmatrix, (lower, upper) = create(label=None, **given), as_columns(label, "the bounds").T
+                dmatrix.set_info(label_lower_bound=lower.copy(), label_upper_bound=upper.copy())
+            else:
+                dmatrix = create(label=label, **given)
+            table = row_data if steering.dtrain is None else tables.get(id(label))
             steering.dtrain = dmatrix if steering.dtrain is None else steering.dtrain
-            present = tuple(name for name in steering.columns if name in names_in(table))
-            return attach(dmatrix, **select(table, present, dmatrix.num_row()))
+            present = [name for name in (*steering.columns, *steering.groups()) if name in names_in(table)]
+            return attach(dmatrix, **{name: column_of(table, name) for name in present})
 
         replaced = {name: steering.params.get(name) for name in _MOVED_TO_STEERING}
         if steering.obj is not None:
@@ -129,14 +130,20 @@ class _Steerable:
         with (
             steering.callbacks(model.callbacks, model.early_stopping_rounds) as callbacks,
             patches.overriding(self, overrides | {"callbacks": callbacks}),
-            patches.watching_matrices(self, adopt),
+            patches.making_matrices(self, make),
         ):
             return fit(eval_set=eval_set or None)
+
+    def _as_callback(self, metric: Any) -> Any:
+        """An estimator's plain metric takes `(y_true, y_pred)`, but in training it is called on a DMatrix."""
+        if not callable(metric) or _needs_steering(metric):
+            return metric
+        return functools.wraps(metric, updated=())(_metric_decorator(metric))
 
     def _steering(self, y: Any, xgb_model: Any) -> Steering:
         params = {name: getattr(self, name, None) for name in _MOVED_TO_STEERING} | getattr(self, "kwargs", {})
         obj = params.pop("objective") if callable(self.objective) else None
-        params["eval_metric"] = [*map(_as_callback, settings.as_list(self.eval_metric))]
+        params["eval_metric"] = [*map(self._as_callback, settings.as_list(self.eval_metric))]
         classifier = isinstance(self, xgboost.XGBClassifier)
         if isinstance(obj, Loss):
             link = describe(obj).link
@@ -236,3 +243,66 @@ class XGBClassifier(_Steerable, xgboost.XGBClassifier):  # type: ignore[misc]
         if not output_margin and classes.ndim == 2 and carriers.predicts_class_probabilities(self):
             return classes[:, 1].astype(np.int64)
         return classes
+
+
+class XGBRanker(_Steerable, xgboost.XGBRanker):  # type: ignore[misc]
+    """`xgboost.XGBRanker` that takes fastobj losses as `objective` and metrics as `eval_metric`."""
+
+    __module__ = "fastobj"
+
+    def __init__(self, *, objective: Any = "rank:ndcg", **kwargs: Any) -> None:
+        # XGBoost's refuses anything but the name of a ranking objective.
+        super().__init__(**kwargs, **({} if isinstance(objective, Loss) else {"objective": objective}))
+        self.objective = objective
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return super().get_params(deep) | (_nested_parameters(self) if deep else {})
+
+    def fit(  # type: ignore[override]
+        self,
+        X: Any,
+        y: Any,
+        *,
+        group: Any = None,
+        qid: Any = None,
+        sample_weight: Any = None,
+        base_margin: Any = None,
+        eval_set: Sequence[tuple[Any, Any]] | None = None,
+        eval_group: Sequence[Any] | None = None,
+        eval_qid: Sequence[Any] | None = None,
+        row_data: Any = None,
+        row_data_eval_set: Sequence[Any] | None = None,
+        **options: Any,
+    ) -> Self:
+        """XGBoost's `fit`, in which a weight belongs to a query, and per-row data as in `XGBRegressor`."""
+        if callable(self.objective) and not isinstance(self.objective, Loss):
+            raise ValueError(f"XGBRanker takes a fastobj loss or a built-in objective, got {self.objective!r}")
+        queries = {"group": group, "qid": qid, "eval_group": eval_group, "eval_qid": eval_qid}
+        per_row = {"row_data": row_data, "row_data_eval_set": row_data_eval_set}
+        return super().fit(
+            X, y, sample_weight=sample_weight, base_margin=base_margin, eval_set=eval_set, **queries | per_row | options
+        )
+
+    def _as_callback(self, metric: Any) -> Any:
+        """As in XGBoost, a function of `(y_true, y_pred)` is called on each query, even one of scikit-learn's."""
+        is_plain = callable(metric) and not isinstance(metric, Metric | type)
+        return ltr_metric_decorator(metric, self.n_jobs) if is_plain else metric
+
+    def score(self, X: Any, y: Any) -> float:
+        """The last `eval_metric`, or else the ranking metric of the objective. `X` is a data frame with `qid` in it.
+
+        A fastobj metric is negated if lower is better.
+        """
+        metric = (settings.as_list(self.eval_metric) or [_default_metric(self.objective)])[-1]
+        if isinstance(metric, Metric):
+            return metric.scorer()(self, X, y, row_data=X)
+        with patches.overriding(self, {"eval_metric": metric}):
+            return super().score(X, y)
+
+
+def _default_metric(objective: Any) -> Metric | None:
+    """None for a built-in objective, whose model knows its own."""
+    if not isinstance(objective, Loss):
+        return None
+    loss = objective if isinstance(objective, LambdaRank) else LambdaRank()
+    return MAP(k=loss.k, by=loss.by) if loss.metric == "map" else NDCG(k=loss.k, exp_gain=loss.exp_gain, by=loss.by)

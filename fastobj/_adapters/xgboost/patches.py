@@ -39,10 +39,10 @@ def overriding(target: Any, attributes: dict[str, Any]) -> Iterator[None]:
         undo()
 
 
-def watching_matrices(estimator: Any, adopt: Callable[[xgboost.DMatrix, Any], xgboost.DMatrix]) -> Any:
-    """Pass each matrix that an estimator's `fit` makes, and the labels it was made of, through `adopt`."""
-    create = estimator._create_dmatrix  # noqa: SLF001
-    return overriding(estimator, {"_create_dmatrix": lambda **given: adopt(create(**given), given["label"])})
+def making_matrices(estimator: Any, make: Callable[..., xgboost.DMatrix]) -> Any:
+    """Have `make(create, **arguments)` make each matrix of an estimator's `fit`, where XGBoost would call `create`."""
+    name = "_create_ltr_dmatrix" if isinstance(estimator, xgboost.XGBRanker) else "_create_dmatrix"
+    return overriding(estimator, {name: functools.partial(make, getattr(estimator, name))})
 
 
 @contextmanager

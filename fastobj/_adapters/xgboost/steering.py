@@ -7,8 +7,9 @@ from typing import Any
 import xgboost
 from xgboost.callback import EarlyStopping, TrainingCallback
 
-from ..._core.description import describe
+from ..._core.description import Description, describe
 from ..._core.warning import warn
+from ..._data.rows import Bounds
 from ..._losses.base import Loss
 from ...metrics._base import Metric
 from ...metrics._function import name_of
@@ -59,6 +60,9 @@ class Steering(TrainingCallback):
         if built_in:
             self.params["eval_metric"] = built_in
         given = [metric for metric in named if not isinstance(metric, str)] + settings.as_list(metrics)
+        if not self.loss:
+            is_risk = carriers.is_risk(self.params.get("objective"))
+            given = [metric.__beside__(is_risk) if isinstance(metric, Metric) else metric for metric in given]
         if self.loss and not (built_in or given or feval):
             given = [self.loss.metric()]
         # Each with whether it gets margins. Others' callbacks get what XGBoost gives them, `feval` always margins.
@@ -89,12 +93,23 @@ class Steering(TrainingCallback):
         loss = settings.with_positive_weight(loss, self.params.pop("scale_pos_weight", None))
         return settings.with_classes(loss, self.params.pop("num_class", None))
 
+    def _descriptions(self) -> list[Description]:
+        readers = [self.loss, *(metric for metric, _ in self.metrics)]
+        return [describe(reader) for reader in readers if isinstance(reader, Loss | Metric)]
+
     @property
     def columns(self) -> list[str]:
         """The per-row columns that the loss and the metrics read."""
-        readers = [self.loss, *(metric for metric, _ in self.metrics)]
-        ours = [describe(reader) for reader in readers if isinstance(reader, Loss | Metric)]
-        return list(dict.fromkeys(name for description in ours for name in description.all_columns))
+        return list(dict.fromkeys(name for description in self._descriptions() for name in description.all_columns))
+
+    def groups(self, *, only_queries: bool = False) -> list[str]:
+        """The names of the groups that they read."""
+        groupings = [description.grouping for description in self._descriptions() if description.grouping]
+        return list(dict.fromkeys(by for by, are_queries in groupings if by and (are_queries or not only_queries)))
+
+    @property
+    def takes_bounds(self) -> bool:
+        return self.loss is not None and describe(self.loss).bounds is Bounds.IF_GIVEN
 
     def maximize(self, name: str | None = None) -> bool | None:
         """The direction of the named metric, or of the last one, if it is ours."""

@@ -9,8 +9,7 @@ from xgboost.callback import TrainingCallback
 
 from ..._core.description import describe
 from ..._core.links import Task
-from ..._data.columns import attached_to
-from ..attaching import attach
+from . import folds
 from .steering import Steering, as_dict
 
 
@@ -54,22 +53,6 @@ class Fold(NamedTuple):
     test_rows: np.ndarray
 
 
-class _Slicer:
-    """Stands in for the matrix in `xgboost.cv`, to learn which rows it gives to each fold."""
-
-    def __init__(self, dmatrix: xgboost.DMatrix) -> None:
-        self._dmatrix = dmatrix
-        self.slices: list[np.ndarray] = []
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._dmatrix, name)
-
-    def slice(self, rows: Any, **options: Any) -> xgboost.DMatrix:
-        self.slices.append(np.asarray(rows))
-        columns = {name: column[self.slices[-1]] for name, column in attached_to(self._dmatrix).items()}
-        return attach(self._dmatrix.slice(rows, **options), **columns)
-
-
 class _ModelKeeper(TrainingCallback):
     def after_training(self, model: Any) -> Any:
         self.models = [_at_best_round(fold.bst) for fold in model.cvfolds]
@@ -100,6 +83,8 @@ def cv(
 ) -> Any:
     """`xgboost.cv`, set up as `train` is. Each fold has its own intercept and its own rows' attached data.
 
+    No fold splits a query: a group of the matrix, or one that a loss of groups or a ranking metric names.
+
     With `return_models` the result is `(history, folds)`. Each fold is a pair `(model, test_rows)`: the
     model at the round that early stopping chose, or else the last, and the indices of the rows it never saw.
     """
@@ -117,6 +102,9 @@ def cv(
     if steering.loss and describe(steering.loss).link.task is Task.MULTICLASS:  # a fold may lack the last class
         params["num_class"] = steering.loss.params(dtrain)["num_class"]
 
+    if (queries := folds.queries_of(dtrain, steering.groups(only_queries=True))) is not None:
+        options |= {"folds": folds.of_whole_queries(dtrain, queries, nfold, options), "stratified": False}
+
     def prepare_fold(training: xgboost.DMatrix, test: xgboost.DMatrix, _: Any) -> tuple[Any, Any, dict[str, Any]]:
         """`fpreproc` may give each fold its own parameters, such as `scale_pos_weight`."""
         training, test, own = fpreproc(training, test, dict(params)) if fpreproc else (training, test, params)
@@ -127,7 +115,7 @@ def cv(
             {name: value for name, value in steering.folds[-1].params.items() if name != "eval_metric"},
         )
 
-    slicer: Any = _Slicer(dtrain)
+    slicer: Any = folds.Slicer(dtrain)
     keeper = _ModelKeeper()
     with steering.callbacks(callbacks) as steered:
         history = xgboost.cv(

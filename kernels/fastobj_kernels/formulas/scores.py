@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..scalar import ONE, TWO, ZERO, at_least, at_most, finite_log1p, inlined, log, single
+from ..scalar import NAN, ONE, TWO, ZERO, at_least, at_most, finite_log1p, inlined, log, rint, single
 from .binary import by_class
 
 # scikit-learn's floor under probabilities and percentage denominators, for float64 input.
@@ -48,3 +48,21 @@ def binary_confusion(p: float, y: float, threshold: float) -> tuple[float, float
     """Whether the row is positive, is called positive, and both."""
     positive, called = by_class(y, ONE, ZERO), ONE if p > threshold else ZERO
     return positive, called, positive * called
+
+
+# These only let a checked pass look at the rows. Each is NaN for a label that its name rules out.
+
+
+@inlined
+def any_label(p: float, y: float) -> float:
+    return ZERO
+
+
+@inlined
+def whole_label(p: float, y: float) -> float:
+    return ZERO if rint(y) == y else NAN
+
+
+@inlined
+def nonzero_label(p: float, y: float) -> float:
+    return ZERO if y != ZERO else NAN

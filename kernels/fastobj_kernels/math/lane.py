@@ -14,20 +14,29 @@ _CONTRACT = ("contract",)
 
 @dataclass(frozen=True, eq=False)
 class Lane:
-    """One number in one lane of a vectorised loop. Python numbers beside it take its type."""
+    """One number in one lane of a vectorised loop, or a whole vector. Python numbers beside it take its type."""
 
     builder: ir.IRBuilder
     value: ir.Value
 
     @property
+    def _element(self) -> ir.Type:
+        return getattr(self.value.type, "element", self.value.type)
+
+    def _holding(self, element: ir.Type) -> ir.Type:
+        """This value's type, with another kind of number in it."""
+        kind = self.value.type
+        return ir.VectorType(element, kind.count) if isinstance(kind, ir.VectorType) else element
+
+    @property
     def is_float(self) -> bool:
-        return not isinstance(self.value.type, ir.IntType)
+        return not isinstance(self._element, ir.IntType)
 
     @property
     def width(self) -> int:
         if self.is_float:
-            return 32 if self.value.type == FLOATS[32] else 64
-        return self.value.type.width
+            return 32 if self._element == FLOATS[32] else 64
+        return self._element.width
 
     def like(self, other: Lane | float) -> Lane:
         if isinstance(other, Lane):
@@ -121,7 +130,7 @@ class Lane:
     def reinterpret(self) -> Lane:
         """The same bits as an integer if this is a float, and as a float if it is an integer."""
         target = ir.IntType(self.width) if self.is_float else FLOATS[self.width]
-        return self._new(self.builder.bitcast(self.value, target))
+        return self._new(self.builder.bitcast(self.value, self._holding(target)))
 
     def convert(self, target: ir.Type) -> Lane:
         """The same number in another type, as `astype` converts it."""
@@ -144,7 +153,10 @@ class Lane:
         """Call an LLVM intrinsic whose arguments and result all have this type."""
         arguments = [self.value, *(self.like(other).value for other in others)]
         signature = ir.FunctionType(self.value.type, [self.value.type] * len(arguments))
-        function = self.builder.module.declare_intrinsic(f"llvm.{name}", [self.value.type], signature)
+        lanes = f"v{self.value.type.count}" if isinstance(self.value.type, ir.VectorType) else ""
+        function = self.builder.module.declare_intrinsic(
+            f"llvm.{name}.{lanes}{self._element.intrinsic_name}", (), signature
+        )
         return self._new(self.builder.call(function, arguments))
 
     def polynomial(self, coefficients: Sequence[float]) -> Lane:

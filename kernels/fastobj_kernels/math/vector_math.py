@@ -267,3 +267,9 @@ def power(x: Lane, p: Lane) -> Lane:
     odd = whole & (0.5 * p).llvm("floor").compare("!=", 0.5 * p)
     undefined = (x < 0) & (x > -math.inf) & ~whole
     return where(undefined, math.nan, where(odd, copysign(magnitude, x), magnitude))
+
+
+def mills_ratio(x: Lane) -> Lane:
+    """The standard normal's upper tail over its density, for a finite float64 x >= 0."""
+    inverse = 1 / (x + 5)
+    return ((x - 5) * inverse).polynomial(coefficients.MILLS[x.width]) * inverse

@@ -20,7 +20,7 @@ if hasattr(os, "register_at_fork"):
         after_in_child=global_compiler_lock.release,
     )
 
-_LOOP_SIGNATURE = types.int64(
+LOOP_SIGNATURE = types.int64(
     types.CPointer(types.int64),  # the address of each column in this block
     types.CPointer(types.float64),  # parameters
     types.CPointer(types.float64),  # sums
@@ -63,7 +63,7 @@ def compile_function(signature: Any, function: Callable[..., Any], **options: An
 
 def compile_loop(function: Callable[..., Any], *, fastmath: Any = OPTIONS["fastmath"], **traits: Any) -> Loop:
     with global_compiler_lock:
-        compiled = compile_function(_LOOP_SIGNATURE, function, fastmath=fastmath)
+        compiled = compile_function(LOOP_SIGNATURE, function, fastmath=fastmath)
         widths = [int(width) for width in _VECTOR_ARITHMETIC.findall(compiled.inspect_llvm())]
     # Narrower vectors only take the last rows of a block.
     operations = widths.count(max(widths, default=0))

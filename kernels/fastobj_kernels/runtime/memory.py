@@ -31,6 +31,33 @@ def _pointer_to(item: types.Type) -> Any:
 floats_at = _pointer_to(types.float32)
 doubles_at = _pointer_to(types.float64)
 integers_at = _pointer_to(types.int64)
+words_at = _pointer_to(types.int32)
+
+
+@intrinsic
+def address_of(typing: Any, pointer: Any) -> Any:
+    return types.int64(pointer), lambda context, builder, signature, values: builder.ptrtoint(values[0], INT64)
+
+
+@intrinsic
+def after(typing: Any, pointer: Any, count: Any) -> Any:
+    """The pointer to the item that lies `count` further on."""
+    return pointer(pointer, types.int64), lambda context, builder, signature, values: builder.gep(values[0], values[1:])
+
+
+@intrinsic
+def prefetch(typing: Any, pointer: Any, index: Any) -> Any:
+    """Start to fetch an item that will soon be used. No address is harmful."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(builder.gep(values[0], values[1:]), cgutils.voidptr_t)
+        # To read, into every level of the cache, as data.
+        arguments = [address, *map(cgutils.int32_t, (0, 3, 1))]
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", (), kind), arguments)
+        return context.get_dummy_value()
+
+    return types.none(pointer, types.int64), emit
 
 
 @intrinsic

@@ -32,6 +32,8 @@ class Threads(NamedTuple):
 SERIAL = Threads(1)
 
 _scratch = threading.local()
+# More than this is only wanted for a huge group, and is not kept for the thread's next job.
+_MOST_KEPT_BYTES = 1 << 26
 # The workqueue layer aborts the process if two threads enter it at once.
 _pool = threading.Lock()
 # In a forked child GNU OpenMP waits for ever on its parent's threads, or Numba kills the child first.
@@ -50,6 +52,8 @@ def launch(job: JobTable, threads: Threads) -> None:
             _on_pool(job, threads.limit)
     else:
         workers.worker().run(_manned(job, 1))
+    if _scratch.size > _MOST_KEPT_BYTES:
+        vars(_scratch).clear()
 
 
 def _on_team(job: JobTable, team: Team, limit: int | None) -> None:
@@ -73,7 +77,7 @@ def _on_pool(job: JobTable, limit: int | None) -> None:
 def _manned(job: JobTable, n_workers: int) -> int:
     """The job's address, once it is ready for so many workers. Their scratch space belongs to the calling thread."""
     size = n_workers * job.scratch_bytes
-    if getattr(_scratch, "size", 0) < size:
+    if getattr(_scratch, "size", -1) < size:
         space = np.empty(size + layout.CACHE_LINE, np.uint8)
         vars(_scratch).update(space=space, size=size, address=layout.whole_lines(space.ctypes.data))
     job.n_workers, job.scratch = n_workers, _scratch.address

@@ -1,0 +1,92 @@
+"""The formulas of losses in which a row's gradient depends on the other rows of its group."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastobj_kernels.ordered import pairs, queries
+from fastobj_kernels.runtime.jobs import Columns
+from fastobj_kernels.runtime.tasks import Kernel, Workbench
+
+from .._data.rows import Rows
+from . import intercept, ordering, ranking
+from .description import Description
+from .objective import Objective
+from .scales import Scaling
+from .sweep import ratio
+from .warning import warn
+
+
+def at_zero(objective: Objective, rows: Rows) -> np.ndarray:
+    """The start of a loss that no constant changes."""
+    intercept.require_weight(objective, ordering.checked_weight(objective, rows))
+    if rows.groups is not None and rows.cluster.max([rows.groups.segments.longest])[0] == 1:
+        warn(f"{objective.title}: every group has one row, so there is nothing to learn, and the model is a constant")
+    return np.zeros(1)
+
+
+class GroupFormulas(NamedTuple):
+    """For a loss from `fastobj_kernels.ordered.sums`."""
+
+    kernel: Kernel
+
+    def write_gradients(self, owner: Description, rows: Rows, outputs: Columns, rule: Scaling, training: bool) -> None:
+        bench = ordering.bench_for(owner, rows)
+        with ordering.groups_of(rows).writing(bench, outputs.arrays) as (grad, hess):
+            self._run(bench, owner, rows, grad, hess, None)
+
+    def totals(self, owner: Description, rows: Rows) -> np.ndarray:
+        bench = ordering.bench_for(owner, rows)
+        totals = bench.buffer("totals", 2 * len(ordering.groups_of(rows).segments), np.float64)
+        self._run(bench, owner, rows, None, None, totals)
+        return rows.cluster.sum([totals[0::2].sum(), totals[1::2].sum()])
+
+    def _run(self, bench: Workbench, owner: Description, rows: Rows, *results: np.ndarray | None) -> None:
+        ordering.checked_weight(owner, rows)
+        segments = ordering.groups_of(rows).segments
+        given = {"scores": rows.scores, "labels": rows.labels, "weights": ordering.weights_of(rows)}
+        columns = [ordering.in_groups(bench, rows, column, name) for name, column in given.items()]
+        longest_task = np.diff(segments.starts[segments.cuts]).max(initial=0)
+        bench.run(self.kernel, segments.cuts, segments.starts, *columns, *results, work_bytes=8 * int(longest_task))
+
+
+class Lambdas(NamedTuple):
+    """For LambdaRank."""
+
+    metric: str
+    k: int | None
+    exp_gain: bool
+
+    def write_gradients(self, owner: Description, rows: Rows, outputs: Columns, rule: Scaling, training: bool) -> None:
+        ordering.checked_weight(owner, rows)
+        bench, groups = ordering.bench_for(owner, rows), ordering.groups_of(rows)
+        if self.metric == "ndcg":
+            gains, ideal = ranking.gains(bench, rows, self.k, self.exp_gain)
+            query_factors = np.divide(1, ideal, out=np.zeros_like(ideal), where=ideal > 0)
+        else:
+            gains, query_factors = ordering.in_groups(bench, rows, rows.labels, "labels"), None
+        scores = ordering.in_groups(bench, rows, rows.scores, "scores")
+        weights = ordering.in_groups(bench, rows, ordering.weights_of(rows), "weights")
+        factor = _inverse_mean_weight(bench, rows)
+        with groups.writing(bench, outputs.arrays) as staged:
+            pairs.write_lambdas(
+                bench, self.metric, self.k, groups.segments, scores, gains, weights, factor, query_factors, staged
+            )
+
+    def totals(self, owner: Description, rows: Rows) -> np.ndarray:
+        """The shortfall from 1 of MAP, or else of NDCG."""
+        is_exponential = self.exp_gain and self.metric != "map"
+        ordering.checked_weight(owner, rows, ranking.EXPONENTIAL.labels if is_exponential else None)
+        bench = ordering.bench_for(owner, rows)
+        if self.metric == "map":
+            weight, total = ranking.totals(bench, rows, queries.average_precision, self.k)
+        else:
+            weight, total = ranking.ndcg_totals(bench, rows, self.k, self.exp_gain)
+        return np.array([weight, weight - total])
+
+
+def _inverse_mean_weight(bench: Workbench, rows: Rows) -> float:
+    """XGBoost scales the weights of queries so that their mean is 1."""
+    weights, n_queries = ranking.query_weights(bench, rows), len(ordering.groups_of(rows).segments)
+    count, total = rows.cluster.sum([n_queries, n_queries if weights is None else weights.sum(dtype=np.float64)])
+    return ratio(count, total) if total else 0.0

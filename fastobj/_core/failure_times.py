@@ -1,0 +1,70 @@
+"""The accelerated failure time model as a loss's formulas, and its start."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastobj_kernels.formulas import survival
+from fastobj_kernels.loops import elementwise
+from fastobj_kernels.runtime.jobs import Columns
+
+from .._data.rows import Rows
+from . import intercept, minima, times
+from .description import Description
+from .objective import Objective
+from .ranges import NON_NEGATIVE
+from .scales import Scaling
+from .sweep import Sweep
+
+# In the tails of the logistic and extreme distributions the loss is straight, and Newton's step has no bound. Both of
+# these are in scales, and leave alone what trains well with the exact Hessian, as the built-in has it.
+# A row that is this far from its label gets a floor under its Hessian.
+_FAR_TAIL = 15.0
+# Every row gets that floor if a typical step would be longer than this. No leaf may be longer either.
+LONGEST_STEP = 10.0
+
+
+class FailureTimes(NamedTuple):
+    distribution: str
+    scale: float
+
+    def prepared(self, owner: Description, rows: Rows, result: str) -> tuple[Sweep, survival.Formulas]:
+        """Labels that are all exact or censored on the right have formulas that take half the time."""
+        times.require_sound_bounds(owner, rows)
+        signed = times.as_signed(rows)
+        formulas = survival.formulas(self.distribution, signed is None)
+        if signed is not None:
+            return Sweep(owner, replace(rows, labels=signed), owner.labels, result=result), formulas
+        assert rows.upper is not None
+        return Sweep(owner, replace(rows, columns={"upper bound": rows.upper}), NON_NEGATIVE, result=result), formulas
+
+    def write_gradients(self, owner: Description, rows: Rows, outputs: Columns, rule: Scaling, training: bool) -> None:
+        sweep, formulas = self.prepared(owner, rows, "the gradient or Hessian")
+        tail = _FAR_TAIL
+        if training:
+            *_, pull, curvature = sweep.unchecked_sums(formulas.survey, [self.scale], 4, sample=True)
+            tail = 0.0 if pull > LONGEST_STEP * curvature else tail
+        loop = elementwise.gradient_loop(formulas.gradient, 2, len(sweep.rows.columns), rows.weighted)
+        sweep.write(loop, [self.scale, tail, 1.0], outputs)
+
+    def totals(self, owner: Description, rows: Rows) -> np.ndarray:
+        sweep, formulas = self.prepared(owner, rows, "the loss")
+        return sweep.sums(formulas.loss, [self.scale])
+
+
+def start(objective: Objective, rows: Rows) -> np.ndarray:
+    """The loss is convex. If it has no minimum, as when every row is censored, the mean logarithm of the times."""
+    model = objective.formulas
+    assert isinstance(model, FailureTimes)
+    sweep, formulas = model.prepared(objective, rows, "the loss")
+    weight, total = sweep.sums(formulas.log_time)
+    intercept.require_weight(objective, weight)
+    typical = total / weight - intercept.mean_offset(rows)
+
+    def slope_and_curvature(margin: float) -> np.ndarray:
+        at_margin = Sweep(objective, sweep.rows.at(margin), sweep.labels)
+        return at_margin.unchecked_sums(formulas.survey, [model.scale], 4)[1:3, 0]
+
+    found = minima.newton(slope_and_curvature, float(typical[0]), model.scale, objective.link.reach)
+    return typical if np.isnan(found) else np.array([found])

@@ -1,0 +1,75 @@
+"""Cox's partial likelihood as a loss's formulas, and the baseline hazard that goes with it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastobj_kernels.ordered import risk_sets
+from fastobj_kernels.ordered.risk_sets import WIDEST_SPAN, RiskSets, Timeline
+from fastobj_kernels.runtime.jobs import Columns
+
+from .._data.groups import numbers_of
+from .._data.rows import Rows
+from . import coupled, ordering
+from .description import Description
+from .objective import Objective
+from .scales import Scaling
+from .warning import warn
+
+
+def at_zero(objective: Objective, rows: Rows) -> np.ndarray:
+    ordering.require_all_rows(objective, rows)
+    start = coupled.at_zero(objective, rows)
+    if not rows.cluster.max([(rows.labels > 0).any()])[0]:
+        warn(f"{objective.title}: every label is negative, which means censored, so the model is a constant")
+    return start
+
+
+def _middle(owner: Description, rows: Rows) -> float:
+    lowest, highest = (float(rows.scores.min()), float(rows.scores.max())) if len(rows.scores) else (0.0, 0.0)
+    with rows.cluster.failing_together(owner.title):
+        if highest - lowest > WIDEST_SPAN:
+            raise ValueError(
+                f"the margins run from {lowest:g} (row {rows.scores.argmin()}) to {highest:g} (row "
+                f"{rows.scores.argmax()}), and may span {WIDEST_SPAN:g}. They are logarithms of hazard ratios; if a "
+                "model gave them, it has diverged: lower the learning rate, or set max_delta_step"
+            )
+    return (lowest + highest) / 2
+
+
+class PartialLikelihood(NamedTuple):
+    efron: bool
+
+    def write_gradients(self, owner: Description, rows: Rows, outputs: Columns, rule: Scaling, training: bool) -> None:
+        self._terms(owner, rows)[0].write_gradients(outputs.arrays)
+
+    def totals(self, owner: Description, rows: Rows) -> np.ndarray:
+        return rows.cluster.sum(self._terms(owner, rows)[0].totals())
+
+    def _terms(self, owner: Description, rows: Rows) -> tuple[RiskSets, Timeline, float]:
+        ordering.require_all_rows(owner, rows)
+        ordering.checked_weight(owner, rows)
+        bench, weights, middle = ordering.bench_for(owner, rows), ordering.weights_of(rows), _middle(owner, rows)
+
+        def in_time_order() -> Timeline:
+            return risk_sets.timeline(bench, rows.labels, weights, rows.groups)
+
+        line = rows.kept.derived("timeline", in_time_order, rows.labels, weights, fixed=rows.groups)
+        return RiskSets(bench, line, self.efron, np.ascontiguousarray(rows.scores), middle), line, middle
+
+    def log_baselines(self, owner: Description, rows: Rows, times: np.ndarray, strata: np.ndarray) -> np.ndarray:
+        """ln of the cumulative hazard at the margin 0, with a column for each time.
+
+        It has a row for the stratum of each of the rows that `strata` lists.
+        """
+        terms, line, middle = self._terms(owner, rows)
+        steps, starts = terms.term_weights / terms.at_risk, line.strata.starts
+        numbers = np.zeros(len(strata), int) if rows.groups is None else numbers_of(rows.groups)[strata]
+        hazards = np.empty((len(strata), len(times)))
+        for index, stratum in enumerate(numbers):
+            places = slice(starts[stratum], starts[stratum + 1])
+            death_times, own_steps = line.death_times[places][::-1], steps[places][::-1]
+            cumulative = np.append(0.0, np.cumsum(own_steps[death_times > 0]))
+            hazards[index] = cumulative[np.searchsorted(death_times[death_times > 0], times, "right")]
+        with np.errstate(divide="ignore"):
+            return np.log(hazards) - middle

@@ -1,0 +1,141 @@
+"""Losses of times that may be censored."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastobj_kernels.formulas import survival
+
+from .._core import failure_times, hazards, times
+from .._core.description import describe
+from .._core.links import Log
+from .._core.objective import Objective
+from .._core.outputs import Single
+from .._core.ranges import NONZERO, Range
+from .._core.reading import read_arrays
+from .._data import columns, groups
+from .._data.arrays import as_columns, as_floats
+from .._data.cluster import ALONE
+from .._data.groups import Grouping, GroupSource, checked_name
+from .._data.rows import Bounds
+from .base import Loss
+
+_OF_TIMES: dict[str, Any] = {"link": Log(Single()), "labels": NONZERO, "label_hint": times.SIGNED_TIMES}
+
+
+class Cox(Loss):
+    """The negative log partial likelihood. Predicts the hazard ratio. A negative label is a censored time.
+
+    `ties` is `"efron"` or `"breslow"`, and `by` gives strata, each with its own baseline hazard. Weights enter the
+    risk sets. `value` is the mean over the deaths, as XGBoost's `cox-nloglik` is.
+
+    Hessian: the exact diagonal.
+    """
+
+    ties: Literal["efron", "breslow"] = "efron"
+    by: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._choice("ties", ("efron", "breslow"))
+        checked_name(self._name, self.by, optional=True)
+
+    def _describe(self) -> Objective:
+        return self._objective(
+            formulas=self._likelihood(),
+            grouping=Grouping(self.by),
+            is_risk=True,
+            start=hazards.at_zero,
+            start_with_offset=hazards.at_zero,
+            **_OF_TIMES,
+        )
+
+    def _likelihood(self) -> hazards.PartialLikelihood:
+        return hazards.PartialLikelihood(self.ties == "efron")
+
+    def survival(
+        self,
+        margin: ArrayLike,
+        times: ArrayLike,
+        *,
+        y_train: ArrayLike,
+        margin_train: ArrayLike,
+        sample_weight_train: ArrayLike | None = None,
+        row_data: Any = None,
+        row_data_train: Any = None,
+    ) -> np.ndarray:
+        """The chance of outliving each time, exp(−H(t) eᵐ), with a row for each margin and a column for each time.
+
+        H is the baseline hazard of the training rows: Breslow's estimate, with Efron's correction if that is `ties`.
+        Margins come from `predict(..., output_margin=True)`. Strata and an offset are read from `row_data` and
+        `row_data_train`.
+        """
+        objective = describe(self)
+        training = read_arrays(objective, y_train, margin_train, sample_weight_train, row_data_train)
+        with ALONE.failing_together(self):
+            margins, asked = _column(margin, "margin"), _column(times, "times")
+            if not (len(training.labels) and np.isfinite(margins).all() and (asked >= 0).all()):
+                raise ValueError("survival needs training rows, finite margins, and times >= 0")
+            if objective.offset is not None:
+                margins = margins + columns.select_offset(row_data, objective.offset, len(margins))
+            peers = self._peers(row_data, len(margins), row_data_train, len(training.labels))
+        strata, of_rows = np.unique(peers, return_inverse=True)
+        log_hazards = self._likelihood().log_baselines(objective, training, asked, strata)[of_rows]
+        with np.errstate(over="ignore"):
+            return np.exp(-np.exp(log_hazards + margins[:, None]))
+
+    def _peers(self, row_data: Any, n_rows: int, row_data_train: Any, n_training: int) -> np.ndarray:
+        """For each new row, the first training row of its stratum."""
+        if self.by is None:
+            return np.zeros(n_rows, int)
+        known, new = (
+            GroupSource(row_data_train).names(self.by, n_training),
+            GroupSource(row_data).names(self.by, n_rows),
+        )
+        groups.as_integers(new, f"the group {self.by!r}")  # for its checks
+        kind = None if known.dtype.kind == new.dtype.kind else object
+        numbers = groups.numbers_of(groups.named_by(np.concatenate([known, new], dtype=kind), "the group"))
+        peers = np.unique(numbers, return_index=True)[1][numbers[n_training:]]
+        if (is_unknown := peers >= n_training).any():
+            row = int(is_unknown.argmax())
+            raise ValueError(f"the stratum {new[row]!s} in row {row} has no training rows, and so no baseline hazard")
+        return peers
+
+
+def _column(values: ArrayLike, what: str) -> np.ndarray:
+    column = as_columns(np.atleast_1d(as_floats(values, what)), what)
+    if column.ndim != 1:
+        raise ValueError(f"{what} must be one column, got the shape {column.shape}")
+    return column
+
+
+class AFT(Loss):
+    """The accelerated failure time model, ln T = m + scale·Z, as XGBoost's `survival:aft`. Predicts the time eᵐ.
+
+    Z is `"normal"`, `"logistic"` or `"extreme"`. The loss is −ln of T's density, or of its chance to lie between the
+    bounds. Labels are a DMatrix's lower and upper bounds, times that are negative if censored, or on arrays two
+    columns of bounds.
+
+    Hessian: exact, but far from the label at least |g| over the distance to it, so that no step passes the label.
+    """
+
+    distribution: Literal["normal", "logistic", "extreme"] = "normal"
+    scale: float = 1.0
+
+    _ranges = {"scale": Range(1e-3, 1e3)}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._choice("distribution", survival.DISTRIBUTIONS)
+
+    def _describe(self) -> Objective:
+        return self._objective(
+            formulas=failure_times.FailureTimes(self.distribution, self.scale),
+            bounds=Bounds.IF_GIVEN,
+            is_risk=False,
+            longest_leaf=None if self.distribution == "normal" else failure_times.LONGEST_STEP * self.scale,
+            start=failure_times.start,
+            start_with_offset=failure_times.start,
+            **_OF_TIMES,
+        )

@@ -1,0 +1,72 @@
+"""Harrell's concordance."""
+
+from typing import Any
+
+from fastobj_kernels.ordered import concordance
+from fastobj_kernels.runtime.tasks import Workbench
+
+from .._core import ordering, ranges, times
+from .._core.description import describe
+from .._core.outputs import Single
+from .._core.sweep import ratio
+from .._data.rows import Bounds, Rows
+from ._base import Metric, safe_name
+from ._measure import Measure
+from ._ordered import OrderedMetric, mean_over_groups
+
+
+class Concordance(OrderedMetric):
+    """Harrell's C: of the pairs in which one row is known to die first, the share that the scores put in that order.
+
+    Labels are those of `Cox` or `AFT`. A death and a censoring at one time are such a pair, and two deaths are not.
+    Tied scores count ½, and a pair weighs the product of its weights. It is undefined if there is no pair.
+    `risk` says whether a high score is a high risk or a long time. Beside those losses, it can be left out.
+    """
+
+    risk: bool | None = None
+
+    _labels = ranges.NONZERO
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._choice("risk", (None, True, False))
+        self._set(risk=None if self.risk is None else bool(self.risk))
+
+    def _describe(self) -> Measure:
+        bounds = Bounds.IF_GIVEN if self.risk is False else Bounds.IF_NO_LABELS
+        return self._measure(outputs=Single(), bounds=bounds, label_hint=times.SIGNED_TIMES)
+
+    def _log_name(self) -> str:
+        """It is the same once a loss has told it the direction."""
+        return safe_name(self._name + ("" if self.by is None else f"@{self.by}"), self.maximize)
+
+    def __beside__(self, is_risk: bool | None) -> Metric:
+        return self if self.risk is not None or is_risk is None else self.replace(risk=is_risk)
+
+    def _check(self, rows: Rows) -> None:
+        measure = describe(self)
+        ordering.require_all_rows(measure, rows)
+        with rows.cluster.failing_together(measure.title):
+            # Only AFT has bounds.
+            if self.risk is None and rows.upper is None and len(rows.labels):
+                raise ValueError(
+                    "nothing here says whether a high score is a high risk, as Cox's is, or a long time, as AFT's is. "
+                    "Give risk=True or risk=False, or use loss.metric(Concordance()) or fastobj.train"
+                )
+        times.require_sound_bounds(measure, rows)
+        ordering.checked_weight(measure, rows, None if rows.upper is None else ranges.NON_NEGATIVE)
+
+    def _of_output(self, bench: Workbench, rows: Rows) -> float:
+        segments: Any = rows.groups and rows.groups.segments
+
+        weights = ordering.weights_of(rows)
+
+        def in_time_order() -> concordance.Events:
+            named = zip((*times.as_bounds(rows), weights), ("scores", "labels", "weights"), strict=True)
+            lower, upper, arranged_weights = (ordering.in_groups(bench, rows, *pair) for pair in named)
+            return concordance.events(bench, lower, upper, arranged_weights, segments)
+
+        events = rows.kept.derived("events", in_time_order, rows.labels, rows.upper, weights, fixed=rows.groups)
+        scores = ordering.in_groups(bench, rows, rows.scores, "scores")
+        as_times = ratio(*concordance.sweep(bench, events, segments, scores))
+        return mean_over_groups(rows, 1 - as_times if self.risk else as_times)

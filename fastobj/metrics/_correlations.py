@@ -1,0 +1,72 @@
+"""Correlations between the labels and the predictions."""
+
+import numpy as np
+
+from fastobj_kernels.ordered import curves, sums
+from fastobj_kernels.ordered.curves import Curve
+from fastobj_kernels.ordered.segments import Segments
+from fastobj_kernels.ordered.sums import Moments
+from fastobj_kernels.runtime.tasks import Workbench, cuts_of_rows
+
+from .._core import ordering
+from .._core.description import describe
+from .._core.sweep import ratio
+from .._data.rows import Rows
+from ._curves import traced
+from ._ordered import OrderedMetric, for_sorting, mean_over_groups
+
+# Mid-ranks run from -1 to 1. A mean square below this is that of equal values.
+_ROUNDING = 1e-20
+
+
+def _merged(parts: Moments) -> Moments:
+    """The moments of all the parts' rows. The parts' means are measured from one of them, so equal ones give 0."""
+    weight, origin = parts.weight.sum(keepdims=True), np.argmax(parts.weight)
+    s, y = parts.mean_score - parts.mean_score[origin], parts.mean_label - parts.mean_label[origin]
+    shift_s, shift_y = (np.nan_to_num(ratio((parts.weight * gaps).sum(), weight)) for gaps in (s, y))
+    s, y = s - shift_s, y - shift_y
+    products = zip(parts[3:], (s * s, s * y, y * y), strict=True)
+    centred = [(own + parts.weight * between).sum(keepdims=True) for own, between in products]
+    return Moments(weight, parts.mean_score[origin] + shift_s, parts.mean_label[origin] + shift_y, *centred)
+
+
+class Pearson(OrderedMetric):
+    """The weighted correlation of the label and the prediction. It is undefined if either is constant."""
+
+    _only_ranks = False
+
+    def _check(self, rows: Rows) -> None:
+        ordering.checked_weight(describe(self), rows)
+
+    def _of_output(self, bench: Workbench, rows: Rows) -> float:
+        given = {"scores": rows.scores, "labels": rows.labels, "weights": ordering.weights_of(rows)}
+        columns = [ordering.in_groups(bench, rows, column, name) for name, column in given.items()]
+        if rows.groups is None:
+            blocks = Segments(np.append(0, cuts_of_rows(len(rows.labels))))  # so that even no rows make one
+            own = _merged(sums.moments(bench, blocks, *columns))
+            found = _merged(Moments(*rows.cluster.gather(np.ravel(own)).T))
+        else:
+            found = sums.moments(bench, rows.groups.segments, *columns)
+        spread = np.sqrt(found.score_score * found.label_label)
+        return mean_over_groups(rows, np.clip(ratio(found.score_label, spread), -1, 1))
+
+
+class Spearman(OrderedMetric):
+    """The weighted correlation of the ranks of the label and the prediction. It is undefined if either is constant.
+
+    Tied rows share their mean rank, and a row of weight 2 ranks as two rows would.
+    """
+
+    def _of_output(self, bench: Workbench, rows: Rows) -> float:
+        weights = ordering.weights_of(rows)
+
+        def rank_labels() -> tuple[np.ndarray, np.ndarray]:
+            by = for_sorting(bench, rows, rows.labels)
+            return curves.mid_ranks(bench, by, rows.groups is None, rows.labels, weights)
+
+        ranks, label_squares = rows.kept.derived("ranks", rank_labels, rows.labels, weights, fixed=rows.groups)
+        # The scores' ranks here run from -weight to weight.
+        products, score_squares, weight, _ = traced(bench, rows, Curve(curves.rank_moments), rows.scores, ranks)
+        varies = (label_squares > _ROUNDING * weight) & (score_squares > _ROUNDING * weight * weight * weight)
+        values = np.clip(ratio(products, np.sqrt(label_squares * score_squares)), -1, 1)
+        return mean_over_groups(rows, np.where(varies, values, np.nan))

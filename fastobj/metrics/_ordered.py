@@ -1,0 +1,85 @@
+"""The base class of the metrics that sort or group rows."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastobj_kernels.ordered import arranging
+from fastobj_kernels.ordered.arranging import Arrangement
+from fastobj_kernels.runtime.tasks import Workbench
+
+from .._core import ordering
+from .._core.description import describe
+from .._core.links import Link
+from .._core.sweep import ratio
+from .._data.arrays import width
+from .._data.groups import Grouping, checked_name
+from .._data.rows import Rows
+from ._base import Metric, safe_name
+from ._measure import Measure
+
+
+class OrderedMetric(Metric):
+    """With `by`, the mean over the groups in which it is defined. With several outputs, the mean over those."""
+
+    by: str | None = None
+
+    maximize = True
+
+    # Its name in the logs, if that is not the class's.
+    _logged_as: ClassVar[str | None] = None
+    # Whether it depends on the order of the scores alone, which a link that rises with the margin does not change.
+    _only_ranks: ClassVar[bool] = True
+    _are_queries: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checked_name(self._name, self.by, optional=not self._are_queries)
+
+    def _measure(self, **traits: Any) -> Measure:
+        return super()._measure(grouping=Grouping(self.by, self._are_queries), **traits)
+
+    def _log_name(self) -> str:
+        return safe_name((self._logged_as or self._name) + self._changed_parameters(), self.maximize)
+
+    def _of_scores(self, rows: Rows, link: Link) -> float:
+        if rows.cluster.size == 1 and len(rows.labels) == 0:
+            return np.nan
+        if link.joint or not self._only_ranks:
+            rows = self._predictions_of(rows, link)
+        self._check(rows)
+        bench = ordering.bench_for(describe(self), rows)
+        values = np.array([self._of_output(bench, output) for output in _outputs(rows)])
+        return float(ratio(np.nansum(values), np.count_nonzero(values == values)))
+
+    def _check(self, rows: Rows) -> None:
+        ordering.require_all_rows(describe(self), rows)
+        ordering.checked_weight(describe(self), rows)
+
+    def _of_output(self, bench: Workbench, rows: Rows) -> float:
+        """The metric of rows that have one label and one score."""
+        raise NotImplementedError
+
+
+def _outputs(rows: Rows) -> Iterator[Rows]:
+    """Each target in turn, or each class against the rest."""
+    if rows.scores.ndim == 1:
+        yield replace(rows, scores=np.ascontiguousarray(rows.scores))
+        return
+    for output in range(width(rows.scores)):
+        labels = rows.labels == output if rows.labels.ndim == 1 else rows.labels[:, output]
+        scores, labels = (np.ascontiguousarray(column, np.float32) for column in (rows.scores[:, output], labels))
+        yield replace(rows, scores=scores, labels=labels)
+
+
+def for_sorting(bench: Workbench, rows: Rows, scores: np.ndarray) -> Arrangement:
+    """The groups, or else buckets of these scores."""
+    return rows.groups or arranging.by_score(bench, scores, "places")
+
+
+def mean_over_groups(rows: Rows, values: np.ndarray) -> float:
+    """Of one value for each group, or of the only one if there are no groups."""
+    weight, total = ordering.group_totals(rows, values, rows.group_weights)
+    return ratio(total, weight)

@@ -1,0 +1,1 @@
+"""Kernels that sort, pair or group rows."""

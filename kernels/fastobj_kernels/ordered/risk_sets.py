@@ -1,0 +1,214 @@
+"""Cox's partial likelihood, by two scans over the rows in the order of their times.
+
+A row's risk is r = w e^m. Where d rows die at one time, with total risk D and mean weight v, and the others that are
+still alive have the risk B, the loss gains v ln(B + c D) for each of d shares c, and -w m for each of the dead. The
+shares are 1, 1 - 1/d, ... 1/d for Efron, and all 1 for Breslow.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Words, Workbench, cuts_of_rows, weight_of
+from ..scalar import exp, inlined, log
+from . import arranging, sorting
+from .arranging import Arrangement
+from .segments import Segments, whole
+from .sums import add
+
+# Risks are taken from the middle margin, and their squares must fit in float64.
+WIDEST_SPAN = 600.0
+
+
+def time_keys(times: np.ndarray, is_later: Any) -> np.ndarray:
+    """Scores, as int32 bits, that sort as these times do. Of two equal times, the one that `is_later` is higher."""
+    unsigned = (np.abs(times).view(np.uint32) << 1) | is_later
+    return arranging.key_of_each((unsigned ^ np.uint32(1 << 31)).view(np.int32))
+
+
+class Timeline(NamedTuple):
+    """Rows from the latest time back, stratum by stratum. At one time the censored come first."""
+
+    strata: Segments
+    # Rows go to their strata or buckets first, and from there `order` has not far to reach.
+    arrangement: Arrangement
+    order: np.ndarray
+    # The rest is in that order. These are NaN, which ties with nothing, for a row that is censored or has no weight.
+    death_times: np.ndarray
+    weights: np.ndarray | None
+
+
+def timeline(bench: Workbench, labels: np.ndarray, weights: Any, strata: Arrangement | None) -> Timeline:
+    dies = labels > 0 if weights is None else (labels > 0) & (weights > 0)
+    keys = time_keys(labels, ~dies)
+    by = strata or arranging.by_score(bench, keys)
+    order = sorting.order_within(bench, by.segments, by.arranged(bench, keys))
+    death_times = by.arranged(bench, np.where(dies, labels, np.float32(np.nan)))[order]
+    in_order = None if weights is None else by.arranged(bench, weights)[order]
+    return Timeline(strata.segments if strata else whole(len(labels)), by, order, death_times, in_order)
+
+
+@Kernel
+def _risks(
+    first: int, last: int, work: int, margins: Floats, order: Words, weights: Floats, middle: float, risks: Doubles
+) -> None:
+    for place in range(first, last):
+        risks[place] = margins[order[place]] - middle
+    for place in range(first, last):
+        risks[place] = weight_of(weights, place) * exp(risks[place])
+
+
+@inlined
+def _end_of_tie(death_times: Floats, place: int, limit: int, direction: int) -> int:
+    """The first place in that direction whose row does not die with this one, or `limit`."""
+    end = place + direction
+    while end != limit and death_times[end] == death_times[place]:
+        end += direction
+    return end
+
+
+@inlined
+def _mean_weight(weights: Floats, start: int, stop: int) -> float:
+    total = 0.0
+    for place in range(start, stop):
+        total += weight_of(weights, place)
+    return total / (stop - start)
+
+
+@Kernel
+def _sum_risk_sets(
+    first: int,
+    last: int,
+    work: int,
+    starts: Integers,
+    death_times: Floats,
+    weights: Floats,
+    efron: float,
+    risks: Doubles,
+    at_risk: Doubles,
+    term_weights: Doubles,
+) -> None:
+    """Give each death its term: B + c D, and v. Another row gets a term of no weight."""
+    for stratum in range(first, last):
+        place, stop, alive = starts[stratum], starts[stratum + 1], 0.0
+        while place < stop:
+            if place + 1 < stop and death_times[place] == death_times[place + 1]:
+                end, dying = _end_of_tie(death_times, place, stop, 1), 0.0
+                for dead in range(place, end):
+                    dying += risks[dead]
+                step, weight = efron / (end - place), _mean_weight(weights, place, end)
+                for dead in range(place, end):
+                    at_risk[dead], term_weights[dead] = alive + (1 - step * (dead - place)) * dying, weight
+                place, alive = end, alive + dying
+            else:
+                # Whether a row dies is no branch here, for no processor could predict it.
+                alive += risks[place]
+                at_risk[place] = alive if alive > 0 else 1.0
+                term_weights[place] = weight_of(weights, place) * (death_times[place] > 0)
+                place += 1
+
+
+@Kernel
+def _gradients(
+    first: int,
+    last: int,
+    work: int,
+    starts: Integers,
+    order: Words,
+    death_times: Floats,
+    weights: Floats,
+    efron: float,
+    risks: Doubles,
+    at_risk: Doubles,
+    term_weights: Doubles,
+    grad: Floats,
+    hess: Floats,
+) -> None:
+    """From the earliest time on: g = r H - w for a death, and h = r H - r² K.
+
+    H sums v c / (B + c D) and K sums v c² / (B + c D)² over the terms that hold the row, with c = 1 for the living.
+    """
+    for stratum in range(first, last):
+        place, limit = starts[stratum + 1] - 1, starts[stratum] - 1
+        hazard = square = 0.0
+        while place > limit:
+            if place - 1 > limit and death_times[place] == death_times[place - 1]:
+                start = _end_of_tie(death_times, place, limit, -1) + 1
+                step, own_hazard, own_square = efron / (place + 1 - start), hazard, square
+                for dead in range(start, place + 1):
+                    inverse, share = 1 / at_risk[dead], 1 - step * (dead - start)
+                    term = term_weights[dead] * inverse
+                    hazard, square = hazard + term, square + term * inverse
+                    own_hazard, own_square = own_hazard + term * share, own_square + term * inverse * share * share
+                for dead in range(start, place + 1):
+                    risk, row = risks[dead], order[dead]
+                    grad[row] = risk * own_hazard - weight_of(weights, dead)
+                    hess[row] = max(risk * (own_hazard - risk * own_square), 0.0)
+                place = start - 1
+            else:
+                inverse, risk, row = 1 / at_risk[place], risks[place], order[place]
+                term = term_weights[place] * inverse
+                hazard, square = hazard + term, square + term * inverse
+                grad[row] = risk * hazard - term_weights[place]
+                hess[row] = max(risk * (hazard - risk * square), 0.0)
+                place -= 1
+
+
+@Kernel
+def _losses(
+    first: int,
+    last: int,
+    work: int,
+    cuts: Integers,
+    margins: Floats,
+    order: Words,
+    death_times: Floats,
+    weights: Floats,
+    middle: float,
+    at_risk: Doubles,
+    term_weights: Doubles,
+    totals: Doubles,
+) -> None:
+    for task in range(first, last):
+        deaths = total = 0.0
+        for place in range(cuts[task], cuts[task + 1]):
+            weight = weight_of(weights, place) * (death_times[place] > 0)
+            deaths, total = add(deaths, weight), add(total, weight * (middle - margins[order[place]]))
+        for place in range(cuts[task], cuts[task + 1]):
+            total = add(total, term_weights[place] * log(at_risk[place]))
+        totals[2 * task], totals[2 * task + 1] = deaths, total
+
+
+class RiskSets:
+    """The terms of the likelihood at some margins, in the timeline's order. They are good until the next are made."""
+
+    def __init__(self, bench: Workbench, line: Timeline, efron: bool, margins: np.ndarray, middle: float) -> None:
+        """No margin may be further than half of WIDEST_SPAN from `middle`."""
+        self._bench, self._line, self._efron, self._middle = bench, line, efron, middle
+        self._margins = line.arrangement.arranged(bench, margins, "scores")
+        self._cuts = cuts_of_rows(len(margins))
+        names = ("risks", "at risk", "term weights")
+        self._risks, self.at_risk, self.term_weights = (bench.buffer(name, len(margins), np.float64) for name in names)
+        bench.run(_risks, self._cuts, self._margins, line.order, line.weights, middle, self._risks)
+        bench.run(
+            _sum_risk_sets, line.strata.cuts, line.strata.starts, line.death_times, line.weights, efron, self._risks,
+            self.at_risk, self.term_weights,
+        )  # fmt: skip
+
+    def write_gradients(self, outputs: Sequence[np.ndarray]) -> None:
+        bench, line = self._bench, self._line
+        with line.arrangement.writing(bench, outputs) as staged:
+            bench.run(
+                _gradients, line.strata.cuts, line.strata.starts, line.order, line.death_times, line.weights,
+                self._efron, self._risks, self.at_risk, self.term_weights, *staged,
+            )  # fmt: skip
+
+    def totals(self) -> np.ndarray:
+        """The weight of the deaths, and the loss."""
+        line, totals = self._line, np.zeros((len(self._cuts) - 1, 2))
+        self._bench.run(
+            _losses, np.arange(len(self._cuts)), self._cuts, self._margins, line.order, line.death_times, line.weights,
+            self._middle, self.at_risk, self.term_weights, totals,
+        )  # fmt: skip
+        return totals.sum(axis=0)

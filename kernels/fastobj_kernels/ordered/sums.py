@@ -1,0 +1,159 @@
+"""Weighted sums within segments, which need no sort: means, correlations, and the losses of whole groups."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import intrinsic
+
+from ..loops.blocks import add_in_any_order
+from ..math.lane import Lane
+from ..runtime.memory import doubles_at
+from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Workbench, is_given, weight_of
+from ..scalar import exp, inlined, log
+from .segments import Segments
+
+
+@intrinsic
+def add(typing: Any, total: Any, term: Any) -> Any:
+    """The step of a sum that may run in several lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return add_in_any_order(Lane(builder, values[0]), Lane(builder, values[1])).value
+
+    return total(total, total), emit
+
+
+@inlined
+def _first_counted(weights: Floats, start: int, stop: int) -> int:
+    """Measuring from a row that has weight makes the deviations of a constant exactly 0."""
+    while start + 1 < stop and weight_of(weights, start) == 0:
+        start += 1
+    return start
+
+
+class Moments(NamedTuple):
+    """For each segment its weight, two means, and the weighted sums of products of the deviations from them."""
+
+    weight: np.ndarray
+    mean_score: np.ndarray
+    mean_label: np.ndarray
+    score_score: np.ndarray
+    score_label: np.ndarray
+    label_label: np.ndarray
+
+
+_N_MOMENTS = len(Moments._fields)
+
+
+@Kernel
+def _moments(
+    first: int, last: int, work: int, starts: Integers, scores: Floats, labels: Floats, weights: Floats, out: Doubles
+) -> None:
+    for segment in range(first, last):
+        start, stop = starts[segment], starts[segment + 1]
+        weight = mean_s = mean_y = ss = sy = yy = 0.0
+        for row in range(start, stop):
+            weight = add(weight, weight_of(weights, row))
+        if weight > 0:
+            origin = _first_counted(weights, start, stop)
+            origin_s, origin_y = np.float64(scores[origin]), np.float64(labels[origin])
+            for row in range(start, stop):
+                w = weight_of(weights, row)
+                mean_s, mean_y = add(mean_s, w * (scores[row] - origin_s)), add(mean_y, w * (labels[row] - origin_y))
+            mean_s, mean_y = origin_s + mean_s / weight, origin_y + mean_y / weight
+            for row in range(start, stop):
+                w, s, y = weight_of(weights, row), scores[row] - mean_s, labels[row] - mean_y
+                ss, sy, yy = add(ss, w * s * s), add(sy, w * s * y), add(yy, w * y * y)
+        for index, value in enumerate((weight, mean_s, mean_y, ss, sy, yy)):
+            out[_N_MOMENTS * segment + index] = value
+
+
+def moments(bench: Workbench, segments: Segments, scores: np.ndarray, labels: np.ndarray, weights: Any) -> Moments:
+    out = bench.buffer("moments", _N_MOMENTS * len(segments), np.float64)
+    bench.run(_moments, segments.cuts, segments.starts, scores, labels, weights, out)
+    return Moments(*out.reshape(-1, _N_MOMENTS).T)
+
+
+# The two kernels below write the gradient and Hessian or, if those are None, each segment's weight and weighted loss.
+
+
+@Kernel
+def centred_squares(
+    first: int,
+    last: int,
+    work: int,
+    starts: Integers,
+    margins: Floats,
+    labels: Floats,
+    weights: Floats,
+    grad: Floats,
+    hess: Floats,
+    totals: Doubles,
+) -> None:
+    """The sum of w (r - mean r)² / 2 over a segment, where r = m - y."""
+    for segment in range(first, last):
+        start, stop = starts[segment], starts[segment + 1]
+        weight = mean = squares = 0.0
+        for row in range(start, stop):
+            w = weight_of(weights, row)
+            weight, mean = add(weight, w), add(mean, w * (np.float64(margins[row]) - labels[row]))
+        inverse = 1 / weight if weight > 0 else 0.0
+        mean *= inverse
+        if is_given(grad):
+            for row in range(start, stop):
+                w = weight_of(weights, row)
+                grad[row] = w * (np.float64(margins[row]) - labels[row] - mean) if w < weight else 0.0
+                hess[row] = w * (weight - w) * inverse
+        else:
+            for row in range(start, stop):
+                deviation = np.float64(margins[row]) - labels[row] - mean
+                squares = add(squares, weight_of(weights, row) * deviation * deviation)
+            totals[2 * segment], totals[2 * segment + 1] = weight, squares / 2
+
+
+@Kernel
+def softmax(
+    first: int,
+    last: int,
+    work: int,
+    starts: Integers,
+    margins: Floats,
+    labels: Floats,
+    weights: Floats,
+    grad: Floats,
+    hess: Floats,
+    totals: Doubles,
+) -> None:
+    """The sum of -w y ln p over a segment, whose weight is its rows' mean. `work` has a float64 for each row.
+
+    The exponentials of a whole task are taken in one loop, which is long enough to vectorise.
+    """
+    odds, origin = doubles_at(work), starts[first]
+    for segment in range(first, last):
+        start, stop = starts[segment], starts[segment + 1]
+        highest, weight, surprise = -np.inf, 0.0, 0.0
+        for row in range(start, stop):
+            highest = max(highest, margins[row])
+        for row in range(start, stop):
+            odds[row - origin] = margins[row] - highest
+        if not is_given(grad):
+            for row in range(start, stop):
+                w = weight_of(weights, row)
+                weight, surprise = add(weight, w), add(surprise, -w * labels[row] * odds[row - origin])
+            totals[2 * segment], totals[2 * segment + 1] = weight / max(stop - start, 1), surprise
+    for index in range(starts[last] - origin):
+        odds[index] = exp(max(odds[index], -700.0))
+    for segment in range(first, last):
+        start, stop = starts[segment], starts[segment + 1]
+        total = chosen = 0.0
+        for row in range(start, stop):
+            total, chosen = add(total, odds[row - origin]), add(chosen, weight_of(weights, row) * labels[row])
+        if is_given(grad):
+            inverse = 1 / total
+            for row in range(start, stop):
+                # A share too small for float32 would make slow subnormals.
+                share = odds[row - origin] * inverse if odds[row - origin] > 1e-30 else 0.0
+                grad[row] = chosen * share - weight_of(weights, row) * labels[row]
+                hess[row] = chosen * share * (1 - share)
+        elif stop > start + 1:
+            totals[2 * segment + 1] += chosen * log(total)
