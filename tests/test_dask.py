@@ -155,7 +155,7 @@ def test_auc_of_more_scores_than_cuts_is_within_its_bound(client):
     scores = np.append(random.normal(size=100_000), 1 + random.normal(size=100_000) / 1000).astype("float32")
     y = (np.argsort(np.argsort(scores)) % 4000 + random.normal(0, 500, len(scores)) > 2000).astype("float32")
     order = np.argsort(y, kind="stable")
-    features, label, margin = (da.from_array(c[order], chunks=25_000) for c in (scores[:, None], y, scores))
+    features, label, margin = (da.from_array(c[order], chunks=25_000) for c in (np.tile(scores[:, None], 5), y, scores))
     dmatrix = xgb.dask.DaskDMatrix(client, features, label, base_margin=margin)
     _, logged = trained(client, dmatrix, {"eta": 0}, obj=fo.Logistic(), custom_metric=m.AUC())
     assert logged[0] == pytest.approx(m.AUC()(y, scores), abs=3.1e-5)

@@ -86,7 +86,7 @@ def test_cox_on_many_rows_is_cox_in_one_stratum():
 
 
 def exact_aft(distribution, lower, upper, margin):
-    """The gradient and the loss at the scale 1, from whichever tail is smaller."""
+    """The loss and its two derivatives at the scale 1, from whichever tail is smaller."""
     density, below, above = {
         "normal": (mpmath.npdf, mpmath.ncdf, lambda z: mpmath.ncdf(-z)),
         "logistic": (lambda z: mpmath.sech(z / 2) ** 2 / 4, mpmath.sigmoid, lambda z: mpmath.sigmoid(-z)),
@@ -105,9 +105,10 @@ def exact_aft(distribution, lower, upper, margin):
             return -mpmath.log(above(a) - (0 if upper == np.inf else above(b)))
         return -mpmath.log((1 if upper == np.inf else below(b)) - (below(a) if lower else 0))
 
-    with mpmath.workdps(80):
-        step = mpmath.mpf(10) ** -30
-        return float((loss(margin + step) - loss(margin - step)) / (2 * step)), float(loss(mpmath.mpf(margin)))
+    with mpmath.workdps(120):
+        step = mpmath.mpf(10) ** -25
+        before, here, after = (loss(margin + side * step) for side in (-1, 0, 1))
+        return float(here), float((after - before) / (2 * step)), float((after - 2 * here + before) / step**2)
 
 
 @pytest.mark.any_xgboost
@@ -116,11 +117,13 @@ def exact_aft(distribution, lower, upper, margin):
 def test_aft_is_exact_far_in_the_tails(distribution, bounds):
     loss = fo.AFT(distribution=distribution)
     for margin in (-60, -20, -5, -1, 0, 0.75, 2, 5, 20, 100):
-        gradient, value = exact_aft(distribution, *bounds, margin)
+        value, gradient, curvature = exact_aft(distribution, *bounds, margin)
         (grad,), (hess,) = loss.grad_hess([bounds], [margin])
         assert grad == pytest.approx(gradient, rel=1e-6, abs=1e-12)
         assert loss.value([bounds], [margin]) == pytest.approx(value, rel=1e-6, abs=1e-12)
-        assert 0 < hess and (abs(margin) < 20 or abs(grad) <= hess * (abs(margin) + 14))
+        distance = max(np.log(bounds[0] or 1e-300) - margin, margin - np.log(bounds[1]))
+        floor = abs(gradient) / (3 if distribution == "extreme" else distance) if distance > 15 else 0
+        assert hess == pytest.approx(max(curvature, floor), rel=1e-5, abs=1e-12)
 
 
 @pytest.mark.parametrize("loss", AFT, ids=repr)

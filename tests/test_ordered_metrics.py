@@ -89,7 +89,7 @@ def test_equals_the_built_in(metric, name, weighted):
     y, p, w, qid = problem(metric)
     dmatrix = grouped_matrix(y, qid, w[:8] if weighted else None) if metric.by else matrix(y, w if weighted else None)
     dmatrix.set_base_margin(p)
-    line = xgb.Booster({"eval_metric": name, "base_score": 0}, [dmatrix]).eval(dmatrix)
+    line = xgb.train({"eval_metric": name, "eta": 0}, matrix(y), 1).eval(dmatrix)
     assert metric(p, dmatrix)[1] == close(float(line.rpartition(":")[2]))
 
 

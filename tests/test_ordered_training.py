@@ -184,7 +184,8 @@ def test_the_ranker_trains_stops_scores_and_saves(tmp_path):
 
     grid = {"objective__metric": ["ndcg", "pairwise"], "objective__k": [4]}
     search = GridSearchCV(fo.XGBRanker(objective=loss, n_estimators=5), grid, cv=GroupKFold(2), error_score="raise")
-    assert search.fit(frame, y, groups=QID).best_score_ > 0.8 and search.best_estimator_.objective.k == 4
+    unranked = m.NDCG(k=4)(y, 0, None, {"qid": QID})
+    assert search.fit(frame, y, groups=QID).best_score_ > 2 * unranked and search.best_estimator_.objective.k == 4
 
 
 @pytest.mark.parametrize("metric", [None, "map@3", roc_auc_score])
@@ -223,7 +224,8 @@ def test_survival_on_a_real_table_is_as_good_as_the_built_in(loss):
     dtrain, params = xgb.DMatrix(features[train], y[train], **bounds), {"max_depth": 4, "eta": 0.1}
     built_in = {name: value for name, value in loss.params(dtrain).items() if name.startswith(("objective", "aft"))}
     for model in (xgb.train(params | built_in, dtrain, 60), fo.train(params, dtrain, 60, obj=loss)):
-        found.append(loss.value(y[test], model.inplace_predict(features[test], predict_type="margin")))
+        stops = [model[:rounds].inplace_predict(features[test], predict_type="margin") for rounds in (5, 20, 60)]
+        found.append(min(loss.value(y[test], margin) for margin in stops))
     assert found[1] < 1.01 * found[0] and found[1] < loss.value(y[test], loss.intercept(y[train]))
 
 

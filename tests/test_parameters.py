@@ -173,7 +173,8 @@ def test_continuing_any_model_of_the_same_link_keeps_its_predictions(objective):
         "softmax": (fo.Softmax(), "classes"),
     }[carriers.link_of(objective)]
     own = {"quantile_alpha": 0.7, "expectile_alpha": 0.7} | ({"num_class": 3} if kind == "classes" else {})
-    model = xgb.train({"objective": objective} | own, dmatrix(kind), 3)
+    first = xgb.DMatrix(X, labels(kind), label_lower_bound=labels(kind), label_upper_bound=labels(kind))
+    model = xgb.train({"objective": objective} | own, first, 3)
     continued = fo.train({"eta": 0}, dmatrix(kind), 1, obj=loss, xgb_model=model)
     assert_allclose(margins(continued), margins(model), atol=1e-6)
 

@@ -17,11 +17,13 @@ from .ranges import NON_NEGATIVE
 from .scales import Scaling
 from .sweep import Sweep
 
-# In the tails of the logistic and extreme distributions the loss is straight, and Newton's step has no bound. Both of
-# these are in scales, and leave alone what trains well with the exact Hessian, as the built-in has it.
-# A row that is this far from its label gets a floor under its Hessian.
+# In the tails of the logistic and extreme distributions the loss is straight, and Newton's step has no bound. These
+# limits leave alone what trains well with the exact Hessian, and so matches the built-in.
+# A row that is this many scales from its label gets a floor under its Hessian.
 _FAR_TAIL = 15.0
-# Every row gets that floor if a typical step would be longer than this. No leaf may be longer either.
+# Every row gets that floor if this share of the pull comes from where the loss is straight.
+_STRAIGHT_SHARE = 0.1
+# No leaf is longer than this many scales.
 LONGEST_STEP = 10.0
 
 
@@ -43,8 +45,8 @@ class FailureTimes(NamedTuple):
         sweep, formulas = self.prepared(owner, rows, "the gradient or Hessian")
         tail = _FAR_TAIL
         if training:
-            *_, pull, curvature = sweep.unchecked_sums(formulas.survey, [self.scale], 4, sample=True)
-            tail = 0.0 if pull > LONGEST_STEP * curvature else tail
+            *_, pull, straight_pull = sweep.unchecked_sums(formulas.survey, [self.scale], 4, sample=True)
+            tail = 0.0 if straight_pull > _STRAIGHT_SHARE * pull else tail
         loop = elementwise.gradient_loop(formulas.gradient, 2, len(sweep.rows.columns), rows.weighted)
         sweep.write(loop, [self.scale, tail, 1.0], outputs)
 

@@ -1,6 +1,5 @@
 """Turns data as users hold it into the float32 arrays that kernels read."""
 
-import datetime
 from typing import Any
 from uuid import UUID
 
@@ -33,14 +32,16 @@ def as_columns(values: Any, what: str) -> np.ndarray:
 
 def is_text_or_time(array: np.ndarray) -> bool:
     if array.dtype == object:
-        return any(issubclass(kind, str | bytes | datetime.date | UUID) for kind in set(map(type, array.flat)))
+        kinds = set(map(type, array.flat))
+        return any(issubclass(kind, str | bytes | UUID) or hasattr(kind, "strftime") for kind in kinds)
     return array.dtype.kind in "USTMm"
 
 
 def as_names(values: Any, what: str) -> np.ndarray:
     """A column that names groups, with the shape (n,) and with no digit lost."""
     array = np.asarray(values)
-    if isinstance(values, list | tuple) and array.dtype.kind == "f":  # NumPy rounds integers that no one type holds
+    # NumPy rounds integers that no one type holds, and makes text of a NaN among strings.
+    if isinstance(values, list | tuple) and array.dtype.kind in "fU":
         array = np.array(values, object)
     if array.shape[1:] not in ((), (1,)) or array.ndim == 0:
         raise ValueError(f"{what} must have one value for each row, got the shape {array.shape}")

@@ -22,7 +22,9 @@ def stored_forms(values: Any, what: str) -> tuple[np.ndarray, np.ndarray]:
     """Copies of a column: what losses read, and what names groups. Most often they are one array."""
     given = np.asarray(values)
     if is_text_or_time(given):
-        names = as_names(given, what).copy()
+        if np.ma.is_masked(values):
+            raise ValueError(f"{what} is missing in row {np.argmax(values.mask)}")
+        names = as_names(values, what).copy()
         return names, names
     numbers = as_columns(values, what).copy()
     is_coarse = given.dtype != np.float32 and numbers.ndim == 1 and (np.abs(numbers) >= _COARSE).any()

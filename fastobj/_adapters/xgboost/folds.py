@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import xgboost
-from scipy.sparse import coo_array, csgraph
 
 from ..._data import groups
 from ..._data.cluster import ALONE
@@ -28,6 +27,8 @@ def queries_of(dmatrix: xgboost.DMatrix, names: Sequence[str]) -> np.ndarray | N
         found = [groups.numbers_of(source.groups(name, n_rows)) for name in {*names, *[groups.QID] * has_own}]
     if len(found) <= 1:
         return found[0] if found else None
+    from scipy.sparse import coo_array, csgraph  # which starts BLAS's threads, as importing fastobj must not
+
     # Groups of two kinds that share a row go together. Rows and groups are the nodes of a graph.
     nodes = np.concatenate([(index + 1) * n_rows + numbers for index, numbers in enumerate(found)])
     edges = np.ones(len(nodes), bool), (np.tile(np.arange(n_rows), len(found)), nodes)

@@ -28,13 +28,15 @@ from ..scalar import (
 
 # Stands in for an infinite bound.
 _FAR = 1e100
+# The loss counts as straight where Newton's step would be longer than this many scales.
+_STRAIGHT = 200.0
 _HESSIAN_FLOOR = 1e-16  # XGBoost's
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
 @inlined
 def _bell(z: float) -> float:
-    return saturating_exp(-0.5 * z * z - _LOG_ROOT_TWO_PI)
+    return exp(-0.5 * z * z - _LOG_ROOT_TWO_PI)
 
 
 @inlined
@@ -102,7 +104,7 @@ def _of_bounds(lower: float, upper: float) -> tuple[Any, Any, Any]:
 class Formulas(NamedTuple):
     gradient: Formula
     loss: Formula
-    # The exact g and h, and then |g| and h in units of the scale, each at most 1.
+    # The exact g and h; the pull, which is σ |g| up to 1; and the pull again where the loss is straight.
     survey: Formula
     # The logarithm of the time, or of a bound that is neither 0 nor infinite.
     log_time: Formula
@@ -133,7 +135,8 @@ def formulas(distribution: str, has_bounds: bool) -> Formulas:
         low, high, is_exact = read(y, *upper)
         inverse = 1 / np.float64(scale)
         _, slope, curvature = standard((low - m) * inverse, (high - m) * inverse, is_exact)
-        return -slope * inverse, curvature * inverse * inverse, at_most(abs(slope), 1.0), at_most(curvature, 1.0)
+        pull = at_most(abs(slope), 1.0)
+        return -slope * inverse, curvature * inverse * inverse, pull, pull if pull > _STRAIGHT * curvature else 0.0
 
     @inlined
     def loss(m: float, y: float, scale: float, *upper: float) -> float:
