@@ -205,8 +205,13 @@ def test_sees_every_change_to_the_matrix(loss):
     y, margins, w, qid = problem(loss)
     dmatrix = dataset_for(loss, y, qid)
 
+    def afresh(y, qid, w):
+        new = dataset_for(loss, y, qid)
+        new.set_info(weight=w)
+        return loss.replace()(margins, new)
+
     def assert_follows(y, qid, w=None):
-        assert_array_equal(loss(margins, dmatrix), loss.grad_hess(y, margins, w, row_data={"qid": qid}))
+        assert_array_equal(loss(margins, dmatrix), afresh(y, qid, w))
         assert loss.metric()(margins, dmatrix)[1] == loss.value(y, margins, w, row_data={"qid": qid})
 
     assert_follows(y, qid)
@@ -218,7 +223,7 @@ def test_sees_every_change_to_the_matrix(loss):
     assert_follows(y, qid, w)
     if not isinstance(loss, fo.AFT):
         dmatrix.set_weight(w[:8])
-        assert_allclose(loss(margins, dmatrix), loss.grad_hess(y, margins, w[qid], row_data={"qid": qid}), rtol=1e-6)
+        assert_allclose(loss(margins, dmatrix), afresh(y, qid, w[qid]), rtol=1e-6)
 
 
 @pytest.mark.any_xgboost

@@ -66,6 +66,16 @@ def test_cox_matches_the_built_in():
     assert_matches(fo.Cox(), {"objective": "survival:cox", "base_score": 1.0}, xgb.DMatrix(X, continuous_times()), 10)
 
 
+def test_cox_matches_the_built_in_on_many_rows():
+    random = np.random.default_rng(0)
+    features = random.normal(size=(50_000, 2))
+    ranks = np.argsort(np.argsort(0.3 * features[:, 0] + random.normal(size=len(features))))
+    dmatrix = xgb.DMatrix(features, (1 + ranks) * random.choice([-1, 1], len(ranks), p=[0.3, 0.7]))
+    params = MATCHING | {"objective": "survival:cox", "base_score": 1.0}
+    built_in, ours = xgb.train(params, dmatrix, 3), fo.train(params, dmatrix, 3, obj=fo.Cox())
+    assert_allclose(*(model.predict(dmatrix, output_margin=True) for model in (built_in, ours)), rtol=0, atol=1e-4)
+
+
 @pytest.mark.parametrize("distribution", DISTRIBUTIONS)
 @pytest.mark.parametrize("intervals", [False, True])
 def test_aft_matches_the_built_in(distribution, intervals):
@@ -248,3 +258,16 @@ def test_ranking_on_a_real_table_is_as_good_as_the_built_in(metric):
     models = xgb.train(params | {"objective": f"rank:{metric}"}, dtrain, 20), fo.train(params, dtrain, 20, obj=loss)
     built_in, ours = (1 - loss.metric()(model.predict(dtest), dtest)[1] for model in models)
     assert ours > 0.99 * built_in
+
+
+@pytest.mark.parametrize("n_rows", [2000, 100_001])
+def test_cox_does_not_diverge_on_a_strong_signal(n_rows):
+    """With the exact Hessian the first trees throw the earliest deaths hundreds of units up."""
+    random, loss = np.random.default_rng(0), fo.Cox()
+    features = random.normal(size=(n_rows, 2))
+    y = np.exp(features[:, 0] + 0.2 * random.normal(size=n_rows)) * random.choice([-1, 1], n_rows, p=[0.3, 0.7])
+    dtrain, floor = xgb.DMatrix(features, y), loss.value(y, -5 * features[:, 0])
+    models = [train({}, dtrain, 60, obj=loss) for train in (fo.train, xgb.train)]
+    found = [model.inplace_predict(features, predict_type="margin") for model in models]
+    other = fo.lightgbm.train({"verbose": -1}, lgb.Dataset(features, y), 120, obj=loss)
+    assert max(loss.value(y, scores) for scores in (*found, other.predict(features, raw_score=True))) < floor + 0.1

@@ -16,6 +16,13 @@ from .objective import Objective
 from .scales import Scaling
 from .warning import warn
 
+# The earliest of n deaths have the gradient -1 and Hessians near 1/n, so a leaf of them takes a step of up to √(n/2).
+# So does a row that holds nearly all the risk, the other way. No leaf may be longer than this, and in training h is at
+# least |g| over it.
+LONGEST_STEP = 20.0
+# Up to here a model recovers from a long step upward, and without a floor on that side it is the built-in's.
+_MOST_ROWS_WITH_EXACT_HESSIAN = 100_000
+
 
 def at_zero(objective: Objective, rows: Rows) -> np.ndarray:
     ordering.require_all_rows(objective, rows)
@@ -41,29 +48,38 @@ class PartialLikelihood(NamedTuple):
     efron: bool
 
     def write_gradients(self, owner: Description, rows: Rows, outputs: Columns, rule: Scaling, training: bool) -> None:
-        self._terms(owner, rows)[0].write_gradients(outputs.arrays)
+        floor = 1 / LONGEST_STEP if training else 0.0
+        is_large = rows.cluster.sum([len(rows.labels)])[0] > _MOST_ROWS_WITH_EXACT_HESSIAN
+        self._terms(owner, rows).write_gradients(
+            ordering.bench_for(owner, rows), (floor, floor * is_large), outputs.arrays
+        )
 
     def totals(self, owner: Description, rows: Rows) -> np.ndarray:
-        return rows.cluster.sum(self._terms(owner, rows)[0].totals())
+        return rows.cluster.sum(self._terms(owner, rows).totals(ordering.bench_for(owner, rows)))
 
-    def _terms(self, owner: Description, rows: Rows) -> tuple[RiskSets, Timeline, float]:
+    def _terms(self, owner: Description, rows: Rows) -> RiskSets:
+        """A round's gradient has the margins at which the last round was scored, and takes over its terms."""
         ordering.require_all_rows(owner, rows)
         ordering.checked_weight(owner, rows)
         bench, weights, middle = ordering.bench_for(owner, rows), ordering.weights_of(rows), _middle(owner, rows)
+        margins = np.ascontiguousarray(rows.scores)
 
         def in_time_order() -> Timeline:
             return risk_sets.timeline(bench, rows.labels, weights, rows.groups)
 
         line = rows.kept.derived("timeline", in_time_order, rows.labels, weights, fixed=rows.groups)
-        return RiskSets(bench, line, self.efron, np.ascontiguousarray(rows.scores), middle), line, middle
+        return rows.kept.derived(
+            "terms", lambda: RiskSets(bench, line, self.efron, margins, middle), margins, fixed=line
+        )
 
     def log_baselines(self, owner: Description, rows: Rows, times: np.ndarray, strata: np.ndarray) -> np.ndarray:
         """ln of the cumulative hazard at the margin 0, with a column for each time.
 
         It has a row for the stratum of each of the rows that `strata` lists.
         """
-        terms, line, middle = self._terms(owner, rows)
-        steps, starts = terms.term_weights / terms.at_risk, line.strata.starts
+        terms = self._terms(owner, rows)
+        line = terms.line
+        steps, starts = line.term_weights / terms.at_risk, line.strata.starts
         numbers = np.zeros(len(strata), int) if rows.groups is None else numbers_of(rows.groups)[strata]
         hazards = np.empty((len(strata), len(times)))
         for index, stratum in enumerate(numbers):
@@ -72,4 +88,4 @@ class PartialLikelihood(NamedTuple):
             cumulative = np.append(0.0, np.cumsum(own_steps[death_times > 0]))
             hazards[index] = cumulative[np.searchsorted(death_times[death_times > 0], times, "right")]
         with np.errstate(divide="ignore"):
-            return np.log(hazards) - middle
+            return np.log(hazards) - terms.middle

@@ -24,6 +24,8 @@ class Kept:
             copies, fixed_before, value = self._entries[name]
             if fixed is fixed_before and all(map(_is_unchanged, copies, live)):
                 return value
+            # If it lies in a reused buffer, an interrupted `derive` would leave it half overwritten.
+            del self._entries[name]
         value = derive()
         self._entries[name] = [None if array is None else array.copy() for array in live], fixed, value
         return value

@@ -108,7 +108,7 @@ class Loss(Immutable):
     def value(
         self, y: ArrayLike, margin: ArrayLike, sample_weight: ArrayLike | None = None, *, row_data: Any = None
     ) -> float:
-        """The weighted mean loss, over all outputs. NaN if there are no rows."""
+        """The weighted mean loss, over all rows and outputs unless the class says otherwise. NaN with no rows."""
         objective = describe(self)
         return objective.value(read_arrays(objective, y, margin, sample_weight, row_data))
 

@@ -30,7 +30,7 @@ class Cox(Loss):
     `ties` is `"efron"` or `"breslow"`, and `by` gives strata, each with its own baseline hazard. Weights enter the
     risk sets. `value` is the mean over the deaths, as XGBoost's `cox-nloglik` is.
 
-    Hessian: the exact diagonal.
+    Hessian: the exact diagonal, with a floor of |g|/20 where training would otherwise diverge.
     """
 
     ties: Literal["efron", "breslow"] = "efron"
@@ -46,6 +46,7 @@ class Cox(Loss):
             formulas=self._likelihood(),
             grouping=Grouping(self.by),
             is_risk=True,
+            longest_leaf=hazards.LONGEST_STEP,
             start=hazards.at_zero,
             start_with_offset=hazards.at_zero,
             **_OF_TIMES,

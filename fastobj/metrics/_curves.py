@@ -132,5 +132,6 @@ class Capture(OrderedMetric):
     _labels = ranges.NON_NEGATIVE
 
     def _of_output(self, bench: Workbench, rows: Rows) -> float:
-        found = traced(bench, rows, Curve(curves.captured, parameter=self.top), rows.scores, rows.labels)
+        curve = Curve(curves.captured, parameter=self.top, has_one_cut=True)
+        found = traced(bench, rows, curve, rows.scores, rows.labels)
         return mean_over_groups(rows, np.minimum(ratio(found.first, found.y), 1))

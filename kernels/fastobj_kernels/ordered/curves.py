@@ -139,6 +139,8 @@ class Curve(NamedTuple):
     parameter: float = 0.0
     # Whether to keep the largest of the term's first numbers, in place of their sum.
     largest: bool = False
+    # Whether the order of the rows matters only where the curve crosses `parameter` x.
+    has_one_cut: bool = False
 
 
 class Traced(NamedTuple):

@@ -72,7 +72,7 @@ def _extents(
 
 
 @cache
-def _tracing(term: Formula, largest: bool) -> Kernel:
+def _tracing(term: Formula, largest: bool, has_one_cut: bool) -> Kernel:
     walk = curves.walker(term, largest, _step)
 
     def trace_buckets(
@@ -91,11 +91,15 @@ def _tracing(term: Formula, largest: bool) -> Kernel:
         sums: Doubles,
     ) -> None:
         for bucket in range(first, last):
-            n_rows = starts[bucket + 1] - starts[bucket]
-            ordered = in_order(sort, after(items, starts[bucket]), n_rows, work)
-            sums[2 * bucket], sums[2 * bucket + 1] = walk(
-                ordered, n_rows, corners[2 * bucket], corners[2 * bucket + 1], x, y, parameter, (is_weighted, is_roc)
-            )
+            x0, y0 = corners[2 * bucket], corners[2 * bucket + 1]
+            x1, y1 = corners[2 * bucket + 2], corners[2 * bucket + 3]
+            if has_one_cut and not x0 < parameter * x < x1:
+                found = term(x0, y0, x1, y1, x, y, parameter)
+            else:
+                n_rows = starts[bucket + 1] - starts[bucket]
+                ordered = in_order(sort, after(items, starts[bucket]), n_rows, work)
+                found = walk(ordered, n_rows, x0, y0, x, y, parameter, (is_weighted, is_roc))
+            sums[2 * bucket], sums[2 * bucket + 1] = found
 
     return Kernel(trace_buckets)
 
@@ -111,7 +115,7 @@ def trace(bench: Workbench, curve: Curve, scores: np.ndarray, labels: np.ndarray
     bench.run(_extents, buckets.cuts, *source, corners[1:])
     corners = np.cumsum(corners, axis=0)
     bench.run(
-        _tracing(curve.term, curve.largest), buckets.cuts, sorting.sorter(), *source, curve.parameter, corners,
-        *corners[-1], sums, work_bytes=sorting.work_bytes(buckets.longest),
+        _tracing(curve.term, curve.largest, curve.has_one_cut), buckets.cuts, sorting.sorter(), *source,
+        curve.parameter, corners, *corners[-1], sums, work_bytes=sorting.work_bytes(buckets.longest),
     )  # fmt: skip
     return curves.joined(curve, corners, sums)

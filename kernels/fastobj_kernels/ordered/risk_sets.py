@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Words, Workbench, cuts_of_rows, weight_of
-from ..scalar import exp, inlined, log
+from ..scalar import at_least, exp, inlined, log
 from . import arranging, sorting
 from .arranging import Arrangement
 from .segments import Segments, whole
@@ -37,6 +37,8 @@ class Timeline(NamedTuple):
     # The rest is in that order. These are NaN, which ties with nothing, for a row that is censored or has no weight.
     death_times: np.ndarray
     weights: np.ndarray | None
+    # v for a death, and otherwise 0.
+    term_weights: np.ndarray
 
 
 def timeline(bench: Workbench, labels: np.ndarray, weights: Any, strata: Arrangement | None) -> Timeline:
@@ -46,17 +48,36 @@ def timeline(bench: Workbench, labels: np.ndarray, weights: Any, strata: Arrange
     order = sorting.order_within(bench, by.segments, by.arranged(bench, keys))
     death_times = by.arranged(bench, np.where(dies, labels, np.float32(np.nan)))[order]
     in_order = None if weights is None else by.arranged(bench, weights)[order]
-    return Timeline(strata.segments if strata else whole(len(labels)), by, order, death_times, in_order)
+    segments = strata.segments if strata else whole(len(labels))
+    term_weights = _term_weights(segments, death_times, in_order)
+    return Timeline(segments, by, order, death_times, in_order, term_weights)
+
+
+def _term_weights(strata: Segments, death_times: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    if weights is None:
+        return (death_times > 0).astype(np.float64)
+    starts_a_tie = np.append(True, death_times[1:] != death_times[:-1])[: len(weights)]
+    starts_a_tie[strata.starts[strata.starts < len(weights)]] = True
+    ties = np.cumsum(starts_a_tie) - 1
+    return (np.bincount(ties, weights) / np.bincount(ties))[ties] * (death_times > 0)
 
 
 @Kernel
 def _risks(
-    first: int, last: int, work: int, margins: Floats, order: Words, weights: Floats, middle: float, risks: Doubles
+    first: int,
+    last: int,
+    work: int,
+    margins: Floats,
+    order: Words,
+    weights: Floats,
+    middle: float,
+    centred: Doubles,
+    risks: Doubles,
 ) -> None:
     for place in range(first, last):
-        risks[place] = margins[order[place]] - middle
+        centred[place] = margins[order[place]] - middle
     for place in range(first, last):
-        risks[place] = weight_of(weights, place) * exp(risks[place])
+        risks[place] = weight_of(weights, place) * exp(centred[place])
 
 
 @inlined
@@ -68,14 +89,6 @@ def _end_of_tie(death_times: Floats, place: int, limit: int, direction: int) -> 
     return end
 
 
-@inlined
-def _mean_weight(weights: Floats, start: int, stop: int) -> float:
-    total = 0.0
-    for place in range(start, stop):
-        total += weight_of(weights, place)
-    return total / (stop - start)
-
-
 @Kernel
 def _sum_risk_sets(
     first: int,
@@ -83,13 +96,11 @@ def _sum_risk_sets(
     work: int,
     starts: Integers,
     death_times: Floats,
-    weights: Floats,
     efron: float,
     risks: Doubles,
     at_risk: Doubles,
-    term_weights: Doubles,
 ) -> None:
-    """Give each death its term: B + c D, and v. Another row gets a term of no weight."""
+    """B + c D for each death. Any other row gets a positive number too, so that no kernel has to ask who dies."""
     for stratum in range(first, last):
         place, stop, alive = starts[stratum], starts[stratum + 1], 0.0
         while place < stop:
@@ -97,16 +108,19 @@ def _sum_risk_sets(
                 end, dying = _end_of_tie(death_times, place, stop, 1), 0.0
                 for dead in range(place, end):
                     dying += risks[dead]
-                step, weight = efron / (end - place), _mean_weight(weights, place, end)
+                step = efron / (end - place)
                 for dead in range(place, end):
-                    at_risk[dead], term_weights[dead] = alive + (1 - step * (dead - place)) * dying, weight
+                    at_risk[dead] = alive + (1 - step * (dead - place)) * dying
                 place, alive = end, alive + dying
             else:
-                # Whether a row dies is no branch here, for no processor could predict it.
                 alive += risks[place]
                 at_risk[place] = alive if alive > 0 else 1.0
-                term_weights[place] = weight_of(weights, place) * (death_times[place] > 0)
                 place += 1
+
+
+@inlined
+def _write(grad: Floats, hess: Floats, row: int, g: float, h: float, floors: tuple[float, float]) -> None:
+    grad[row], hess[row] = g, at_least(h, at_least(floors[0] * g, -floors[1] * g))
 
 
 @Kernel
@@ -122,13 +136,17 @@ def _gradients(
     risks: Doubles,
     at_risk: Doubles,
     term_weights: Doubles,
+    floor_of_fall: float,
+    floor_of_rise: float,
     grad: Floats,
     hess: Floats,
 ) -> None:
     """From the earliest time on: g = r H - w for a death, and h = r H - r² K.
 
     H sums v c / (B + c D) and K sums v c² / (B + c D)² over the terms that hold the row, with c = 1 for the living.
+    h is at least a share of |g|: one where the margin is to fall, and another where it is to rise.
     """
+    floors = floor_of_fall, floor_of_rise
     for stratum in range(first, last):
         place, limit = starts[stratum + 1] - 1, starts[stratum] - 1
         hazard = square = 0.0
@@ -142,16 +160,16 @@ def _gradients(
                     hazard, square = hazard + term, square + term * inverse
                     own_hazard, own_square = own_hazard + term * share, own_square + term * inverse * share * share
                 for dead in range(start, place + 1):
-                    risk, row = risks[dead], order[dead]
-                    grad[row] = risk * own_hazard - weight_of(weights, dead)
-                    hess[row] = max(risk * (own_hazard - risk * own_square), 0.0)
+                    risk = risks[dead]
+                    g, h = risk * own_hazard - weight_of(weights, dead), risk * (own_hazard - risk * own_square)
+                    _write(grad, hess, order[dead], g, h, floors)
                 place = start - 1
             else:
-                inverse, risk, row = 1 / at_risk[place], risks[place], order[place]
+                inverse, risk = 1 / at_risk[place], risks[place]
                 term = term_weights[place] * inverse
                 hazard, square = hazard + term, square + term * inverse
-                grad[row] = risk * hazard - term_weights[place]
-                hess[row] = max(risk * (hazard - risk * square), 0.0)
+                g, h = risk * hazard - term_weights[place], risk * (hazard - risk * square)
+                _write(grad, hess, order[place], g, h, floors)
                 place -= 1
 
 
@@ -161,11 +179,9 @@ def _losses(
     last: int,
     work: int,
     cuts: Integers,
-    margins: Floats,
-    order: Words,
     death_times: Floats,
     weights: Floats,
-    middle: float,
+    centred: Doubles,
     at_risk: Doubles,
     term_weights: Doubles,
     totals: Doubles,
@@ -173,10 +189,9 @@ def _losses(
     for task in range(first, last):
         deaths = total = 0.0
         for place in range(cuts[task], cuts[task + 1]):
-            weight = weight_of(weights, place) * (death_times[place] > 0)
-            deaths, total = add(deaths, weight), add(total, weight * (middle - margins[order[place]]))
-        for place in range(cuts[task], cuts[task + 1]):
-            total = add(total, term_weights[place] * log(at_risk[place]))
+            weight = weight_of(weights, place) if death_times[place] > 0 else 0.0
+            deaths = add(deaths, weight)
+            total = add(total, term_weights[place] * log(at_risk[place]) - weight * centred[place])
         totals[2 * task], totals[2 * task + 1] = deaths, total
 
 
@@ -185,30 +200,28 @@ class RiskSets:
 
     def __init__(self, bench: Workbench, line: Timeline, efron: bool, margins: np.ndarray, middle: float) -> None:
         """No margin may be further than half of WIDEST_SPAN from `middle`."""
-        self._bench, self._line, self._efron, self._middle = bench, line, efron, middle
-        self._margins = line.arrangement.arranged(bench, margins, "scores")
+        self.line, self.middle, self._efron = line, middle, efron
         self._cuts = cuts_of_rows(len(margins))
-        names = ("risks", "at risk", "term weights")
-        self._risks, self.at_risk, self.term_weights = (bench.buffer(name, len(margins), np.float64) for name in names)
-        bench.run(_risks, self._cuts, self._margins, line.order, line.weights, middle, self._risks)
-        bench.run(
-            _sum_risk_sets, line.strata.cuts, line.strata.starts, line.death_times, line.weights, efron, self._risks,
-            self.at_risk, self.term_weights,
-        )  # fmt: skip
+        names = ("centred", "risks", "at risk")
+        self._centred, self._risks, self.at_risk = (bench.buffer(name, len(margins), np.float64) for name in names)
+        margins = line.arrangement.arranged(bench, margins, "scores")
+        bench.run(_risks, self._cuts, margins, line.order, line.weights, middle, self._centred, self._risks)
+        strata = line.strata
+        bench.run(_sum_risk_sets, strata.cuts, strata.starts, line.death_times, efron, self._risks, self.at_risk)
 
-    def write_gradients(self, outputs: Sequence[np.ndarray]) -> None:
-        bench, line = self._bench, self._line
+    def write_gradients(self, bench: Workbench, floors: tuple[float, float], outputs: Sequence[np.ndarray]) -> None:
+        line = self.line
         with line.arrangement.writing(bench, outputs) as staged:
             bench.run(
                 _gradients, line.strata.cuts, line.strata.starts, line.order, line.death_times, line.weights,
-                self._efron, self._risks, self.at_risk, self.term_weights, *staged,
+                self._efron, self._risks, self.at_risk, line.term_weights, *floors, *staged,
             )  # fmt: skip
 
-    def totals(self) -> np.ndarray:
+    def totals(self, bench: Workbench) -> np.ndarray:
         """The weight of the deaths, and the loss."""
-        line, totals = self._line, np.zeros((len(self._cuts) - 1, 2))
-        self._bench.run(
-            _losses, np.arange(len(self._cuts)), self._cuts, self._margins, line.order, line.death_times, line.weights,
-            self._middle, self.at_risk, self.term_weights, totals,
+        line, totals = self.line, np.zeros((len(self._cuts) - 1, 2))
+        bench.run(
+            _losses, np.arange(len(self._cuts)), self._cuts, line.death_times, line.weights, self._centred,
+            self.at_risk, line.term_weights, totals,
         )  # fmt: skip
         return totals.sum(axis=0)

@@ -24,11 +24,27 @@ def add(typing: Any, total: Any, term: Any) -> Any:
 
 
 @inlined
-def _first_counted(weights: Floats, start: int, stop: int) -> int:
-    """Measuring from a row that has weight makes the deviations of a constant exactly 0."""
-    while start + 1 < stop and weight_of(weights, start) == 0:
-        start += 1
-    return start
+def _heaviest(weights: Floats, start: int, stop: int) -> int:
+    """Measured from this row, a constant's deviations are exactly 0, and few digits cancel however far the mean is."""
+    found = start
+    if is_given(weights):
+        for row in range(start, stop):
+            found = row if weights[row] > weights[found] else found
+    return found
+
+
+@inlined
+def _did_single(
+    start: int, stop: int, weights: Floats, grad: Floats, hess: Floats, totals: Doubles, index: int
+) -> bool:
+    """A group of one row has no loss, and is not worth starting a vector loop for."""
+    if stop - start != 1:
+        return False
+    if is_given(grad):
+        grad[start] = hess[start] = 0.0
+    else:
+        totals[2 * index], totals[2 * index + 1] = weight_of(weights, start), 0.0
+    return True
 
 
 class Moments(NamedTuple):
@@ -52,18 +68,18 @@ def _moments(
     for segment in range(first, last):
         start, stop = starts[segment], starts[segment + 1]
         weight = mean_s = mean_y = ss = sy = yy = 0.0
-        for row in range(start, stop):
-            weight = add(weight, weight_of(weights, row))
-        if weight > 0:
-            origin = _first_counted(weights, start, stop)
+        if stop > start:
+            origin = _heaviest(weights, start, stop)
             origin_s, origin_y = np.float64(scores[origin]), np.float64(labels[origin])
+            sum_s = sum_y = 0.0
             for row in range(start, stop):
-                w = weight_of(weights, row)
-                mean_s, mean_y = add(mean_s, w * (scores[row] - origin_s)), add(mean_y, w * (labels[row] - origin_y))
-            mean_s, mean_y = origin_s + mean_s / weight, origin_y + mean_y / weight
-            for row in range(start, stop):
-                w, s, y = weight_of(weights, row), scores[row] - mean_s, labels[row] - mean_y
+                w, s, y = weight_of(weights, row), scores[row] - origin_s, labels[row] - origin_y
+                weight, sum_s, sum_y = add(weight, w), add(sum_s, w * s), add(sum_y, w * y)
                 ss, sy, yy = add(ss, w * s * s), add(sy, w * s * y), add(yy, w * y * y)
+            if weight > 0:
+                shift_s, shift_y = sum_s / weight, sum_y / weight
+                mean_s, mean_y = origin_s + shift_s, origin_y + shift_y
+                ss, sy, yy = ss - sum_s * shift_s, sy - sum_s * shift_y, yy - sum_y * shift_y
         for index, value in enumerate((weight, mean_s, mean_y, ss, sy, yy)):
             out[_N_MOMENTS * segment + index] = value
 
@@ -93,6 +109,8 @@ def centred_squares(
     """The sum of w (r - mean r)² / 2 over a segment, where r = m - y."""
     for segment in range(first, last):
         start, stop = starts[segment], starts[segment + 1]
+        if _did_single(start, stop, weights, grad, hess, totals, segment):
+            continue
         weight = mean = squares = 0.0
         for row in range(start, stop):
             w = weight_of(weights, row)
@@ -131,6 +149,9 @@ def softmax(
     odds, origin = doubles_at(work), starts[first]
     for segment in range(first, last):
         start, stop = starts[segment], starts[segment + 1]
+        if _did_single(start, stop, weights, grad, hess, totals, segment):
+            odds[start - origin] = 0.0
+            continue
         highest, weight, surprise = -np.inf, 0.0, 0.0
         for row in range(start, stop):
             highest = max(highest, margins[row])
@@ -145,6 +166,8 @@ def softmax(
         odds[index] = exp(max(odds[index], -700.0))
     for segment in range(first, last):
         start, stop = starts[segment], starts[segment + 1]
+        if stop - start <= 1:
+            continue
         total = chosen = 0.0
         for row in range(start, stop):
             total, chosen = add(total, odds[row - origin]), add(chosen, weight_of(weights, row) * labels[row])
@@ -155,5 +178,5 @@ def softmax(
                 share = odds[row - origin] * inverse if odds[row - origin] > 1e-30 else 0.0
                 grad[row] = chosen * share - weight_of(weights, row) * labels[row]
                 hess[row] = chosen * share * (1 - share)
-        elif stop > start + 1:
+        else:
             totals[2 * segment + 1] += chosen * log(total)
