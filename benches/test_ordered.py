@@ -36,7 +36,9 @@ def grades(target):
 
 
 def times(target):
-    return np.exp(target) * np.random.default_rng(1).choice([-1, 1], len(target), p=[0.3, 0.7])
+    """Noisy, as lives are. On a strong signal the built-in Cox diverges, and then stops growing trees."""
+    random = np.random.default_rng(1)
+    return np.exp(target / 2) * random.exponential(size=len(target)) * random.choice([-1, 1], len(target), p=[0.3, 0.7])
 
 
 class Job(NamedTuple):
@@ -77,13 +79,16 @@ def test_job(compare, n_rows, n_features, name):
         return {"obj": loss, "custom_metric": loss.metric(*[job.metric.replace()] if job.metric else [])}
 
     def subject():
-        fastobj.train({}, dtrain, **fresh(), **options)
+        models["fastobj"] = fastobj.train({}, dtrain, **fresh(), **options)
+
+    def built_in():
+        params = dict(zip(("objective", "eval_metric"), job.built_in, strict=True))
+        models["built-in"] = xgb.train(params, dtrain, **options)
 
     def drop_in():
         xgb.train(job.loss.params(dtrain), dtrain, **fresh(), **options)
 
-    built_in = dict(zip(("objective", "eval_metric"), job.built_in, strict=True))
-    others = {"built-in": partial(xgb.train, built_in, dtrain, **options), "drop-in": drop_in}
+    models, others = {}, {"built-in": built_in, "drop-in": drop_in}
     if job.lightgbm:
         dataset.set_label(y).set_field("group", sizes)
         params = dict(zip(("objective", "metric"), job.lightgbm, strict=True))
@@ -92,6 +97,8 @@ def test_job(compare, n_rows, n_features, name):
     fastobj.train({}, dtrain, **fresh(), **options | {"num_boost_round": 1})
     repeats = 5 if n_features == 20 else 3
     compare(subject, others, rounds=repeats, slow_rounds=repeats, warm=False)["n_rounds"] = N_ROUNDS
+    ours, theirs = ("".join(model.get_dump()).count("leaf") for model in models.values())
+    assert ours == pytest.approx(theirs, rel=0.1), "the times are not those of like trees"
 
 
 @pytest.mark.parametrize("weights", ["unweighted", "weighted"])

@@ -33,8 +33,7 @@ class FailureTimes(NamedTuple):
 
     def prepared(self, owner: Description, rows: Rows, result: str) -> tuple[Sweep, survival.Formulas]:
         """Labels that are all exact or censored on the right have formulas that take half the time."""
-        times.require_sound_bounds(owner, rows)
-        signed = times.as_signed(rows)
+        signed = times.as_signed(owner, rows)
         formulas = survival.formulas(self.distribution, signed is None)
         if signed is not None:
             return Sweep(owner, replace(rows, labels=signed), owner.labels, result=result), formulas

@@ -37,14 +37,16 @@ def as_bounds(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     return np.abs(rows.labels), np.where(rows.labels > 0, rows.labels, np.float32(np.inf))
 
 
-def as_signed(rows: Rows) -> np.ndarray | None:
-    """None if some row is censored on the left, or between two times."""
+def as_signed(owner: Description, rows: Rows) -> np.ndarray | None:
+    """None if some row is censored on the left, or between two times. It checks as `require_sound_bounds` does."""
     lower, upper = rows.labels, rows.upper
-    if upper is None:
-        return lower
 
     def derive() -> np.ndarray | None:
+        assert upper is not None
+        _check(lower, upper)
         is_exact = lower == upper
         return np.where(is_exact, lower, -lower) if (is_exact | ((upper == np.inf) & (lower > 0))).all() else None
 
-    return rows.kept.derived("signed times", derive, lower, upper)
+    with rows.cluster.failing_together(owner.title):
+        signed = lower if upper is None else rows.kept.derived("signed times", derive, lower, upper)
+    return signed
