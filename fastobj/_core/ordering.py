@@ -55,7 +55,9 @@ def require_all_rows(owner: Description, rows: Rows) -> None:
 
 def group_totals(rows: Rows, values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """Over all workers, the weight of the groups whose value is not NaN, and the weighted sum of those values."""
-    is_defined = values == values
+    if np.isnan(values.sum()):
+        is_defined = values == values
+        values, weights = values[is_defined], None if weights is None else weights[is_defined]
     if weights is None:
-        return rows.cluster.sum([np.count_nonzero(is_defined), values.sum(where=is_defined)])
-    return rows.cluster.sum([weights.sum(where=is_defined, dtype=np.float64), (weights * values).sum(where=is_defined)])
+        return rows.cluster.sum([len(values), values.sum()])
+    return rows.cluster.sum([weights.sum(dtype=np.float64), (weights * values).sum()])

@@ -11,7 +11,6 @@ from fastobj_kernels.scalar import Formula
 from .._data.rows import Rows
 from . import ordering
 from .ranges import NON_NEGATIVE, Range
-from .sweep import ratio
 
 
 class Relevance(NamedTuple):
@@ -73,4 +72,6 @@ def ndcg_totals(bench: Workbench, rows: Rows, k: int | None, exp_gain: bool) -> 
     of_rows, ideal = gains(bench, rows, k, exp_gain)
     scores = ordering.in_groups(bench, rows, rows.scores, "scores")
     found = queries.measured(bench, queries.discounted_gain, ordering.groups_of(rows).segments, scores, of_rows, k)
-    return ordering.group_totals(rows, np.fmin(ratio(found, ideal), 1), query_weights(bench, rows))
+    with np.errstate(invalid="ignore"):
+        found /= ideal
+    return ordering.group_totals(rows, np.fmin(found, 1, out=found), query_weights(bench, rows))

@@ -1,34 +1,50 @@
 """The quality of each query's ranking. Rows of equal score keep their order, as in XGBoost."""
 
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.memory import after
+from ..runtime.memory import address_of, after, words_at
 from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Workbench
 from ..scalar import Formula, inlined
 from . import sorting
 from .packs import LANES
 from .segments import Segments
-from .sorting import row_of, sorted_items
+from .sorting import item_of, row_of, sorted_items
 
-# A measure takes a query's sorted items, its gains, its size, the depth k, and the discount of each place.
+_NO_ITEM = 2**63 - 1
+
+
+class Query(NamedTuple):
+    scores: Floats
+    gains: Floats
+    n_rows: int
+    # The sort's address, and its scratch space.
+    sort: int
+    work: int
+
+
+# A measure takes a query, the depth k, and the discount of each place.
 
 
 @inlined
-def discounted_gain(items: Integers, gains: Floats, n_rows: int, k: int, discounts: Doubles) -> float:
-    total = 0.0
-    for place in range(min(k, n_rows)):
-        total += gains[row_of(items[place])] * discounts[place]
+def discounted_gain(query: Query, k: int, discounts: Doubles) -> float:
+    items, total = sorted_items(query.sort, query.scores, query.n_rows, query.work), 0.0
+    for place in range(min(k, query.n_rows)):
+        total += query.gains[row_of(items[place])] * discounts[place]
     return total
 
 
 @inlined
-def average_precision(items: Integers, gains: Floats, n_rows: int, k: int, discounts: Doubles) -> float:
+def average_precision(query: Query, k: int, discounts: Doubles) -> float:
     """1 for a query with no relevant row, as in XGBoost."""
+    if query.n_rows <= 1:
+        return 1.0
+    items = sorted_items(query.sort, query.scores, query.n_rows, query.work)
     hits = total = 0.0
-    for place in range(n_rows):
-        gain = gains[row_of(items[place])]
+    for place in range(query.n_rows):
+        gain = query.gains[row_of(items[place])]
         hits += gain
         if place < k:
             total += gain * hits / (place + 1)
@@ -36,11 +52,16 @@ def average_precision(items: Integers, gains: Floats, n_rows: int, k: int, disco
 
 
 @inlined
-def reciprocal_rank(items: Integers, gains: Floats, n_rows: int, k: int, discounts: Doubles) -> float:
-    for place in range(n_rows):
-        if gains[row_of(items[place])] > 0:
-            return 1 / (place + 1)
-    return 0.0
+def reciprocal_rank(query: Query, k: int, discounts: Doubles) -> float:
+    """It needs no sort: a row's rank is one more than the number of items below its own."""
+    if query.n_rows == 1:
+        return 1.0 * (query.gains[0] > 0)
+    bits, best, rank = words_at(address_of(query.scores)), _NO_ITEM, 1
+    for row in range(query.n_rows):
+        best = min(best, item_of(bits[row], row) if query.gains[row] > 0 else _NO_ITEM)
+    for row in range(query.n_rows):
+        rank += item_of(bits[row], row) < best
+    return 0.0 if best == _NO_ITEM else 1 / rank
 
 
 @cache
@@ -59,8 +80,7 @@ def _measuring(measure: Formula) -> Kernel:
     ) -> None:
         for query in range(first, last):
             start, n_rows = starts[query], starts[query + 1] - starts[query]
-            items = sorted_items(sort, after(scores, start), n_rows, work)
-            values[query] = measure(items, after(gains, start), n_rows, k, discounts)
+            values[query] = measure(Query(after(scores, start), after(gains, start), n_rows, sort, work), k, discounts)
 
     return Kernel(measure_each)
 
