@@ -1,5 +1,6 @@
 """The `compare` fixture: times contenders in turn, round after round, so that noise hits them alike."""
 
+import re
 import statistics
 import time
 
@@ -14,9 +15,11 @@ SETTLE = 0.01
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="a few small cases, to show that the benchmarks run")
     parser.addoption("--no-peers", action="store_true", help="time only fastobj and the limit")
+    parser.addoption("--only", default="", help="a regular expression for the names of the cases to run")
 
 
 def pytest_collection_modifyitems(config, items):
+    items[:] = [item for item in items if re.search(config.getoption("--only"), item.name)]
     if config.getoption("--quick"):
         items[:] = [item for item in items if not item.get_closest_marker("large")]
 

@@ -82,13 +82,18 @@ def test_job(compare, n_rows, n_features, name):
         models["fastobj"] = fastobj.train({}, dtrain, **fresh(), **options)
 
     def built_in():
-        params = dict(zip(("objective", "eval_metric"), job.built_in, strict=True))
-        models["built-in"] = xgb.train(params, dtrain, **options)
+        models["built-in"] = xgb.train({"objective": objective, "eval_metric": eval_metric}, dtrain, **options)
+
+    def metric_alone():
+        params = {"objective": objective, "disable_default_eval_metric": 1}
+        xgb.train(params, dtrain, custom_metric=job.metric.replace(), **options)
 
     def drop_in():
         xgb.train(job.loss.params(dtrain), dtrain, **fresh(), **options)
 
-    models, others = {}, {"built-in": built_in, "drop-in": drop_in}
+    (objective, eval_metric), models, others = job.built_in, {}, {"built-in": built_in}
+    if n_features == 20:
+        others |= {"drop-in": drop_in} | ({"metric alone": metric_alone} if name == "AUC" else {})
     if job.lightgbm:
         dataset.set_label(y).set_field("group", sizes)
         params = dict(zip(("objective", "metric"), job.lightgbm, strict=True))

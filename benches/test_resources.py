@@ -59,13 +59,14 @@ def test_growth(compare, name, n_rows):
 
 
 FIRST_CALL = """
-    import sys, time
+    import operator, sys, time
     import numpy as np, xgboost as xgb, fastobj
     n_rows, classes = int(sys.argv[2]), (10,) if "Softmax" in sys.argv[1] else ()
     dtrain = xgb.DMatrix(np.zeros((n_rows, 1), "float32"), np.ones(n_rows, "float32"))
+    dtrain.set_group([100] * (n_rows // 100))
     margin = np.full((n_rows, *classes), 0.5, "float32")
     start = time.perf_counter()
-    getattr(fastobj, sys.argv[1])()(margin, dtrain)
+    operator.attrgetter(sys.argv[1])(fastobj)()(margin, dtrain)
     print(time.perf_counter() - start)
 """
 
@@ -80,6 +81,7 @@ FIRST_CALL = """
         large("Quantile", 10_000_000),
         large("Softmax", 10_000),
         large("Softmax", 1_000_000),
+        *(large(name, 1_000_000) for name in ("metrics.AUC", "LambdaRank", "Cox", "AFT")),
     ],
 )
 def test_first_call(benchmark, name, n_rows):
