@@ -14,6 +14,8 @@ LOSSES = [
     for cls in (getattr(fastobj, name) for name in fastobj.__all__)
     if isinstance(cls, type) and issubclass(cls, fastobj.Loss) and cls is not fastobj.Loss
 ]
+# The others have no curve, since a row's loss depends on the other rows.
+PLOTTED = [loss for loss in LOSSES if describe(loss).grouping is None]
 INTRODUCTION = """\
 <!-- Written by docs/make_catalogue.py from the docstrings. -->
 # Catalogue
@@ -32,6 +34,12 @@ INTRODUCTION = """\
 | Positive amounts | `Gamma`; with many zeros: `Tweedie` | `GammaDeviance`, `TweedieDeviance` |
 | Two classes | `Logistic`; focused on hard rows: `Focal` | `LogLoss`, `F1`, `MCC` |
 | Several classes | `Softmax`, `SoftmaxFocal` | `MultiLogLoss`, `Accuracy`, `QuadraticKappa` |
+| Positives scored above negatives | `Logistic` | `AUC`, `KS`; for a rare class `AveragePrecision` |
+| Large amounts scored above small ones | `Tweedie`, `Poisson` | `Gini`, `Capture` |
+| [The best rows of a query first](groups.md#ranking) | `LambdaRank` | `NDCG`, `MAP`, `MRR` |
+| The winner of each group | `GroupSoftmax` | the loss, `MRR` |
+| Differences within a group | `GroupSquaredError` | `Pearson` or `Spearman`, with `by=` |
+| [Times that may be censored](survival.md) | `Cox`, `AFT` | the loss, `Concordance` |
 | Something else | [write it](custom-loss.md) | [write it](custom-metric.md) |
 
 ## Losses
@@ -45,6 +53,7 @@ METRICS = """\
 These are in `fastobj.metrics`. All are weighted, take predictions p, and follow scikit-learn's definition where it
 has one. With several targets they average over all cells, as XGBoost does; `R2` and the metrics of classes average
 each target's value. `Accuracy`, `F1`, `MCC` and `QuadraticKappa` also take class numbers, of up to 2,000 classes.
+Those with `by` [sort or group rows](groups.md), and with several outputs average each one's value.
 
 | Metric | Definition | Better |
 |---|---|---|"""
@@ -55,7 +64,8 @@ def page():
     for loss in LOSSES:
         name = type(loss).__name__
         facts = f"`fastobj.{loss!r}`. Link: {describe(loss).link.name}. A label is {describe(loss).labels}."
-        parts += [f"### {name}\n\n{facts}\n\n{inspect.getdoc(loss)}\n\n![{name} and its gradient](plots/{name}.png)\n"]
+        parts += [f"### {name}\n\n{facts}\n\n{inspect.getdoc(loss)}\n"]
+        parts += [f"![{name} and its gradient](plots/{name}.png)\n"] if loss in PLOTTED else []
     parts += [METRICS]
     for name in fastobj.metrics.__all__:
         metric = getattr(fastobj.metrics, name)()
@@ -89,5 +99,5 @@ def plot(loss, path):
 if __name__ == "__main__":
     (DOCS / "catalogue.md").write_text(page(), encoding="utf-8")
     (DOCS / "plots").mkdir(exist_ok=True)
-    for loss in LOSSES:
+    for loss in PLOTTED:
         plot(loss, DOCS / "plots" / f"{type(loss).__name__}.png")

@@ -1,0 +1,112 @@
+"""Run every benchmark, and print each of the project's speed and memory targets beside what was reached.
+
+Given the JSON files of finished runs, it only prints, and leaves out the targets whose cases did not run.
+"""
+
+import statistics
+import sys
+from typing import NamedTuple
+
+from .results import BIG, MILLION, PEERS, Results, column, gains, run, span, table
+
+GAINS_OF_JOBS = {"AUC": 1.6, "ranking20": 1.6, "ranking100": 3.3, "ranking1000": 3, "Cox": 2.2, "AFT": 1.5}
+
+
+class Target(NamedTuple):
+    measure: str
+    figures: dict[str, float]
+    bound: float
+    is_gain: bool = False
+
+    def row(self):
+        missed = [
+            f"{name} ({value:.2f})"
+            for name, value in self.figures.items()
+            if (value < self.bound if self.is_gain else value > self.bound)
+        ]
+        bound = f"{'≥' if self.is_gain else '≤'} {self.bound:g}"
+        return [self.measure, bound, span(self.figures, 2), "; ".join(missed) or "no"]
+
+
+def median_of(cases, name):
+    figures = column(cases, name)
+    return {"median": statistics.median(figures.values())} if figures else {}
+
+
+def among(cases, *parts):
+    """The cases that have one of these as a part of their name."""
+    return {name: case for name, case in cases.items() if {*name.split(", ")} & {*parts}}
+
+
+def of_ordered_rows(select):
+    for name, bound in GAINS_OF_JOBS.items():
+        cases = among(select("job", MILLION, "20", None), name)
+        yield Target(f"The job {name}, gain on the built-ins", gains(cases, "built-in"), bound, True)
+    for name, weights, bound in (("AUC", "unweighted", 6), ("AUC", "weighted", 4), ("AP", None, 5)):
+        cases = select("beside_xgboost", MILLION, None, name, weights)
+        yield Target(f"{name}, {weights or 'either way'}, gain on XGBoost's", gains(cases, "built-in"), bound, True)
+    yield Target(
+        "A metric that sorts, gain on its peer", gains(select("ordered_metric", MILLION, None), "peer"), 5, True
+    )
+    shapes = column(select("shapes", MILLION, None), "per_row")
+    per_row = {f"{name} with {shape}": value for name, found in shapes.items() for shape, value in found.items()}
+    yield Target("Unusual shapes, time per row × the usual", per_row, 1.5)
+
+
+def of_calls(select):
+    losses, inside = select("loss", None, BIG, "all", "unweighted"), select("call_inside", None, MILLION)
+    far = {name: case for name, case in losses.items() if case["limit"] > 1.15 and case.keys() & PEERS}
+    on_peers = {name: 1 / max(case.get(peer, 0) for peer in PEERS) for name, case in far.items()}
+    added = {name: case["ms"] * (1 - 1 / case["NumPy"]) for name, case in select("jit", None, "1000").items()}
+    return [
+        Target("A loss, × limit", median_of(losses, "limit"), 1.25),
+        Target("A loss with weights, × limit", median_of(select("loss", None, BIG, "all", "weighted"), "limit"), 1.25),
+        Target("Every loss, × limit", column(losses, "limit"), 2.5),
+        Target("Softmax, × limit", column(among(losses, "Softmax"), "limit"), 2.2),
+        Target("Softmax, gain on NumPy", gains(among(losses, "Softmax"), "NumPy"), 8, True),
+        Target("A loss above 1.15 × limit, gain on the fastest peer", on_peers, 3, True),
+        Target(
+            "A loss on 10k rows, × NumPy", median_of(select("loss", None, "10000", "all", "unweighted"), "NumPy"), 1
+        ),
+        Target("A loss on 1M rows inside training, gain on one thread", median_of(inside, "speedup"), 1.5, True),
+        Target("Or the same call, × limit", median_of(inside, "limit"), 1.25),
+        Target("A metric, × limit", median_of(select("metric", None, BIG, "all"), "limit"), 1.5),
+        Target("custom_loss, × the catalogue's kernel", column(select("custom_loss", None, BIG), "kernel"), 2),
+        Target("jit, × limit", column(select("jit", None, BIG), "limit"), 1.5),
+        Target("jit on 1,000 rows, added ms", added, 0.3),
+    ]
+
+
+def of_training(select):
+    trainings = select("training", None, None, None)
+    small = among(trainings, "20000")
+    larger = {name: case for name, case in trainings.items() if name not in small}
+    log_error = among(select("training", None, "SquaredLogError", "evaluated"), MILLION, "5000000")
+    return [
+        Target("Training on 20k rows, × replay", column(small, "replay"), 1.1),
+        Target("Training on more, × replay", column(larger, "replay"), 1.05),
+        Target("Training, × NumPy", column(trainings, "NumPy"), 1),
+        Target("Training with threads, × serial kernels", column(select("threads", None, None), "serial"), 1.03),
+        Target("Squared log error and RMSLE, gain on the built-ins", gains(log_error, "built-in"), 1.25, True),
+        Target("XGBRegressor.fit, × train", column(among(select("estimator", None), MILLION), "train"), 1.1),
+    ]
+
+
+def of_resources(select):
+    growth, warm = select("growth", None, "100000000"), column(select("warm_allocation", None), "bytes").get(BIG, {})
+    per_row = {name: ratio / 10 for name, ratio in column(growth, "a tenth").items()}
+    memory = {name: max(case["traced"], case["resident"]) for name, case in growth.items()}
+    return [
+        Target("100M rows, time per row × that of 10M", per_row, 1.3),
+        Target("100M rows, memory × the two buffers", memory, 1.01),
+        Target("A warm call on 10M cells, kB", {name: n_bytes / 1000 for name, n_bytes in warm.items()}, 100),
+        Target("First call, seconds", column(select("first_call", None, None), "seconds"), 2),
+    ]
+
+
+if __name__ == "__main__":
+    results = Results(sys.argv[1:] or run())
+    targets = [
+        target for find in (of_ordered_rows, of_calls, of_training, of_resources) for target in find(results.select)
+    ]
+    print(table(["Measure", "Target", "Reached", "Missed"], [target.row() for target in targets if target.figures]))
