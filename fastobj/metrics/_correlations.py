@@ -23,11 +23,11 @@ def _merged(parts: Moments) -> Moments:
     """The moments of all the parts' rows. The parts' means are measured from one of them, so equal ones give 0."""
     weight, origin = parts.weight.sum(keepdims=True), np.argmax(parts.weight)
     s, y = parts.mean_score - parts.mean_score[origin], parts.mean_label - parts.mean_label[origin]
-    shift_s, shift_y = (np.nan_to_num(ratio((parts.weight * gaps).sum(), weight)) for gaps in (s, y))
+    shift_s, shift_y = ((parts.weight * gaps).sum() / (weight[0] or 1) for gaps in (s, y))
     s, y = s - shift_s, y - shift_y
     products = zip(parts[3:], (s * s, s * y, y * y), strict=True)
     centred = [(own + parts.weight * between).sum(keepdims=True) for own, between in products]
-    return Moments(weight, parts.mean_score[origin] + shift_s, parts.mean_label[origin] + shift_y, *centred)
+    return Moments(weight, parts.mean_score[[origin]] + shift_s, parts.mean_label[[origin]] + shift_y, *centred)
 
 
 class Pearson(OrderedMetric):
@@ -43,8 +43,9 @@ class Pearson(OrderedMetric):
         columns = [ordering.in_groups(bench, rows, column, name) for name, column in given.items()]
         if rows.groups is None:
             blocks = Segments(np.append(0, cuts_of_rows(len(rows.labels))))  # so that even no rows make one
-            own = _merged(sums.moments(bench, blocks, *columns))
-            found = _merged(Moments(*rows.cluster.gather(np.ravel(own)).T))
+            found = _merged(sums.moments(bench, blocks, *columns))
+            if rows.cluster.size > 1:
+                found = _merged(Moments(*rows.cluster.gather(np.ravel(found)).T))
         else:
             found = sums.moments(bench, rows.groups.segments, *columns)
         spread = np.sqrt(found.score_score * found.label_label)
