@@ -19,6 +19,7 @@ from fastobj_kernels.runtime.tasks import Workbench
 from . import ordered_references as references
 from .catalogue import ORDERED_METRICS, matrix
 from .ordered_references import grouped_matrix, metric_value, problem
+from .references import XGBOOST
 
 METRICS = [metric.replace(risk=False) if isinstance(metric, m.Concordance) else metric for metric in ORDERED_METRICS]
 VARIANTS = [m.Capture(top=0.37), m.Capture(top=1), m.NDCG(k=3), m.NDCG(k=7, exp_gain=False), m.MAP(k=3)]
@@ -87,6 +88,9 @@ def test_the_sort_is_numpys_stable_one(seed, n_rows, n_bits):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_equals_the_built_in(metric, name, weighted):
     y, p, w, qid = problem(metric)
+    if XGBOOST < (3, 5) and isinstance(metric, m.NDCG):
+        # In 2.1 a bare `ndcg` stops at 32 rows, and a query with no relevant row adds 1 whatever its weight.
+        name, w[:8] = f"ndcg@{metric.k or len(y)}", np.where(np.bincount(qid, y) > 0, w[:8], 1)
     dmatrix = grouped_matrix(y, qid, w[:8] if weighted else None) if metric.by else matrix(y, w if weighted else None)
     dmatrix.set_base_margin(p)
     line = xgb.train({"eval_metric": name, "eta": 0}, matrix(y), 1).eval(dmatrix)
