@@ -201,17 +201,17 @@ def test_any_number_of_threads_gives_the_same_bits(loss, always_parallel, launch
 
 
 @pytest.mark.parametrize("loss", LOSSES, ids=repr)
+@pytest.mark.filterwarnings("ignore:.*has a log link")
 def test_sees_every_change_to_the_matrix(loss):
     y, margins, w, qid = problem(loss)
     dmatrix = dataset_for(loss, y, qid)
 
-    def afresh(y, qid, w):
-        new = dataset_for(loss, y, qid)
-        new.set_info(weight=w)
-        return loss.replace()(margins, new)
+    def on_arrays(y, qid, w):
+        """The Hessian is that of training, in which Cox's has a floor."""
+        return loss.grad_hess(y, margins, w, row_data={"qid": qid})[0], loss(y, margins, w, {"qid": qid})[1]
 
     def assert_follows(y, qid, w=None):
-        assert_array_equal(loss(margins, dmatrix), afresh(y, qid, w))
+        assert_array_equal(loss(margins, dmatrix), on_arrays(y, qid, w))
         assert loss.metric()(margins, dmatrix)[1] == loss.value(y, margins, w, row_data={"qid": qid})
 
     assert_follows(y, qid)
@@ -223,7 +223,7 @@ def test_sees_every_change_to_the_matrix(loss):
     assert_follows(y, qid, w)
     if not isinstance(loss, fo.AFT):
         dmatrix.set_weight(w[:8])
-        assert_allclose(loss(margins, dmatrix), afresh(y, qid, w[qid]), rtol=1e-6)
+        assert_allclose(loss(margins, dmatrix), on_arrays(y, qid, w[qid]), rtol=1e-6)
 
 
 @pytest.mark.any_xgboost

@@ -78,7 +78,6 @@ def test_opens_before_fastobj_is_imported(kind):
     assert int(run_python("import pickle, sys; print(len(pickle.load(open(sys.argv[1], 'rb'))))", path)) > 1
 
 
-@pytest.mark.any_xgboost
 def test_released_snippets_that_have_left_the_docs_still_run(tmp_path):
     released = [code for path in STORED.glob("*/snippets.json") for code in json.loads(path.read_text()).values()]
     assert released
