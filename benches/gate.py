@@ -11,7 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+from .results import ROOT
+
 # One thread on data that fits the cache: memory speed then hides nothing, and a busy neighbour matters least.
 CASES = "1000000-one and not -weighted"
 # A case fails only if it is slow every time.

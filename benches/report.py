@@ -80,17 +80,20 @@ def elementwise_jobs(results):
 
 
 def projected(results, who):
-    shares = [case["shares"][who] for case in results.select("training", MILLION, None, "evaluated").values()]
+    shares = {
+        name: case["shares"][who] for name, case in results.select("training", MILLION, None, "evaluated").items()
+    }
     trees_shrink = results.machine["cpu"]["count"] / PROJECTED_CORES
-    return f"{median({share: share / (share + (1 - share) * trees_shrink) for share in shares}):.0%}"
+    return f"{median({name: share / (share + (1 - share) * trees_shrink) for name, share in shares.items()}):.0%}"
 
 
 def ordered_metrics(results):
-    rows = [
-        [f"`{CLASS_OF_LOG_NAME.get(name, name)}`", f"{case['ms']:.0f}", gain(case, "peer"), case["source"]]
-        for name, case in results.select("ordered_metric", MILLION, None).items()
-    ]
-    return table(["Metric", "ms", "Gain", "On"], rows)
+    rows = []
+    for name, case in results.select("ordered_metric", MILLION, None).items():
+        on_arrays = gain({"peer": case["peer"] / case["arrays"]}, "peer")
+        title = f"`{CLASS_OF_LOG_NAME.get(name, name)}`"
+        rows.append([title, f"{case['ms']:.0f}", gain(case, "peer"), on_arrays, case["source"]])
+    return table(["Metric", "ms", "Gain", "On arrays", "Peer"], rows)
 
 
 def elementwise_calls(results):
@@ -122,8 +125,12 @@ def shapes(results):
     return table(["Loss or metric", "ns a row", *SHAPES.values(), "Bytes a row"], rows)
 
 
+def job_gains(results, n_rows=MILLION, n_features="20"):
+    return gains(results.select("job", n_rows, n_features, None), "built-in")
+
+
 def chart(results, path):
-    narrow, wide = (gains(results.select("job", MILLION, width, None), "built-in") for width in ("20", "136"))
+    narrow, wide = job_gains(results), job_gains(results, n_features="136")
     elementwise = gains(results.select("training", MILLION, None, "evaluated"), "built-in")
     figures = {ORDERED_JOBS[name]: (narrow[name], wide[name]) for name in narrow}
     figures |= {ELEMENTWISE_JOBS[name]: (value,) for name, value in elementwise.items()}
@@ -144,7 +151,7 @@ def chart(results, path):
 
 
 def headline(results):
-    narrow, wide = (gains(results.select("job", MILLION, width, None), "built-in") for width in ("20", "136"))
+    narrow, wide = job_gains(results), job_gains(results, n_features="136")
     ranking = {name: value for name, value in narrow.items() if name.startswith("ranking")}
     elementwise = gains(results.select("training", MILLION, None, "evaluated"), "built-in")
     log_error = elementwise.pop("SquaredLogError")
@@ -152,8 +159,9 @@ def headline(results):
         f"On 1M rows, 20 features and {results.machine['cpu']['count']} cores, whole training is "
         f"**{span(ranking)}x faster than XGBoost's own for ranking**, {narrow['Cox']:.1f}x for Cox,\n"
         f"{narrow['AUC']:.1f}x for logistic loss with AUC and {narrow['AFT']:.1f}x for AFT. With 136 features those "
-        f"gains are {span(wide)}x. Squared log error gains {log_error:.1f}x;\ncheaper losses run at "
-        f"{span(elementwise, 2)}x the built-ins' speed. On 20k rows only ranking in long queries gains much."
+        f"gains are {span(wide)}x, and on 20k rows {span(job_gains(results, '20000'))}x.\n"
+        f"Squared log error gains {log_error:.1f}x; cheaper losses run at "
+        f"{span(elementwise, 2)}x the built-ins' speed."
     )
 
 

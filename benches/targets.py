@@ -3,11 +3,10 @@
 Given the JSON files of finished runs, it only prints, and leaves out the targets whose cases did not run.
 """
 
-import statistics
 import sys
 from typing import NamedTuple
 
-from .results import BIG, MILLION, PEERS, Results, column, gains, run, span, table
+from .results import BIG, MILLION, PEERS, Results, column, gains, median, run, span, table
 
 GAINS_OF_JOBS = {"AUC": 1.6, "ranking20": 1.6, "ranking100": 3.3, "ranking1000": 3, "Cox": 2.2, "AFT": 1.5}
 
@@ -30,7 +29,7 @@ class Target(NamedTuple):
 
 def median_of(cases, name):
     figures = column(cases, name)
-    return {"median": statistics.median(figures.values())} if figures else {}
+    return {"median": median(figures)} if figures else {}
 
 
 def among(cases, *parts):

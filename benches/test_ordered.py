@@ -24,7 +24,7 @@ N_ROUNDS = 20
 
 @lru_cache(1)
 def table(n_rows, n_features):
-    """Each library's binned features, and a target of about unit spread."""
+    """Features, a target of about unit spread, and the features as LightGBM bins them."""
     random = np.random.default_rng(0)
     X = random.standard_normal((n_rows, n_features), "float32")
     target = 0.6 * X[:, 0] + 0.4 * X[:, 1] * X[:, 2] + 0.5 * random.standard_normal(n_rows, "float32")
