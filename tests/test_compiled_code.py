@@ -3,16 +3,28 @@
 import math
 import re
 
+import numpy as np
 import pytest
 
 import fastobj
 from benches import gate
 from fastobj_kernels.loops import elementwise
-from fastobj_kernels.runtime import layout
+from fastobj_kernels.runtime import layout, tasks
 from fastobj_kernels.scalar import ONE, inlined
 
 from . import callbacks, references
-from .catalogue import LOSSES, METRICS, data_for, is_multiclass, matrix, metric_data, weights_for
+from .catalogue import (
+    LOSSES,
+    METRICS,
+    ORDERED_LOSSES,
+    ORDERED_METRICS,
+    data_for,
+    is_multiclass,
+    matrix,
+    metric_data,
+    weights_for,
+)
+from .ordered_references import labels_for
 
 pytestmark = pytest.mark.any_xgboost
 
@@ -82,6 +94,23 @@ def test_metrics(metric, faults_of):
 @pytest.mark.parametrize("callback", [callbacks.squared_log_error, callbacks.rmsle, callbacks.focal])
 def test_jit(callback, faults_of):
     assert faults_of(fastobj.jit(callback), *data_for(fastobj.SquaredLogError())) == []
+
+
+@pytest.mark.parametrize("value", [*ORDERED_LOSSES, *ORDERED_METRICS], ids=repr)
+def test_absent_weights_are_not_loaded_under_a_mask(value, monkeypatch):
+    used, compiled = {}, tasks.compiled
+    monkeypatch.setattr(tasks, "compiled", lambda kernel, absent: used.setdefault(kernel, compiled(kernel, absent)))
+    random = np.random.default_rng(0)
+    scores = random.standard_normal(100, "float32")
+    dmatrix = matrix(labels_for(value, scores, random))
+    dmatrix.set_group([50, 50])
+    if isinstance(value, fastobj.metrics.Concordance):
+        value = value.replace(risk=False)
+    for subject in [value, value.metric()] if isinstance(value, fastobj.Loss) else [value]:
+        subject(scores, dmatrix)
+    assert used or isinstance(value, fastobj.AFT)
+    masked = [kernel.function for kernel, code in used.items() if "masked.load" in code.inspect_llvm()]
+    assert [function.__name__ for function in masked if "weights" in function.__annotations__] == []
 
 
 def test_these_checks_can_fail():

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Words, Workbench, cuts_of_rows, weight_of
+from ..runtime.tasks import Doubles, Floats, Integers, Kernel, VectorWeights, Words, Workbench, cuts_of_rows, weight_of
 from ..scalar import at_least, exp, inlined, log
 from . import arranging, sorting
 from .arranging import Arrangement
@@ -81,6 +81,12 @@ def _risks(
 
 
 @inlined
+def _dies_with_next(death_times: Floats, place: int) -> bool:
+    """Times fall, so >= means equal. On x86 `==` has a second branch for NaN, which censoring makes unforeseeable."""
+    return death_times[place + 1] >= death_times[place]
+
+
+@inlined
 def _end_of_tie(death_times: Floats, place: int, limit: int, direction: int) -> int:
     """The first place in that direction whose row does not die with this one, or `limit`."""
     end = place + direction
@@ -104,7 +110,7 @@ def _sum_risk_sets(
     for stratum in range(first, last):
         place, stop, alive = starts[stratum], starts[stratum + 1], 0.0
         while place < stop:
-            if place + 1 < stop and death_times[place] == death_times[place + 1]:
+            if place + 1 < stop and _dies_with_next(death_times, place):
                 end, dying = _end_of_tie(death_times, place, stop, 1), 0.0
                 for dead in range(place, end):
                     dying += risks[dead]
@@ -151,7 +157,7 @@ def _gradients(
         place, limit = starts[stratum + 1] - 1, starts[stratum] - 1
         hazard = square = 0.0
         while place > limit:
-            if place - 1 > limit and death_times[place] == death_times[place - 1]:
+            if place - 1 > limit and _dies_with_next(death_times, place - 1):
                 start = _end_of_tie(death_times, place, limit, -1) + 1
                 step, own_hazard, own_square = efron / (place + 1 - start), hazard, square
                 for dead in range(start, place + 1):
@@ -180,7 +186,7 @@ def _losses(
     work: int,
     cuts: Integers,
     death_times: Floats,
-    weights: Floats,
+    weights: VectorWeights,
     centred: Doubles,
     at_risk: Doubles,
     term_weights: Doubles,

@@ -8,7 +8,7 @@ from numba.extending import intrinsic
 from ..loops.blocks import add_in_any_order
 from ..math.lane import Lane
 from ..runtime.memory import doubles_at
-from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Workbench, is_given, weight_of
+from ..runtime.tasks import Doubles, Floats, Integers, Kernel, VectorWeights, Workbench, is_given, weight_of
 from ..scalar import exp, inlined, log
 from .segments import Segments
 
@@ -63,7 +63,14 @@ _N_MOMENTS = len(Moments._fields)
 
 @Kernel
 def _moments(
-    first: int, last: int, work: int, starts: Integers, scores: Floats, labels: Floats, weights: Floats, out: Doubles
+    first: int,
+    last: int,
+    work: int,
+    starts: Integers,
+    scores: Floats,
+    labels: Floats,
+    weights: VectorWeights,
+    out: Doubles,
 ) -> None:
     for segment in range(first, last):
         start, stop = starts[segment], starts[segment + 1]
@@ -101,7 +108,7 @@ def centred_squares(
     starts: Integers,
     margins: Floats,
     labels: Floats,
-    weights: Floats,
+    weights: VectorWeights,
     grad: Floats,
     hess: Floats,
     totals: Doubles,
@@ -119,8 +126,8 @@ def centred_squares(
         mean *= inverse
         if is_given(grad):
             for row in range(start, stop):
-                w = weight_of(weights, row)
-                grad[row] = w * (np.float64(margins[row]) - labels[row] - mean) if w < weight else 0.0
+                w, deviation = weight_of(weights, row), np.float64(margins[row]) - labels[row] - mean
+                grad[row] = w * deviation if w < weight else 0.0
                 hess[row] = w * (weight - w) * inverse
         else:
             for row in range(start, stop):
@@ -137,7 +144,7 @@ def softmax(
     starts: Integers,
     margins: Floats,
     labels: Floats,
-    weights: Floats,
+    weights: VectorWeights,
     grad: Floats,
     hess: Floats,
     totals: Doubles,

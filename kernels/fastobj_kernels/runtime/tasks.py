@@ -26,6 +26,9 @@ Floats = Annotated[Any, np.float32]
 Doubles = Annotated[Any, np.float64]
 Words = Annotated[Any, np.int32]
 Integers = Annotated[Any, np.int64]
+# For weights that a vector loop reads: the kernel is compiled apart for None. Otherwise the loop would make masked
+# loads from the null pointer, which read nothing but can take longer than all its arithmetic.
+VectorWeights = Annotated[Any, np.float32, "compiled apart for None"]
 
 # Rows are numbered in 32 bits.
 MAX_ROWS = 2**31 - 1
@@ -51,15 +54,18 @@ def weight_of(weights: Floats, row: int) -> Any:
     return np.float64(weights[row]) if is_given(weights) else 1.0
 
 
-def _unpacker(hints: list[Any]) -> Any:
-    """What turns a table of 64-bit slots into a tuple of arguments of these types."""
+def _unpacker(hints: list[Any], absent: tuple[int, ...]) -> Any:
+    """What turns a table of 64-bit slots into a tuple of arguments of these types. Those at `absent` are null."""
     numbers = {int: types.int64, float: types.float64}
     result = types.Tuple([numbers.get(hint) or types.CPointer(numba.from_dtype(get_args(hint)[1])) for hint in hints])
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         slots = [builder.gep(values[0], [INT64(index)]) for index in range(len(result))]
         kinds = [context.get_value_type(kind).as_pointer() for kind in result]
-        return context.make_tuple(builder, result, [*map(builder.load, map(builder.bitcast, slots, kinds))])
+        arguments = [*map(builder.load, map(builder.bitcast, slots, kinds))]
+        for index in absent:
+            arguments[index] = context.get_constant_null(result[index])
+        return context.make_tuple(builder, result, arguments)
 
     return intrinsic(lambda typing, table: (result(table), emit))
 
@@ -71,7 +77,7 @@ class Kernel:
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
-        self.function = function
+        self.function, self.body = function, inlined(function)
         hints = get_type_hints(function, include_extras=True)
         self.hints = [hints[name] for name in list(inspect.signature(function).parameters)[3:]]
 
@@ -89,10 +95,16 @@ class Kernel:
                 slots[index] = value.ctypes.data
         return slots
 
+    def absent_among(self, arguments: tuple[Any, ...]) -> tuple[int, ...]:
+        """The positions of the `VectorWeights` that are None."""
+        return tuple(
+            index for index, hint in enumerate(self.hints) if hint == VectorWeights and arguments[index] is None
+        )
+
 
 @cache
-def compiled(kernel: Kernel) -> Any:
-    body, unpack = inlined(kernel.function), _unpacker(kernel.hints)
+def compiled(kernel: Kernel, absent: tuple[int, ...]) -> Any:
+    body, unpack = kernel.body, _unpacker(kernel.hints, absent)
 
     def task(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_outputs: int, pitch: int) -> int:
         cuts = integers_at(columns[0])
@@ -120,7 +132,7 @@ class Workbench:
         """Do a task for each two neighbours in `cuts`."""
         slots, addresses = kernel.table_of(arguments), ctypes.c_int64(cuts.ctypes.data)
         job = JobTable(
-            loop=compiled(kernel).address,
+            loop=compiled(kernel, kernel.absent_among(arguments)).address,
             addresses=ctypes.addressof(addresses),
             columns=ctypes.addressof(_CUTS),
             parameters=slots.ctypes.data,
