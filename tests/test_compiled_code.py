@@ -3,7 +3,6 @@
 import math
 import re
 
-import numpy as np
 import pytest
 
 import fastobj
@@ -24,7 +23,7 @@ from .catalogue import (
     metric_data,
     weights_for,
 )
-from .ordered_references import labels_for
+from .ordered_references import grouped_matrix, problem
 
 pytestmark = pytest.mark.any_xgboost
 
@@ -100,10 +99,8 @@ def test_jit(callback, faults_of):
 def test_absent_weights_are_not_loaded_under_a_mask(value, monkeypatch):
     used, compiled = {}, tasks.compiled
     monkeypatch.setattr(tasks, "compiled", lambda kernel, absent: used.setdefault(kernel, compiled(kernel, absent)))
-    random = np.random.default_rng(0)
-    scores = random.standard_normal(100, "float32")
-    dmatrix = matrix(labels_for(value, scores, random))
-    dmatrix.set_group([50, 50])
+    y, scores, _, qid = problem(value)
+    dmatrix = grouped_matrix(y, qid)
     if isinstance(value, fastobj.metrics.Concordance):
         value = value.replace(risk=False)
     for subject in [value, value.metric()] if isinstance(value, fastobj.Loss) else [value]:
