@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import _released, metrics
+from . import _released, distributions, metrics
 from ._adapters import connection as _connection
 from ._adapters.attaching import attach, attached
 from ._adapters.xgboost.training import cv, train
@@ -73,6 +73,7 @@ __all__ = [
     "custom_loss",
     "custom_metric",
     "cv",
+    "distributions",
     "jit",
     "make_metric",
     "metrics",

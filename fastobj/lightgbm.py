@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from ._adapters import no_split, settings
-from ._adapters.lightgbm import model_text, named_metrics, parameters
+from ._adapters.lightgbm import held_out, model_text, named_metrics, parameters
 from ._adapters.lightgbm.callbacks import ScoreObjective, as_feval
 from ._core import threads
 from ._core.description import describe
+from ._core.spread import NO_STOPPING, too_narrow
 from ._core.warning import warn
 from ._data.cluster import ALONE
 from ._losses.base import Loss
@@ -61,6 +62,10 @@ def train(
         callbacks = [reordering, *(callbacks or ())]
     singles = settings.one_by_one(given, objective.loss if objective else None)
     if objective:
+        singles = settings.with_one_to_stop_on(singles, objective.loss)
+        objective.held_out = held_out.first_held_out(params, callbacks, train_set, settings.as_list(valid_sets))
+        undirected = [metric.name for metric in singles if not settings.has_direction(metric)]
+        callbacks.append(held_out.BeforeStopping(objective.shift, undirected))
         settings.warn_of_margins(singles, objective.loss, describe(objective.loss).link.name)
     elif not callable(obj) and any(isinstance(metric, Metric) and metric.takes_margin for metric in singles):
         raise ValueError("beside a built-in objective LightGBM gives metrics no margins. Use one from fastobj.metrics")
@@ -76,9 +81,19 @@ def train(
     if callable(obj):
         _warn_if_constant(booster, train_set, last.pair, repr(objective.loss) if objective else name_of(obj))
     if objective:
-        text = booster.model_to_string(num_iteration=-1)
-        booster.model_from_string(model_text.completed(text, describe(objective.loss).link.name, objective.start))
+        text, start = booster.model_to_string(num_iteration=-1), objective.start + _shift(objective, booster)
+        booster.model_from_string(model_text.completed(text, describe(objective.loss).link, start))
     return booster
+
+
+def _shift(objective: ScoreObjective, booster: lightgbm.Booster) -> Any:
+    """What the held-out rows add to the start, at the round that the model ends with."""
+    if objective.shift is None:
+        return 0.0
+    shift = objective.shift.of(booster.best_iteration) if booster.best_iteration > 0 else None
+    if shift is None:
+        warn(too_narrow(objective.loss, NO_STOPPING))
+    return 0.0 if shift is None else shift
 
 
 def _require_same_link(loss: Loss, named: Any, init_model: Any) -> None:

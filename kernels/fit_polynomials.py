@@ -19,6 +19,11 @@ def _scaled_mills(t: mp.mpf) -> mp.mpf:
     return (x + 5) * mp.ncdf(-x) / mp.npdf(x)
 
 
+def _student_constant(square: mp.mpf) -> mp.mpf:
+    half = 1 / (2 * mp.sqrt(square))
+    return 2 * half * (mp.loggamma(half) - mp.loggamma(half + 0.5) + mp.log(half) / 2)
+
+
 def source() -> str:
     """The text of the coefficient module."""
     lines = ['"""Polynomials by float width, highest power first. Written by `kernels/fit_polynomials.py`."""']
@@ -32,7 +37,15 @@ def source() -> str:
             ("ARCTAN", "(arctan(x) - x) / x^3 in z = x^2, for z <= 1", lambda z: (mp.atan(z**0.5) / z**0.5 - 1) / z,
              (0, 1), {32: 9, 64: 20}),
             ("MILLS", "(x + 5) times the normal's Mills ratio, in t = (x - 5) / (x + 5), for x >= 0", _scaled_mills,
-             (-1, 1), {64: 24}),
+             (-1, 1), {32: 11, 64: 24}),
+            ("ERF", "erf(x) / x in z = x^2, for z <= 1", lambda z: mp.erf(z**0.5) / z**0.5,
+             (0, 1), {32: 7, 64: 13}),
+            ("LOG_GAMMA", "ln Gamma(2 + t) / t for |t| <= 1/2", lambda t: mp.loggamma(2 + t) / t,
+             (-0.5, 0.5001), {32: 10, 64: 19}),
+            ("SINE", "sin(pi t) / t in z = t^2, for |t| <= 1/2", lambda z: mp.sinpi(z**0.5) / z**0.5,
+             (0, 0.25), {32: 5, 64: 9}),
+            ("STUDENT", "n (ln Gamma(n/2) - ln Gamma(n/2 + 1/2) + ln(n/2) / 2) in z = 1/n^2, for n >= 2",
+             _student_constant, (0, 0.25), {32: 7}),
         ]  # fmt: skip
         for name, meaning, function, interval, lengths in fits:
             lines += ["", f"# {meaning}", f"{name} = {{"]

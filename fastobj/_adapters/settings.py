@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._core.description import describe
-from .._core.links import Task
+from .._core.links import Several
+from .._core.outputs import PerClass
 from .._core.warning import warn
 from .._losses.base import Loss
 from .._losses.binary import Logistic
@@ -35,11 +36,12 @@ def with_classes(loss: Loss, count: Any) -> Loss:
     """Move `num_class` into the loss."""
     if count is None or int(count) <= 1:
         return loss
-    if describe(loss).link.task is not Task.MULTICLASS:
+    outputs = describe(loss).outputs
+    if not isinstance(outputs, PerClass):
         raise ValueError(f"{loss} is not a multiclass loss, but there are {count} classes. Use Softmax or SoftmaxFocal")
-    if describe(loss).parameters["n_classes"] not in (None, int(count)):
+    if outputs.n_classes not in (None, int(count)):
         raise ValueError(f"{loss} disagrees with the {count} classes of the model")
-    return loss.replace(n_classes=int(count))
+    return loss.__for_classes__(int(count))
 
 
 def adopted(metric: Any) -> Any:
@@ -60,18 +62,39 @@ def one_by_one(metrics: Iterable[Any], loss: Loss | None) -> list[Any]:
     return singles
 
 
-def require_no_offset(loss: Loss, built_in_metrics: Sequence[str]) -> None:
-    if built_in_metrics and describe(loss).offset:
+def has_direction(metric: Any) -> bool:
+    return not isinstance(metric, Metric) or describe(metric).has_direction
+
+
+def with_one_to_stop_on(singles: list[Any], loss: Loss | None) -> list[Any]:
+    """The same metrics with one last that has a direction: the loss's own, if need be."""
+    ordered = sorted(singles, key=has_direction)
+    return [*ordered, loss.metric()] if loss and ordered and not has_direction(ordered[-1]) else ordered
+
+
+def require_fit_for(loss: Loss, built_in_metrics: Sequence[str]) -> None:
+    """The library's own metrics see only what its model predicts."""
+    objective = describe(loss)
+    if built_in_metrics and (objective.offset or isinstance(objective.link, Several)):
+        lack = "see the offset" if objective.offset else "tell the outputs apart"
         raise ValueError(
-            f"{loss}: a built-in metric ({', '.join(built_in_metrics)}) cannot see the offset. Use one from "
+            f"{loss}: a built-in metric ({', '.join(built_in_metrics)}) cannot {lack}. Use one from "
             "fastobj.metrics or sklearn.metrics, or fastobj.make_metric"
         )
+
+
+def require_same_outputs(loss: Loss, stored: Several | None) -> None:
+    """Of a model that is to be continued."""
+    link = describe(loss).link
+    if stored and (not isinstance(link, Several) or link.parts != stored.parts):
+        raise ValueError(f"{loss} does not fit the model to continue, whose outputs are {stored.names_of_links}")
 
 
 def warn_of_margins(metrics: Iterable[Any], loss: Loss | None, link: str) -> None:
     """Of these metrics, which all get margins, a plain function may have been written for predictions."""
     names = [name_of(metric) for metric in metrics if not isinstance(metric, Metric)]
     lacking = [f"the {link} link"] * (link != "identity") + ["the offset"] * bool(loss and describe(loss).offset)
+    lacking += ["each output's link"] * bool(loss and isinstance(describe(loss).link, Several))
     if names and lacking:
         warn(
             f"The metric {' and '.join(names)} gets margins, without {' or '.join(lacking)}, and not predictions. "

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._core.description import describe
+from .._core.links import IDENTITY, Link, Several, Task
 from .._core.reading import read_dataset
+from .._custom.decorators import Definition
 from .examination import Examination
 from .material import LIGHTGBM, Material
 from .probe import Fault, Probe
@@ -18,15 +20,29 @@ _OfMargins = Callable[[np.ndarray], np.ndarray]
 _OF_OUR_LOSSES = "Leave `hessian=` at its default, and see that the loss's parameters suit the size of the labels."
 
 
+def _after_link(link: Link, margins: np.ndarray) -> dict[str, np.ndarray]:
+    """By the names that a custom loss has for them."""
+    if isinstance(link, Several):
+        named = zip(link.outputs.names, link.parts, margins.T, strict=True)
+        return {name: part.apply_exactly(column) for name, part, column in named}
+    return {"prediction": link.apply_exactly(margins)}
+
+
 def _per_row(loss: Any, probe: Probe) -> _OfMargins:
-    """`loss` as a function of the margins alone. `y`, `margin` and attached columns are found by name."""
+    """`loss` as a function of the margins alone. Its arguments are found by name, if they have ours."""
     function, columns = inspect.unwrap(loss), probe.material.columns
     names, offset = list(inspect.signature(function).parameters), probe.ours and describe(probe.ours).offset
+    link = describe(probe.ours).link if probe.ours else IDENTITY
+    is_one_hot = link.task is Task.MULTICLASS and (isinstance(loss, Definition) or "prediction" in names)
+    labels = np.eye(probe.shape[1])[probe.labels.astype(int)] if is_one_hot else probe.labels
 
     def of_margins(margins: np.ndarray) -> np.ndarray:
-        margins = margins + probe.by_row(columns[offset]) if offset else margins
-        known = {**columns, "y": probe.labels, "margin": margins}
-        by_name = {"y", "margin"} <= set(names)
+        if offset:
+            takes_it = np.eye(probe.shape[1])[0] if isinstance(link, Several) else 1
+            margins = margins + takes_it * probe.by_row(columns[offset])
+        scores = {"margin": margins} if "margin" in names else _after_link(link, margins)
+        known = {**columns, "y": labels, **scores}
+        by_name = "y" in names and scores.keys() <= set(names)
         with np.errstate(all="ignore"):
             values = (
                 function(**{k: known[k] for k in names if k in known}) if by_name else function(probe.labels, margins)

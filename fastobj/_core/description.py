@@ -24,8 +24,13 @@ class Description:
     bounds: Bounds = Bounds.NEVER
     outputs: Outputs = PER_TARGET
     columns: tuple[str, ...] = ()  # of per-row data
+    class_columns: tuple[str, ...] = ()  # those of them that have a value for each class
     offset: str | None = None  # the per-row column that is added to the scores as they are read
     grouping: Grouping | None = None  # of one that sorts, pairs or groups rows
+
+    @property
+    def offsets_first(self) -> bool:
+        return self.outputs.offsets_first
 
     @property
     def all_columns(self) -> tuple[str, ...]:

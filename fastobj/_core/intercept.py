@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastobj_kernels.formulas.squared import label_term
+from fastobj_kernels.loops.classes import class_weight_loop
 from fastobj_kernels.scalar import Formula
 
 from .._data.arrays import width
@@ -15,6 +16,7 @@ from . import minima, scales
 from .formulas import Formulas
 from .links import LOG, Link
 from .objective import Objective
+from .ranges import classes
 from .sweep import Sweep
 
 # The kernels' exponentials saturate here.
@@ -29,6 +31,12 @@ def label_means(
     sums = sweep.sums(term, parameters, n_terms)
     require_weight(objective, sums[0])
     return sums[1:] / sums[0]
+
+
+def class_totals(objective: Objective, rows: Rows) -> np.ndarray:
+    """The weight of each class."""
+    count = width(rows.scores)
+    return Sweep(objective, rows.at(0), classes(count)).totals(class_weight_loop(count), [count])[:, 0]
 
 
 def require_weight(objective: Objective, totals: np.ndarray) -> None:

@@ -1,9 +1,9 @@
 """Links between margins and predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from fastobj_kernels import scalar
 from fastobj_kernels.loops import classes, elementwise
 from fastobj_kernels.runtime.jobs import constant
 
-from .outputs import PER_TARGET, Outputs
+from .outputs import PER_TARGET, Named, Outputs
 from .ranges import FINITE, POSITIVE, PROBABILITY, Range
 from .threads import run_once
 
@@ -50,7 +50,7 @@ class Link:
         return margins.copy() if self.formula is None else mapped(self.formula, margins, (), n_threads)
 
     def apply_exactly(self, margins: Any) -> Any:
-        """The predictions for one row of margins, in float64."""
+        """The predictions, in float64."""
         return margins
 
     def invert(self, predictions: Any) -> Any:
@@ -102,7 +102,7 @@ class Softmax(Link):
         return predictions
 
     def apply_exactly(self, margins: Any) -> Any:
-        return np.exp(margins - np.logaddexp.reduce(margins))
+        return np.exp(margins - np.logaddexp.reduce(margins, axis=-1, keepdims=True))
 
     def invert(self, predictions: Any) -> Any:
         """Of all the margins that give them, those with the mean 0."""
@@ -124,6 +124,55 @@ class Sorted(Link):
 
 
 IDENTITY, LOG, LOGIT = Identity(), Log(), Logit()
+ELEMENTWISE = {link.name: link for link in (IDENTITY, LOG, LOGIT)}
+
+
+class Family(NamedTuple):
+    """A kind of distribution. Its functions take the outputs after their links."""
+
+    name: str
+    frozen: Callable[..., Any]
+    # None if the first output is the mean.
+    mean: Callable[..., np.ndarray] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Several(Link):
+    """A link for each output of one label. A model stores one link for all, so these models predict margins."""
+
+    outputs: Named
+    parts: tuple[Link, ...]
+    spread: int | None
+    family: Family | None
+
+    name = "identity"
+    joint = True
+
+    @classmethod
+    def of(cls, links: Mapping[str, Link], spread: int | None = None, family: Family | None = None) -> "Several":
+        return cls(outputs=Named(tuple(links)), parts=tuple(links.values()), spread=spread, family=family)
+
+    @property
+    def names_of_links(self) -> dict[str, str]:
+        return {name: part.name for name, part in zip(self.outputs.names, self.parts, strict=True)}
+
+    def apply(self, margins: np.ndarray, n_threads: int | None) -> np.ndarray:
+        return np.column_stack([part.apply(margins[:, k], n_threads) for k, part in enumerate(self.parts)])
+
+    def point(self, margins: np.ndarray, n_threads: int | None) -> np.ndarray:
+        """One prediction for each row: a distribution's mean, or else the first output."""
+        if self.family is None or self.family.mean is None:
+            return self.parts[0].apply(margins[:, 0], n_threads)
+        return self.family.mean(*(part.apply(margins[:, k], n_threads) for k, part in enumerate(self.parts)))
+
+    def forecast(self, margins: np.ndarray) -> Any:
+        """The frozen distribution of one row of margins, or of each."""
+        assert self.family is not None
+        columns = zip(self.parts, margins.astype(np.float64).T, strict=True)
+        # In float64, a logit beyond 36 is a probability of exactly 1.
+        reaches = {"identity": np.inf, "log": 700, "logit": 34}
+        clipped = ((part, np.clip(column, -reaches[part.name], reaches[part.name])) for part, column in columns)
+        return self.family.frozen(*(part.apply_exactly(column) for part, column in clipped))
 
 
 def mapped(

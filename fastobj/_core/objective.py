@@ -36,6 +36,8 @@ class Objective(Description):
     start: Callable[["Objective", Rows], np.ndarray]
     # The library's `max_delta_step`, unless the user gives one.
     longest_leaf: float | None = None
+    # The output to which the entry points add a constant, fitted on the rows that early stopping watches.
+    shifted_output: int | None = None
     # Of a survival loss: whether a high margin is a high risk, or else a long time.
     is_risk: bool | None = None
     # Sees the gradient and Hessian of every call, and raises if they cannot train.

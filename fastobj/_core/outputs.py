@@ -1,6 +1,7 @@
 """How many scores a row has, and how they relate to its labels."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,6 +18,9 @@ _SET_UP = "Train with loss.params(dtrain), or fastobj.train"
 @dataclass(frozen=True)
 class Outputs:
     """One score for each of a row's labels. Subclasses have other rules."""
+
+    # Whether an offset of one column goes to the first score alone.
+    offsets_first: ClassVar[bool] = False
 
     def check(self, n_labels: int, n_scores: int, noun: str) -> None:
         """Raise if a row may not have these numbers of labels and scores."""
@@ -87,12 +91,34 @@ class PerLevel(Outputs):
 
 
 @dataclass(frozen=True)
+class Named(Outputs):
+    """One label, and a margin for each of several parameters."""
+
+    names: tuple[str, ...]
+
+    offsets_first = True
+
+    def check(self, n_labels: int, n_scores: int, noun: str) -> None:
+        if (n_labels, n_scores) != (1, len(self.names)):
+            raise ValueError(
+                f"shapes disagree: a row needs 1 label and {len(self.names)} {noun}s ({', '.join(self.names)}), "
+                f"but has {n_labels} and {n_scores}. {_SET_UP}"
+            )
+
+    def count(self, title: str, rows: Rows) -> int:
+        with ALONE.failing_together(title):
+            self.check(width(rows.labels), len(self.names), "margin")
+        return len(self.names)
+
+
+@dataclass(frozen=True)
 class PerClass(Outputs):
     """One class number, and a margin for each class."""
 
     n_classes: int | None = None
     # A number that other parameters imply. It spares a look at the labels, and they check it themselves.
     implied: int | None = None
+    most: int = MAX_CLASSES
 
     def check(self, n_labels: int, n_scores: int, noun: str) -> None:
         if n_labels != 1 or n_scores < 2 or n_scores != (self.n_classes or n_scores):
@@ -100,13 +126,15 @@ class PerClass(Outputs):
                 f"shapes disagree: a row needs 1 label and {self.n_classes or 'several'} {noun}s, one for each class, "
                 f"but has {n_labels} and {n_scores}. {_SET_UP}"
             )
+        if n_scores > self.most:
+            raise ValueError(f"there are {n_scores:,} classes, and the limit is {self.most:,}")
 
     def count(self, title: str, rows: Rows) -> int:
         if width(rows.labels) != 1:
             raise ValueError(
                 f"{title}: shapes disagree: labels must be class numbers, got the shape {rows.labels.shape}"
             )
-        return self.implied or self.n_classes or max(label_span(title, rows, MAX_CLASSES)[1] + 1, 2)
+        return self.implied or self.n_classes or max(label_span(title, rows, self.most)[1] + 1, 2)
 
     def check_offset(self, title: str, n_offsets: int, n_labels: int) -> None:
         if n_offsets == 1:

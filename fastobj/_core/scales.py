@@ -69,23 +69,37 @@ def _measure(
     if floor is None:
         if wanted is None:
             return arguments, 1.0
-        return arguments, _factors(typical(sweep, gradient, arguments, 2, needed=1).means[1], wanted)
+        return arguments, factors_of(typical(sweep, gradient, arguments, 2, needed=1).means[1], wanted)
 
     together = floor.sampled or beside_hessian(floor.root_residual, gradient)
     provisional = [*arguments, floor.idle_up_to or ANY_FLOOR]
     (roots, sizes, hessians), _, sampled = typical(sweep, together, provisional, 3, needed=0)
-    heavy = [size > _HEAVY_TAILS * root * root for root, size in zip(roots, sizes, strict=True)]
-    if any(heavy):
-        clipped = clipped_roots(sweep, floor.root_residual, provisional, sampled)
-        roots = np.where(heavy, clipped, roots).tolist()
-    # S is 0 when the fit is perfect, and NaN beside a bad row, which the full pass will name.
-    floors = [min(max(1e-20, floor.share * (root * root)), 1e30) for root in roots]
+    floors = _floors(sweep, floor, provisional, roots, sizes, sampled)
     arguments = [*arguments, by_output(floors)]
     if wanted is None:
         return arguments, 1.0
     if max(floors) > floor.idle_up_to or 0 in hessians:
         hessians = typical(sweep, together, arguments, 3, needed=2).means[2]
-    return arguments, _factors(hessians, wanted)
+    return arguments, factors_of(hessians, wanted)
+
+
+def _floors(
+    sweep: Sweep, floor: Floor, arguments: Sequence[Any], roots: list[float], sizes: list[float], sampled: bool
+) -> list[float]:
+    """From each output's means of √|r| and |r|."""
+    heavy = [size > _HEAVY_TAILS * root * root for root, size in zip(roots, sizes, strict=True)]
+    if any(heavy):
+        clipped = clipped_roots(sweep, floor.root_residual, arguments, sampled)
+        roots = np.where(heavy, clipped, roots).tolist()
+    # S is 0 when the fit is perfect, and NaN beside a bad row, which the full pass will name.
+    return [min(max(1e-20, floor.share * (root * root)), 1e30) for root in roots]
+
+
+def floor_alone(sweep: Sweep, floor: Floor, arguments: Sequence[Any]) -> float:
+    """For one output, and a floor whose `sampled` gives no Hessian."""
+    assert floor.sampled is not None
+    (roots, sizes), _, sampled = typical(sweep, floor.sampled, arguments, 2, needed=0)
+    return _floors(sweep, floor, arguments, roots, sizes, sampled)[0]
 
 
 class Typical(NamedTuple):
@@ -109,7 +123,7 @@ def typical(sweep: Sweep, formula: Formula, arguments: Sequence[Any], n_terms: i
     return Typical(means, weights[0], sampled)
 
 
-def _factors(mean_hessians: list[float], wanted: tuple[float, float]) -> Any:
+def factors_of(mean_hessians: list[float], wanted: tuple[float, float]) -> Any:
     lowest, highest = wanted
     means = [mean if 1e-36 < mean < math.inf else 1.0 for mean in mean_hessians]
     return by_output([min(max(mean, lowest), highest) / mean for mean in means])

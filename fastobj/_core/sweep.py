@@ -10,6 +10,7 @@ from fastobj_kernels.runtime.compiler import Loop
 from fastobj_kernels.runtime.jobs import NO_COLUMNS, Columns, Job, first_faulty_row
 from fastobj_kernels.scalar import Formula
 
+from .._data.arrays import width
 from .._data.rows import Rows
 from . import threads
 from .description import Description
@@ -106,6 +107,18 @@ class Sweep:
         if self.scores != FINITE and rows.scores.ndim > rows.labels.ndim:
             return f"the probabilities in row {row} do not add up to 1 ({found}){_MARGIN_HINT}"
         return f"{self.result} is not finite in row {row} ({found})"
+
+
+class JointSweep(Sweep):
+    """For formulas that take all the margins of a row."""
+
+    __slots__ = ()
+
+    def _sum_loop(self, formula: Formula, parameters: Sequence[Any], n_terms: int) -> Loop:
+        rows = self.rows
+        return elementwise.sum_loop(
+            formula, n_terms, len(parameters), len(rows.columns), rows.weighted, width(rows.scores)
+        )
 
 
 _MARGIN_HINT = (

@@ -7,7 +7,8 @@ from fastobj_kernels.scalar import Formula
 
 from .._graph.nodes import Node
 from .._graph.programs import program
-from .recording import Recording, column
+from .recording import Recording
+from .stand_ins import column
 
 MARGIN, LABEL = column("margin"), column("y")
 # Not a Python name, so no column of the user's can have it.
@@ -17,10 +18,11 @@ FLOOR = column("secant floor")
 class Compiler:
     """For formulas that take the same `arguments`: the values of all that is the same on every row in `roots`."""
 
-    def __init__(self, recording: Recording, roots: Sequence[Node]) -> None:
-        self._recording = recording
+    def __init__(self, recording: Recording, roots: Sequence[Node], scores: Sequence[Node] = ()) -> None:
+        """The formulas take all the recording's scores, unless others are given."""
+        self._recording, self._scores = recording, scores or recording.scores
         self._parts, self.arguments = recording.arguments(roots)
 
-    def formula(self, *roots: Node, takes_floor: bool = False) -> Formula:
-        scores, columns = column(self._recording.score), map(column, self._recording.columns)
-        return stepwise.formula(program(roots, [scores, LABEL, *self._parts, *[FLOOR] * takes_floor, *columns]))
+    def formula(self, *roots: Node, floors: Sequence[Node] = ()) -> Formula:
+        columns = map(column, self._recording.columns)
+        return stepwise.formula(program(roots, [*self._scores, LABEL, *self._parts, *floors, *columns]))

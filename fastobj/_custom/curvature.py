@@ -18,7 +18,7 @@ def _larger(a: Node, b: Node) -> Node:
     return apply("maximum", a, b)
 
 
-def _is_finite(x: Node) -> Node:
+def is_finite(x: Node) -> Node:
     return apply("less", _size(x), number(float("inf")))
 
 
@@ -56,6 +56,10 @@ def _root_of_residual(value: Node, residuals: list[Node]) -> Node | None:
     return None
 
 
+def centre_in(value: Node) -> Node | None:
+    return _root_of_residual(value, _residuals(value))
+
+
 @dataclass(frozen=True)
 class Shape:
     """Where a row's loss is expected to be least, and what its distance from there is measured in."""
@@ -82,7 +86,7 @@ class Shape:
         residuals, centre = _residuals(value), cls.around_label(gradient, link).centre
         root = _root_of_residual(value, residuals)
         if root is not None and root is not centre:
-            centre = where(_is_finite(root), root, centre)
+            centre = where(is_finite(root), root, centre)
         innermost = {x for x in residuals if x.operation in ("add", "subtract")}
         sizes = ordered([gradient], lambda x: x.dtype == "bool" or x in innermost)
         of_residual = MARGIN not in sizes and LABEL not in sizes
@@ -135,7 +139,7 @@ class Shape:
         outer = self._gradient_at(where(apply("less", MARGIN, self.centre), negative(a), a))
         slope = divide(_larger(_size(outer), _size(self.gradient)), a)
         floored = where(apply("greater", a, self.distance), slope, _larger(slope, curvature))
-        return where(_is_finite(slope), floored, curvature)
+        return where(is_finite(slope), floored, curvature)
 
     def evidence(self, curvature: Node) -> list[Node]:
         """Whether the row's loss is indeed least near its centre; |h|; and there, how far |g|/|r| exceeds it.

@@ -13,13 +13,13 @@ from .._core.sweep import Sweep
 from .._graph.algebra import ZERO, apply, multiply
 from .._graph.derivative import derivative
 from .._graph.nodes import Node
-from .compiling import MARGIN, Compiler
+from .compiling import FLOOR, MARGIN, Compiler
 from .curvature import Shape
 from .recording import Recording
 
 RULES = ("auto", "abs", "exact", "secant")
 # Floors, as shares of S.
-_SECANT_FLOOR, _CHORD_FLOOR = 0.1, 0.3
+_SECANT_FLOOR, CHORD_FLOOR = 0.1, 0.3
 # A likelihood, such as the logistic loss, is least at no row's label. This share of rows tells the two kinds apart.
 _CENTRED_SHARE = 0.2
 # By how much |g|/|r| may exceed |h| on average, as a multiple of it. With the identity link even a few flat rows do
@@ -33,6 +33,14 @@ _LARGE_IF_RELATIVE = 2.0
 _SMALL, _FEW_ROWS = 1e-3, 50
 # The chord of a loss of the residual alone is lifted to the mean Hessian of (margin - y)**2.
 _AT_LEAST_SQUARED = (2.0, math.inf)
+
+
+def by_rule(rule: str, pull: Node, curvature: Node) -> Node:
+    """The Hessian of one of several outputs or classes. Under "auto" it is never below the pull's size."""
+    if rule == "exact":
+        return curvature
+    size = apply("absolute", curvature)
+    return apply("maximum", size, apply("absolute", pull)) if rule == "auto" else size
 
 
 def build(recording: Recording, gradient: Node, link: links.Link, rule: str) -> tuple[Formulas, Scaling]:
@@ -59,8 +67,8 @@ def _floored(
     value, root = recording.formulas[0], shape.root_residual
     sampled = [root, multiply(root, root), hessian]
     compiler = Compiler(recording, [shape.gradient, value, *sampled])
-    gradient = compiler.formula(shape.gradient, hessian, takes_floor=True)
-    floor = Floor(share, compiler.formula(root, takes_floor=True), sampled=compiler.formula(*sampled, takes_floor=True))
+    gradient = compiler.formula(shape.gradient, hessian, floors=[FLOOR])
+    floor = Floor(share, compiler.formula(root, floors=[FLOOR]), sampled=compiler.formula(*sampled, floors=[FLOOR]))
     return Formulas(gradient, compiler.formula(value), compiler.arguments), ScaleRule(floor, mean)
 
 
@@ -94,6 +102,6 @@ class _Auto:
         if self._with_chord is None:
             mean = _AT_LEAST_SQUARED if self._shape.of_residual else UNIT_MEAN
             self._with_chord = _floored(
-                self._recording, self._shape, self._shape.chord(self._curvature), _CHORD_FLOOR, mean
+                self._recording, self._shape, self._shape.chord(self._curvature), CHORD_FLOOR, mean
             )
         return self._with_chord

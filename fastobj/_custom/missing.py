@@ -1,6 +1,6 @@
 """Warns of a NaN in a per-row column that decides a comparison: every one but `!=` is false, and nothing else shows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -8,14 +8,19 @@ import numpy as np
 
 from .._core.description import Description
 from .._core.ranges import FINITE
-from .._core.sweep import Sweep
+from .._core.sweep import JointSweep, Sweep
 from .._core.warning import warn
 from .._data.columns import has_missing
 from .._data.rows import Rows
+from .._graph import classwise
 from .._graph.algebra import COMPARISONS, FALSE, apply, as_type, where
 from .._graph.nodes import Node, ordered
 from .compiling import Compiler
-from .recording import Recording, column
+from .recording import Recording
+from .stand_ins import column
+
+# The weighted number of a sweep's rows on which an expression is 1.
+Counter = Callable[[Sweep, Node], float]
 
 
 def _either(*conditions: Node) -> Node:
@@ -34,7 +39,10 @@ def _swayed(roots: Sequence[Node], source: Node) -> Node:
         inner = [swayed[operand] for operand in x.operands]
         if not fed.isdisjoint(x.operands):
             fed.add(x)
-        if x.operation == "where":
+        if classwise.is_crossing(x):
+            in_any = classwise.largest(inner[0], x.value[0] if x.operation == "product" else x.value)
+            swayed[x] = as_type(in_any, "bool")
+        elif x.operation == "where":
             swayed[x] = _either(inner[0], where(x.operands[0], inner[1], inner[2]))
         elif x.operation in ("bitwise_and", "bitwise_or"):
             # One side counts only if the other leaves the outcome open, or is in doubt itself.
@@ -48,17 +56,27 @@ def _swayed(roots: Sequence[Node], source: Node) -> Node:
     return _both(apply("not_equal", source, source), _either(*(swayed[root] for root in roots)))
 
 
-def watch(recording: Recording, roots: Sequence[Node], owner: Description, rows: Rows) -> None:
+def counter(recording: Recording) -> Counter:
+    """For a formula that is no softmax."""
+
+    def count(sweep: Sweep, flag: Node) -> float:
+        compiler = Compiler(recording, [flag])
+        sweep = JointSweep(sweep.owner, sweep.rows, FINITE) if len(recording.scores) > 1 else sweep
+        return sweep.unchecked_sums(compiler.formula(flag), compiler.arguments)[1].max()
+
+    return count
+
+
+def watch(count_of: Counter, roots: Sequence[Node], owner: Description, rows: Rows) -> None:
     """Warn once for each dataset and column."""
     for name, values in rows.columns.items():
         if name in rows.warned or not has_missing(values):
             continue
-        swayed = _swayed(roots, column(name))
+        swayed = _swayed(roots, classwise.by_class(name) if name in owner.class_columns else column(name))
         if swayed is FALSE:
             continue
-        compiler = Compiler(recording, [counted := as_type(swayed, "float32")])
         sweep = Sweep(owner, replace(rows, weights=np.sign(rows.weights)), FINITE)
-        count = sweep.unchecked_sums(compiler.formula(counted), compiler.arguments)[1].max()
+        count = count_of(sweep, as_type(swayed, "float32"))
         if count > 0:
             rows.warned.add(name)
             warn(

@@ -8,37 +8,39 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from numba import cloudpickle
 
 from .._graph import algebra
-from .._graph.nodes import Node, from_table, node, ordered, to_table
-from .symbols import Parameters, Symbol, UnsupportedCode, as_node
+from .._graph.nodes import Node, from_table, ordered, to_table
+from .stand_ins import ClassStandIns, Links, StandIns, column, margin_of
+from .symbols import UnsupportedCode
 
 Function = Callable[..., Any]
 
 
-def column(name: str) -> Node:
-    return node("column", "float32", value=name)
-
-
-def row_arguments(function: Function, score: str) -> list[str]:
-    """The names of the positional arguments, which include `y` and the score."""
+def row_arguments(function: Function, score: str, links: Links = "identity") -> dict[str, bool]:
+    """The names of the positional arguments, each with whether it stands for the model's outputs."""
     name, declared = function.__name__, inspect.signature(function).parameters.values()
     positional = [p for p in declared if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     names = [p.name for p in positional]
-    if not {"y", score} <= set(names):
-        raise UnsupportedCode(
-            f"{name} must have positional arguments named `y` and `{score}`, in either order; it has {names}"
-        )
+    if isinstance(links, str):  # beside a margin, `prediction` is a per-row column
+        scores = [score if score in names else "prediction"]
+        wanted = f"and `{score}`, in either order" + ", or `prediction` in place of `margin`" * (score == "margin")
+    else:
+        scores = [output for output, _ in links]
+        wanted = "and " + ", ".join(f"`{output}`" for output in scores)
+    if not {"y", *scores} <= set(names):
+        raise UnsupportedCode(f"{name} must have positional arguments named `y` {wanted}; it has {names}")
     for p in declared:
         if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) or p.name == "n_threads":
             raise UnsupportedCode(f"{name} cannot have the argument `{p}`: name each one, and none `n_threads`")
         if p in positional and p.default is not p.empty:
             raise UnsupportedCode(
                 f"{name}: positional arguments are per-row columns, and take no default. To make `{p.name}` a "
-                f"parameter, put it after a `*`: {name}(y, {score}, *, {p})"
+                f"parameter, put it after a `*`: {name}(y, {', '.join(scores)}, *, {p})"
             )
-    return names
+    return {key: key in scores for key in names}
 
 
 def defaults_of(function: Function) -> dict[str, Any]:
@@ -62,33 +64,43 @@ class Recording:
     # Parameters whose value shaped the formulas, so that another value needs the functions again.
     fixed: frozenset[str]
     functions: Sequence[Function] | bytes
+    links: Links = "identity"
+    # Of a softmax: the number of classes that its constants imply, and the fewest that its single columns need.
+    n_classes: int | None = None
+    least_classes: int = 0
 
     @classmethod
-    def of(cls, functions: Sequence[Function], score: str, parameters: dict[str, Any]) -> "Recording":
+    def of(
+        cls, functions: Sequence[Function], score: str, parameters: dict[str, Any], links: Links = "identity"
+    ) -> "Recording":
         name = functions[0].__name__
-        watched = Parameters(_checked(name, defaults_of(functions[0]), parameters))
-        symbols = {
-            key: Symbol(node("parameter", "float32", value=key), watched) if _is_number(value) else value
-            for key, value in watched.values.items()
-        }
+        values = _checked(name, defaults_of(functions[0]), parameters)
+        stand_ins = ClassStandIns(values) if links == "softmax" else StandIns(score, links, values)
+        symbols = {key: stand_ins.parameter(key) if _is_number(value) else value for key, value in values.items()}
         formulas, columns = [], dict[str, None]()
         for function in functions:
-            names = row_arguments(function, score)
-            columns |= dict.fromkeys(names)
+            arguments = row_arguments(function, score, links)
+            columns |= {key: None for key, is_score in arguments.items() if not is_score and key != "y"}
             try:
                 result = function(
-                    *(Symbol(column(key), watched) for key in names),
+                    *(stand_ins.argument(key, is_score=is_score) for key, is_score in arguments.items()),
                     **{key: symbols[key] for key in defaults_of(function) if key in symbols},
                 )
                 if result is None or isinstance(result, tuple):
                     raise UnsupportedCode("It must return one value for each row; derivatives are automatic.")
-                formulas.append(algebra.as_type(as_node(result), "float32"))
+                formulas.append(algebra.as_type(stand_ins.result(result), "float32"))
             except UnsupportedCode as error:
                 error.args = (f"{function.__name__}: {error}",)
                 raise
-        fixed = watched.read | {key for key, value in watched.values.items() if not _is_number(value)}
-        extra = tuple(key for key in columns if key not in ("y", score))
-        return cls(name, score, tuple(formulas), extra, watched.values, frozenset(fixed), functions if fixed else ())
+        watched = stand_ins.parameters
+        fixed = frozenset(watched.read | {key for key, value in values.items() if not _is_number(value)})
+        recorded = cls(name, score, tuple(formulas), tuple(columns), values, fixed, functions if fixed else ())
+        return replace(recorded, links=links, n_classes=watched.n_classes, least_classes=watched.least_classes)
+
+    @property
+    def scores(self) -> list[Node]:
+        """The leaves that stand for the model's outputs, in a loss that is no softmax."""
+        return [column(self.score)] if isinstance(self.links, str) else [margin_of(name) for name, _ in self.links]
 
     def with_parameters(self, changes: dict[str, Any]) -> "Recording":
         parameters = _checked(self.name, self.parameters, changes)
@@ -97,7 +109,7 @@ class Recording:
         if not self.functions:
             raise ValueError(f"{self.name}: these parameters must be numbers, got {changes}")
         functions = pickle.loads(self.functions) if isinstance(self.functions, bytes) else self.functions
-        return self.of(functions, self.score, parameters)
+        return self.of(functions, self.score, parameters, self.links)
 
     def arguments(self, roots: Sequence[Node]) -> tuple[list[Node], list[float]]:
         """The largest parts of some formulas that are the same on every row, and their values.
@@ -124,7 +136,7 @@ class Recording:
             self.name,
             [to_table(formula) for formula in self.formulas],
             self.columns,
-            self.parameters,
+            {key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in self.parameters.items()},
         )
 
 

@@ -9,7 +9,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .._graph import algebra
 from .._graph.nodes import Node, number, ordered
-from .._graph.operations import ALIASES, FIXED_POWERS, ON_BOOLEANS, OPERATIONS
+from .._graph.operations import ALIASES, FIXED_POWERS, FROM_SCIPY, ON_BOOLEANS, OPERATIONS
 
 
 class UnsupportedCode(TypeError, ValueError):
@@ -19,7 +19,7 @@ class UnsupportedCode(TypeError, ValueError):
 _SUPPORTED = (
     "Write it with arithmetic, comparisons, & | ~, np.where, np.clip, np.square, "
     + ", ".join(f"np.{name}" for name, operation in OPERATIONS.items() if operation.listed)
-    + " and scipy.special.expit; or keep a plain callback, and speed it up with fastobj.jit"
+    + f" and, from scipy.special, {', '.join(FROM_SCIPY)}; or keep a plain callback, and speed it up with fastobj.jit"
 )
 MAX_OPERATIONS = 8000
 _PER_ROW = "Return one value for each row: fastobj weights and averages them. Pass a statistic as a parameter"
@@ -29,12 +29,16 @@ _ADVICE = {
 }
 
 
-def _refuse(operation: str, advice: str) -> NoReturn:
+def refuse(operation: str, advice: str) -> NoReturn:
     raise UnsupportedCode(f"{operation} cannot be compiled. {advice}.")
 
 
 class Parameters:
     """The values behind the symbols, and whether the function has looked at one (`if`, `math.log`)."""
+
+    # What a loss of the softmax shows of its classes: their number, and the fewest that its single columns need.
+    n_classes: int | None = None
+    least_classes = 0
 
     def __init__(self, values: dict[str, Any]) -> None:
         self.values = values
@@ -44,7 +48,7 @@ class Parameters:
     def count_operation(self) -> None:
         self._n_operations += 1
         if self._n_operations > MAX_OPERATIONS:
-            _refuse(
+            refuse(
                 f"A formula that is too long, past the limit of {MAX_OPERATIONS:,} operations,",
                 "Look for a closed form of its Python loop, or keep a plain callback",
             )
@@ -61,7 +65,7 @@ def as_node(operand: Any) -> Node:
         operand = operand.item()
     if isinstance(operand, numbers.Real):
         return number(operand, "bool" if isinstance(operand, bool) else "float32")
-    _refuse(
+    refuse(
         f"A value of type {type(operand).__name__}",
         "Only numbers can come from outside the function. For per-row data, add a positional argument and "
         "use fastobj.attach",
@@ -87,10 +91,10 @@ class Symbol(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> "Symbol":
         name = ALIASES.get(ufunc.__name__, ufunc.__name__)
         if method != "__call__":
-            _refuse(f"np.{ufunc.__name__}.{method}", _PER_ROW)
+            refuse(f"np.{ufunc.__name__}.{method}", _PER_ROW)
         (target,) = options.pop("out", (None,))
         if options or not isinstance(target, Symbol | None):
-            _refuse(
+            refuse(
                 f"np.{ufunc.__name__} with {', '.join(options) or 'out'}=",
                 "Use np.where, and assign the result",
             )
@@ -98,11 +102,11 @@ class Symbol(NDArrayOperatorsMixin):
         if all(operand.dtype == "bool" for operand in operands):
             name = ON_BOOLEANS.get(name, name)
         elif ufunc.__name__ in algebra.LOGICAL and not all(map(_can_be_flag, operands)):
-            _refuse("& | ^ ~ on numbers", "Put each comparison in parentheses: (y > 0) & (margin < 1)")
+            refuse("& | ^ ~ on numbers", "Put each comparison in parentheses: (y > 0) & (margin < 1)")
         if name in FIXED_POWERS:
             name, operands = "power", [*operands, number(FIXED_POWERS[name])]
         if name not in OPERATIONS or not OPERATIONS[name].derivative:
-            _refuse(f"The function {ufunc.__name__}", _SUPPORTED)
+            refuse(f"The function {ufunc.__name__}", _SUPPORTED)
         result = algebra.apply(name, *operands)
         # `+=` changes an array under all its names, but only rebinds a number.
         if target is None or not target.is_array:
@@ -125,7 +129,7 @@ class Symbol(NDArrayOperatorsMixin):
             filled = self._new(algebra.as_type(fill, "float32"))
             filled.is_array = True
             return filled
-        _refuse(f"np.{name}", _ADVICE.get(name, _SUPPORTED))
+        refuse(f"np.{name}", _ADVICE.get(name, _SUPPORTED))
 
     def clip(self, min: Any = None, max: Any = None) -> Any:
         raised = self.copy() if min is None else np.maximum(self, min)
@@ -137,12 +141,12 @@ class Symbol(NDArrayOperatorsMixin):
     def astype(self, dtype: Any) -> "Symbol":
         kind = np.dtype(dtype).kind
         if kind not in "fb" and self.node.dtype != "bool":
-            _refuse(f"astype({np.dtype(dtype)})", "Compare with np.where instead of rounding")
+            refuse(f"astype({np.dtype(dtype)})", "Compare with np.where instead of rounding")
         return self._new(algebra.as_type(self.node, "bool" if kind == "b" else "float32"))
 
     def _number(self, operation: str, advice: str) -> Any:
         if not self.node.uniform:
-            _refuse(operation, advice)
+            refuse(operation, advice)
         return self._parameters.value_of(self.node)
 
     def __bool__(self) -> bool:
@@ -162,19 +166,19 @@ class Symbol(NDArrayOperatorsMixin):
     __index__ = __int__
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
-        _refuse("Converting to an ndarray (np.asarray, np.array or another library)", _SUPPORTED)
+        refuse("Converting to an ndarray (np.asarray, np.array or another library)", _SUPPORTED)
 
     def __getitem__(self, *_: Any) -> NoReturn:
-        _refuse("Indexing or masked assignment", "Use np.where(mask, new, old)")
+        refuse("Indexing or masked assignment", "Use np.where(mask, new, old)")
 
     __setitem__ = __getitem__
 
     def __len__(self) -> NoReturn:
-        _refuse("len() or a loop over an array", _PER_ROW)
+        refuse("len() or a loop over an array", _PER_ROW)
 
     __iter__ = __len__
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        _refuse(f"The array attribute .{name}", _ADVICE.get(name, _SUPPORTED))
+        refuse(f"The array attribute .{name}", _ADVICE.get(name, _SUPPORTED))

@@ -1,5 +1,6 @@
 """A recorded formula as a loss or metric like any other."""
 
+import dataclasses
 import inspect
 import pickle
 from collections.abc import Sequence
@@ -11,24 +12,27 @@ import numpy as np
 from fastobj_kernels.loops.stepwise import Stepwise
 from fastobj_kernels.scalar import Formula
 
-from .._core import intercept, links
+from .._core import intercept, joint_start, links
 from .._core.description import describe
 from .._core.immutable import Immutable
 from .._core.objective import Objective, Pair
-from .._core.ranges import Range
+from .._core.outputs import PerClass
+from .._core.ranges import CLASS, Range
 from .._data.arrays import width
 from .._data.columns import has_missing
 from .._data.rows import Rows
 from .._graph.algebra import ZERO
+from .._graph.classwise import by_class
 from .._graph.derivative import derivative
+from .._graph.nodes import Node, ordered
 from .._losses.base import Loss
+from .._losses.several import SeveralOutputs
 from ..metrics._base import Metric, safe_name
 from ..metrics._measure import Measure
-from . import hessians, missing
+from . import hessians, missing, named, softmax
+from .class_symbols import MAX_CLASSES
 from .compiling import MARGIN, Compiler
 from .recording import Function, Recording
-
-LINKS = {link.name: link for link in (links.IDENTITY, links.LOG, links.LOGIT)}
 
 
 def restore(
@@ -37,7 +41,7 @@ def restore(
     """Rebuild a pickled custom loss or metric. Stored pickles refer to this function by module and name."""
     fields: dict[str, Any] = {"_recording": Recording.from_stored(recording), "_options": options}
     if kind == "loss":
-        return CustomLoss(**fields, n_threads=n_threads, _offset=offset)
+        return class_of_loss(options)(**fields, n_threads=n_threads, _offset=offset)
     return CustomMetric(**fields, n_threads=n_threads)
 
 
@@ -81,13 +85,16 @@ def _require_curvature(objective: Objective, rows: Rows, outputs: Pair) -> None:
         )
 
 
-def _as_given(given: float | bytes, objective: Objective, rows: Rows) -> np.ndarray:
-    """The start from `intercept=`: a number, or a pickled function."""
+def _as_given(given: Any, objective: Objective, rows: Rows) -> np.ndarray:
+    """The start from `intercept=`: a number, one for each output, or a pickled function."""
     intercept.label_means(objective, rows)  # for its checks
+    count = width(rows.scores)
     start = _ask(given, objective.title, rows) if isinstance(given, bytes) else given
     if not np.isfinite(start).all():
         raise ValueError(f"{objective.title}: the intercept must be finite, got {start}")
-    return np.broadcast_to(start, width(rows.labels)).astype(np.float64)
+    if np.size(start) not in (1, count):
+        raise ValueError(f"{objective.title}: the intercept must be one margin, or {count}; got {start}")
+    return np.broadcast_to(start, count).astype(np.float64)
 
 
 def _ask(pickled: bytes, title: str, rows: Rows) -> Any:
@@ -112,24 +119,82 @@ class CustomLoss(_Custom, Loss):
         describe(self)  # so that a formula with no gradient is refused now
 
     def _describe(self) -> Objective:
-        link, rule, start = LINKS[self._options["link"]], self._options["hessian"], self._options["intercept"]
-        gradient = derivative(self._recording.formulas[0], MARGIN)
+        link, gradient = links.ELEMENTWISE[self._options["link"]], derivative(self._recording.formulas[0], MARGIN)
+        self._require_slope(gradient)
+        formulas, scale = hessians.build(self._recording, gradient, link, self._options["hessian"])
+        traits = {"link": link, "formulas": formulas, "scale": scale}
+        return self._recorded([gradient], intercept.search_valleys, missing.counter(self._recording), **traits)
+
+    def _require_slope(self, gradient: Node) -> None:
         if gradient is ZERO:
             raise ValueError(f"{self}: the gradient is zero everywhere. The loss must vary smoothly with `margin`")
-        formulas, scale = hessians.build(self._recording, gradient, link, rule)
-        start = intercept.search_valleys if start is None else partial(_as_given, start)
-        watched = [*self._recording.formulas, gradient]
+
+    def _recorded(self, gradients: list[Node], start: Any, count: missing.Counter, **traits: Any) -> Objective:
+        """`start` serves unless `intercept=` was given."""
+        recording, given = self._recording, self._options["intercept"]
+        start = start if given is None else partial(_as_given, given)
         return self._objective(
-            link=link,
-            labels=Range(*self._options["labels"]),
-            columns=self._recording.columns,
-            formulas=formulas,
-            scale=scale,
+            **{"labels": Range(*self._options["labels"])} | traits,
+            columns=recording.columns,
             start=start,
             start_with_offset=start,
             guard=_require_curvature,
-            watch=partial(missing.watch, self._recording, watched) if self._recording.columns else None,
+            watch=partial(missing.watch, count, [*recording.formulas, *gradients]) if recording.columns else None,
         )
+
+
+class CustomOutputs(CustomLoss, SeveralOutputs):
+    """A loss made by `custom_loss(outputs=...)`."""
+
+    @property
+    def fit_spread(self) -> bool:
+        return self._options["fit_spread"]
+
+    def _parameters(self) -> dict[str, Any]:
+        has_spread = self._options["spread"] is not None
+        return super()._parameters() | ({"fit_spread": self.fit_spread} if has_spread else {})
+
+    def replace(self, **parameters: Any) -> Self:
+        options = self._options | {"fit_spread": parameters.pop("fit_spread", self.fit_spread)}
+        return dataclasses.replace(super().replace(**parameters), _options=options)
+
+    def _describe(self) -> Objective:
+        parts = {name: links.ELEMENTWISE[link] for name, link in self._options["link"]}
+        link = links.Several.of(parts, self._options["spread"])
+        formulas, gradients = named.build(self._recording, link, self._options["hessian"])
+        shifted = link.spread if self._flag("fit_spread", self.fit_spread) else None
+        traits = {"link": link, "formulas": formulas, "shifted_output": shifted}
+        return self._recorded(gradients, joint_start.start, missing.counter(self._recording), **traits)
+
+
+class CustomSoftmax(CustomLoss):
+    """A loss made by `custom_loss(link="softmax")`."""
+
+    def __for_classes__(self, count: int) -> Self:
+        return dataclasses.replace(self, _options=self._options | {"n_classes": count})
+
+    def _describe(self) -> Objective:
+        recording, given = self._recording, self._options.get("n_classes")
+        if (given or 0) > MAX_CLASSES:
+            raise ValueError(f"{self}: there are {given:,} classes, and the limit is {MAX_CLASSES:,}")
+        formulas = softmax.SoftmaxFormulas(recording, self._options["hessian"])
+        self._require_slope(formulas.gradient)
+        nodes = ordered(recording.formulas)
+        return self._recorded(
+            [],
+            softmax.at_class_shares,
+            formulas.count,
+            link=links.Softmax(PerClass(recording.n_classes or given, most=MAX_CLASSES)),
+            labels=CLASS,
+            formulas=formulas,
+            class_columns=tuple(name for name in recording.columns if by_class(name) in nodes),
+        )
+
+
+def class_of_loss(options: dict[str, Any]) -> type[CustomLoss]:
+    if not isinstance(options["link"], str):
+        return CustomOutputs
+    return CustomSoftmax if options["link"] == "softmax" else CustomLoss
 
 
 class CustomMetric(_Custom, Metric):
@@ -159,5 +224,6 @@ class CustomMetric(_Custom, Metric):
     def _evaluate(self, rows: Rows, link: links.Link) -> Any:
         value = super()._evaluate(rows, link)
         if any(map(has_missing, rows.columns.values())):
-            missing.watch(self._recording, self._recording.formulas, describe(self), self._predictions_of(rows, link))
+            count = missing.counter(self._recording)
+            missing.watch(count, self._recording.formulas, describe(self), self._predictions_of(rows, link))
         return value

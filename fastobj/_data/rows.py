@@ -27,6 +27,7 @@ class Rows:
     cluster: Cluster
     # It is already part of the scores, if the call has any.
     offset: np.ndarray | None = None
+    offsets_first: bool = False  # it goes to the first score alone
     # Whether they are XGBoost's, whose threads are then likely to be at work.
     from_xgboost: bool = False
     # The jobs that have run on these rows, and on earlier ones from the same dataset.
@@ -45,13 +46,19 @@ class Rows:
     def at(self, margin: Any) -> "Rows":
         """The same rows with one constant score for each output, and the offset on top."""
         scores = constant(np.squeeze(margin), len(self.labels))
-        return replace(self, scores=scores if self.offset is None else _shifted(scores, self.offset))
+        return replace(self, scores=self.with_offset(scores))
 
-
-def _shifted(scores: np.ndarray, offset: np.ndarray) -> np.ndarray:
-    if width(offset) not in (1, width(scores)):
-        raise ValueError(f"shapes disagree: margins {scores.shape}, the offset {offset.shape}")
-    return np.add(scores, offset[:, None] if offset.ndim < scores.ndim else offset, order="C")
+    def with_offset(self, scores: np.ndarray) -> np.ndarray:
+        offset = self.offset
+        if offset is None:
+            return scores
+        if width(offset) not in (1, width(scores)):
+            raise ValueError(f"shapes disagree: margins {scores.shape}, the offset {offset.shape}")
+        if self.offsets_first and offset.ndim < scores.ndim:
+            shifted = np.array(scores, order="C")
+            shifted[:, 0] += offset
+            return shifted
+        return np.add(scores, offset[:, None] if offset.ndim < scores.ndim else offset, order="C")
 
 
 class Bounds(Enum):
@@ -68,7 +75,11 @@ class Reader(Protocol):
     @property
     def columns(self) -> tuple[str, ...]: ...
     @property
+    def class_columns(self) -> tuple[str, ...]: ...
+    @property
     def offset(self) -> str | None: ...
+    @property
+    def offsets_first(self) -> bool: ...
     @property
     def score_noun(self) -> str: ...
     @property
@@ -110,13 +121,13 @@ def assemble(
         raise ValueError(f"shapes disagree: labels {labels.shape}, weights {weights.shape}")
     selected = columns.select(row_data, reader.columns, n_rows)
     for name, column in selected.items():
-        if width(column) not in (1, width(labels)):
+        if width(column) not in (1, width(labels)) and name not in reader.class_columns:
             raise ValueError(f"shapes disagree: labels {labels.shape}, the column {name!r} {column.shape}")
     rows = Rows(scores, labels, weights, weighted, selected, cluster)
     rows.groups, rows.group_weights, rows.upper = groups, group_weights, upper
     if reader.offset is not None:
-        rows.offset = columns.select_offset(row_data, reader.offset, n_rows)
-        rows.scores = _shifted(scores, rows.offset) if has_scores else scores
+        rows.offset, rows.offsets_first = columns.select_offset(row_data, reader.offset, n_rows), reader.offsets_first
+        rows.scores = rows.with_offset(scores) if has_scores else scores
     return rows
 
 

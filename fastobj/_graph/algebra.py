@@ -19,10 +19,15 @@ _LONGEST_PRODUCT = 8
 _OPPOSITES = {"maximum": "minimum", "minimum": "maximum"}
 
 _IN_FLOAT64: dict[str, Callable[..., Any]] = {
-    "expit": lambda x: 1 / (1 + np.exp(-x)),
     "softplus": lambda x: np.logaddexp(0, x),
     "log_cosh": lambda x: np.logaddexp(x, -x) - np.log(2),
 }
+
+
+def _in_float64(operation: str) -> Callable[..., Any]:
+    from scipy import special  # on first use, as it is slow to import
+
+    return _IN_FLOAT64.get(operation) or getattr(np if hasattr(np, operation) else special, operation)
 
 
 def evaluate(roots: Sequence[Node], parameters: Mapping[str, Any]) -> list[Any]:
@@ -34,7 +39,7 @@ def evaluate(roots: Sequence[Node], parameters: Mapping[str, Any]) -> list[Any]:
             if x.operation == "cast":
                 value = operands[0]
             elif operands:
-                value = (_IN_FLOAT64.get(x.operation) or getattr(np, x.operation))(*operands)
+                value = _in_float64(x.operation)(*operands)
             else:
                 value = parameters[x.value] if x.operation == "parameter" else x.value
             values[x] = np.bool_(value) if x.dtype == "bool" else np.float64(value)
@@ -123,8 +128,10 @@ def add(a: Node, b: Node) -> Node:
 def subtract(a: Node, b: Node) -> Node:
     if ZERO in (a, b):
         return a if b is ZERO else negative(b)
-    if a is ONE and (inner := _inside(b, "expit")):
-        return _plain("expit", negative(inner))
+    if a is ONE and b.operation in ("expit", "ndtr"):
+        return _plain(b.operation, negative(b.operands[0]))
+    if a is ONE and (inner := _inside(b, "erf")):
+        return _plain("erfc", inner)
     if a is ONE and (clip := _clipped_sigmoid(b)):
         return _plain(_OPPOSITES[b.operation], *(subtract(ONE, side) for side in clip))
     if a.operation == "number" and 1 < a.value < 1.01 and _is_sigmoid(b):  # 1 + eps - p
@@ -179,12 +186,27 @@ def log(x: Node) -> Node:
     if z := _exponent_beside_one(x):
         return _plain("softplus", z)
     if z := _inside(x, "expit"):
-        return negative(_plain("softplus", negative(z)))
+        return _log_expit(z)
+    if z := _inside(x, "ndtr"):
+        return _plain("log_ndtr", z)
     if clip := _clipped_sigmoid(x):
         return _plain(x.operation, log(clip[0]), log(_plain("maximum", clip[1], ZERO)))
     if z := _inside(x, "cosh"):
         return _plain("log_cosh", z)
     return _inside(x, "exp") or _plain("log", x)
+
+
+def _log_expit(x: Node) -> Node:
+    return negative(_plain("softplus", negative(x)))
+
+
+def _logit(x: Node) -> Node:
+    return _inside(x, "expit") or _plain("logit", x)
+
+
+def _xlogy(a: Node, b: Node) -> Node:
+    """The logarithm of an exponential or a sigmoid is finite, and needs no guard."""
+    return multiply(a, log(b)) if b.operation in ("exp", "expit") else _plain("xlogy", a, b)
 
 
 def _log1p(x: Node) -> Node:
@@ -209,7 +231,8 @@ def where(condition: Node, a: Node, b: Node) -> Node:
 
 _RULES: dict[str, Callable[..., Node]] = {
     "add": add, "divide": divide, "log": log, "log1p": _log1p, "logaddexp": _logaddexp, "multiply": multiply,
-    "negative": negative, "power": power, "subtract": subtract,
+    "negative": negative, "power": power, "subtract": subtract, "log_expit": _log_expit, "logit": _logit,
+    "xlogy": _xlogy,
 }  # fmt: skip
 
 

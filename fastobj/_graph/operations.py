@@ -9,11 +9,11 @@ from functools import partial
 from typing import NamedTuple
 
 from fastobj_kernels.loops.fused import Emitter
-from fastobj_kernels.math import vector_math
+from fastobj_kernels.math import gamma_functions, special, vector_math
 from fastobj_kernels.math.lane import Lane, where
 
 from . import rules
-from .algebra import COMPARISONS, MINUS_ONE, ONE, add, apply, divide, multiply, subtract
+from .algebra import COMPARISONS, MINUS_ONE, ONE, add, apply, divide, multiply, negative, subtract
 from .nodes import number
 from .rules import Rule, slope, unless_zero
 
@@ -74,6 +74,22 @@ OPERATIONS = {
     "sqrt": _function(vector_math.sqrt, slope(lambda x, f: unless_zero(x, multiply(number(0.5), divide(ONE, f))))),
     "tanh": _function(vector_math.tanh, slope(lambda x, f: subtract(ONE, multiply(f, f)))),
     "expit": Operation(vector_math.sigmoid, slope(lambda x, f: multiply(f, subtract(ONE, f)))),
+    "betaln": Operation(gamma_functions.betaln, rules.of_betaln),
+    "digamma": Operation(gamma_functions.digamma, slope(lambda x, f: apply("trigamma", x))),
+    "erf": Operation(special.erf, slope(lambda x, f: rules.slope_of_erf(x))),
+    "erfc": Operation(special.erfc, slope(lambda x, f: negative(rules.slope_of_erf(x)))),
+    "gammaln": Operation(gamma_functions.gammaln, slope(lambda x, f: apply("digamma", x))),
+    "log_expit": Operation(special.log_expit, slope(lambda x, f: apply("expit", negative(x)))),
+    "log_ndtr": Operation(special.log_ndtr, slope(lambda x, f: apply("log_ndtr_slope", x))),
+    "logit": Operation(special.logit, slope(lambda x, f: divide(ONE, multiply(x, subtract(ONE, x))))),
+    "ndtr": Operation(special.ndtr, slope(lambda x, f: rules.normal_density(x))),
+    "xlogy": Operation(special.xlogy, rules.of_xlogy),
+    # Only derivatives and the softmax have these.
+    "digamma_rise": Operation(gamma_functions.digamma_rise, rules.of_digamma_rise),
+    "log_ndtr_slope": Operation(special.log_ndtr_slope, slope(rules.bend_of_log_ndtr)),
+    "saturating_exp": Operation(vector_math.saturating_exp),
+    "tetragamma": Operation(gamma_functions.tetragamma),
+    "trigamma": Operation(gamma_functions.trigamma, slope(lambda x, f: apply("tetragamma", x))),
     # `algebra` recognises these two, however they are spelt.
     "log_cosh": Operation(vector_math.log_cosh, slope(lambda x, f: apply("tanh", x))),
     "softplus": Operation(vector_math.softplus, slope(lambda x, f: apply("expit", x))),
@@ -82,10 +98,13 @@ OPERATIONS = {
     "isnan": Operation(_is_nan),
 }
 
+# Those that users find in `scipy.special`.
+FROM_SCIPY = ("expit", "log_expit", "logit", "xlogy", "gammaln", "digamma", "betaln", "erf", "erfc", "ndtr", "log_ndtr")
+
 # Other ufuncs that come down to those above.
 ALIASES = {
     "fabs": "absolute", "logical_and": "bitwise_and", "logical_or": "bitwise_or", "logical_xor": "bitwise_xor",
-    "logical_not": "invert",
+    "logical_not": "invert", "psi": "digamma",
 }  # fmt: skip
 FIXED_POWERS = {"positive": 1, "square": 2, "reciprocal": -1}
 # What NumPy's arithmetic means on truth values.

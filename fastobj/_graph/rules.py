@@ -4,9 +4,10 @@ At a kink they take the slope to the right, everywhere alike: a smooth loss that
 `maximum` then has the right derivatives at a margin of exactly 0.
 """
 
+import math
 from collections.abc import Callable
 
-from .algebra import MINUS_ONE, ONE, ZERO, add, apply, divide, log, multiply, power, subtract, where
+from .algebra import MINUS_ONE, ONE, ZERO, add, apply, divide, log, multiply, negative, power, subtract, where
 from .nodes import Node, number
 
 Rule = Callable[..., Node]
@@ -79,3 +80,32 @@ def of_power(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
     vertical = apply("bitwise_and", apply("equal", a, ZERO), apply("less", b, ONE))
     by_base = where(vertical, ZERO, multiply(b, power(a, subtract(b, ONE))))
     return add(_chain(by_base, da), _chain(unless_zero(a, multiply(f, log(a))), db))
+
+
+def of_xlogy(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
+    return add(_chain(unless_zero(b, log(b)), da), _chain(unless_zero(a, divide(a, b)), db))
+
+
+def of_betaln(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
+    return negative(add(_chain(apply("digamma_rise", a, b), da), _chain(apply("digamma_rise", b, a), db)))
+
+
+def of_digamma_rise(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
+    upper = apply("trigamma", add(a, b))
+    return add(_chain(subtract(upper, apply("trigamma", a)), da), _chain(upper, db))
+
+
+def slope_of_erf(x: Node) -> Node:
+    return multiply(number(2 / math.sqrt(math.pi)), apply("exp", negative(multiply(x, x))))
+
+
+def normal_density(x: Node) -> Node:
+    return multiply(number(1 / math.sqrt(2 * math.pi)), apply("exp", multiply(number(-0.5), multiply(x, x))))
+
+
+def bend_of_log_ndtr(x: Node, f: Node) -> Node:
+    """-f (x + f), where f is the slope. Far to the left x + f cancels, and the series in 1/x^2 takes over."""
+    w, series = divide(ONE, multiply(x, x)), ZERO
+    for coefficient in (518, -50, 6, -1, 1):
+        series = add(multiply(series, w), number(coefficient))
+    return negative(where(apply("less", x, number(-9)), series, multiply(f, add(x, f))))

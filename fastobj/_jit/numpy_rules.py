@@ -1,5 +1,6 @@
 """Turns one NumPy call into a node with exactly NumPy's types, so that nothing is narrowed or widened."""
 
+import sys
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from .._graph.algebra import COMPARISONS, LOGICAL
 from .._graph.nodes import Node, cast, number
-from .._graph.operations import ALIASES, FIXED_POWERS, ON_BOOLEANS, OPERATIONS
+from .._graph.operations import ALIASES, FIXED_POWERS, FROM_SCIPY, ON_BOOLEANS, OPERATIONS
 from .trace import DTYPES
 
 # An array's node, or a number: Python's take the other operand's type, and NumPy's have their own.
@@ -50,7 +51,8 @@ def _kind(operand: Operand) -> Any:
 def _plan(ufunc: np.ufunc, kinds: tuple[Any, ...]) -> tuple[str, str, str]:
     """The operation, the type of its operands and the type of its result."""
     name = ufunc.__name__
-    if getattr(np, name, None) is not ufunc and name != "expit":
+    home = sys.modules.get("scipy.special") if ALIASES.get(name, name) in FROM_SCIPY else np
+    if getattr(home, name, None) is not ufunc:
         raise NotFusable
     try:
         given = [np.dtype(kind) if isinstance(kind, str) else kind for kind in kinds]

@@ -15,6 +15,8 @@ from .._core.immutable import Immutable
 from .._core.links import Task
 from .._core.objective import Objective, Pair
 from .._core.reading import check_widths, is_dataset_call, read_arrays
+from .._core.spread import too_narrow
+from .._core.warning import warn
 from .._data import cluster
 from .._data.arrays import as_columns, as_floats, width
 from ..metrics._base import Metric
@@ -126,7 +128,14 @@ class Loss(Immutable):
 
         To continue a model, pass it as `xgb_model`: a new `base_score` would shift all its predictions.
         """
-        return libraries.host.parameters(self, dtrain, xgb_model)
+        params = libraries.host.parameters(self, dtrain, xgb_model)
+        if describe(self).shifted_output is not None:
+            warn(too_narrow(self, "XGBoost's own train does not fit the spread on held-out rows"))
+        return params
+
+    def __for_classes__(self, count: int) -> Self:
+        """A copy of a multiclass loss that has this number of classes."""
+        return self.replace(n_classes=count)
 
     def predict(self, margin: ArrayLike) -> np.ndarray:
         """Predictions from margins, in a new float32 array. No offset is added."""

@@ -9,16 +9,13 @@ from typing import Any
 import numpy as np
 
 from fastobj_kernels.formulas import multiclass
-from fastobj_kernels.loops.classes import class_weight_loop
 from fastobj_kernels.scalar import Formula
 
 from .._core import intercept, libraries, links
 from .._core.formulas import ClassFormulas
 from .._core.objective import Objective
 from .._core.outputs import PerClass
-from .._core.ranges import CLASS, NON_NEGATIVE, Range, classes
-from .._core.sweep import Sweep
-from .._data.arrays import width
+from .._core.ranges import CLASS, NON_NEGATIVE, Range
 from .._data.rows import Rows
 from .base import Loss
 
@@ -36,9 +33,8 @@ def _class_weights(title: str, given: Any, count: int) -> Sequence[float]:
 
 
 def _class_shares(objective: Objective, rows: Rows) -> np.ndarray:
-    count = width(rows.scores)
-    totals = Sweep(objective, rows.at(0), classes(count)).totals(class_weight_loop(count), [count])[:, 0]
-    totals = totals * _class_weights(objective.title, objective.parameters["class_weight"], count)
+    totals = intercept.class_totals(objective, rows)
+    totals = totals * _class_weights(objective.title, objective.parameters["class_weight"], len(totals))
     intercept.require_weight(objective, totals)
     return totals / totals.sum()
 

@@ -4,6 +4,7 @@ from ._classification import F1, MCC, Accuracy, Brier, LogLoss, MultiLogLoss, Qu
 from ._concordance import Concordance
 from ._correlations import Pearson, Spearman
 from ._curves import AUC, KS, AveragePrecision, Capture, Gini
+from ._forecasts import CRPS, Coverage
 from ._ranking import MAP, MRR, NDCG
 from ._regression import (
     MAE,
@@ -27,8 +28,10 @@ __all__ = [
     "Accuracy",
     "AveragePrecision",
     "Brier",
+    "CRPS",
     "Capture",
     "Concordance",
+    "Coverage",
     "F1",
     "GammaDeviance",
     "Gini",

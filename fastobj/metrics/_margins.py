@@ -3,10 +3,12 @@
 from dataclasses import fields, replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import threads
 from .._core.description import Described, Description, describe
+from .._core.links import Several
 from .._core.objective import Objective
 from .._core.reading import is_dataset_call, read_arrays, read_dataset
 from .._data.groups import Grouping
@@ -30,6 +32,8 @@ class MarginMetric(Metric):
                     f"{self.loss}.metric() takes fastobj metrics such as fastobj.metrics.RMSE(), or one made "
                     f"with fastobj.custom_metric or fastobj.make_metric; got {metric!r}"
                 )
+            if describe(metric).takes_forecast and not getattr(describe(self.loss).link, "family", None):
+                raise ValueError(f"{metric} needs a loss from fastobj.distributions, and {self.loss} is none")
         if (offset := describe(self.loss).offset) is not None:
             self._set(metrics=tuple(_sharing_offset(metric, offset) for metric in self.metrics))
         self._set(metrics=tuple(metric.__beside__(describe(self.loss).is_risk) for metric in self.metrics))
@@ -40,7 +44,8 @@ class MarginMetric(Metric):
     def _describe(self) -> Measure:
         readers: list[Description] = [*map(describe, self.metrics)] or [describe(self.loss)]
         columns = [name for reader in (*readers, _offset_reader(describe(self.loss))) for name in reader.all_columns]
-        return self._measure(columns=tuple(columns), grouping=readers[-1].grouping)
+        has_direction = not self.metrics or describe(self.metrics[-1]).has_direction
+        return self._measure(columns=tuple(columns), grouping=readers[-1].grouping, has_direction=has_direction)
 
     def _log_name(self) -> str:
         return self.metrics[-1].name if self.metrics else safe_name(describe(self.loss).name, maximize=False)
@@ -86,12 +91,16 @@ def _results(whole: MarginMetric, *call: Any) -> list[Any]:
     objective = describe(whole.loss)
     if not whole.metrics:
         return [_own_value(whole.name, objective, *call)]
-    results, shifted = [], call if objective.offset is None else _with_offset(_offset_reader(objective), *call)
+    results, link = [], objective.link
+    is_plain = objective.offset is None and not isinstance(link, Several)
+    shifted = call if is_plain else _with_offset(_offset_reader(objective), *call)
     for metric in whole.metrics:
         if isinstance(metric, MarginMetric):
             results += _results(metric, *call)
+        elif isinstance(link, Several) and not (metric.takes_margin or describe(metric).takes_forecast):
+            results.append(metric(*_at_point(objective, link, *shifted)))
         else:
-            results.append(metric.__after_link__(objective.link, *shifted))
+            results.append(metric.__after_link__(link, *shifted))
     return results
 
 
@@ -100,6 +109,15 @@ def _with_offset(reader: Description, first: Any, second: Any, sample_weight: An
     if is_dataset_call(reader, second, sample_weight, row_data):
         return read_dataset(reader, second, first).scores, second, None, None
     return first, read_arrays(reader, first, second, None, row_data).scores, sample_weight, row_data
+
+
+def _at_point(objective: Objective, link: Several, first: Any, second: Any, *rest: Any) -> tuple[Any, ...]:
+    """The same call, with one prediction for each row in place of its margins."""
+
+    def point(margins: np.ndarray) -> np.ndarray:
+        return link.point(margins.reshape(-1, len(link.parts)), objective.n_threads)  # a worker may have no rows
+
+    return (point(first), second, *rest) if is_dataset_call(objective, second, *rest) else (first, point(second), *rest)
 
 
 def _own_value(name: str, objective: Objective, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:

@@ -12,3 +12,7 @@ class Measure(Description):
     predictions: Range = FINITE
     # Whether even two classes need a probability each.
     needs_classes: bool = False
+    # Whether it scores each row's distribution.
+    takes_forecast: bool = False
+    # Whether training should push it either way. Early stopping passes over one that it should not.
+    has_direction: bool = True

@@ -32,10 +32,13 @@ class Scorer:
         loss: Any = getattr(_innermost(estimator), "objective", None)
         is_ours = hasattr(loss, "with_offset")
         metric = self.metric.__beside__(describe(loss).is_risk if is_ours else libraries.host.is_risk(loss))
-        if is_ours and describe(loss).offset is not None:
+        takes_forecast = describe(metric).takes_forecast
+        if is_ours and (describe(loss).offset is not None or takes_forecast):
             metric = loss.metric(metric)
         if metric.takes_margin:
             scores = _margins(estimator, X)
+        elif takes_forecast and hasattr(estimator, "predict_distribution"):  # a model loaded without its loss
+            scores = estimator.predict_distribution(X)
         elif hasattr(estimator, "predict_proba"):
             scores = estimator.predict_proba(X)
             if np.size(y) == len(scores) and scores.shape[1] == 2 and not describe(self.metric).needs_classes:

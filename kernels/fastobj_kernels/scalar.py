@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-from .math import vector_math
+from .math import gamma_functions, special, vector_math
 from .math.lane import FLOATS, Lane
 
 Formula = Callable[..., Any]
@@ -54,21 +54,26 @@ at_most = _binary(vector_math.at_most)
 copysign = _binary(vector_math.copysign)
 exp = unary(vector_math.exp)
 exp_excess = unary(vector_math.exp_excess)
+finite_log = unary(vector_math.finite_log)
 finite_log1p = unary(vector_math.finite_log1p)
 log = unary(vector_math.log)
 log1p_shortfall = unary(vector_math.log1p_shortfall)
 log_cosh = unary(vector_math.log_cosh)
-mills_ratio = unary(vector_math.mills_ratio)
+mills_ratio = unary(special.mills_ratio)
 # x y + z. In a sum of two products the compiler picks which to fuse, and may pick otherwise for a loop's last rows.
 multiply_add: Callable[[float, float, float], float] = intrinsic(
     lambda typing, x, y, z: (x(x, x, x), _emitting(lambda x, y, z: x.llvm("fmuladd", y, z)))
 )
+ratio_shortfall = _binary(vector_math.ratio_shortfall)
 rint = unary(lambda x: x.llvm("rint"))
 saturating_exp = unary(vector_math.saturating_exp)
 saturating_expm1 = unary(vector_math.saturating_expm1)
 sigmoid = unary(vector_math.sigmoid)
 softplus = unary(vector_math.softplus)
 sqrt = unary(vector_math.sqrt)
+stirling_bend = unary(gamma_functions.stirling_bend)
+stirling_error = unary(gamma_functions.stirling_error)
+stirling_slope = unary(gamma_functions.stirling_slope)
 tanh = unary(vector_math.tanh)
 to_single: Callable[[float], float] = intrinsic(
     lambda typing, x: (numba.float32(x), _emitting(lambda number: number.convert(FLOATS[32])))

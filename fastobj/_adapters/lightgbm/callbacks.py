@@ -8,6 +8,7 @@ import numpy as np
 from ..._core.description import describe
 from ..._core.objective import Pair
 from ..._core.reading import read_dataset
+from ..._core.spread import SpreadShift
 from ..._losses.base import Loss
 from ...metrics._base import Metric
 
@@ -19,6 +20,12 @@ class ScoreObjective:
         self.loss, self.start = loss, np.zeros(n_outputs)
         self._started = not fits_a_start
         self._margins: dict[tuple[int, ...], np.ndarray] = {}
+        objective = describe(loss)
+        self.shift = None if objective.shifted_output is None else SpreadShift(objective)
+        # The set on which that is fitted.
+        self.held_out: Any = None
+        self._train_set: Any = None
+        self._is_fitted = False
 
     def margins(self, scores: np.ndarray) -> np.ndarray:
         """From float64 in column-major order, in one pass, into a reused array."""
@@ -26,20 +33,32 @@ class ScoreObjective:
             self._margins[scores.shape] = np.empty(scores.shape, np.float32)
         return np.add(scores, self.start, out=self._margins[scores.shape], casting="same_kind")
 
+    def to_evaluate(self, scores: np.ndarray, dataset: Any) -> np.ndarray:
+        """Margins. Those of held-out rows are as the finished model will predict them."""
+        margins = self.margins(scores)
+        if self.shift is None or dataset is self._train_set:
+            return margins
+        if dataset is self.held_out and not self._is_fitted:
+            self.shift.fit(dataset, margins)
+            self._is_fitted = True
+        return self.shift.applied(margins)
+
     def __call__(self, scores: np.ndarray, dataset: Any) -> Pair:
         # As with a built-in, initial scores (from the user, or from a model to continue) replace the start.
         if not self._started and dataset.get_init_score() is None:
             objective = describe(self.loss)
             self.start = objective.intercept(read_dataset(objective, dataset))
-        self._started = True
+        self._started, self._train_set, self._is_fitted = True, dataset, False
         return self.loss(self.margins(scores), dataset)
 
 
 def as_feval(metric: Any, objective: ScoreObjective | None, name: str | None = None) -> Callable[..., Any]:
     def evaluate(scores: np.ndarray, dataset: Any) -> Any:
         if not isinstance(metric, Metric):
+            if objective and objective.shift:
+                return metric(objective.to_evaluate(scores, dataset).astype(np.float64), dataset)
             return metric(scores + objective.start if objective else scores, dataset)
-        own_name, value = metric(objective.margins(scores) if objective else scores, dataset)
+        own_name, value = metric(objective.to_evaluate(scores, dataset) if objective else scores, dataset)
         if name is None:
             return own_name, value, metric.maximize
         return name, 1 - value if metric.maximize else value, False

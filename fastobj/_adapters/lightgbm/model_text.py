@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from ..._core.links import Link, Several
 from ..no_split import Limits
 
 # For each link, the built-in objective that applies it, and what follows its name in a model.
@@ -20,13 +21,15 @@ def _shifted(tree: str, start: float) -> str:
     return _TREE_VALUES.sub(lambda line: f"{line[1]}={' '.join(repr(float(v) + start) for v in line[2].split())}", tree)
 
 
-def completed(model: str, link: str, start: np.ndarray) -> str:
+def completed(model: str, link: Link, start: np.ndarray) -> str:
     """The model with `start` added to each output's first tree, as LightGBM's own objectives do it."""
     header, *trees = re.split(r"^(?=Tree=\d+$)", model, flags=re.MULTILINE)
     trees[: len(start)] = map(_shifted, trees, start.tolist())
-    name, settings = _OBJECTIVES[link]
     # The trees' sizes in bytes are optional, and no longer right.
     header = re.sub(r"^(objective|tree_sizes)=.*\n", "", header, flags=re.MULTILINE)
+    if isinstance(link, Several):  # with no objective, it predicts margins
+        return header + "".join(trees)
+    name, settings = _OBJECTIVES[link.name]
     header = header.replace("\nfeature_names=", f"\nobjective={name}{settings.format(len(start))}\nfeature_names=", 1)
     return header + "".join(trees).replace("\n[objective: custom]\n", f"\n[objective: {name}]\n")
 

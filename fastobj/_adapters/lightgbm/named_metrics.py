@@ -72,7 +72,7 @@ def take_over(params: dict[str, Any], objective: ScoreObjective) -> tuple[list[C
     wanted = list(dict.fromkeys(map(_aliases, metric_names(params))))
     pop(params, METRIC)
     ranking = [aliases[0] for aliases in wanted if aliases in _RANKING]
-    settings.require_no_offset(objective.loss, ranking)
+    settings.require_fit_for(objective.loss, ranking)
     params["metric"] = ranking or "None"
     top_k, fevals = int(params.get("multi_error_top_k") or 1), []
     for aliases in (aliases for aliases in wanted if aliases in _EQUIVALENTS):

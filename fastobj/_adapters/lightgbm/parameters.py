@@ -3,7 +3,8 @@
 from typing import Any
 
 from ..._core.description import describe
-from ..._core.links import Sorted, Task
+from ..._core.links import Several, Sorted
+from ..._core.outputs import PerClass
 from ..._core.reading import read_arrays
 from ..._losses.base import Loss
 from ..._losses.deviance import Tweedie
@@ -75,14 +76,20 @@ def reconciled(loss: Loss, params: dict[str, Any], train_set: Any) -> Loss:
         raise ValueError(f"{loss} cannot honour is_unbalance. Use Logistic(scale_pos_weight=) or row weights")
     loss = absorbed(loss, params, _OF_OBJECTIVES, metric_names(params))
     loss = settings.with_positive_weight(loss, params.pop("scale_pos_weight", None))
-    loss = settings.with_classes(loss, pop(params, ("num_class", "num_classes")))
+    count, link = pop(params, ("num_class", "num_classes")), describe(loss).link
+    if isinstance(link, Several):  # LightGBM has no other word for several outputs
+        if int(count or 1) not in (1, len(link.parts)):
+            raise ValueError(f"{loss} has {len(link.parts)} outputs, and disagrees with num_class={count}")
+        params["num_class"] = len(link.parts)
+        return loss
+    loss = settings.with_classes(loss, count)
     objective = describe(loss)
     if objective.longest_leaf and not params.keys() & {"max_delta_step", "max_tree_output", "max_leaf_output"}:
         params["max_delta_step"] = objective.longest_leaf
-    if objective.link.task is not Task.MULTICLASS:
+    if not isinstance(objective.outputs, PerClass):
         return loss
-    count = objective.parameters["n_classes"]
+    count = objective.outputs.n_classes
     if count is None and train_set.label is None:
-        raise ValueError(f"{loss}: give n_classes=, as this Dataset's labels are not known before training")
+        raise ValueError(f"{loss}: give n_classes= or num_class: this Dataset's labels are not known before training")
     params["num_class"] = count or objective.outputs.count(objective.title, read_arrays(objective, train_set.label))
     return settings.with_classes(loss, params["num_class"])

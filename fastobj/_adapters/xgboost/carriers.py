@@ -10,14 +10,15 @@ import numpy as np
 import xgboost
 
 from ..._core.description import describe
-from ..._core.links import LOG, Link, Sorted, Task
+from ..._core.links import LOG, Link, Several, Sorted, Task
 from ..._core.reading import read_dataset
 from ..._losses.base import Loss
 from ..._losses.deviance import Gamma, Poisson, Tweedie
 from ..._losses.grouped import LambdaRank
 from ..._losses.squared import SquaredError
 from ..._losses.survival import AFT, Cox
-from . import versions
+from .. import settings
+from . import stored_outputs, versions
 
 # For each link, the objectives that apply it; then the carrier, unless the loss has a twin among them.
 _OBJECTIVES = {
@@ -52,6 +53,14 @@ def require_link(loss: Loss, objective: str, source: str) -> None:
         )
 
 
+def require_version(loss: Loss) -> None:
+    if isinstance(describe(loss).link, Several) and not versions.BASE_SCORE_PER_OUTPUT:
+        raise ValueError(
+            f"{loss}: several outputs for one label need XGBoost 3.1 or later; earlier versions give them all one "
+            "start value. Upgrade, or use fastobj.lightgbm.train"
+        )
+
+
 def link_of(objective: Any) -> str:
     """The name of the link between a built-in objective's margins and its predictions."""
     return next((link for link, names in _OBJECTIVES.items() if objective in names), "identity")
@@ -68,12 +77,15 @@ def plainest(params: dict[str, Any]) -> dict[str, Any]:
     )
 
 
-def learner_config(model: Any) -> dict[str, Any]:
-    """The settings of anything that `xgb_model=` accepts."""
+def _as_booster(model: Any) -> xgboost.Booster:
+    """From anything that `xgb_model=` accepts."""
     if hasattr(model, "get_booster"):
-        model = model.get_booster()
-    booster = model if isinstance(model, xgboost.Booster) else xgboost.Booster(model_file=model)
-    return json.loads(booster.save_config())["learner"]
+        return model.get_booster()
+    return model if isinstance(model, xgboost.Booster) else xgboost.Booster(model_file=model)
+
+
+def learner_config(model: Any) -> dict[str, Any]:
+    return json.loads(_as_booster(model).save_config())["learner"]
 
 
 def predicts_class_probabilities(model: Any) -> bool:
@@ -84,11 +96,14 @@ def parameters(loss: Loss, dtrain: xgboost.DMatrix, xgb_model: Any) -> dict[str,
     """What `Loss.params` returns."""
     if not isinstance(dtrain, xgboost.DMatrix):
         raise TypeError(f"{loss}: params() takes an xgboost.DMatrix, got {type(dtrain).__name__}")
+    require_version(loss)
     objective = describe(loss)
     params = {"objective": _CARRIERS[objective.link.name], "disable_default_eval_metric": 1}
     params |= {"max_delta_step": objective.longest_leaf} if objective.longest_leaf else {}
     if xgb_model is not None:
-        learner = learner_config(xgb_model)
+        booster = _as_booster(xgb_model)
+        learner = learner_config(booster)
+        settings.require_same_outputs(loss, stored_outputs.link_of(booster))
         require_link(loss, learner["objective"]["name"], "the model to continue has the objective")
         n_outputs = max(int(learner["learner_model_param"][name]) for name in ("num_class", "num_target"))
         if learner["objective"]["name"] == _CUMULATIVE and n_outputs > 1:
@@ -96,6 +111,8 @@ def parameters(loss: Loss, dtrain: xgboost.DMatrix, xgb_model: Any) -> dict[str,
                 f"{loss} has the identity link, but the model to continue has the objective {_CUMULATIVE!r} with "
                 "several alphas, whose predictions are not its margins"
             )
+        if isinstance(objective.link, Several) and n_outputs != len(objective.link.parts):
+            raise ValueError(f"{loss} has {len(objective.link.parts)} outputs, but the model to continue {n_outputs}")
         return params | _particular_to(loss, n_outputs)
     margins = objective.intercept(read_dataset(objective, dtrain))
     return params | _particular_to(loss, len(margins)) | {"base_score": _base_score(objective.link, margins).tolist()}
@@ -113,6 +130,8 @@ def _particular_to(loss: Loss, n_outputs: int) -> dict[str, Any]:
     link = describe(loss).link
     if link.task is Task.MULTICLASS:
         return {"num_class": n_outputs}
+    if isinstance(link, Several):
+        return {"objective": _CARRIER_OF_VARYING_HESSIAN, "num_target": n_outputs}
     if isinstance(link, Sorted):
         if not versions.SORTS_QUANTILES:
             raise ValueError(

@@ -10,14 +10,18 @@ import xgboost
 
 from ..._core import threads
 from ..._core.description import describe
+from ..._core.spread import NO_STOPPING, SpreadShift, too_narrow
 from ..._data import cluster
 from ..._losses.base import Loss
 from ...metrics._base import Metric
 from .. import no_split, settings
-from . import carriers, parameters
+from . import carriers, parameters, stored_outputs
 from .c_api import view_of, view_of_prediction
 from .carriers import learner_config
 from .team import team_of
+
+# Early stopping's default, in place of the name of an evaluation set.
+LAST_SET = ""
 
 
 class Course(NamedTuple):
@@ -40,8 +44,11 @@ def _has_a_split(booster: xgboost.Booster) -> bool:
 
 
 class RoundDriver:
-    def __init__(self, course: Course) -> None:
-        self._course = course
+    def __init__(self, course: Course, watched: str | None) -> None:
+        """`watched` names the evaluation set of early stopping, if there is any."""
+        self._course, self._watched = course, watched
+        objective = course.loss and describe(course.loss)
+        self._shift = SpreadShift(objective) if objective and objective.shifted_output is not None else None
         self._prepared = False
         self._nthread: int | None = None
         # Evaluation sets that XGBoost has checked and has no metric for. Asking again would only copy their margins.
@@ -54,10 +61,11 @@ class RoundDriver:
         self._prepared, loss = True, self._course.loss
         with self._on_threads_of(booster):
             if loss:
-                params = loss.params(dtrain, xgb_model=booster if self._course.continuing else None)
+                params = carriers.parameters(loss, dtrain, booster if self._course.continuing else None)
                 if not parameters.sketches_by_hessian(learner_config(booster)):
                     params = carriers.plainest(params)
                 booster.set_param(params | self._course.chosen)
+                stored_outputs.store(booster, describe(loss).link)
 
     def parameters_changed(self) -> None:
         self._unscored = None
@@ -79,7 +87,24 @@ class RoundDriver:
             grad, hess = self._last.pair = describe(loss).gradients_for(dtrain, margins)
         booster.boost(dtrain, iteration=iteration, grad=grad, hess=hess)
 
-    def verdict(self, booster: xgboost.Booster) -> str:
+    def finish(self, booster: xgboost.Booster) -> str:
+        """Put the spread's shift into the model, and return any warning about it."""
+        narrow = self._save_shift(booster)
+        return self._why_constant(booster) or narrow
+
+    def _save_shift(self, booster: xgboost.Booster) -> str:
+        if self._shift is None:
+            return ""
+        best = booster.attr("best_iteration")
+        shift = self._shift.of(booster.num_boosted_rounds() if best is None else int(best) + 1)
+        if shift is None:
+            return too_narrow(self._course.title, NO_STOPPING)
+        start = json.loads(learner_config(booster)["learner_model_param"]["base_score"])
+        booster.set_param(self._course.chosen | {"base_score": (start + shift).tolist()})
+        booster.reset()  # or it would answer from the margins that it has kept
+        return ""
+
+    def _why_constant(self, booster: xgboost.Booster) -> str:
         """A warning if no tree of the finished model split although the gradients varied, else ""."""
         # A built-in objective shows no gradients, and those on a GPU are out of NumPy's reach.
         if self._last.pair is None or hasattr(self._last.pair[0], "__cuda_array_interface__"):
@@ -100,11 +125,31 @@ class RoundDriver:
             line = xgboost.Booster.eval_set(booster, evals, iteration, feval, output_margin)
             self._unscored = None if "\t" in line or feval is not None else evals
         with self._on_threads_of(booster):
+            self._fit_shift(booster, evals)
             for dmatrix, dataset in evals:
                 for name, value in self._evaluate(booster, dmatrix):
                     line += f"\t{dataset}-{name}:{float(value)!r}"
         settings.require_distinct([result.rpartition(":")[0] for result in line.split("\t")[1:]])
         return line
+
+    def _fit_shift(self, booster: xgboost.Booster, evals: Any) -> None:
+        if self._shift is None or self._watched is None:
+            return
+        watched = [dmatrix for dmatrix, name in evals if self._watched in (name, LAST_SET)]
+        if not watched or watched[-1] is self._dtrain:
+            return
+        with cluster.current().failing_together(self._course.title):
+            if len(view_of(watched[-1], "base_margin")):
+                raise ValueError(
+                    "base_margin replaces the base score, in which the spread's shift is saved. Use loss.with_offset, "
+                    "or give the loss fit_spread=False"
+                )
+        self._shift.fit(watched[-1], view_of_prediction(booster, watched[-1], margin=True, training=False))
+        self._shift.keep(booster.num_boosted_rounds())
+
+    def _as_saved(self, dmatrix: xgboost.DMatrix, scores: np.ndarray) -> np.ndarray:
+        """Held-out rows are scored as the finished model will predict them."""
+        return scores if self._shift is None or dmatrix is self._dtrain else self._shift.applied(scores)
 
     def _evaluate(self, booster: xgboost.Booster, dmatrix: xgboost.DMatrix) -> list[tuple[str, float]]:
         results: list[tuple[str, float]] = []
@@ -112,10 +157,11 @@ class RoundDriver:
         for metric, margin in self._course.metrics:
             if isinstance(metric, Metric):
                 if margin not in views:
-                    views = {margin: view_of_prediction(booster, dmatrix, margin=margin, training=False)}
+                    view = view_of_prediction(booster, dmatrix, margin=margin, training=False)
+                    views = {margin: self._as_saved(dmatrix, view)}
                 results.append(metric(views[margin], dmatrix))
             else:
                 views = {}  # any prediction overwrites the last view
-                result = metric(booster.predict(dmatrix, output_margin=margin), dmatrix)
+                result = metric(self._as_saved(dmatrix, booster.predict(dmatrix, output_margin=margin)), dmatrix)
                 results += result if isinstance(result, list) else [result]
         return results

@@ -8,7 +8,7 @@ import numpy as np
 import xgboost
 
 from ..._core.description import describe
-from ..._core.links import Task
+from ..._core.links import Several, Task
 from ..._data.arrays import as_columns
 from ..._data.columns import column_of, names_in
 from ..._losses.base import Loss
@@ -17,7 +17,7 @@ from ...metrics import MAP, NDCG
 from ...metrics._base import Metric
 from .. import settings, sklearn_metrics
 from ..attaching import attach
-from . import carriers, patches
+from . import carriers, patches, stored_outputs
 from .steering import Steering
 
 try:
@@ -147,6 +147,8 @@ class _Steerable:
         classifier = isinstance(self, xgboost.XGBClassifier)
         if isinstance(obj, Loss):
             link = describe(obj).link
+            if isinstance(link, Several) and not isinstance(self, xgboost.XGBRegressor):
+                raise ValueError(f"{obj} has several outputs for one label: use fastobj.XGBRegressor")
             if classifier and link.task is Task.REGRESSION:
                 raise ValueError(
                     f"{obj} has the {link.name} link, which gives no probabilities. XGBClassifier needs Logistic, "
@@ -211,6 +213,45 @@ class XGBRegressor(_Steerable, xgboost.XGBRegressor):  # type: ignore[misc]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | (_nested_parameters(self) if deep else {})
+
+    def predict(
+        self,
+        X: Any,
+        *,
+        output_margin: bool = False,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: Any = None,
+    ) -> Any:
+        """XGBoost's. Of several outputs for one label it gives a distribution's mean, or else the first."""
+        scores = super().predict(
+            X,
+            output_margin=output_margin,
+            validate_features=validate_features,
+            base_margin=base_margin,
+            iteration_range=iteration_range,
+        )
+        link = None if output_margin else self._several()
+        return link.point(scores.reshape(-1, len(link.parts)), self.n_jobs) if link else scores
+
+    def predict_distribution(self, X: Any, *, row_data: Any = None, **options: Any) -> Any:
+        """Each row's distribution, as from `loss.distribution`. Further options are those of `predict`.
+
+        The loss's offset is added if its column is given as `row_data`.
+        """
+        link, loss = self._several(), self.objective
+        if link is None or link.family is None:
+            raise ValueError("predict_distribution needs a model that was fitted with one of fastobj.distributions")
+        margins = self.predict(X, output_margin=True, **options)
+        if row_data is None:
+            return link.forecast(margins.reshape(-1, len(link.parts)))
+        if not (isinstance(loss, Loss) and describe(loss).link == link):
+            raise ValueError(f"row_data is for an offset, which the objective names. It is {loss!r}, not the model's")
+        return loss.distribution(margins, row_data=row_data)  # type: ignore[attr-defined]
+
+    def _several(self) -> Several | None:
+        """The model says what its outputs are: `objective` may have been changed for the next `fit`."""
+        return stored_outputs.link_of(self.get_booster())
 
 
 class XGBClassifier(_Steerable, xgboost.XGBClassifier):  # type: ignore[misc]

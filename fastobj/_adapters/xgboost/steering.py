@@ -16,7 +16,7 @@ from ...metrics._function import name_of
 from .. import settings
 from ..objective_parameters import absorbed, is_set
 from . import carriers, parameters, patches
-from .driver import Course, RoundDriver
+from .driver import LAST_SET, Course, RoundDriver
 
 # The attribute in which a worker's booster takes a warning to the client.
 _WARNING = "fastobj_warning"
@@ -51,6 +51,7 @@ class Steering(TrainingCallback):
         self.continuing = xgb_model is not None
         # Whether training runs in another process, whose warnings nobody would see.
         self.remote = False
+        self._watched: str | None = None
 
         named = settings.as_list(self.params.pop("eval_metric", None))
         built_in = [metric for metric in named if isinstance(metric, str)]
@@ -69,15 +70,16 @@ class Steering(TrainingCallback):
         self.metrics = [
             (metric, metric.takes_margin if isinstance(metric, Metric) else margin)
             for group, margin in ((settings.as_list(feval), True), (given, obj is not None))
-            for metric in settings.one_by_one(group, self.loss)
+            for metric in settings.with_one_to_stop_on(settings.one_by_one(group, self.loss), self.loss)
         ]
 
     def _reconciled(self, loss: Loss, built_in_metrics: list[str]) -> Loss:
+        carriers.require_version(loss)
         objective = self.params.pop("objective", None)
         if objective is not None:
             carriers.require_link(loss, objective, "the parameters ask for the objective")
         default_metric = not is_set(self.params.get("disable_default_eval_metric"), default=True)
-        settings.require_no_offset(loss, built_in_metrics or ["disable_default_eval_metric=0"] * default_metric)
+        settings.require_fit_for(loss, built_in_metrics or ["disable_default_eval_metric=0"] * default_metric)
         base_score = self.params.pop("base_score", None)
         if not is_set(self.params.pop("boost_from_average", None), default=True) and not self.continuing:
             base_score = parameters.UNFITTED_BASE_SCORE if base_score is None else base_score
@@ -117,14 +119,19 @@ class Steering(TrainingCallback):
         return next((m.maximize for m in candidates if isinstance(m, Metric) and name in (None, m.name)), None)
 
     @contextmanager
-    def callbacks(self, others: Any, early_stopping_rounds: int | None = None) -> Iterator[list[Any]]:
+    def callbacks(
+        self, others: Any, early_stopping_rounds: int | None = None, *, xgboost_stops: bool = False
+    ) -> Iterator[list[Any]]:
         """This callback, the user's, and early stopping for entry points that have no `maximize=`.
 
+        `xgboost_stops` says that XGBoost will add early stopping itself.
         Train inside the block. However that ends, no booster or callback stays patched.
         """
         settings.warn_of_margins((metric for metric, margin in self.metrics if margin), self.loss, self.link)
         stopping = [EarlyStopping(rounds=early_stopping_rounds)] if early_stopping_rounds else []
         callbacks = [self, *settings.as_list(others), *stopping]
+        watched = [callback.data or LAST_SET for callback in callbacks if isinstance(callback, EarlyStopping)]
+        self._watched = LAST_SET if xgboost_stops else next(reversed(watched), None)
         with self._driven.released_afterwards(), patches.directing(callbacks, self.maximize):
             yield callbacks
 
@@ -136,7 +143,7 @@ class Steering(TrainingCallback):
         single = isinstance(model, xgboost.Booster)
         boosters = [(model, self.dtrain)] if single else [(fold.bst, fold.dtrain) for fold in model.cvfolds]
         for (booster, dtrain), steering in zip(boosters, self.folds or [self], strict=True):
-            driver = RoundDriver(steering.course())
+            driver = RoundDriver(steering.course(), self._watched)
             self._driven.add(booster, driver)
             if dtrain is not None:
                 driver.prepare(booster, dtrain)
@@ -144,7 +151,7 @@ class Steering(TrainingCallback):
 
     def after_training(self, model: Any) -> Any:
         """Later callbacks get a plain booster, and so does the client of a worker that has only a copy of this."""
-        verdicts = [driver.verdict(booster) for booster, driver in self._driven.release()]
+        verdicts = [driver.finish(booster) for booster, driver in self._driven.release()]
         if (verdict := next(filter(None, verdicts), None)) and self.remote:
             model.set_attr(**{_WARNING: verdict})
         elif verdict:

@@ -34,7 +34,7 @@ def train(
     """
     steering = Steering(params, obj, custom_metric, feval=feval, xgb_model=xgb_model)
     steering.dtrain = dtrain
-    with steering.callbacks(callbacks) as steered:
+    with steering.callbacks(callbacks, xgboost_stops=bool(options.get("early_stopping_rounds"))) as steered:
         return xgboost.train(
             steering.params,
             dtrain,
@@ -117,7 +117,7 @@ def cv(
 
     slicer: Any = folds.Slicer(dtrain)
     keeper = _ModelKeeper()
-    with steering.callbacks(callbacks) as steered:
+    with steering.callbacks(callbacks, xgboost_stops=bool(options.get("early_stopping_rounds"))) as steered:
         history = xgboost.cv(
             steering.params,
             slicer,

@@ -55,6 +55,45 @@ def row_of(typing: Any, addresses: Any, row: Any) -> Any:
     return result(addresses, types.int64), emit
 
 
+@intrinsic
+def across(typing: Any, pointers: Any, row: Any) -> Any:
+    """One float32 from each of a tuple of planes."""
+    result = types.UniTuple(types.float32, len(pointers))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        cells = [builder.gep(plane, values[1:], inbounds=True) for plane in cgutils.unpack_tuple(builder, values[0])]
+        return context.make_tuple(builder, result, [builder.load(cell) for cell in cells])
+
+    return result(pointers, types.int64), emit
+
+
+@intrinsic
+def spread_over(typing: Any, pointers: Any, row: Any, numbers: Any, factors: Any, weight: Any) -> Any:
+    """Write each number, times its factor and the weight, to its plane. Gives 0 if all are finite, and else NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        targets, given, scales = (cgutils.unpack_tuple(builder, values[index]) for index in (0, 2, 3))
+        residue = Lane(builder, FLOATS[32](0))
+        for plane, number, factor in zip(targets, given, scales, strict=True):
+            product = Lane(builder, number) * Lane(builder, factor) * Lane(builder, values[4])
+            builder.store(product.value, builder.gep(plane, [values[1]], inbounds=True))
+            residue += product * 0
+        return residue.value
+
+    return types.float32(pointers, types.int64, numbers, factors, types.float32), emit
+
+
+@intrinsic
+def all_between(typing: Any, numbers: Any, lowest: Any, highest: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        inside, low, high = Lane(builder, cgutils.true_bit), Lane(builder, values[1]), Lane(builder, values[2])
+        for number in cgutils.unpack_tuple(builder, values[0]):
+            inside &= (Lane(builder, number) >= low) & (Lane(builder, number) <= high)
+        return inside.value
+
+    return types.boolean(numbers, types.float32, types.float32), emit
+
+
 def add_in_any_order(total: Lane, term: Lane) -> Lane:
     """Only this addition may be reordered, which is what lets a sum run in several lanes."""
     return Lane(total.builder, total.builder.fadd(total.value, term.value, flags=("reassoc", "contract")))

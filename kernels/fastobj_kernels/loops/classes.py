@@ -47,7 +47,7 @@ def _plane(address: int, index: int, pitch: int) -> Any:
 
 
 @inlined
-def _is_sound(y: float, weight: float, n_classes: int) -> bool:
+def is_sound(y: float, weight: float, n_classes: int) -> bool:
     """Whether the label is one of the classes, and the weight finite and not negative."""
     return (y == rint(y)) & (y >= ZERO) & (y < to_single(n_classes)) & (weight >= ZERO) & (weight * ZERO == ZERO)
 
@@ -105,7 +105,7 @@ def _weigh(columns: Any, table: Any, top: Any, weight: Any, n_rows: int, n_class
     labels, weights = floats_at(columns[LABELS]), floats_at(columns[WEIGHTS])
     good = True
     for i in range(n_rows):
-        good &= _is_sound(labels[i], weights[i], n_classes) & (top[i] == top[i])
+        good &= is_sound(labels[i], weights[i], n_classes) & (top[i] == top[i])
         weight[i] = weights[i]
     for k in range(n_classes):
         class_weight = to_single(table[_CLASS_WEIGHTS + k])
@@ -232,7 +232,7 @@ def log_loss_loop() -> Loop:
         totals = (0.0, 0.0)
         for i in range(n_rows):
             totals = accumulate(totals, weights[i], -log(at_least(own[i], EPSILON)))
-            good &= (abs(total[i] - ONE) <= TOTAL_TOLERANCE) & _is_sound(labels[i], weights[i], n_classes)
+            good &= (abs(total[i] - ONE) <= TOTAL_TOLERANCE) & is_sound(labels[i], weights[i], n_classes)
         interleave_loops_above()
         return not (deposit(sums, totals) & good)
 
@@ -259,7 +259,7 @@ def _confusion_loop() -> Loop:
                 called[i], best[i] = to_single(k) if score > leader else called[i], at_least(leader, score)
                 good &= (score >= lowest_score) & (score <= highest_score)
         for i in range(n_rows):
-            good &= _is_sound(labels[i], weights[i], n_classes)
+            good &= is_sound(labels[i], weights[i], n_classes)
             cell[i] = called[i] + labels[i] * to_single(n_classes)
         for i in range(n_rows if good else 0):  # only now is the index known to be inside the matrix
             sums[int(cell[i]) + (i & last_copy) * n_classes * n_classes] += weights[i]
@@ -285,7 +285,7 @@ def _class_weight_loop() -> Loop:
         labels, weights, n_classes = floats_at(columns[LABELS]), floats_at(columns[WEIGHTS]), int(table[HEADER_SIZE])
         good = True
         for i in range(n_rows):
-            good &= _is_sound(labels[i], weights[i], n_classes)
+            good &= is_sound(labels[i], weights[i], n_classes)
         for i in range(n_rows if good else 0):
             sums[int(labels[i])] += weights[i]
         return not good

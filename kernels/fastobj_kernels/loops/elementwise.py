@@ -13,7 +13,7 @@ from ..runtime.compiler import Loop, compile_loop
 from ..runtime.memory import floats_at
 from ..scalar import ONE, ZERO, Formula, inlined
 from . import stepwise
-from .blocks import accumulate, deposit, row_of, take
+from .blocks import accumulate, across, all_between, deposit, planes, row_of, take
 from .hints import interleave_loops_above
 
 # The columns that every checked loop starts with.
@@ -40,10 +40,11 @@ def in_steps(
     *,
     n_outputs: int = 0,
     n_trailing: int = 0,
+    n_scores: int = 1,
 ) -> Loop:
     """One of these loops for a formula too long to fuse. It has so many output columns and parameters of its own."""
     columns = stepwise.Section(SHARED_COLUMNS, n_row_data, n_outputs)
-    return stepwise.around(long, loop, columns, stepwise.Section(HEADER_SIZE, n_parameters, n_trailing))
+    return stepwise.around(long, loop, columns, stepwise.Section(HEADER_SIZE, n_parameters, n_trailing), n_scores)
 
 
 @cache
@@ -76,30 +77,38 @@ def gradient_loop(formula: Formula, n_parameters: int, n_row_data: int = 0, weig
 
 
 @cache
-def sum_loop(formula: Formula, n_terms: int, n_parameters: int, n_row_data: int = 0, weighted: bool = True) -> Loop:
-    """Sums in float64 the weights, then each of the formula's terms times the weight."""
+def sum_loop(
+    formula: Formula, n_terms: int, n_parameters: int, n_row_data: int = 0, weighted: bool = True, n_scores: int = 1
+) -> Loop:
+    """Sums in float64 the weights, then each of the formula's terms times the weight.
+
+    A formula of several scores gets them all before `y`, and sums once for each row.
+    """
     if isinstance(formula, stepwise.Stepwise):
-        return in_steps(
-            formula, lambda short, *counts: sum_loop(short, n_terms, *counts, weighted), n_parameters, n_row_data
-        )
+
+        def finishing_loop(short: Formula, n_parameters: int, n_row_data: int) -> Loop:
+            return sum_loop(short, n_terms, n_parameters, n_row_data, weighted, n_scores)
+
+        return in_steps(formula, finishing_loop, n_parameters, n_row_data, n_scores=n_scores)
     zeros = (0.0,) * (1 + n_terms)
 
     def weighted_sums(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_outputs: int, pitch: int) -> bool:
-        scores, labels, weights = floats_at(columns[SCORES]), floats_at(columns[LABELS]), floats_at(columns[WEIGHTS])
+        scores = planes(columns[SCORES], pitch, n_scores)
+        labels, weights = floats_at(columns[LABELS]), floats_at(columns[WEIGHTS])
         row_data = take(columns, SHARED_COLUMNS, n_row_data)
         lowest, highest, lowest_score, highest_score = take(table, 0, HEADER_SIZE)
         parameters = take(table, HEADER_SIZE, n_parameters)
         totals = zeros
         good = True
         for i in range(n_rows):
-            score, y, weight = scores[i], labels[i], weights[i] if weighted else ONE
-            totals = accumulate(totals, weight, formula(score, y, *(parameters + row_of(row_data, i))))
-            good &= (score >= lowest_score) & (score <= highest_score)
+            own, y, weight = across(scores, i), labels[i], weights[i] if weighted else ONE
+            totals = accumulate(totals, weight, formula(*(own + (y,) + parameters + row_of(row_data, i))))
+            good &= all_between(own, lowest_score, highest_score)
             good &= (y >= lowest) & (y <= highest) & (weight >= ZERO)
         interleave_loops_above()
         return not (deposit(sums, totals) & good)
 
-    return compile_loop(weighted_sums, n_sums=1 + n_terms, unread=() if weighted else (WEIGHTS,))
+    return compile_loop(weighted_sums, n_sums=1 + n_terms, joint=n_scores > 1, unread=() if weighted else (WEIGHTS,))
 
 
 @cache

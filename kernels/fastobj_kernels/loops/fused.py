@@ -57,7 +57,7 @@ def _cast(x: Lane, target: ir.Type) -> Lane:
     return x.convert(target)
 
 
-def _emit(program: Program, inputs: Sequence[Lane], *, rounds_each_step: bool = False) -> list[Lane]:
+def emit_program(program: Program, inputs: Sequence[Lane], *, rounds_each_step: bool = False) -> list[Lane]:
     lanes: list[Lane] = []
     for operation, dtype, operands in program.steps:
         if isinstance(operation, str):
@@ -77,7 +77,7 @@ def formula(program: Program) -> Formula:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         inputs = [Lane(builder, value) for value in cgutils.unpack_tuple(builder, values[0])]
-        results = [lane.value for lane in _emit(program, inputs)]
+        results = [lane.value for lane in emit_program(program, inputs)]
         return context.make_tuple(builder, result, results) if several else results[0]
 
     return intrinsic(lambda typing, *inputs: (result(types.StarArgTuple.from_types(inputs)), emit))
@@ -109,7 +109,7 @@ def array_loop(program: Program, column_dtypes: tuple[str, ...], n_numbers: int,
                 element(builder, a, loop.index, _STORED[dtype]) for a, dtype in zip(addresses, dtypes, strict=True)
             ]
             loaded = [Lane(builder, builder.load(cell)) for cell in cells[: len(column_dtypes)]]
-            results = _emit(program, loaded + numbers, rounds_each_step=True)
+            results = emit_program(program, loaded + numbers, rounds_each_step=True)
             for cell, dtype, lane in zip(cells[len(loaded) :], output_dtypes, results[:n_outputs], strict=True):
                 builder.store(lane.convert(_STORED[dtype]).value, cell)
             for total, lane in zip(totals, results[n_outputs:], strict=True):

@@ -20,7 +20,7 @@ from .fused import Program, Step
 _TILE_ROWS = 256
 _TILE_BYTES = 4 * _TILE_ROWS
 # Of the work space, before the tiles: the addresses of a call's columns, and then the finishing loop's parameters.
-_ADDRESS_BYTES = _TABLE_BYTES = 128
+_ADDRESS_BYTES = _TABLE_BYTES = 512
 # In place of a loop's address in the table of calls.
 _COLUMN, _PARAMETER = 0, 1
 _MOST_OPERANDS = 3
@@ -28,7 +28,7 @@ _MOST_OPERANDS = 3
 
 @dataclass(frozen=True, eq=False)
 class Stepwise:
-    """Stands where a formula would, and like one has the inputs (score, y, *parameters, *row_data)."""
+    """Stands where a formula would, and like one has the inputs (*scores, y, *parameters, *row_data)."""
 
     program: Program
 
@@ -48,10 +48,10 @@ def _loop_of(step: Step, operand_dtypes: list[str]) -> Loop:
     return fused.array_loop(alone, tuple(operand_dtypes), 0, 1)
 
 
-def _calls(program: Program, n_parameters: int, first_row_data: int) -> tuple[np.ndarray, list[int], int]:
+def _calls(program: Program, sources: list[list[int]]) -> tuple[np.ndarray, list[int], int]:
     """The table of calls, the tile of each result, and the number of tiles. A tile is reused once it has been read.
 
-    A row is (loop, number of tiles, *operands' tiles, result's tile), or for an input (kind, its position, tile).
+    A row is (loop, number of tiles, *operands' tiles, result's tile), or for an input (*its source, tile).
     """
     steps = program.steps
     last_read = {read: row for row, step in enumerate(steps) if step.operation != "input" for read in step.operands}
@@ -68,10 +68,8 @@ def _calls(program: Program, n_parameters: int, first_row_data: int) -> tuple[np
             loop = _loop_of(step, [steps[read].dtype for read in step.operands])
             entry = [loop.compiled.address, len(step.operands) + 1, *(tiles[read] for read in step.operands)]
             free += [tiles[read] for read in set(step.operands) if last_read[read] == row]
-        elif 0 <= (position := step.operands[0] - 2) < n_parameters:
-            entry = [_PARAMETER, position]
         else:
-            entry = [_COLUMN, position + 2 if position < 0 else first_row_data + position - n_parameters]
+            entry = sources[step.operands[0]]
         table[row, : len(entry) + 1] = [*entry, tiles[row]]
     return table, [tiles[row] for row in program.results], n_tiles
 
@@ -100,7 +98,11 @@ class Section(NamedTuple):
 
 
 def around(
-    long: Stepwise, finishing_loop: Callable[[Formula, int, int], Loop], column_counts: Section, table_counts: Section
+    long: Stepwise,
+    finishing_loop: Callable[[Formula, int, int], Loop],
+    column_counts: Section,
+    table_counts: Section,
+    n_scores: int,
 ) -> Loop:
     """The loop that `finishing_loop(formula, n_parameters, n_row_data)` would give, if the formula could be fused.
 
@@ -109,10 +111,14 @@ def around(
     shared_columns, n_row_data, n_outputs = column_counts
     header_size, n_parameters, n_trailing = table_counts
     program = _with_float_inputs(long.program)
-    calls, result_tiles, n_tiles = _calls(program, n_parameters, shared_columns)
+    # Where each input is: the kind of place, the position there, and the plane.
+    sources = [[_COLUMN, 0, plane] for plane in range(n_scores)] + [[_COLUMN, 1, 0]]
+    sources += [[_PARAMETER, index, 0] for index in range(n_parameters)]
+    sources += [[_COLUMN, shared_columns + index, 0] for index in range(n_row_data)]
+    calls, result_tiles, n_tiles = _calls(program, sources)
     results, n_results = tuple(result_tiles), len(result_tiles)
-    handed_on = Program(tuple(Step("input", "float32", (2 + i,)) for i in range(n_results)), tuple(range(n_results)))
-    finish = finishing_loop(fused.formula(handed_on), 0, n_results)
+    handed_on = tuple(Step("input", "float32", (n_scores + 1 + i,)) for i in range(n_results))
+    finish = finishing_loop(fused.formula(Program(handed_on, tuple(range(n_results)))), 0, n_results)
     finish_address, calls_address, (n_calls, call_size) = finish.compiled.address, calls.ctypes.data, calls.shape
 
     def stepwise(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_planes: int, pitch: int) -> int:
@@ -126,11 +132,12 @@ def around(
             for row in range(n_calls):
                 entry = integers_at(calls_address + 8 * call_size * row)
                 if entry[0] == _COLUMN:
-                    source, target = floats_at(columns[entry[1]] + 4 * first), floats_at(tiles + _TILE_BYTES * entry[2])
+                    source = floats_at(columns[entry[1]] + 4 * (entry[2] * pitch + first))
+                    target = floats_at(tiles + _TILE_BYTES * entry[3])
                     for i in range(count):
                         target[i] = source[i]
                 elif entry[0] == _PARAMETER:
-                    value, target = np.float32(table[header_size + entry[1]]), floats_at(tiles + _TILE_BYTES * entry[2])
+                    value, target = np.float32(table[header_size + entry[1]]), floats_at(tiles + _TILE_BYTES * entry[3])
                     for i in range(count):
                         target[i] = value
                 else:
@@ -143,11 +150,11 @@ def around(
                 addresses[shared_columns + index] = tiles + _TILE_BYTES * results[index]
             for index in range(n_outputs):
                 addresses[shared_columns + n_results + index] = columns[shared_columns + n_row_data + index] + 4 * first
-            faulty |= call(finish_address, (addresses, short_table, sums, 0, count, n_planes, 0))
+            faulty |= call(finish_address, (addresses, short_table, sums, 0, count, n_planes, pitch))
         return faulty
 
     work_bytes = _ADDRESS_BYTES + _TABLE_BYTES + n_tiles * _TILE_BYTES
-    loop = compile_loop(stepwise, n_sums=finish.n_sums, unread=finish.unread, work_bytes=work_bytes)
+    loop = compile_loop(stepwise, n_sums=finish.n_sums, joint=finish.joint, unread=finish.unread, work_bytes=work_bytes)
     # The compiled code has only the table's address.
     vars(loop.compiled)["calls"] = calls
     return loop._replace(cost=n_calls / 10)

@@ -134,6 +134,7 @@ class Lane:
 
     def convert(self, target: ir.Type) -> Lane:
         """The same number in another type, as `astype` converts it."""
+        target = self._holding(getattr(target, "element", target))
         other = self._new(target(0))
         if target == self.value.type:
             return self

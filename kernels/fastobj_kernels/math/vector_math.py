@@ -157,6 +157,12 @@ def _split_log(x: Lane) -> tuple[Lane, Lane]:
     return where(subnormal, k - form.mantissa_bits, k), _halved(normal, k) - 1
 
 
+def finite_log(x: Lane) -> Lane:
+    """`log` for callers that know x to be positive, finite and not subnormal."""
+    k = _binary_exponent(x)
+    return _join_log(k, _halved(x, k) - 1)
+
+
 @_within(ulp=2.0)
 def log(x: Lane) -> Lane:
     """ln x, within 2 ULP."""
@@ -184,6 +190,14 @@ def log1p_shortfall(x: Lane) -> Lane:
     """x - ln(1 + x) for -1 < x < inf, without the cancellation near zero."""
     k, f = _split_log1p(x)
     return where(k.compare("==", 0), -_log_tail(f), x - _join_log(k, f))
+
+
+def ratio_shortfall(x: Lane, ratio: Lane) -> Lane:
+    """`log1p_shortfall`, given also the positive, normal ratio 1 + x, which keeps its digits where x is close to -1."""
+    k = _binary_exponent(ratio)
+    near = k.compare("==", 0)
+    f = where(near, x, _halved(ratio, k) - 1)
+    return where(near, -_log_tail(f), x - _join_log(k, f))
 
 
 @_within(ulp=3.0)
@@ -267,9 +281,3 @@ def power(x: Lane, p: Lane) -> Lane:
     odd = whole & (0.5 * p).llvm("floor").compare("!=", 0.5 * p)
     undefined = (x < 0) & (x > -math.inf) & ~whole
     return where(undefined, math.nan, where(odd, copysign(magnitude, x), magnitude))
-
-
-def mills_ratio(x: Lane) -> Lane:
-    """The standard normal's upper tail over its density, for a finite float64 x >= 0."""
-    inverse = 1 / (x + 5)
-    return ((x - 5) * inverse).polynomial(coefficients.MILLS[x.width]) * inverse

@@ -1,0 +1,70 @@
+"""Several outputs for one label: one call of each distribution and of custom losses, and training `Normal`."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import xgboost as xgb
+
+import fastobj
+from tests import distribution_references as references
+from tests.catalogue import DISTRIBUTIONS, data_for, matrix
+from tests.references import XGBOOST
+from tests.test_custom_softmax import cross_entropy
+
+from . import limits
+from .test_call import BIGGEST, N_CLASSES, large, named
+from .test_training import matrices, table
+
+
+def problem(loss, cells):
+    y, margin = references.data_for(loss, cells // len(loss.outputs))
+    return y, margin, matrix(y)
+
+
+@pytest.mark.parametrize("cells", BIGGEST)
+@pytest.mark.parametrize("loss", DISTRIBUTIONS, ids=named)
+def test_distribution(compare, loss, cells):
+    y, margin, dtrain = problem(loss, cells)
+    others = {"NumPy": partial(references.callback, loss, margin, dtrain), "limit": limits.of_objective(margin, y)}
+    compare(partial(loss, margin, dtrain), others)
+
+
+@pytest.mark.parametrize("cells", BIGGEST)
+@pytest.mark.parametrize("name", references.CUSTOM_TWINS)
+def test_custom_twin(compare, name, cells):
+    loss = getattr(fastobj.distributions, name)()
+    _, margin, dtrain = problem(loss, cells)
+    compare(partial(references.CUSTOM_TWINS[name](), margin, dtrain), {"kernel": partial(loss, margin, dtrain)})
+
+
+COSTS = np.abs(np.subtract.outer(np.arange(N_CLASSES), np.arange(N_CLASSES)))
+
+
+def expected_cost(y, prediction):
+    return np.sum(prediction * (y @ COSTS), axis=1)
+
+
+@pytest.mark.parametrize("cells", BIGGEST)
+@pytest.mark.parametrize("function", [cross_entropy, expected_cost])
+def test_custom_softmax(compare, function, cells):
+    y, margin = data_for(fastobj.Softmax(), cells // N_CLASSES, n_classes=N_CLASSES)
+    dtrain, custom = matrix(y), fastobj.custom_loss(link="softmax")(function)()
+    compare(partial(custom, margin, dtrain), {"kernel": partial(fastobj.Softmax(), margin, dtrain)})
+
+
+@pytest.mark.skipif(XGBOOST < (3, 5), reason="reg:normal is new in XGBoost 3.5")
+@pytest.mark.parametrize("evaluation", ["stopping", large("alone")])
+@pytest.mark.parametrize("size", [20_000, large(1_000_000)])
+def test_normal(compare, size, evaluation):
+    """The whole of 20 rounds, with the start. `stopping` scores a fifth as many rows, and fits the shift on them."""
+    (X, y), (dtrain, dvalid), stops = table(size), matrices(size), evaluation == "stopping"
+    y = y * np.exp(X[:, 4] / 4)
+    dtrain.set_label(y)
+    dvalid.set_label(y[: dvalid.num_row()])
+    options = {"evals": [(dvalid, "valid")], "early_stopping_rounds": 20, "verbose_eval": False} if stops else {}
+    subject = partial(fastobj.train, {}, dtrain, 20, obj=fastobj.distributions.Normal(fit_spread=stops), **options)
+    built_in = partial(xgb.train, {"objective": "reg:normal"}, dtrain, 20, **options)
+    ours, theirs = ("".join(train().get_dump()).count("leaf") for train in (subject, built_in))
+    assert ours == pytest.approx(theirs, rel=0.1)
+    compare(subject, {"built-in": built_in}, rounds=7, slow_rounds=7, warm=False)

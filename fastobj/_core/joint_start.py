@@ -1,0 +1,117 @@
+"""The start of a loss with several outputs for one label: the constants that minimise it together.
+
+Bounded steps, which are blind to the labels' size, come near the minimum. A quasi-Newton search then follows the
+valleys between outputs. Both see only sums, so they work unchanged across workers.
+"""
+
+import numpy as np
+
+from .._data.rows import Rows
+from . import intercept
+from .links import Several
+from .objective import Objective
+from .several import JointFormulas
+
+# An output whose loss falls for ever, such as the t's degrees of freedom on normal data, stays where no more than
+# about this is left to gain. From further out, training could not bring it back for the rows that need it.
+_NEGLIGIBLE = 1e-3
+_MOST_STEPS, _MOST_HALVINGS, _MOST_SEARCHES = 200, 20, 10
+# How far one search may move an output that is no location.
+_STRIDE = 4.0
+# The kernels' exponentials of all but the first output stop here.
+_REACH = 34.0
+
+
+class _Surface:
+    """The mean loss and its derivatives at constant margins."""
+
+    def __init__(self, objective: Objective, rows: Rows, sample: bool) -> None:
+        assert isinstance(objective.formulas, JointFormulas) and isinstance(objective.link, Several)
+        self._objective, self._formulas, self._rows, self._sample = objective, objective.formulas, rows, sample
+        self.locations = np.array(self._formulas.locations)
+        self.reach = np.where(self.locations, np.inf, _REACH)
+        self.reach[0] = objective.link.parts[0].reach
+
+    def height(self, margins: np.ndarray) -> float:
+        return self._formulas.mean_loss(self._objective, self._rows.at(margins), sample=self._sample)
+
+    def derivatives(self, margins: np.ndarray) -> np.ndarray:
+        return self._formulas.means(self._objective, self._rows.at(margins), sample=self._sample)
+
+
+def start(objective: Objective, rows: Rows) -> np.ndarray:
+    link = objective.link
+    assert isinstance(link, Several)
+    sampled, whole = _Surface(objective, rows, sample=True), _Surface(objective, rows, sample=False)
+    outputs = np.arange(len(link.parts))
+    at_mean = link.parts[0].invert(intercept.label_means(objective, rows)[0, 0]) - intercept.mean_offset(rows)
+    # The first output may be no mean at all, as when it is that of the label's logarithm.
+    margins = min(np.where(outputs == 0, at_mean, 0), np.zeros(len(outputs)), key=sampled.height)
+    # Until the spread fits the labels, a shape would run far off to make up for it.
+    leading = np.isin(outputs, (0, 1 if link.spread is None else link.spread))
+    for surface, movable in ((sampled, leading), (sampled, True), (whole, True)):
+        margins = _approached(surface, margins, movable)
+    margins = _settled(whole, margins)
+    # The search took bad rows for margins gone too far. This raises for them.
+    objective.value(rows.at(margins))
+    if link.spread is not None and margins[link.spread] >= _REACH:
+        raise ValueError(f"{objective.title}: the labels spread over more than {np.exp(_REACH):.0e}. Rescale them")
+    return margins
+
+
+def _approached(surface: _Surface, margins: np.ndarray, movable: np.ndarray | bool) -> np.ndarray:
+    """Training's own steps, halved until the loss falls."""
+    height = surface.height(margins)
+    for _ in range(_MOST_STEPS):
+        grad, hess = surface.derivatives(margins)
+        moves = movable & (hess > 0) & (grad * grad > _NEGLIGIBLE * hess) & np.isfinite(grad)
+        step = np.divide(-grad, hess, out=np.zeros(len(grad)), where=moves)
+        for _ in range(_MOST_HALVINGS * moves.any()):
+            further = np.clip(margins + step, -surface.reach, surface.reach)
+            if (lower := surface.height(further)) < height:
+                margins, height = further, lower
+                break
+            step /= 2
+        else:
+            break
+    return margins
+
+
+def _settled(surface: _Surface, margins: np.ndarray) -> np.ndarray:
+    strides = np.where(surface.locations, np.inf, _STRIDE)
+    for _ in range(_MOST_SEARCHES):
+        found, gain = _searched(surface, margins, strides)
+        escaped = (strides > 0) & (np.abs(found - margins) > 0.999 * strides)
+        if not escaped.any():
+            return found
+        if gain > 2 * _NEGLIGIBLE:
+            margins = found
+        else:
+            strides = np.where(escaped, 0, strides)
+    return margins
+
+
+def _searched(surface: _Surface, margins: np.ndarray, strides: np.ndarray) -> tuple[np.ndarray, float]:
+    """The lowest point within these distances, and how much lower it is."""
+    from scipy import optimize  # on first use, as it is slow to import
+
+    hess, first = surface.derivatives(margins)[1], surface.height(margins)
+    if not np.isfinite([*hess, first]).all():
+        return margins, 0.0
+    units = np.where(hess > 0, hess, 1) ** -0.5
+    lowest = [margins, 0.0]
+
+    def change_and_slope(steps: np.ndarray) -> tuple[float, np.ndarray]:
+        there = margins + units * steps
+        change, slope = surface.height(there) - first, surface.derivatives(there)[0] * units
+        if not np.isfinite([change, *slope]).all():
+            return 1.0, np.zeros(len(steps))  # higher than the start, so the search turns back
+        if change < -lowest[1]:
+            lowest[:] = there, -change
+        return change, slope
+
+    ends = (np.clip(margins + side * strides, -surface.reach, surface.reach) for side in (-1, 1))
+    bounds = optimize.Bounds(*((end - margins) / units for end in ends))
+    options = {"ftol": 1e-9, "gtol": 1e-6, "maxfun": 60, "maxls": 8}
+    optimize.minimize(change_and_slope, 0 * units, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return lowest[0], lowest[1]

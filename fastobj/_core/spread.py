@@ -1,0 +1,69 @@
+"""The held-out shift. Trees fit their own rows too well, so the spread that they learn is too small for any other."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .objective import Objective
+from .reading import read_dataset
+from .several import JointFormulas
+
+_MOST_STEPS = 30
+# After a step this short the shift is within about 1e-4 of the best.
+_SETTLED = 1e-3
+
+
+def too_narrow(title: object, cause: str) -> str:
+    return (
+        f"{title}: {cause}, so the spread is that of the training residuals, and intervals will be too narrow. Train "
+        "in one of fastobj's entry points with early stopping on held-out rows, or give the loss fit_spread=False"
+    )
+
+
+NO_STOPPING = "there was no early stopping on held-out rows"
+
+
+class SpreadShift:
+    """One constant on the spread's margin, fitted anew after each round of one training."""
+
+    def __init__(self, objective: Objective) -> None:
+        assert objective.shifted_output is not None
+        self._objective, self._output = objective, objective.shifted_output
+        self._shift, self._n_outputs = 0.0, 0
+        self._by_round: dict[int, float] = {}
+
+    def fit(self, dataset: Any, margins: np.ndarray) -> None:
+        """Minimise the loss of these rows by secant steps, from the last round's shift."""
+        objective, formulas = self._objective, self._objective.formulas
+        assert isinstance(formulas, JointFormulas)
+        rows = read_dataset(objective, dataset, margins)
+        self._n_outputs = len(formulas.paces)
+        step = last_slope = 0.0
+        for _ in range(_MOST_STEPS):
+            shifted = replace(rows, scores=self.applied(rows.scores))
+            slope, bound = formulas.means(objective, shifted, checked=True)[:, self._output]
+            secant = (slope - last_slope) / step if step else 0.0
+            curvature = secant if secant > 0 else bound
+            step, last_slope = float(np.clip(-slope / curvature, -1, 1)) if curvature > 0 else 0.0, slope
+            self._shift += step
+            if abs(step) < _SETTLED:
+                break
+
+    def applied(self, margins: np.ndarray) -> np.ndarray:
+        """In a new array."""
+        shifted = np.array(margins, np.float32)
+        if shifted.size:
+            shifted[:, self._output] += self._shift
+        return shifted
+
+    def keep(self, n_rounds: int) -> None:
+        """Remember the present shift, if one has been fitted, as that of the model of so many rounds."""
+        if self._n_outputs:
+            self._by_round[n_rounds] = self._shift
+
+    def of(self, n_rounds: int) -> np.ndarray | None:
+        """What to add to the start of each output, or None if no rows were held out."""
+        if not self._by_round:
+            return None
+        return np.eye(self._n_outputs)[self._output] * self._by_round.get(n_rounds, self._shift)

@@ -1,0 +1,112 @@
+"""Distributions of amounts and shares. The second output of each is its spread."""
+
+from typing import Any
+
+import numpy as np
+
+from fastobj_kernels.formulas import continuous, counts
+
+from .._core.links import IDENTITY, LOG, LOGIT
+from .._core.objective import Objective
+from .._core.ranges import NON_NEGATIVE, POSITIVE, STRICT_PROBABILITY
+from .._core.zero_inflated import ZeroInflatedAmounts
+from ._base import Distribution, stats
+
+_WITH_ZEROS = "For amounts with exact zeros use ZeroInflatedLogNormal"
+
+
+class _Continuous(Distribution):
+    fit_spread: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(fit_spread=self._flag("fit_spread", self.fit_spread))
+
+    def _describe(self) -> Objective:
+        return self._joint(spread=1, fit_spread=self.fit_spread)
+
+
+class Normal(_Continuous):
+    """For symmetric errors with light tails. It is `scipy.stats.norm(mean, std)`."""
+
+    _links = {"mean": IDENTITY, "std": LOG}
+    _kernels = continuous.normal_derivatives, continuous.normal_loss
+    _has_location = True
+
+    @staticmethod
+    def _frozen(mean: np.ndarray, std: np.ndarray) -> Any:
+        return stats().norm(loc=mean, scale=std)
+
+
+class StudentT(_Continuous):
+    """For errors with outliers. It is `scipy.stats.t(2 + excess_df, mean, scale)`, whose variance is always finite."""
+
+    _links = {"mean": IDENTITY, "scale": LOG, "excess_df": LOG}
+    _kernels = continuous.student_derivatives, continuous.student_loss
+    _has_location = True
+
+    @staticmethod
+    def _frozen(mean: np.ndarray, scale: np.ndarray, excess_df: np.ndarray) -> Any:
+        return stats().t(df=2 + excess_df, loc=mean, scale=scale)
+
+
+class LogNormal(_Continuous):
+    """For positive amounts with a long tail. It is `scipy.stats.lognorm(sigma, scale=median)`."""
+
+    _links = {"median": LOG, "sigma": LOG}
+    _kernels = continuous.log_normal_derivatives, continuous.log_normal_loss
+    _labels, _label_hint = POSITIVE, _WITH_ZEROS
+    _has_location = True
+
+    @staticmethod
+    def _frozen(median: np.ndarray, sigma: np.ndarray) -> Any:
+        return stats().lognorm(s=sigma, scale=median)
+
+    @staticmethod
+    def _mean(median: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+        return median * np.exp(sigma * sigma / 2)
+
+
+class Gamma(_Continuous):
+    """For positive amounts with the variance dispersion·mean².
+
+    It is `scipy.stats.gamma(1 / dispersion, scale=mean * dispersion)`.
+    """
+
+    _links = {"mean": LOG, "dispersion": LOG}
+    _kernels = continuous.gamma_derivatives, continuous.gamma_loss
+    _labels, _label_hint = POSITIVE, _WITH_ZEROS
+
+    @staticmethod
+    def _frozen(mean: np.ndarray, dispersion: np.ndarray) -> Any:
+        return stats().gamma(a=1 / dispersion, scale=mean * dispersion)
+
+
+class Beta(_Continuous):
+    """For shares. It is `scipy.stats.beta(mean / dispersion, (1 - mean) / dispersion)`."""
+
+    _links = {"mean": LOGIT, "dispersion": LOG}
+    _kernels = continuous.beta_derivatives, continuous.beta_loss
+    _labels = STRICT_PROBABILITY
+    _label_hint = "Move shares of exactly 0 or 1 inwards, by half the step in which they were measured"
+
+    @staticmethod
+    def _frozen(mean: np.ndarray, dispersion: np.ndarray) -> Any:
+        return stats().beta(a=mean / dispersion, b=(1 - mean) / dispersion)
+
+
+class ZeroInflatedLogNormal(_Continuous):
+    """For amounts that are often exactly 0, such as claims: 0 with `zero_probability`, and otherwise a `LogNormal`."""
+
+    _links = {"median": LOG, "sigma": LOG, "zero_probability": LOGIT}
+    _kernels = counts.inflated_log_normal_derivatives, counts.inflated_log_normal_loss
+    _labels = NON_NEGATIVE
+    _has_location = True
+
+    @staticmethod
+    def _frozen(median: np.ndarray, sigma: np.ndarray, zero_probability: np.ndarray) -> Any:
+        return ZeroInflatedAmounts(stats().lognorm(s=sigma, scale=median), zero_probability)
+
+    @staticmethod
+    def _mean(median: np.ndarray, sigma: np.ndarray, zero_probability: np.ndarray) -> np.ndarray:
+        return (1 - zero_probability) * median * np.exp(sigma * sigma / 2)

@@ -1,0 +1,68 @@
+"""Distributions of counts. All their outputs learn at one pace, and none is shifted."""
+
+from typing import Any
+
+import numpy as np
+
+from fastobj_kernels.formulas import counts
+
+from .._core.links import LOG, LOGIT
+from .._core.objective import Objective
+from .._core.ranges import Range
+from .._core.zero_inflated import ZeroInflatedCounts
+from ._base import Distribution, stats
+
+
+def _negative_binomial(mean: np.ndarray, dispersion: np.ndarray) -> Any:
+    # Any smaller is a Poisson to eight digits, which SciPy's two parameters would round away.
+    dispersion = np.maximum(dispersion, np.maximum(1e-8 / mean, 1e-9))
+    return stats().nbinom(n=1 / dispersion, p=1 / (1 + dispersion * mean))
+
+
+class _Counts(Distribution):
+    _labels = Range(0, whole=True)
+    _label_hint = "For a rate, give the count as the label and the logarithm of the exposure as an offset"
+
+    def _describe(self) -> Objective:
+        return self._joint(spread=None, fit_spread=False)
+
+
+class NegativeBinomial(_Counts):
+    """For counts with the variance mean + dispersion·mean².
+
+    It is `scipy.stats.nbinom(1 / dispersion, 1 / (1 + dispersion * mean))`.
+    """
+
+    _links = {"mean": LOG, "dispersion": LOG}
+    _kernels = counts.negative_binomial_derivatives, counts.negative_binomial_loss
+    _frozen = _negative_binomial
+
+
+class ZeroInflatedPoisson(_Counts):
+    """For counts with extra zeros: 0 with `zero_probability`, and otherwise `scipy.stats.poisson(rate)`."""
+
+    _links = {"rate": LOG, "zero_probability": LOGIT}
+    _kernels = counts.inflated_poisson_derivatives, counts.inflated_poisson_loss
+
+    @staticmethod
+    def _frozen(rate: np.ndarray, zero_probability: np.ndarray) -> Any:
+        return ZeroInflatedCounts(stats().poisson(mu=rate), zero_probability)
+
+    @staticmethod
+    def _mean(rate: np.ndarray, zero_probability: np.ndarray) -> np.ndarray:
+        return (1 - zero_probability) * rate
+
+
+class ZeroInflatedNegativeBinomial(_Counts):
+    """0 with `zero_probability`, and otherwise a `NegativeBinomial` whose mean is `rate`."""
+
+    _links = {"rate": LOG, "dispersion": LOG, "zero_probability": LOGIT}
+    _kernels = counts.inflated_negative_binomial_derivatives, counts.inflated_negative_binomial_loss
+
+    @staticmethod
+    def _frozen(rate: np.ndarray, dispersion: np.ndarray, zero_probability: np.ndarray) -> Any:
+        return ZeroInflatedCounts(_negative_binomial(rate, dispersion), zero_probability)
+
+    @staticmethod
+    def _mean(rate: np.ndarray, dispersion: np.ndarray, zero_probability: np.ndarray) -> np.ndarray:
+        return (1 - zero_probability) * rate

@@ -1,0 +1,89 @@
+"""Metrics of a whole predictive distribution."""
+
+from typing import Any
+
+import numpy as np
+
+from fastobj_kernels.formulas.squared import label_term
+
+from .._core.description import describe
+from .._core.links import Link, Several
+from .._core.outputs import AnyNumber
+from .._core.ranges import FINITE, STRICT_PROBABILITY
+from .._core.reading import is_dataset_call, read_arrays, read_dataset
+from .._core.sweep import Sweep, ratio
+from .._data.rows import Rows
+from ._base import Metric
+from ._measure import Measure
+
+
+class _OfForecast(Metric):
+    """The weighted mean of a score for each row. Its predictions are a frozen distribution, or a loss's margins."""
+
+    def _describe(self) -> Measure:
+        return self._measure(outputs=AnyNumber(), score_noun="margin", takes_forecast=True, **self._traits())
+
+    def _traits(self) -> dict[str, Any]:
+        return {}
+
+    def __after_link__(self, link: Link, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
+        measure = describe(self)
+        on_dataset = is_dataset_call(measure, second, sample_weight, row_data)
+        given, has_family = first if on_dataset else second, isinstance(link, Several) and link.family is not None
+        if not has_family and not hasattr(given, "cdf"):
+            raise ValueError(
+                f"{self} scores a distribution. Give it loss.distribution(margins), or train with a loss from "
+                "fastobj.distributions: in one of fastobj's entry points, or with loss.metric(metric)"
+            )
+        margins = given if has_family else None
+        if on_dataset:
+            rows = read_dataset(measure, second, margins)
+        else:
+            rows = read_arrays(measure, first, margins, sample_weight, row_data)
+        weight = Sweep(measure, rows, FINITE).sums(label_term)[0, 0]  # which finds bad rows
+        with rows.cluster.failing_together(self):
+            forecast = link.forecast(rows.scores) if isinstance(link, Several) and len(rows.labels) else given
+            total = self._total(forecast, rows) if len(rows.labels) else 0.0
+        value = float(ratio(rows.cluster.sum([total])[0], weight))
+        return (measure.name, value) if on_dataset else value
+
+    def _total(self, forecast: Any, rows: Rows) -> float:
+        shape = np.shape(forecast.support()[0])
+        if rows.labels.ndim != 1 or shape not in ((), rows.labels.shape):
+            raise ValueError(f"shapes disagree: labels {rows.labels.shape}, the distribution {shape}")
+        scores = self._scores(forecast, rows.labels.astype(np.float64))
+        if not (finite := np.isfinite(scores)).all():
+            row = int(np.argmin(finite))
+            raise ValueError(f"the value is not finite in row {row} (label {rows.labels[row]!s})")
+        return float((scores * rows.weights).sum())
+
+    def _scores(self, forecast: Any, y: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+class CRPS(_OfForecast):
+    """The continuous ranked probability score: the mean of ∫(F(x) − [x ≥ y])² dx, in the label's units."""
+
+    def _scores(self, forecast: Any, y: np.ndarray) -> np.ndarray:
+        from . import _crps  # on first use, as SciPy is slow to import
+
+        return _crps.scores(forecast, y)
+
+
+class Coverage(_OfForecast):
+    """The share of labels inside the distribution's `interval(level)`, ends included. Early stopping passes it over."""
+
+    level: float = 0.9
+
+    maximize = True
+    _ranges = {"level": STRICT_PROBABILITY}
+
+    def _traits(self) -> dict[str, Any]:
+        return {"has_direction": False}
+
+    def _scores(self, forecast: Any, y: np.ndarray) -> np.ndarray:
+        """By the distribution function, which is many times faster than its inverse."""
+        up_to = forecast.cdf(y)
+        before = forecast.cdf(np.ceil(y) - 1) if hasattr(forecast, "pmf") else forecast.cdf(np.nextafter(y, -np.inf))
+        inside = (up_to >= (1 - self.level) / 2) & (before < (1 + self.level) / 2)
+        return np.where(np.isnan(up_to), np.nan, inside)

@@ -1,0 +1,50 @@
+"""The gradient loop for K margins that belong to one label, each with a formula of its own.
+
+The formula is `(*margins, y, *parameters, *row_data) -> (*gradients, *hessians)`. As in `elementwise`, the loop reads
+the columns (scores, y, weight, *row_data), and reports a bad row from the same pass.
+"""
+
+from functools import cache
+from typing import Any
+
+from ..runtime.compiler import Loop, compile_loop
+from ..runtime.memory import floats_at
+from ..scalar import ONE, ZERO, Formula
+from .blocks import across, all_between, planes, row_of, spread_over, take
+from .elementwise import HEADER_SIZE, LABELS, SCORES, SHARED_COLUMNS, WEIGHTS, in_steps
+from .hints import interleave_loops_above
+from .stepwise import Stepwise
+
+
+@cache
+def gradient_loop(formula: Formula, n_scores: int, n_parameters: int, n_row_data: int, weighted: bool) -> Loop:
+    """Writes the weighted gradients and Hessians, each times its factor. Those are the last 2K parameters."""
+    n_results = 2 * n_scores
+    if isinstance(formula, Stepwise):
+
+        def finishing_loop(short: Formula, n_parameters: int, n_row_data: int) -> Loop:
+            return gradient_loop(short, n_scores, n_parameters, n_row_data, weighted)
+
+        counts = {"n_outputs": 2, "n_trailing": n_results, "n_scores": n_scores}
+        return in_steps(formula, finishing_loop, n_parameters, n_row_data, **counts)
+
+    def gradients(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_outputs: int, pitch: int) -> bool:
+        scores = planes(columns[SCORES], pitch, n_scores)
+        labels, weights = floats_at(columns[LABELS]), floats_at(columns[WEIGHTS])
+        row_data = take(columns, SHARED_COLUMNS, n_row_data)
+        grad, hess = take(columns, SHARED_COLUMNS + n_row_data, 2)
+        targets = planes(grad, pitch, n_scores) + planes(hess, pitch, n_scores)
+        lowest, highest, lowest_score, highest_score = take(table, 0, HEADER_SIZE)
+        parameters = take(table, HEADER_SIZE, n_parameters)
+        factors = take(table, HEADER_SIZE + n_parameters, n_results)
+        good = True
+        for i in range(n_rows):
+            margins, y, weight = across(scores, i), labels[i], weights[i] if weighted else ONE
+            results = formula(*(margins + (y,) + parameters + row_of(row_data, i)))
+            good &= spread_over(targets, i, results, factors, weight) == ZERO
+            good &= all_between(margins, lowest_score, highest_score)
+            good &= (y >= lowest) & (y <= highest) & (weight >= ZERO)
+        interleave_loops_above()
+        return not good
+
+    return compile_loop(gradients, joint=True, unread=() if weighted else (WEIGHTS,))
