@@ -22,7 +22,8 @@ def is_ordered(value):
 
 
 LOSSES = [loss for loss in EVERY_LOSS if not is_ordered(loss)]
-METRICS = [metric for metric in EVERY_METRIC if not is_ordered(metric)]
+METRICS = [metric for metric in EVERY_METRIC if not (is_ordered(metric) or describe(metric).takes_forecast)]
+DISTRIBUTIONS = [getattr(fastobj.distributions, name)() for name in fastobj.distributions.__all__]
 ORDERED_LOSSES = [loss for loss in EVERY_LOSS if is_ordered(loss)]
 ORDERED_METRICS = [metric for metric in EVERY_METRIC if is_ordered(metric)]
 VARIANTS = [

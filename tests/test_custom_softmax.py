@@ -198,7 +198,7 @@ def test_an_offset_and_a_missing_value():
         (lambda y, prediction: prediction[0], "indexing"),
         (lambda y, prediction: prediction[:, 1:], "indexing"),
         (lambda y, prediction: COSTS @ prediction, "table @ constant"),
-        (lambda y, prediction: (y @ COSTS * prediction) @ np.ones(3), "combines 3 and 4 columns"),
+        (lambda y, prediction: (y @ COSTS * prediction) @ np.ones(3), "Combining 3 and 4 columns"),
         (lambda y, prediction: prediction @ np.arange(y.shape[1]), "Make the number of classes a parameter"),
         (lambda y, prediction: prediction @ np.ones(5000), "limit of 1,000"),
         (lambda y, prediction: sum(prediction[:, k] for k in range(100)), "more than 48"),

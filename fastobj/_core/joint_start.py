@@ -99,19 +99,20 @@ def _searched(surface: _Surface, margins: np.ndarray, strides: np.ndarray) -> tu
     if not np.isfinite([*hess, first]).all():
         return margins, 0.0
     units = np.where(hess > 0, hess, 1) ** -0.5
-    lowest = [margins, 0.0]
+    lowest, gain = margins, 0.0
 
     def change_and_slope(steps: np.ndarray) -> tuple[float, np.ndarray]:
+        nonlocal lowest, gain
         there = margins + units * steps
         change, slope = surface.height(there) - first, surface.derivatives(there)[0] * units
         if not np.isfinite([change, *slope]).all():
             return 1.0, np.zeros(len(steps))  # higher than the start, so the search turns back
-        if change < -lowest[1]:
-            lowest[:] = there, -change
+        if -change > gain:
+            lowest, gain = there, -change
         return change, slope
 
     ends = (np.clip(margins + side * strides, -surface.reach, surface.reach) for side in (-1, 1))
     bounds = optimize.Bounds(*((end - margins) / units for end in ends))
     options = {"ftol": 1e-9, "gtol": 1e-6, "maxfun": 60, "maxls": 8}
     optimize.minimize(change_and_slope, 0 * units, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    return lowest[0], lowest[1]
+    return lowest, gain

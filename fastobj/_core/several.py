@@ -47,7 +47,8 @@ class JointFormulas(NamedTuple):
         sweep, arguments = self._prepared(owner, rows)
         count = len(self.paces)
         factors = self._factors(sweep, arguments) if training else [1.0] * (2 * count)
-        loop = several.gradient_loop(self.derivatives, count, len(arguments), len(rows.columns), rows.weighted)
+        form = count, len(arguments), len(rows.columns), rows.weighted, rows.scores.flags.c_contiguous
+        loop = several.gradient_loop(self.derivatives, *form)
         sweep.write(loop, [*arguments, *factors], outputs)
 
     def totals(self, owner: Description, rows: Rows) -> np.ndarray:

@@ -44,9 +44,7 @@ class ClassParameters(Parameters):
         given = {a, b} - {None}
         known = (given | {self.n_classes}) - {None} if None in (a, b) else given
         if len(known) > 1:
-            refuse(
-                f"A formula that combines {' and '.join(map(str, known))} columns", "Give a constant one for each class"
-            )
+            refuse(f"Combining {' and '.join(map(str, known))} columns", "Give a constant one for each class")
         if None not in (a, b):
             return a
         self.n_classes = next(iter(known), None)

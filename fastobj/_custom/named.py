@@ -46,10 +46,8 @@ def build(recording: Recording, link: Several, rule: str) -> tuple[JointFormulas
         else:
             hessians.append(by_rule(rule, gradient, derivative(gradient, margin)))
     locations = [centre is not None for centre in centres]
-    is_slow = [
-        link.spread is not None and (k == link.spread or k > 0 and not locations[k]) for k in range(len(margins))
-    ]
+    is_slow = [k == link.spread or (k > 0 and not is_location) for k, is_location in enumerate(locations)]
     compiler = Compiler(recording, [value, *gradients, *hessians])
     derivatives = compiler.formula(*gradients, *hessians, floors=floor_inputs)
-    paces = [SLOW if slow else 1.0 for slow in is_slow]
+    paces = [SLOW if slow and link.spread is not None else 1.0 for slow in is_slow]
     return JointFormulas(derivatives, compiler.formula(value), locations, paces, compiler.arguments, floors), gradients

@@ -136,7 +136,7 @@ class Recording:
             self.name,
             [to_table(formula) for formula in self.formulas],
             self.columns,
-            {key: value.tolist() if isinstance(value, np.ndarray) else value for key, value in self.parameters.items()},
+            {key: np.asarray(v).tolist() if hasattr(v, "__array__") else v for key, v in self.parameters.items()},
         )
 
 

@@ -133,8 +133,9 @@ class CustomLoss(_Custom, Loss):
         """`start` serves unless `intercept=` was given."""
         recording, given = self._recording, self._options["intercept"]
         start = start if given is None else partial(_as_given, given)
+        traits.setdefault("labels", Range(*self._options["labels"]))
         return self._objective(
-            **{"labels": Range(*self._options["labels"])} | traits,
+            **traits,
             columns=recording.columns,
             start=start,
             start_with_offset=start,

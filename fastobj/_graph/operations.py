@@ -87,6 +87,7 @@ OPERATIONS = {
     # Only derivatives and the softmax have these.
     "digamma_rise": Operation(gamma_functions.digamma_rise, rules.of_digamma_rise),
     "log_ndtr_slope": Operation(special.log_ndtr_slope, slope(rules.bend_of_log_ndtr)),
+    "positive_trigamma": Operation(gamma_functions.positive_trigamma),
     "saturating_exp": Operation(vector_math.saturating_exp),
     "tetragamma": Operation(gamma_functions.tetragamma),
     "trigamma": Operation(gamma_functions.trigamma, slope(lambda x, f: apply("tetragamma", x))),

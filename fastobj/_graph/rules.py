@@ -91,8 +91,8 @@ def of_betaln(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
 
 
 def of_digamma_rise(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
-    upper = apply("trigamma", add(a, b))
-    return add(_chain(subtract(upper, apply("trigamma", a)), da), _chain(upper, db))
+    upper = apply("positive_trigamma", add(a, b))
+    return add(_chain(subtract(upper, apply("positive_trigamma", a)), da), _chain(upper, db))
 
 
 def slope_of_erf(x: Node) -> Node:

@@ -15,36 +15,46 @@ from .elementwise import HEADER_SIZE, LABELS, SCORES, SHARED_COLUMNS, WEIGHTS, i
 from .hints import interleave_loops_above
 from .stepwise import Stepwise
 
+# LLVM sorts so many outputs into vectors with a few shuffles.
+_MOST_IN_PLACE = 4
+
 
 @cache
-def gradient_loop(formula: Formula, n_scores: int, n_parameters: int, n_row_data: int, weighted: bool) -> Loop:
-    """Writes the weighted gradients and Hessians, each times its factor. Those are the last 2K parameters."""
-    n_results = 2 * n_scores
+def gradient_loop(
+    formula: Formula, n_scores: int, n_parameters: int, n_row_data: int, weighted: bool, contiguous: bool
+) -> Loop:
+    """Writes the weighted gradients and Hessians, each times its factor. Those are the last 2K parameters.
+
+    If the scores are `contiguous` and few, it needs no tiles, and its arithmetic overlaps with the wait for memory.
+    """
+    n_results, takes_rows = 2 * n_scores, contiguous and n_scores <= _MOST_IN_PLACE
+    step = n_scores if takes_rows else 1
     if isinstance(formula, Stepwise):
 
         def finishing_loop(short: Formula, n_parameters: int, n_row_data: int) -> Loop:
-            return gradient_loop(short, n_scores, n_parameters, n_row_data, weighted)
+            return gradient_loop(short, n_scores, n_parameters, n_row_data, weighted, False)
 
         counts = {"n_outputs": 2, "n_trailing": n_results, "n_scores": n_scores}
         return in_steps(formula, finishing_loop, n_parameters, n_row_data, **counts)
 
     def gradients(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_outputs: int, pitch: int) -> bool:
-        scores = planes(columns[SCORES], pitch, n_scores)
+        apart = 1 if takes_rows else pitch
+        scores = planes(columns[SCORES], apart, n_scores)
         labels, weights = floats_at(columns[LABELS]), floats_at(columns[WEIGHTS])
         row_data = take(columns, SHARED_COLUMNS, n_row_data)
         grad, hess = take(columns, SHARED_COLUMNS + n_row_data, 2)
-        targets = planes(grad, pitch, n_scores) + planes(hess, pitch, n_scores)
+        targets = planes(grad, apart, n_scores) + planes(hess, apart, n_scores)
         lowest, highest, lowest_score, highest_score = take(table, 0, HEADER_SIZE)
         parameters = take(table, HEADER_SIZE, n_parameters)
         factors = take(table, HEADER_SIZE + n_parameters, n_results)
         good = True
         for i in range(n_rows):
-            margins, y, weight = across(scores, i), labels[i], weights[i] if weighted else ONE
+            margins, y, weight = across(scores, i * step), labels[i], weights[i] if weighted else ONE
             results = formula(*(margins + (y,) + parameters + row_of(row_data, i)))
-            good &= spread_over(targets, i, results, factors, weight) == ZERO
+            good &= spread_over(targets, i * step, results, factors, weight) == ZERO
             good &= all_between(margins, lowest_score, highest_score)
             good &= (y >= lowest) & (y <= highest) & (weight >= ZERO)
         interleave_loops_above()
         return not good
 
-    return compile_loop(gradients, joint=True, unread=() if weighted else (WEIGHTS,))
+    return compile_loop(gradients, joint=True, takes_rows=takes_rows, unread=() if weighted else (WEIGHTS,))

@@ -47,6 +47,8 @@ class Loop(NamedTuple):
     n_sums: int = 0
     # Whether one call sees every output of a row (softmax), or each output has a call of its own.
     joint: bool = False
+    # Whether a joint loop takes C-ordered rows where they lie, and not tiles of them.
+    takes_rows: bool = False
     # Planes of scratch space, each with a float32 for every row of the block.
     work_planes: int = 0
     # And scratch space whose size does not depend on the block's, in whole cache lines.

@@ -56,8 +56,9 @@ def plan(loop: Loop, inputs: tuple[Form, ...], outputs: tuple[Form, ...], sample
     )
     if n_rows == 0:
         return Plan(table, None, 0, 0)
-    table.transposer = tiles.transposer(n_outputs).address if n_outputs > 1 else 0
-    table.block_rows = table.block_step = _tile_rows(n_outputs)
+    n_planes = 1 if loop.takes_rows else n_outputs
+    table.transposer = tiles.transposer(n_planes).address if n_planes > 1 else 0
+    table.block_rows = table.block_step = _tile_rows(n_planes)
     most_tasks = min(MAX_TASKS, _MAX_PARTIAL_SUMS // (table.n_calls * loop.n_sums + 1) + 1)
     if sample and n_rows >= 2 * SAMPLE_RUNS * SAMPLE_RUN_ROWS:
         table.block_rows, table.block_step, most_tasks = SAMPLE_RUN_ROWS, n_rows // SAMPLE_RUNS, 1
@@ -80,7 +81,10 @@ def _lay_out_scratch(table: JobTable, loop: Loop, forms: tuple[Form, ...]) -> An
             raise ValueError(f"a column of shape {shape} in a pass over {forms[0][0]}")
         n_planes, plane_stride = (table.n_outputs, strides[1]) if len(shape) == 2 else (1, 0)
         columns[index] = ColumnTable(row_stride=strides[0], plane_stride=plane_stride, n_planes=n_planes, tile=IN_PLACE)
-        if index not in loop.unread and (strides[0] != dtype.itemsize or (loop.joint and n_planes > 1)):
+        if loop.takes_rows and n_planes > 1:
+            if plane_stride != 4 or (strides[0] != 4 * n_planes and table.n_rows > 1):
+                raise ValueError(f"a column of the strides {strides} in a pass that takes C-ordered rows")
+        elif index not in loop.unread and (strides[0] != dtype.itemsize or (loop.joint and n_planes > 1)):
             if dtype != np.float32:
                 raise ValueError(f"a column of {dtype} must be contiguous")
             columns[index].tile = used
