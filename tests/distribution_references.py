@@ -76,7 +76,7 @@ def _student(y, m, s, t):
     total = df + square
     weight = (df + 1) / total
     slope = (digamma(df / 2) - digamma((df + 1) / 2) + np.log1p(square / df) + (1 - weight * square) / df) / 2
-    bend = (_trigamma(df / 2) - _trigamma((df + 1) / 2)) / 4 + (1 / total - 1 / df + (1 - square) / total**2) / 2
+    bend = (_trigamma(df / 2) - _trigamma((df + 1) / 2)) / 4 + (1 / total - 1 / df - (1 - square) / total**2) / 2
     grad = [weight * (m - y) * precision, 1 - weight * square, excess * slope]
     return grad, [weight * precision, 2 * weight * square * df / total, excess * slope + excess**2 * bend]
 

@@ -11,8 +11,9 @@ from fastobj_kernels.loops import elementwise
 from fastobj_kernels.runtime import layout, tasks
 from fastobj_kernels.scalar import ONE, inlined
 
-from . import callbacks, references
+from . import callbacks, distribution_references, references
 from .catalogue import (
+    DISTRIBUTIONS,
     LOSSES,
     METRICS,
     ORDERED_LOSSES,
@@ -83,6 +84,12 @@ def test_losses(loss, faults_of):
         subjects += [fastobj.custom_loss(hessian=references.squared_error)(references.function_of(loss))()]
     for subject in subjects:
         assert faults_of(subject, *data_for(loss)) == []
+
+
+@pytest.mark.parametrize("loss", DISTRIBUTIONS, ids=repr)
+def test_distributions(loss, faults_of):
+    for subject in (loss, loss.metric()):
+        assert faults_of(subject, *distribution_references.data_for(loss)) == []
 
 
 @pytest.mark.parametrize("metric", METRICS, ids=repr)

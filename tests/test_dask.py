@@ -56,6 +56,7 @@ CASES = [
     (fo.Focal(), "binary", [m.MCC()]),
     (fo.Softmax(), "classes", [m.MultiLogLoss(), m.QuadraticKappa()]),
     (tilted(), "real", [m.MAE()]),
+    (fo.custom_loss(link="softmax")(lambda y, prediction: np.sum((y - prediction) ** 2, axis=1))(), "classes", []),
 ]
 if XGBOOST >= (3, 4):
     CASES += [(fo.Quantile(alpha=[0.1, 0.9]), "real", [m.Pinball(alpha=[0.1, 0.9])])]
@@ -78,6 +79,30 @@ def test_start_value_and_metrics_cover_all_rows(client, loss, kind, metrics, tra
         assert_allclose([values[-1] for values in log.values()], expected, rtol=1e-5)
     alone = fo.train({}, problems.dmatrix(kind), 4, obj=loss)
     assert expected[0] == pytest.approx(loss.value(y, problems.margins(alone), WEIGHTS), rel=0.05)
+
+
+@fo.custom_loss(outputs={"centre": "identity", "width": "log"})
+def laplace(y, centre, width):
+    return np.log(width) + np.abs(y - centre) / width
+
+
+@pytest.mark.skipif(XGBOOST < (3, 1), reason="a start value for each output needs XGBoost 3.1")
+@pytest.mark.parametrize("train_cut, valid_cut", [(1800, 200), (2000, 0)], ids=["90 and 10", "a worker with no rows"])
+@pytest.mark.parametrize(
+    "loss, extra", [(fo.distributions.Gamma(), [m.Coverage(), m.CRPS()]), (laplace(), [])], ids=repr
+)
+def test_the_spread_is_shifted_on_all_workers_rows(client, loss, extra, train_cut, valid_cut):
+    y = labels("positive")
+    other = y * np.random.default_rng(0).lognormal(0, 0.5, len(y)).astype("float32")
+    metrics, evals = [m.RMSE(), *extra, loss.metric()], [(sharded(client, other, valid_cut), "valid")]
+    options = {"obj": loss, "custom_metric": metrics, "evals": evals, "early_stopping_rounds": 3, "verbose_eval": False}
+    result = fo.dask.train(client, {}, sharded(client, y, train_cut), 8, **options)
+    best = result["booster"].best_iteration
+    margins = problems.margins(result["booster"][: best + 1])
+    assert problems.base_score(result["booster"])[0] == pytest.approx(loss.intercept(y, WEIGHTS)[0], rel=1e-3)
+    assert abs(loss.grad_hess(other, margins, WEIGHTS)[0][:, 1].mean()) < 1e-3
+    for metric in map(loss.metric, metrics):
+        assert result["history"]["valid"][metric.name][best] == pytest.approx(metric(other, margins, WEIGHTS), rel=1e-5)
 
 
 def test_early_stopping_and_saving(client, tmp_path):

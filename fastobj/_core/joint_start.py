@@ -16,8 +16,8 @@ from .several import JointFormulas
 # about this is left to gain. From further out, training could not bring it back for the rows that need it.
 _NEGLIGIBLE = 1e-3
 _MOST_STEPS, _MOST_HALVINGS, _MOST_SEARCHES = 200, 20, 10
-# How far one search may move an output that is no location.
-_STRIDE = 4.0
+# How far one search may move an output that is no location, and what going that far must gain.
+_STRIDE, _WORTH_A_STRIDE = 4.0, 0.01
 # The kernels' exponentials of all but the first output stop here.
 _REACH = 34.0
 
@@ -45,10 +45,12 @@ def start(objective: Objective, rows: Rows) -> np.ndarray:
     sampled, whole = _Surface(objective, rows, sample=True), _Surface(objective, rows, sample=False)
     outputs = np.arange(len(link.parts))
     at_mean = link.parts[0].invert(intercept.label_means(objective, rows)[0, 0]) - intercept.mean_offset(rows)
-    # The first output may be no mean at all, as when it is that of the label's logarithm.
-    margins = min(np.where(outputs == 0, at_mean, 0), np.zeros(len(outputs)), key=sampled.height)
+    is_first, is_spread = outputs == 0, outputs == (1 if link.spread is None else link.spread)
+    # The first output may be no mean, as when it is that of the label's logarithm. A spread far too small overflows.
+    guesses = [first * is_first + size * is_spread for first in (at_mean, 0) for size in np.linspace(0, _REACH, 5)]
+    margins = min(guesses, key=sampled.height)
     # Until the spread fits the labels, a shape would run far off to make up for it.
-    leading = np.isin(outputs, (0, 1 if link.spread is None else link.spread))
+    leading = is_first | is_spread
     for surface, movable in ((sampled, leading), (sampled, True), (whole, True)):
         margins = _approached(surface, margins, movable)
     margins = _settled(whole, margins)
@@ -84,7 +86,7 @@ def _settled(surface: _Surface, margins: np.ndarray) -> np.ndarray:
         escaped = (strides > 0) & (np.abs(found - margins) > 0.999 * strides)
         if not escaped.any():
             return found
-        if gain > 2 * _NEGLIGIBLE:
+        if gain > _WORTH_A_STRIDE:
             margins = found
         else:
             strides = np.where(escaped, 0, strides)

@@ -14,12 +14,12 @@ def _innermost(estimator: Any) -> Any:
     return _innermost(estimator[-1]) if hasattr(estimator, "steps") else estimator
 
 
-def _margins(estimator: Any, X: Any) -> Any:
-    """A search or a pipeline does not always hand `output_margin` on, so look inside."""
+def _inside(estimator: Any, X: Any) -> tuple[Any, Any]:
+    """The model and its features. A search or a pipeline hands on neither `output_margin` nor our methods."""
     estimator = getattr(estimator, "best_estimator_", estimator)
     if hasattr(estimator, "steps"):
-        return _margins(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
-    return estimator.predict(X, output_margin=True)
+        return _inside(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
+    return estimator, X
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,11 @@ class Scorer:
         loss: Any = getattr(_innermost(estimator), "objective", None)
         is_ours = hasattr(loss, "with_offset")
         metric = self.metric.__beside__(describe(loss).is_risk if is_ours else libraries.host.is_risk(loss))
-        takes_forecast = describe(metric).takes_forecast
-        if is_ours and (describe(loss).offset is not None or takes_forecast):
+        if is_ours and describe(loss).offset is not None:
             metric = loss.metric(metric)
-        if metric.takes_margin:
-            scores = _margins(estimator, X)
-        elif takes_forecast and hasattr(estimator, "predict_distribution"):  # a model loaded without its loss
-            scores = estimator.predict_distribution(X)
+        if metric.takes_margin or describe(metric).takes_forecast:
+            model, X = _inside(estimator, X)
+            scores = model.predict(X, output_margin=True) if metric.takes_margin else model.predict_distribution(X)
         elif hasattr(estimator, "predict_proba"):
             scores = estimator.predict_proba(X)
             if np.size(y) == len(scores) and scores.shape[1] == 2 and not describe(self.metric).needs_classes:

@@ -22,9 +22,8 @@ def first_held_out(params: dict[str, Any], callbacks: Any, train_set: Any, valid
 class BeforeStopping:
     """Keeps each round's shift of the spread. Hides the metrics that have no direction, since any one could stop it."""
 
-    order = _BEFORE_STOPPING
-
     def __init__(self, shift: SpreadShift | None, undirected: Collection[str]) -> None:
+        self.order = _BEFORE_STOPPING
         self._shift, self._undirected = shift, undirected
 
     def __call__(self, env: Any) -> None:
