@@ -17,9 +17,10 @@ from threadpoolctl import threadpool_limits
 
 import fastobj
 from fastobj._core.description import describe
+from fastobj._core.ranges import FINITE
 from tests import distribution_references as references
 from tests.catalogue import DISTRIBUTIONS
-from tests.test_custom_softmax import cross_entropy
+from tests.textbook import cross_entropy, expected_cost
 
 from .results import table
 
@@ -64,18 +65,14 @@ def load(package, name, label, *hidden):
     return frame.drop(columns=label).fillna(-1).to_numpy("float32"), frame[label].to_numpy(float)
 
 
-def splits(sources, prepare=lambda y: y):
-    """Of each table, three times: 60% to train on, 20% to stop on and 20% to score. NaN labels are left out."""
+def splits(sources, labels=FINITE, *, scale=False):
+    """Of each table, three times: 60% to train on, 20% to stop on and 20% to score. Other labels are left out."""
     for source in sources:
         X, y = load(*source)
-        y = prepare(y)
+        y = y / y.std() if scale else y
         for seed in range(N_SPLITS):
-            order = np.random.default_rng(seed).permutation(np.flatnonzero(~np.isnan(y)))
+            order = np.random.default_rng(seed).permutation(np.flatnonzero(labels.holds(y)))
             yield [(X[rows], y[rows]) for rows in np.split(order, [len(order) * 3 // 5, len(order) * 4 // 5])]
-
-
-def scaled(y):
-    return y / y.std()
 
 
 def predicted(objective, training, stopping, X, **options):
@@ -132,7 +129,7 @@ def peers():
         "CatBoost, rate 0.1, depth 4": by_catboost(learning_rate=0.1, depth=4, iterations=MOST_ROUNDS),
     }
     found = {name: [] for name in contenders}
-    for index, (training, stopping, (X, y)) in enumerate(splits(AMOUNTS, scaled)):
+    for index, (training, stopping, (X, y)) in enumerate(splits(AMOUNTS, scale=True)):
         for name, fit in contenders.items():
             if index == 0:  # imports and compilation
                 fit(training, stopping, X)
@@ -156,6 +153,14 @@ def with_one_varying(loss):
     return twin
 
 
+def calibration(loss, y, margins):
+    """Coverage, if a label that has a probability of its own is spread evenly over it. It should be 0.9 exactly."""
+    forecast = loss.distribution(margins)
+    low, high = forecast.cdf(y - 0.5 if hasattr(forecast, "pmf") else np.nextafter(y, -np.inf)), forecast.cdf(y)
+    places = np.random.default_rng(0).uniform(np.minimum(low, high), high)
+    return np.mean((places >= 0.05) & (places <= 0.95))
+
+
 def families():
     rows = []
     for loss in DISTRIBUTIONS:
@@ -163,10 +168,7 @@ def families():
         has_units = references.is_continuous(loss) and name != "Beta"
         sources = {"Beta": SHARES, "ZeroInflatedLogNormal": WITH_ZEROS}.get(name, AMOUNTS if has_units else COUNTS)
 
-        def prepare(y, labels=describe(loss).labels, has_units=has_units):
-            return np.where(labels.holds(y), scaled(y) if has_units else y, np.nan)
-
-        for training, stopping, (X, y) in splits(sources, prepare):
+        for training, stopping, (X, y) in splits(sources, describe(loss).labels, scale=has_units):
             margins, change = predicted(loss, training, stopping, X), np.nan
             value, baseline = (
                 loss.value(y, margins),
@@ -176,10 +178,12 @@ def families():
                 large = predicted(loss, *((part, 1e4 * labels) for part, labels in (training, stopping)), X)
                 change = loss.value(1e4 * y, large) - np.log(1e4) * np.mean(y != 0) - value
             error = abs(value - references.per_row(loss, y.astype("float32"), margins).mean())
-            found.append([value, baseline, loss.metric(fastobj.metrics.Coverage())(y, margins), change, error])
+            coverage = loss.metric(fastobj.metrics.Coverage())(y, margins)
+            found.append([value, baseline, coverage, calibration(loss, y, margins), change, error])
         *means, error = *np.mean(found, axis=0)[:-1], np.max(found, axis=0)[-1]
         rows.append([f"`{name}`", len(sources), *(f"{x:.3f}".replace("nan", "–") for x in means), f"{error:.0e}"])
-    return table(["", "Tables", "NLL", "First output alone", "Coverage", "Labels × 10,000", "From SciPy's"], rows)
+    header = ["", "Tables", "NLL", "First output alone", "Coverage", "Ties split", "Labels × 10,000", "From SciPy's"]
+    return table(header, rows)
 
 
 def classes():
@@ -189,15 +193,8 @@ def classes():
         shares, found = np.bincount(load(*source)[1].astype(int)), []
         costs = np.where(shares < shares.max(), 5, 1)[:, None] * (1 - np.eye(len(shares)))
 
-        def expected_cost(y, prediction, costs=costs):
-            return np.sum(prediction * (y @ costs), axis=1)
-
         custom = fastobj.custom_loss(link="softmax")
-        losses = (
-            fastobj.Softmax(),
-            custom(cross_entropy)(),
-            custom(lambda y, prediction: expected_cost(y, prediction))(),
-        )
+        losses = fastobj.Softmax(), custom(cross_entropy)(), custom(expected_cost)(costs=costs)
         for training, stopping, (X, y) in splits([source]):
             twin, own, priced = (predicted(loss, training, stopping, X) for loss in losses)
             paid = [costs[y.astype(int), p.argmax(axis=1)].mean() for p in (twin, priced)]

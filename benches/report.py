@@ -16,6 +16,7 @@ CASES = (
     r"test_(beside_xgboost|ordered_metric|shapes)\[1000000-",
     r"test_training\[(20000|1000000)-.*-evaluated",
     r"test_(offset|threads)\[200000\b",
+    r"test_(distribution|custom_twin|custom_softmax)\[\w+-10000000\]|test_normal\[1000000-",
     r"test_(loss|metric|custom_loss|jit)\[\w+-10000000(-all|-all-unweighted)?\]",
 )
 ORDERED_JOBS = {
@@ -104,6 +105,7 @@ def elementwise_calls(results):
 
     kinds = {
         "The catalogue's losses": results.select("loss", None, BIG, "all", "unweighted"),
+        "Its distributions": results.select("distribution", None, BIG),
         "Its metrics": results.select("metric", None, BIG, "all"),
         "`custom_loss`": results.select("custom_loss", None, BIG),
         "`jit`": results.select("jit", None, BIG),
@@ -189,6 +191,10 @@ def page(results):
         average_precision=span(gains(results.select("beside_xgboost", MILLION, None, "AP", None), "built-in")),
         ordered_metrics=ordered_metrics(results),
         elementwise_calls=elementwise_calls(results),
+        twins=span(column(results.select("custom_twin", None, BIG), "kernel")),
+        softmax_twins=span(column(results.select("custom_softmax", None, BIG), "kernel")),
+        normal=gain(results.cases["normal", MILLION, "alone"], "built-in"),
+        normal_stopping=gain(results.cases["normal", MILLION, "stopping"], "built-in"),
         shapes=shapes(results),
         first_calls=span({name: first_calls[name] for name in first_calls.keys() - ordered}),
         first_ordered_calls=span({name: first_calls[name] for name in ordered}),

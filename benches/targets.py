@@ -76,6 +76,17 @@ def of_calls(select):
     ]
 
 
+def of_several_outputs(select):
+    calls = select("distribution", None, BIG)
+    twins = select("custom_twin", None, BIG) | select("custom_softmax", None, BIG)
+    return [
+        Target("Normal, × limit", column(among(calls, "Normal"), "limit"), 2),
+        Target("A distribution, gain on NumPy and SciPy", gains(calls, "NumPy"), 8, True),
+        Target("custom_loss of several outputs, × the catalogue's kernel", column(twins, "kernel"), 2),
+        Target("Training Normal, × reg:normal", column(select("normal", MILLION, None), "built-in"), 1.15),
+    ]
+
+
 def of_training(select):
     trainings = select("training", None, None, None)
     small = among(trainings, "20000")
@@ -105,7 +116,6 @@ def of_resources(select):
 
 if __name__ == "__main__":
     results = Results(sys.argv[1:] or run())
-    targets = [
-        target for find in (of_ordered_rows, of_calls, of_training, of_resources) for target in find(results.select)
-    ]
+    groups = of_ordered_rows, of_calls, of_several_outputs, of_training, of_resources
+    targets = [target for find in groups for target in find(results.select)]
     print(table(["Measure", "Target", "Reached", "Missed"], [target.row() for target in targets if target.figures]))

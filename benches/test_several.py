@@ -10,7 +10,7 @@ import fastobj
 from tests import distribution_references as references
 from tests.catalogue import DISTRIBUTIONS, data_for, matrix
 from tests.references import XGBOOST
-from tests.test_custom_softmax import cross_entropy
+from tests.textbook import cross_entropy, expected_cost
 
 from . import limits
 from .test_call import BIGGEST, N_CLASSES, large, named
@@ -38,18 +38,12 @@ def test_custom_twin(compare, name, cells):
     compare(partial(references.CUSTOM_TWINS[name](), margin, dtrain), {"kernel": partial(loss, margin, dtrain)})
 
 
-COSTS = np.abs(np.subtract.outer(np.arange(N_CLASSES), np.arange(N_CLASSES)))
-
-
-def expected_cost(y, prediction):
-    return np.sum(prediction * (y @ COSTS), axis=1)
-
-
 @pytest.mark.parametrize("cells", BIGGEST)
 @pytest.mark.parametrize("function", [cross_entropy, expected_cost])
 def test_custom_softmax(compare, function, cells):
     y, margin = data_for(fastobj.Softmax(), cells // N_CLASSES, n_classes=N_CLASSES)
-    dtrain, custom = matrix(y), fastobj.custom_loss(link="softmax")(function)()
+    parameters = {"costs": np.random.default_rng(0).random((N_CLASSES, N_CLASSES))} if function is expected_cost else {}
+    dtrain, custom = matrix(y), fastobj.custom_loss(link="softmax")(function)(**parameters)
     compare(partial(custom, margin, dtrain), {"kernel": partial(fastobj.Softmax(), margin, dtrain)})
 
 

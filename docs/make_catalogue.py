@@ -40,6 +40,7 @@ INTRODUCTION = """\
 | The winner of each group | `GroupSoftmax` | the loss, `MRR` |
 | Differences within a group | `GroupSquaredError` | `Pearson` or `Spearman`, with `by=` |
 | [Times that may be censored](survival.md) | `Cox`, `AFT` | the loss, `Concordance` |
+| [A whole distribution](distributions.md) | One of [these](#distributions) | the loss, `CRPS`, `Coverage` |
 | Something else | [write it](custom-loss.md) | [write it](custom-metric.md) |
 
 ## Losses
@@ -47,6 +48,13 @@ INTRODUCTION = """\
 In the formulas y is the label, m the margin, r = m − y, μ = eᵐ and g the gradient. The scale S and the factor c
 are explained under [Hessians](hessians.md). Parameters are keyword-only.
 """
+DISTRIBUTIONS = """\
+## Distributions
+
+These are in `fastobj.distributions`, and have [a page of their own](distributions.md). Links are in brackets.
+
+| Distribution | Outputs | A label is | Definition |
+|---|---|---|---|"""
 METRICS = """\
 ## Metrics
 
@@ -59,6 +67,10 @@ Those with `by` [sort or group rows](groups.md), and with several outputs averag
 |---|---|---|"""
 
 
+def in_a_cell(value):
+    return " ".join(inspect.getdoc(value).split()).replace("|", r"\|")
+
+
 def page():
     parts = [INTRODUCTION]
     for loss in LOSSES:
@@ -66,11 +78,16 @@ def page():
         facts = f"`fastobj.{loss!r}`. Link: {describe(loss).link.name}. A label is {describe(loss).labels}."
         parts += [f"### {name}\n\n{facts}\n\n{inspect.getdoc(loss)}\n"]
         parts += [f"![{name} and its gradient](plots/{name}.png)\n"] if loss in PLOTTED else []
-    parts += [METRICS]
+    parts += [DISTRIBUTIONS]
+    for name in fastobj.distributions.__all__:
+        loss = getattr(fastobj.distributions, name)()
+        outputs = ", ".join(f"`{output}` ({link})" for output, link in describe(loss).link.names_of_links.items())
+        parts += [f"| `{loss!r}` | {outputs} | {describe(loss).labels} | {in_a_cell(loss)} |"]
+    parts += ["", METRICS]
     for name in fastobj.metrics.__all__:
         metric = getattr(fastobj.metrics, name)()
-        definition = " ".join(inspect.getdoc(metric).split()).replace("|", r"\|")
-        parts += [f"| `{metric!r}` | {definition} | {'higher' if metric.maximize else 'lower'} |"]
+        better = ("higher" if metric.maximize else "lower") if describe(metric).has_direction else "at its level"
+        parts += [f"| `{metric!r}` | {in_a_cell(metric)} | {better} |"]
     return "\n".join(parts) + "\n"
 
 

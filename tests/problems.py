@@ -6,9 +6,15 @@ import sys
 import textwrap
 
 import numpy as np
+import pytest
 import xgboost as xgb
 
+import fastobj
+
 from .catalogue import weights_for
+from .references import XGBOOST
+
+needs_starts = pytest.mark.skipif(XGBOOST < (3, 1), reason="a start value for each output needs XGBoost 3.1")
 
 N_ROWS = 2000
 # Trees amplify the last bit, so matching needs continuous data, and a `min_child_weight` that no sum ties with.
@@ -70,3 +76,12 @@ def predict_without_fastobj(models, folder):
     """
     run_python(code, *names, cwd=folder)
     return [np.load(folder / f"{name}.npy") for name in names]
+
+
+def stopped(loss, dtrain, dvalid, params=None, **options):
+    options = {"evals": [(dvalid, "valid")], "early_stopping_rounds": 20, "verbose_eval": False} | options
+    return fastobj.train(params or {"eta": 0.1, "max_depth": 4}, dtrain, 1000, obj=loss, **options)
+
+
+def at_best(model, X):
+    return model[: model.best_iteration + 1].predict(xgb.DMatrix(X))

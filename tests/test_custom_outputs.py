@@ -15,7 +15,7 @@ from fastobj import distributions
 from . import distribution_references as references
 from . import problems, tables
 from .catalogue import data_for, weights_for
-from .test_distribution_training import at_best, needs_starts, stopped
+from .problems import at_best, needs_starts, stopped
 
 pytestmark = pytest.mark.any_xgboost
 located = fastobj.custom_loss(outputs={"centre": "identity", "width": "log"})

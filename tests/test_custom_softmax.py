@@ -14,14 +14,11 @@ import fastobj
 
 from . import problems, tables
 from .catalogue import data_for, matrix, weights_for
+from .textbook import cross_entropy
 
 softmax_loss = fastobj.custom_loss(link="softmax")
 COSTS = np.random.default_rng(0).uniform(0, 5, (4, 4))
 GROUPS = np.array([[1, 0], [1, 0], [0, 1], [0.5, 0.5]])
-
-
-def cross_entropy(y, prediction):
-    return -np.sum(y * np.log(prediction), axis=1)
 
 
 def expected_cost(y, prediction):

@@ -86,7 +86,7 @@ def laplace(y, centre, width):
     return np.log(width) + np.abs(y - centre) / width
 
 
-@pytest.mark.skipif(XGBOOST < (3, 1), reason="a start value for each output needs XGBoost 3.1")
+@problems.needs_starts
 @pytest.mark.parametrize("train_cut, valid_cut", [(1800, 200), (2000, 0)], ids=["90 and 10", "a worker with no rows"])
 @pytest.mark.parametrize(
     "loss, extra", [(fo.distributions.Gamma(), [m.Coverage(), m.CRPS()]), (laplace(), [])], ids=repr

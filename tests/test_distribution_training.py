@@ -18,10 +18,9 @@ from fastobj.metrics import CRPS, RMSE, Coverage
 from . import distribution_references as references
 from . import problems, tables
 from .catalogue import DISTRIBUTIONS
-from .problems import WEIGHTS, X
+from .problems import WEIGHTS, X, at_best, needs_starts, stopped
 from .references import XGBOOST
 
-needs_starts = pytest.mark.skipif(XGBOOST < (3, 1), reason="a start value for each output needs XGBoost 3.1")
 pytestmark = pytest.mark.filterwarnings("error:.*too narrow")
 
 NORMAL, TREES = distributions.Normal(), {"eta": 0.1, "max_depth": 4}
@@ -30,15 +29,6 @@ Y, TRAIN, VALID = problems.labels("positive"), slice(1400), slice(1400, None)
 
 def part(rows, y=Y):
     return xgb.DMatrix(X[rows], y[rows], weight=WEIGHTS[rows])
-
-
-def stopped(loss, dtrain, dvalid, params=TREES, **options):
-    options = {"evals": [(dvalid, "valid")], "early_stopping_rounds": 20, "verbose_eval": False} | options
-    return fastobj.train(params, dtrain, 1000, obj=loss, **options)
-
-
-def at_best(model, X):
-    return model[: model.best_iteration + 1].predict(xgb.DMatrix(X))
 
 
 def best_shift(margins, rows=VALID):

@@ -102,7 +102,7 @@ def test_the_normals_start_is_the_mean_and_its_offset_goes_to_the_first_output()
 def test_an_output_with_no_finite_optimum_starts_within_reach():
     random = np.random.default_rng(0)
     assert 3 < distributions.StudentT().intercept(random.random(5000))[2] < 7
-    assert (-9 < distributions.ZeroInflatedNegativeBinomial().intercept(1 + random.binomial(6, 0.5, 5000))[1:]).all()
+    assert (distributions.ZeroInflatedNegativeBinomial().intercept(1 + random.binomial(6, 0.5, 5000))[1:] > -9).all()
 
 
 @every

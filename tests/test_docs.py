@@ -5,7 +5,7 @@ import pytest
 
 from docs import make_catalogue
 
-from .problems import run_python
+from .problems import needs_starts, run_python
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -23,7 +23,14 @@ def run_code(code, folder):
     return run_python("import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')", script, cwd=folder)
 
 
-@pytest.mark.parametrize("page", [name for name in SNIPPETS if name.endswith(".md")])
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(name, marks=[needs_starts] * (name == "distributions.md"))
+        for name in SNIPPETS
+        if name.endswith(".md")
+    ],
+)
 def test_snippets_run(page, tmp_path):
     run_code(SNIPPETS[page], tmp_path)
 
@@ -32,6 +39,18 @@ def test_the_fraud_example_saves_money(tmp_path):
     output = run_code(SNIPPETS["fraud.py"], tmp_path)
     nothing, logistic, expected_cost = map(float, re.findall(r"^Cost .*: (.*)$", output, re.MULTILINE))
     assert "no problems" in output and expected_cost < logistic < nothing
+
+
+@needs_starts
+def test_the_flights_intervals_are_calibrated_by_the_shift(tmp_path):
+    shifted, plain = map(float, re.findall(r"coverage (.*),", run_code(SNIPPETS["intervals.py"], tmp_path)))
+    assert plain < 0.85 and 0.88 < shifted < 0.93 and (tmp_path / "intervals.png").exists()
+
+
+@needs_starts
+def test_the_tobit_example_finds_the_demand(tmp_path):
+    _, plain, tobit, coverage = map(float, re.findall(r": (.*)", run_code(SNIPPETS["tobit.py"], tmp_path)))
+    assert plain < -50 and abs(tobit) < 5 and 0.87 < coverage < 0.93
 
 
 def test_the_catalogue_is_up_to_date():

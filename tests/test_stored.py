@@ -1,5 +1,6 @@
 """What users have stored must open in every later release. Add files to `stored/`; never rewrite one."""
 
+import importlib
 import json
 import pickle
 import re
@@ -64,6 +65,15 @@ def test_opens_and_computes_what_it_did_for_its_writer(path):
     assert objects
     for value, expected in zip(objects, answers, strict=True):
         assert_same(QUESTIONS[path.stem](value), expected, same_hessians)
+
+
+@pytest.mark.any_xgboost
+def test_the_writer_can_store_all_that_is_public_now(monkeypatch):
+    monkeypatch.syspath_prepend(STORED)
+    fixtures = importlib.import_module("write").fixtures()
+    for kind in ("losses", "metrics", "custom-losses", "references"):
+        for value, reopened in zip(fixtures[kind], pickle.loads(pickle.dumps(fixtures[kind])), strict=True):
+            np.testing.assert_equal(QUESTIONS[kind](reopened), QUESTIONS[kind](value))
 
 
 def test_every_kind_is_stored_by_every_writer():

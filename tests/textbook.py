@@ -5,6 +5,14 @@ import numpy as np
 import fastobj as fo
 
 
+def cross_entropy(y, prediction):
+    return -np.sum(y * np.log(prediction), axis=1)
+
+
+def expected_cost(y, prediction, *, costs):
+    return np.sum(prediction * (y @ costs), axis=1)
+
+
 def rmspe(y, margin):
     return ((margin - y) / y) ** 2
 

@@ -11,7 +11,7 @@ from .several import JointFormulas
 
 _MOST_STEPS = 30
 # After a step this short the shift is within about 1e-4 of the best.
-_SETTLED = 1e-3
+_SETTLED = 3e-3
 
 
 def too_narrow(title: object, cause: str) -> str:
@@ -31,24 +31,29 @@ class SpreadShift:
         assert objective.shifted_output is not None
         self._objective, self._output = objective, objective.shifted_output
         self._shift, self._n_outputs = 0.0, 0
+        # The last round's change of the shift, and the loss's true curvature over the Hessian that bounds it.
+        self._trend, self._share = 0.0, 1.0
         self._by_round: dict[int, float] = {}
 
     def fit(self, dataset: Any, margins: np.ndarray) -> None:
-        """Minimise the loss of these rows by secant steps, from the last round's shift."""
+        """Minimise the loss of these rows by secant steps. From where the shift is heading, one is mostly enough."""
         objective, formulas = self._objective, self._objective.formulas
         assert isinstance(formulas, JointFormulas)
         rows = read_dataset(objective, dataset, margins)
         self._n_outputs = len(formulas.paces)
-        step = last_slope = 0.0
+        before, step, last_slope = self._shift, 0.0, 0.0
+        self._shift += self._trend
         for _ in range(_MOST_STEPS):
             shifted = replace(rows, scores=self.applied(rows.scores))
             slope, bound = formulas.means(objective, shifted, checked=True)[:, self._output]
-            secant = (slope - last_slope) / step if step else 0.0
-            curvature = secant if secant > 0 else bound
+            if step and bound > 0 and (slope - last_slope) / step > 0:
+                self._share = (slope - last_slope) / step / bound
+            curvature = self._share * bound
             step, last_slope = float(np.clip(-slope / curvature, -1, 1)) if curvature > 0 else 0.0, slope
             self._shift += step
             if abs(step) < _SETTLED:
                 break
+        self._trend = self._shift - before
 
     def applied(self, margins: np.ndarray) -> np.ndarray:
         """In a new array."""

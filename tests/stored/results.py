@@ -15,32 +15,40 @@ def wave(*frequencies):
 
 X = wave(1, 2, 3)
 WEIGHTS = 1.25 + 0.75 * wave(4)
-ROW_DATA = {"cost": 2 + wave(5)}
+ROW_DATA = {"cost": 2 + wave(5), "qid": np.arange(N_ROWS) // 8}
 AMOUNTS = np.exp(X[:, 0] + 0.3 * wave(6))
 TWO_CLASSES = (AMOUNTS > 1).astype("float32")
 FOUR_CLASSES = np.digitize(AMOUNTS, [0.6, 1, 2]).astype("float32")
 
 
-def dmatrix(y):
-    return fastobj.attach(xgb.DMatrix(X, y, weight=WEIGHTS), **ROW_DATA)
+def dmatrix(y, weights=WEIGHTS):
+    return fastobj.attach(xgb.DMatrix(X, y, weight=weights), **ROW_DATA)
+
+
+def weights_for(value):
+    """The rows of a query must have the same weight."""
+    return WEIGHTS[ROW_DATA["qid"]] if getattr(value, "by", None) else WEIGHTS
 
 
 def labels_and_margins(loss):
     name = type(loss).__name__
-    if name.startswith("Softmax"):
+    if hasattr(loss, "outputs"):
+        y = AMOUNTS if hasattr(loss, "fit_spread") else np.floor(AMOUNTS**2)
+        return y / 4 if name == "Beta" else y, wave(*range(7, 7 + len(loss.outputs)))
+    if name.startswith(("Softmax", "CustomSoftmax")):
         return FOUR_CLASSES, 1.5 * wave(7, 8, 9, 10)
     margin = 0.8 + 1.5 * wave(*range(7, 7 + np.size(getattr(loss, "alpha", 0))))
-    return TWO_CLASSES if name in ("Logistic", "Focal") else AMOUNTS, margin
+    return TWO_CLASSES if name in ("Logistic", "Focal", "LambdaRank") else AMOUNTS, margin
 
 
 def of_loss(loss):
-    y, margin = labels_and_margins(loss)
-    grad, hess = loss.grad_hess(y, margin, WEIGHTS, row_data=ROW_DATA)
-    training_grad, training_hess = loss(margin, dmatrix(y))
+    (y, margin), weights = labels_and_margins(loss), weights_for(loss)
+    grad, hess = loss.grad_hess(y, margin, weights, row_data=ROW_DATA)
+    training_grad, training_hess = loss(margin, dmatrix(y, weights))
     return {
         "repr": repr(loss),
-        "value": loss.value(y, margin, WEIGHTS, row_data=ROW_DATA),
-        "intercept": loss.intercept(y, WEIGHTS, row_data=ROW_DATA),
+        "value": loss.value(y, margin, weights, row_data=ROW_DATA),
+        "intercept": loss.intercept(y, weights, row_data=ROW_DATA),
         "prediction": loss.predict(margin)[:6],
         "gradient": grad[:6],
         "hessian": hess[:6],
@@ -53,13 +61,28 @@ def of_metric(metric):
     name = type(metric).__name__
     if metric.takes_margin:
         y, scores = labels_and_margins(metric.loss)
+    elif name in ("CRPS", "Coverage"):
+        y, scores = AMOUNTS, fastobj.distributions.Gamma().distribution(wave(7, 8))
     elif name == "MultiLogLoss":
         y, scores = FOUR_CLASSES, (1.1 + wave(7, 8, 9, 10)) / (1.1 + wave(7, 8, 9, 10)).sum(axis=1, keepdims=True)
-    elif name in ("LogLoss", "Brier", "Accuracy", "F1", "MCC", "QuadraticKappa"):
+    elif name in (
+        "LogLoss",
+        "Brier",
+        "Accuracy",
+        "F1",
+        "MCC",
+        "QuadraticKappa",
+        "AUC",
+        "AveragePrecision",
+        "KS",
+        "MAP",
+        "MRR",
+        "NDCG",
+    ):
         y, scores = TWO_CLASSES, 0.5 + 0.2 * X[:, 0] + 0.25 * wave(7)
     else:
         y, scores = AMOUNTS, np.exp(wave(*range(7, 7 + np.size(getattr(metric, "alpha", 0)))))
-    logged = metric(scores, dmatrix(y))
+    logged = metric(scores, dmatrix(y, weights_for(metric)))
     return {
         "repr": repr(metric),
         "maximize": metric.maximize,

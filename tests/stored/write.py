@@ -14,6 +14,7 @@ import cloudpickle
 import numpy as np
 import xgboost as xgb
 from results import AMOUNTS, FOUR_CLASSES, QUESTIONS, TWO_CLASSES, X, dmatrix
+from scipy import special
 from scipy.special import expit
 from sklearn.model_selection import GridSearchCV
 
@@ -56,6 +57,20 @@ def branching(y, margin, *, power=2):
     return (margin - y) ** 2 if power == 2 else np.abs(margin - y) ** power
 
 
+@fo.custom_loss(outputs={"centre": "identity", "width": "log", "tail": "logit"}, intercept=[1, 0, 0])
+def special_functions(y, centre, width, tail):
+    z = (y - centre) / width
+    of_normal = special.erf(z) * special.erfc(z) + special.ndtr(z) - special.log_ndtr(z) - special.log_expit(z)
+    of_gamma = special.gammaln(width) + special.digamma(1 + width) + special.betaln(width, tail)
+    return z * z + of_normal + of_gamma + special.xlogy(y, y + width) + special.logit(tail / 2)
+
+
+@fo.custom_loss(link="softmax")
+def softmax_cost(y, prediction, cost):
+    priced = np.sum(prediction * (y @ np.arange(16).reshape(4, 4)) * [1, 2, 1, 3], axis=1)
+    return cost * priced + np.max(prediction, axis=1) * prediction[:, -1] + np.mean(np.log(prediction), axis=1)
+
+
 @fo.custom_metric(name="hits", maximize=True)
 def within(y, prediction, cost, *, share=0.1):
     return cost * (np.abs(prediction - y) <= share * np.abs(y))
@@ -67,12 +82,13 @@ def decorated(predt, dtrain):
 
 
 def exported(module):
-    return [getattr(module, name) for name in module.__all__ if name != "metrics"]
+    return [getattr(module, name) for name in module.__all__ if name not in ("distributions", "metrics")]
 
 
 def losses():
     classes = [cls for cls in exported(fo) if isinstance(cls, type) and issubclass(cls, fo.Loss) and cls is not fo.Loss]
-    return [cls() for cls in classes] + [
+    return [cls() for cls in classes + exported(fo.distributions)] + [
+        fo.distributions.Normal(fit_spread=False),
         fo.SquaredLogError(hessian="exact"),
         fo.AsymmetricSquaredError(over=3, under=0.5),
         fo.Expectile(alpha=0.8),
@@ -95,10 +111,17 @@ def fixtures():
     grid = {"objective": [fo.Gamma(), fo.Huber(delta=2)]}
     return {
         "losses": losses(),
-        "metrics": [cls() for cls in exported(m)]
+        "metrics": [cls(risk=True) if cls is m.Concordance else cls() for cls in exported(m)]
         + [m.Pinball(alpha=(0.2, 0.8)), m.TweedieDeviance(power=3), m.F1(threshold=0.4), m.MCC(threshold=0.6)]
         + [fo.Huber().metric(), fo.Focal().metric(m.LogLoss(), m.F1()), fo.Softmax().metric(m.MultiLogLoss())],
-        "custom-losses": [overshoot(penalty=3.0), tilted(n_threads=1), own_hessian(), every_operation()],
+        "custom-losses": [
+            overshoot(penalty=3.0),
+            tilted(n_threads=1),
+            own_hessian(),
+            every_operation(),
+            special_functions(),
+            softmax_cost(),
+        ],
         "custom-metrics": [within(share=0.5), overshoot().metric(within(share=0.5))],
         "custom-losses-with-code": [branching()],
         "definitions-with-code": [tilted, within],
@@ -106,7 +129,7 @@ def fixtures():
         "jit": [fo.jit(np.tanh)],
         "jit-with-code": [decorated],
         "reports": [fo.check(lambda p, d: (d.get_label() - p, np.ones_like(p)), dmatrix(AMOUNTS))],
-        "references": exported(fo) + exported(m),
+        "references": exported(fo) + exported(m) + exported(fo.distributions),
         "estimators-with-models": [
             regressor.fit(X, AMOUNTS),
             fo.XGBClassifier(objective=fo.Focal(), eval_metric=m.F1(), **small).fit(X, TWO_CLASSES),
