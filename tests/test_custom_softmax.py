@@ -151,7 +151,7 @@ def test_every_entry_point_takes_it(tmp_path):
         xgb.train(loss.params(dtrain), dtrain, 10, obj=loss),
         fastobj.train({"num_class": 4}, dtrain, 10, obj=loss),
         fastobj.cv({}, dtrain, 10, obj=loss, return_models=True)[1][0].model,
-        fastobj.lightgbm.train({"verbose": -1}, lightgbm.Dataset(problems.X, y), 20, obj=loss),
+        fastobj.lightgbm.train({"verbose": -1, "num_threads": 1}, lightgbm.Dataset(problems.X, y), 20, obj=loss),
     ]
     for p, n_classes in zip(problems.predict_without_fastobj(models, tmp_path), (3, 4, 3, 3), strict=True):
         assert p.shape[1] == n_classes and fastobj.metrics.MultiLogLoss()(y, p) < 0.85

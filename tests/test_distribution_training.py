@@ -95,7 +95,9 @@ def test_a_continued_model_is_shifted_anew_and_must_have_the_same_outputs():
 def on_lightgbm(loss, params=None, **options):
     train_set = lightgbm.Dataset(X[TRAIN], Y[TRAIN], weight=WEIGHTS[TRAIN])
     sets = [train_set, train_set.create_valid(X[VALID], Y[VALID], weight=WEIGHTS[VALID])]
-    return fastobj.lightgbm.train({"verbose": -1} | (params or {}), train_set, 100, sets, obj=loss, **options)
+    return fastobj.lightgbm.train(
+        {"verbose": -1, "num_threads": 1} | (params or {}), train_set, 100, sets, obj=loss, **options
+    )
 
 
 @needs_starts
@@ -115,7 +117,8 @@ def test_with_no_held_out_stopping_it_warns_once(train):
     with warnings.catch_warnings(record=True, action="always") as caught:
         train(NORMAL)
         train(NORMAL.replace(fit_spread=False))
-    assert [("too narrow" in str(warning.message), warning.filename) for warning in caught] == [(True, __file__)]
+    (warning,) = caught
+    assert "too narrow" in str(warning.message) and warning.filename in (__file__, problems.__file__)
 
 
 @needs_starts

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 import xgboost as xgb
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import erf, expit
+from scipy.special import expit, j1
 
 import fastobj
 
@@ -105,7 +105,7 @@ def median_scale(predt, dtrain, state):
 
 
 def other_library(predt, dtrain, state):
-    return erf(predt * 0.5), np.exp(-(predt**2))
+    return j1(predt * 0.5), np.exp(-(predt**2))
 
 
 def slices_and_branches(predt, dtrain, state):

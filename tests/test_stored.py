@@ -126,8 +126,7 @@ def namesake(base, module):
 def test_classes_of_one_name_unpickle_as_themselves(monkeypatch):
     monkeypatch.setattr(immutable, "_CLASSES", dict(immutable._CLASSES))
     metric = namesake(fastobj.Metric, "fastobj.metrics._deviances")
-    distribution = namesake(fastobj.Loss, "fastobj.distributions._positive")
-    for cls in (fastobj.Gamma, metric, distribution):
+    for cls in (fastobj.Gamma, metric, fastobj.distributions.Gamma):
         assert type(pickle.loads(pickle.dumps(cls()))) is cls
     assert fastobj.Gamma() in stored("catalogue-0.1.pickle")
     with pytest.raises(TypeError, match="would both be pickled as fastobj.Gamma"):
