@@ -90,7 +90,7 @@ def test_the_normals_start_is_the_mean_and_its_offset_goes_to_the_first_output()
     y, offset = random.normal(5e6, 1e3, 3000).astype("float32"), random.normal(0, 1e3, 3000).astype("float32")
     loss, row_data, gaps = distributions.Normal().with_offset("o"), {"o": offset}, y.astype(float) - offset
     start = loss.intercept(y, row_data=row_data)
-    assert (np.abs(start - [gaps.mean(), np.log(gaps.std())]) < [1, 1e-3]).all()
+    assert (np.abs(start - [gaps.mean(), np.log(gaps.std())]) < [1, 1e-4]).all()
     margin = np.tile(start, (3000, 1))
     assert loss.value(y, margin, row_data=row_data) == pytest.approx(
         -stats.norm.logpdf(gaps, *stats.norm.fit(gaps)).mean()

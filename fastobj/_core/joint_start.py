@@ -16,8 +16,10 @@ from .several import JointFormulas
 # about this is left to gain. From further out, training could not bring it back for the rows that need it.
 _NEGLIGIBLE = 1e-3
 _MOST_STEPS, _MOST_HALVINGS, _MOST_SEARCHES = 200, 20, 10
-# How far one search may move an output that is no location, and what going that far must gain.
+# How far one search may move an output that is no location, and what going a quarter as far must gain.
 _STRIDE, _WORTH_A_STRIDE = 4.0, 0.01
+# In units in which each output's Hessian is 1: a slope at which a search ends, and the width of a difference.
+_FLAT, _NUDGE = 1e-3, 1e-2
 # The kernels' exponentials of all but the first output stop here.
 _REACH = 34.0
 
@@ -83,9 +85,9 @@ def _settled(surface: _Surface, margins: np.ndarray) -> np.ndarray:
     strides = np.where(surface.locations, np.inf, _STRIDE)
     for _ in range(_MOST_SEARCHES):
         found, gain = _searched(surface, margins, strides)
-        escaped = (strides > 0) & (np.abs(found - margins) > 0.999 * strides)
+        escaped = (strides > 0) & (np.abs(found - margins) > strides / 4)
         if not escaped.any():
-            return found
+            return _polished(surface, found, strides > 0)
         if gain > _WORTH_A_STRIDE:
             margins = found
         else:
@@ -115,6 +117,23 @@ def _searched(surface: _Surface, margins: np.ndarray, strides: np.ndarray) -> tu
 
     ends = (np.clip(margins + side * strides, -surface.reach, surface.reach) for side in (-1, 1))
     bounds = optimize.Bounds(*((end - margins) / units for end in ends))
-    options = {"ftol": 1e-9, "gtol": 1e-6, "maxfun": 60, "maxls": 8}
+    options = {"ftol": 1e-9, "gtol": _FLAT, "maxfun": 60, "maxls": 8}
     optimize.minimize(change_and_slope, 0 * units, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return lowest, gain
+
+
+def _polished(surface: _Surface, margins: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """One Newton step from differences of the gradient, which still has digits where the float32 loss has none."""
+    grad, hess = surface.derivatives(margins)
+    free = free & (hess > 0)
+    units = np.where(free, hess, 1) ** -0.5
+    nudges = _NUDGE * np.diag(units)[free]
+    bends = np.array([(surface.derivatives(margins + nudge)[0] - grad) * units for nudge in nudges]) / _NUDGE
+    if not free.any() or not np.isfinite(bends).all():
+        return margins
+    steps = np.zeros(len(margins))
+    steps[free] = -np.linalg.lstsq(bends[:, free].T, (grad * units)[free])[0]
+    there = margins + units * steps
+    before, after = (np.linalg.norm((slope * units)[free]) for slope in (grad, surface.derivatives(there)[0]))
+    is_near = (np.abs(steps) < 10 * _NUDGE).all() and (np.abs(there - margins) < 1)[~surface.locations].all()
+    return there if is_near and after < before else margins
