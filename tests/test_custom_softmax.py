@@ -200,6 +200,7 @@ def test_an_offset_and_a_missing_value():
         (lambda y, prediction: prediction @ np.ones(5000), "limit of 1,000"),
         (lambda y, prediction: sum(prediction[:, k] for k in range(100)), "more than 48"),
         (lambda y, prediction: np.sum(np.exp(np.exp(prediction @ COSTS) @ COSTS), axis=1), "two matrices"),
+        (lambda y, prediction: sum(np.tanh(k * prediction) for k in range(400)).sum(axis=1), "more than 3,000"),
         (lambda y, prediction: np.sum(y, axis=1), "gradient is zero"),
     ],
 )

@@ -30,7 +30,7 @@ from .stand_ins import column
 from .symbols import UnsupportedCode
 
 _WEIGHT, _FACTOR = column("row weight"), column("factor c")
-# With its derivatives. At this length it compiles in about ten seconds.
+# With its derivatives. Each stage is one fused loop, whose time to compile grows faster than its length.
 _MAX_NODES = 3000
 # Of a row's Hessians together, where all classes are equally likely. Cross-entropy has 1 to 2.
 _LEAST_HESSIAN = 0.5
