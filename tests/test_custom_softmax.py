@@ -174,6 +174,14 @@ def test_it_is_a_value_whose_parameters_may_shape_its_constants():
 
 
 @pytest.mark.any_xgboost
+def test_a_column_for_each_class_may_meet_their_number():
+    y, margin, columns = rows_for(with_columns)
+    loss = softmax_loss(lambda y, prediction, price: np.sum(price / y.shape[1] * prediction, axis=1))()
+    expected = np.mean(columns["price"] * special.softmax(margin, axis=1))
+    assert loss.value(y, margin, row_data=columns) == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.any_xgboost
 def test_an_offset_and_a_missing_value():
     y, margin, columns = rows_for(with_columns)
     loss = softmax_loss(cross_entropy)()

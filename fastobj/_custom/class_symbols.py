@@ -85,7 +85,7 @@ class ClassSymbol(Symbol):
         """Per-row columns that are used as a table have a value for each class."""
         if self.form is not Form.OPEN:
             return self
-        columns = [x for x in ordered([self.node]) if x.operation == "column"]
+        columns = [x for x in ordered([self.node]) if x.operation == "column" and x is not classwise.N_CLASSES]
         wide = reduce(lambda root, x: algebra.substitute(root, x, classwise.by_class(x.value)), columns, self.node)
         return ClassSymbol(wide, self._parameters, Form.TABLE)
 
