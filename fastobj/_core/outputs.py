@@ -48,6 +48,13 @@ class AnyNumber(Outputs):
         pass
 
 
+def _for_one_label(outputs: Outputs, title: str, rows: Rows, count: int) -> int:
+    """The `count` of a rule that fixes it, once the labels are known to fit."""
+    with ALONE.failing_together(title):
+        outputs.check(width(rows.labels), count, "margin")
+    return count
+
+
 @dataclass(frozen=True)
 class Single(Outputs):
     """One label, and one score."""
@@ -57,9 +64,7 @@ class Single(Outputs):
             raise ValueError(f"shapes disagree: a row needs 1 label and 1 {noun}, but has {n_labels} and {n_scores}")
 
     def count(self, title: str, rows: Rows) -> int:
-        with ALONE.failing_together(title):
-            self.check(width(rows.labels), 1, "margin")
-        return 1
+        return _for_one_label(self, title, rows, 1)
 
 
 @dataclass(frozen=True)
@@ -85,9 +90,7 @@ class PerLevel(Outputs):
             )
 
     def count(self, title: str, rows: Rows) -> int:
-        with ALONE.failing_together(title):
-            self.check(width(rows.labels), self.n_levels, "margin")
-        return self.n_levels
+        return _for_one_label(self, title, rows, self.n_levels)
 
 
 @dataclass(frozen=True)
@@ -106,9 +109,7 @@ class Named(Outputs):
             )
 
     def count(self, title: str, rows: Rows) -> int:
-        with ALONE.failing_together(title):
-            self.check(width(rows.labels), len(self.names), "margin")
-        return len(self.names)
+        return _for_one_label(self, title, rows, len(self.names))
 
 
 @dataclass(frozen=True)

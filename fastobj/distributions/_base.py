@@ -14,7 +14,9 @@ from .._core.description import describe
 from .._core.links import Family, Link, Several
 from .._core.objective import Objective
 from .._core.ranges import FINITE, Range
+from .._core.reading import check_widths, read_arrays
 from .._core.several import SLOW, JointFormulas
+from .._data.arrays import as_columns, as_floats, width
 from .._losses.several import SeveralOutputs
 
 
@@ -57,3 +59,17 @@ class Distribution(SeveralOutputs):
         assert isinstance(link, Several)
         margins = self._checked_margins(margin, row_data)
         return link.forecast(margins[0] if np.ndim(margin) == 1 else margins)
+
+    def _checked_margins(self, margin: ArrayLike, row_data: Any) -> np.ndarray:
+        """As rows, with the offset if there is per-row data."""
+        objective, what = describe(self), f"{self}: margins"
+        margins = as_columns(np.atleast_2d(as_floats(margin, what)), what)
+        check_widths(objective, 1, width(margins))
+        if not (finite := np.isfinite(margins).all(axis=1)).all():
+            row = int(np.argmin(finite))
+            raise ValueError(f"{self}: the margins {margins[row]} in row {row} must be finite")
+        if row_data is None:
+            return margins
+        if objective.offset is None:
+            raise ValueError(f"{self}: row_data is for an offset, and this loss has none")
+        return read_arrays(objective, margins[:, 0], margins, None, row_data).scores

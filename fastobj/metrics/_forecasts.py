@@ -1,6 +1,6 @@
 """Metrics of a whole predictive distribution."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,11 +20,12 @@ from ._measure import Measure
 class _OfForecast(Metric):
     """The weighted mean of a score for each row. Its predictions are a frozen distribution, or a loss's margins."""
 
-    def _describe(self) -> Measure:
-        return self._measure(outputs=AnyNumber(), score_noun="margin", takes_forecast=True, **self._traits())
+    _has_direction: ClassVar[bool] = True
 
-    def _traits(self) -> dict[str, Any]:
-        return {}
+    def _describe(self) -> Measure:
+        return self._measure(
+            outputs=AnyNumber(), score_noun="margin", takes_forecast=True, has_direction=self._has_direction
+        )
 
     def __after_link__(self, link: Link, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
         measure = describe(self)
@@ -77,9 +78,7 @@ class Coverage(_OfForecast):
 
     maximize = True
     _ranges = {"level": STRICT_PROBABILITY}
-
-    def _traits(self) -> dict[str, Any]:
-        return {"has_direction": False}
+    _has_direction = False
 
     def _scores(self, forecast: Any, y: np.ndarray) -> np.ndarray:
         """By the distribution function, which is many times faster than its inverse."""
