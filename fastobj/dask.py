@@ -37,7 +37,8 @@ def train(
     that spans workers is refused.
     """
     steering = Steering(params, obj, custom_metric, feval=feval, xgb_model=xgb_model)
-    if columns := [*steering.columns, *(name for name in steering.groups() if name != QID)]:
+    reads = steering.reads
+    if columns := [*reads.columns, *(name for name in reads.groups() if name != QID)]:
         raise ValueError(
             f"per-row data ({', '.join(columns)}) is not supported on Dask, whose matrices cannot carry "
             "it. A column that only multiplies the loss can be the weight, and groups can be the matrix's qid="
@@ -58,7 +59,7 @@ def train(
             )
 
     client = client or distributed.get_client()
-    matrices = [dtrain, *(matrix for matrix, _ in options.get("evals") or ())] if steering.groups() else []
+    matrices = [dtrain, *(matrix for matrix, _ in options.get("evals") or ())] if reads.groups() else []
     split_queries = [_find_split_query(client, matrix) for matrix in matrices]
     if client.asynchronous:
         return _asynchronously(client, split_queries, start)

@@ -1,27 +1,32 @@
 """Training with LightGBM."""
 
-from typing import Any
-
-import numpy as np
-
-from ._adapters import no_split, settings
-from ._adapters.lightgbm import held_out, model_text, named_metrics, parameters
-from ._adapters.lightgbm.callbacks import ScoreObjective, as_feval
-from ._core import threads
-from ._core.description import describe
-from ._core.spread import NO_STOPPING, too_narrow
-from ._core.warning import warn
-from ._data.cluster import ALONE
-from ._losses.base import Loss
-from .metrics._base import Metric
-from .metrics._function import name_of
+import importlib
+from typing import TYPE_CHECKING, Any
 
 try:
     import lightgbm
 except ImportError as error:
     raise ImportError(f'fastobj.lightgbm needs its extra: pip install "fastobj[lightgbm]" ({error})') from error
 
-__all__ = ["train"]
+from ._adapters import settings
+from ._adapters.lightgbm import parameters
+from ._adapters.lightgbm.folds import ByFold, WholeQueries, with_its_columns
+from ._adapters.lightgbm.steering import Steering
+from ._core.description import describe
+from ._core.links import Task
+from ._core.warning import warn
+
+if TYPE_CHECKING:
+    from ._adapters.lightgbm.estimators import LGBMClassifier, LGBMRanker, LGBMRegressor
+
+__all__ = ["LGBMClassifier", "LGBMRanker", "LGBMRegressor", "cv", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    """The estimators need a second extra, so they are imported on first use."""
+    if name in __all__:
+        return getattr(importlib.import_module("._adapters.lightgbm.estimators", __package__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def train(
@@ -43,71 +48,92 @@ def train(
     The loss is `obj`, or `params["objective"]`. `feval` and `custom_metric` each take one metric or a list;
     with none, and no `metric` in the parameters, the loss is the metric.
     """
-    params = dict(params)
-    named = parameters.pop(params, parameters.OBJECTIVE)
-    if obj is None:
-        obj, named = named, None
-    given = settings.as_list(feval) + settings.as_list(custom_metric)
-    objective = None
-    fevals: list[Any] = []
-    if isinstance(obj, Loss):
-        _require_same_link(obj, named, init_model)
-        if keep_training_booster:
-            raise ValueError("keep_training_booster is not supported with a fastobj loss. Continue with init_model=")
-        loss = parameters.reconciled(obj, params, train_set)
-        obj = objective = ScoreObjective(loss, params.get("num_class", 1), parameters.fits_a_start(params))
-        if not given and not params.keys() & set(parameters.METRIC):
-            given = [loss.metric()]
-        fevals, reordering = named_metrics.take_over(params, objective)
-        callbacks = [reordering, *(callbacks or ())]
-    singles = settings.one_by_one(given, objective.loss if objective else None)
-    if objective:
-        singles = settings.with_one_to_stop_on(singles, objective.loss)
-        objective.held_out = held_out.first_held_out(params, callbacks, train_set, settings.as_list(valid_sets))
-        undirected = [metric.name for metric in singles if not settings.has_direction(metric)]
-        callbacks.append(held_out.BeforeStopping(objective.shift, undirected))
-        settings.warn_of_margins(singles, objective.loss, describe(objective.loss).link.name)
-    elif not callable(obj) and any(isinstance(metric, Metric) and metric.takes_margin for metric in singles):
-        raise ValueError("beside a built-in objective LightGBM gives metrics no margins. Use one from fastobj.metrics")
-    fevals += [as_feval(metric, objective) for metric in singles]
-    last = no_split.LastPair()
-    params |= {} if obj is None else {"objective": last.watching(obj) if callable(obj) else obj}
-    with threads.limited_to(int(parameters.pop(dict(params), parameters.THREADS) or 0)):
+    metrics = settings.as_list(feval) + settings.as_list(custom_metric)
+    steering = Steering(params, obj, metrics, _labels_of(train_set), init_model)
+    if steering.loss and keep_training_booster:
+        raise ValueError("keep_training_booster is not supported with a fastobj loss. Continue with init_model=")
+    with steering.callbacks(callbacks) as steered:
+        steering.hold_out((dataset for dataset in settings.as_list(valid_sets) if dataset is not train_set), steered)
         booster = lightgbm.train(
-            params, train_set, num_boost_round, valid_sets, valid_names,
-            feval=fevals or None, init_model=init_model,
-            keep_training_booster=keep_training_booster, callbacks=callbacks,
+            steering.params, train_set, num_boost_round, valid_sets, valid_names,
+            feval=steering.fevals or None, init_model=init_model,
+            keep_training_booster=keep_training_booster, callbacks=steered,
         )  # fmt: skip
-    if callable(obj):
-        _warn_if_constant(booster, train_set, last.pair, repr(objective.loss) if objective else name_of(obj))
-    if objective:
-        text, start = booster.model_to_string(num_iteration=-1), objective.start + _shift(objective, booster)
-        booster.model_from_string(model_text.completed(text, describe(objective.loss).link, start))
+    for verdict in steering.finish(booster, train_set):
+        warn(verdict)
     return booster
 
 
-def _shift(objective: ScoreObjective, booster: lightgbm.Booster) -> Any:
-    """What the held-out rows add to the start, at the round that the model ends with."""
-    if objective.shift is None:
-        return 0.0
-    shift = objective.shift.of(booster.best_iteration) if booster.best_iteration > 0 else None
-    if shift is None:
-        warn(too_narrow(objective.loss, NO_STOPPING))
-    return 0.0 if shift is None else shift
+def cv(
+    params: dict[str, Any],
+    train_set: lightgbm.Dataset,
+    num_boost_round: int = 100,
+    folds: Any = None,
+    nfold: int = 5,
+    stratified: bool | None = None,
+    shuffle: bool = True,
+    metrics: Any = None,
+    feval: Any = None,
+    init_model: Any = None,
+    fpreproc: Any = None,
+    seed: int = 0,
+    callbacks: Any = None,
+    eval_train_metric: bool = False,
+    return_cvbooster: bool = False,
+    *,
+    obj: Any = None,
+    custom_metric: Any = None,
+) -> dict[str, Any]:
+    """`lightgbm.cv`, set up as `train` is. Each fold has its own start value and its own rows' attached data.
+
+    No fold splits a query: a group of the Dataset, or one that a loss of groups or a ranking metric names.
+    By default folds are stratified, as in LightGBM, unless there are queries or the loss predicts amounts.
+    """
+    params, labels = dict(params), _labels_of(train_set)
+    if metrics is not None:
+        parameters.pop(params, parameters.METRIC)
+        params["metric"] = metrics
+
+    def steer(params: dict[str, Any]) -> Steering:
+        return Steering(params, obj, settings.as_list(feval) + settings.as_list(custom_metric), labels, init_model)
+
+    steering, by_fold = steer(params), ByFold()
+    loss, queries = steering.loss, steering.reads.groups(only_queries=True)
+    has_objective = steering.has_own_objective
+    if queries or (has_objective and getattr(train_set, "group", None) is not None):
+        options = {"folds": folds, "stratified": stratified, "shuffle": shuffle, "seed": seed}
+        folds = WholeQueries(train_set, queries, nfold, options)
+    elif stratified is None:
+        stratified = loss is None or describe(loss).link.task is not Task.REGRESSION
+
+    def prepare_fold(training: Any, test: Any, _: Any) -> tuple[Any, Any, dict[str, Any]]:
+        """`fpreproc` may give each fold its own parameters, such as `scale_pos_weight`."""
+        training, test = with_its_columns(training, train_set), with_its_columns(test, train_set)
+        training, test, own = fpreproc(training, test, dict(params)) if fpreproc else (training, test, params)
+        fold = steer(own)
+        fold.hold_out([test], callbacks)
+        steering.folds.append(fold)
+        by_fold.add(fold, training, test)
+        return training, test, fold.params | ({"objective": "none"} if has_objective else {})
+
+    with steering.callbacks(callbacks) as steered:
+        results: dict[str, Any] = lightgbm.cv(
+            steering.params | ({"objective": by_fold.objective()} if has_objective else {}),
+            train_set, num_boost_round, folds, nfold, bool(stratified), shuffle,
+            feval=by_fold.evaluate if steering.fevals else None, init_model=init_model, fpreproc=prepare_fold,
+            seed=seed, callbacks=steered, eval_train_metric=eval_train_metric, return_cvbooster=True,
+        )  # fmt: skip
+    boosters = (results["cvbooster"] if return_cvbooster else results.pop("cvbooster")).boosters
+    verdicts = []
+    for fold, booster in zip(steering.folds, boosters, strict=True):
+        valid_sets = booster.valid_sets
+        verdicts += fold.finish(booster, booster.train_set)
+        booster.valid_sets = valid_sets  # whose `used_indices` say which rows the fold has not seen
+    if verdicts:
+        warn(verdicts[0])
+    return results
 
 
-def _require_same_link(loss: Loss, named: Any, init_model: Any) -> None:
-    parameters.require_link(loss, named, "the parameters ask for the objective")
-    if init_model is not None:
-        model = init_model if isinstance(init_model, lightgbm.Booster) else lightgbm.Booster(model_file=init_model)
-        stored = model_text.objective_of(model.model_to_string(num_iteration=1))
-        parameters.require_link(loss, stored, "the model to continue has the objective")
-
-
-def _warn_if_constant(booster: lightgbm.Booster, train_set: lightgbm.Dataset, pair: Any, title: str) -> None:
-    if pair is None or booster.feature_importance(iteration=-1).any():
-        return
-    grad, hess = (np.reshape(part, (train_set.num_data(), -1), order="F") for part in pair)
-    limits = model_text.split_limits(booster.model_to_string())
-    if verdict := no_split.explain(title, grad, hess, train_set.get_weight(), limits, ALONE):
-        warn(verdict)
+def _labels_of(train_set: Any) -> Any:
+    """None if they are yet to be read from a file. LightGBM itself refuses what is no Dataset."""
+    return getattr(train_set, "label", None)

@@ -120,3 +120,14 @@ def test_a_loss_is_also_a_plain_objective():
 def test_refusals(params, options, message):
     with pytest.raises(ValueError, match=message):
         trained(params, "binary", **options)
+
+
+@pytest.mark.parametrize("features", [X[:30], np.ones((100, 2))], ids=["few rows", "constant features"])
+def test_with_no_feature_to_split_on_the_model_is_the_start(features):
+    y = labels("count")[: len(features)]
+    with pytest.warns(UserWarning, match="no tree split"):
+        booster = fo.lightgbm.train(PARAMS, lgb.Dataset(features, y), 3, obj=fo.Poisson())
+    with pytest.warns(UserWarning, match="no tree split"):
+        results = fo.lightgbm.cv(PARAMS, lgb.Dataset(features, y), 3, nfold=2, obj=fo.Poisson(), return_cvbooster=True)
+    assert_allclose(booster.predict(features), y.mean(), rtol=1e-6)
+    assert_allclose(np.mean(results["cvbooster"].predict(features)), y.mean(), rtol=1e-6)

@@ -1,6 +1,6 @@
 """`attach` and `attached`: per-row columns for either library's dataset."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, TypeVar
 
@@ -8,7 +8,10 @@ import numpy as np
 import xgboost
 
 from .._core import libraries
-from .._data.columns import attached_to, keep_with, stored_forms
+from .._core.description import describe
+from .._data.columns import attached_to, column_of, keep_with, names_in, stored_forms
+from .._losses.base import Loss
+from ..metrics._base import Metric
 
 _Dataset = TypeVar("_Dataset")
 
@@ -45,3 +48,25 @@ def attached(dmatrix: Any, /) -> Mapping[str, np.ndarray]:
     """The columns that `attach` has stored with a DMatrix or a LightGBM Dataset, by name. They are read-only."""
     _require_dataset("attached", dmatrix)
     return MappingProxyType({name: column.view() for name, column in attached_to(dmatrix).items()})
+
+
+class RowReaders:
+    """What the losses and metrics of one training read beside the labels. Anything that is not ours is passed over."""
+
+    def __init__(self, readers: Iterable[Any]) -> None:
+        self._descriptions = [describe(reader) for reader in readers if isinstance(reader, Loss | Metric)]
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the per-row columns."""
+        return list(dict.fromkeys(name for description in self._descriptions for name in description.all_columns))
+
+    def groups(self, *, only_queries: bool = False) -> list[str]:
+        """The names of the groups."""
+        groupings = [description.grouping for description in self._descriptions if description.grouping]
+        return list(dict.fromkeys(by for by, are_queries in groupings if by and (are_queries or not only_queries)))
+
+    def attach(self, dataset: _Dataset, table: Any) -> _Dataset:
+        """Attach those of them that the table has. Its other columns may hold anything."""
+        present = [name for name in (*self.columns, *self.groups()) if name in names_in(table)]
+        return attach(dataset, **{name: column_of(table, name) for name in present})

@@ -5,7 +5,9 @@ import itertools
 import traceback
 import warnings
 
-_LIBRARIES = ("contextlib", "fastobj", "lightgbm", "numpy", "pandas", "polars", "scipy", "sklearn", "xgboost")
+_LIBRARIES = (
+    "contextlib", "fastobj", "lightgbm", "numpy", "pandas", "polars", "pyspark", "scipy", "sklearn", "xgboost",
+)  # fmt: skip
 
 
 def is_library(module_globals: dict[str, object]) -> bool:

@@ -48,6 +48,15 @@ def as_names(values: Any, what: str) -> np.ndarray:
     return array.reshape(-1)
 
 
+def numbers_of_classes(classes: np.ndarray, labels: Any) -> np.ndarray:
+    """Each label's place among a classifier's sorted classes."""
+    labels = as_names(labels, "labels")
+    if not (is_known := np.isin(labels, classes)).all():
+        row = int(np.argmin(is_known))
+        raise ValueError(f"the label {labels[row]!s} in row {row} is not among the classes that the model has learnt")
+    return np.searchsorted(classes, labels)
+
+
 def width(array: np.ndarray) -> int:
     return array.shape[1] if array.ndim == 2 else 1
 

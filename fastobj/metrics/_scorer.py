@@ -1,5 +1,6 @@
 """A metric as scikit-learn's `scoring=` calls it."""
 
+import inspect
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from .._core import libraries
 from .._core.description import describe
+from .._data.arrays import numbers_of_classes
 
 
 def _innermost(estimator: Any) -> Any:
@@ -20,6 +22,20 @@ def _inside(estimator: Any, X: Any) -> tuple[Any, Any]:
     if hasattr(estimator, "steps"):
         return _inside(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
     return estimator, X
+
+
+def _margins(model: Any, X: Any) -> Any:
+    """LightGBM would pass over XGBoost's keyword in silence, and give predictions."""
+    is_lightgbm = "raw_score" in inspect.signature(model.predict).parameters
+    return model.predict(X, raw_score=True) if is_lightgbm else model.predict(X, output_margin=True)
+
+
+def _class_numbers(estimator: Any, y: Any) -> Any:
+    """A classifier's labels as the columns of its probabilities, if it knows its classes by other names."""
+    classes = getattr(estimator, "classes_", None)
+    if not isinstance(classes, np.ndarray) or np.array_equal(classes, np.arange(len(classes))):
+        return y
+    return numbers_of_classes(classes, y)
 
 
 @dataclass(frozen=True)
@@ -36,14 +52,14 @@ class Scorer:
             metric = loss.metric(metric)
         if metric.takes_margin or describe(metric).takes_forecast:
             model, X = _inside(estimator, X)
-            scores = model.predict(X, output_margin=True) if metric.takes_margin else model.predict_distribution(X)
+            scores = _margins(model, X) if metric.takes_margin else model.predict_distribution(X)
         elif hasattr(estimator, "predict_proba"):
             scores = estimator.predict_proba(X)
             if np.size(y) == len(scores) and scores.shape[1] == 2 and not describe(self.metric).needs_classes:
                 scores = scores[:, 1]
         else:
             scores = estimator.predict(X)
-        value = float(np.ravel(metric(y, scores, sample_weight, row_data))[-1])
+        value = float(np.ravel(metric(_class_numbers(estimator, y), scores, sample_weight, row_data))[-1])
         return value if self.metric.maximize else -value
 
     def _accept_sample_weight(self) -> bool:

@@ -64,3 +64,22 @@ def as_feval(metric: Any, objective: ScoreObjective | None, name: str | None = N
         return name, 1 - value if metric.maximize else value, False
 
     return evaluate
+
+
+def name_in(result: Any) -> str:
+    """The metric's, in one of a round's results. In `cv`, older versions put the dataset's name before it."""
+    return result[1].rpartition(" ")[2]
+
+
+class WithoutReset:
+    """A callback that tells each booster that it already has no objective of its own.
+
+    LightGBM would otherwise reset its parameters to say so. That fails if no feature can be split on, as on a few rows.
+    """
+
+    def __init__(self) -> None:
+        self.before_iteration = True
+
+    def __call__(self, env: Any) -> None:
+        for booster in vars(env.model).get("boosters", [env.model]):
+            vars(booster)["_Booster__set_objective_to_none"] = True

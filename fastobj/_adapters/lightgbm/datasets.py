@@ -9,11 +9,11 @@ from ..._data.kept import Kept
 from ..._data.rows import Reader, Rows, Stored, from_dataset
 
 
-def _boundaries(dataset: Any) -> np.ndarray | None:
+def boundaries_of(dataset: Any) -> np.ndarray | None:
     sizes = dataset.get_group()
     return None if sizes is None else np.append(0, np.cumsum(np.asarray(sizes), dtype=np.int64))
 
 
 def rows_of(reader: Reader, dataset: Any, scores: Any, cluster: Cluster, kept: Kept) -> Rows:
-    stored = Stored(dataset.num_data(), dataset.get_label(), dataset.get_weight(), lambda: _boundaries(dataset))
+    stored = Stored(dataset.num_data(), dataset.get_label(), dataset.get_weight(), lambda: boundaries_of(dataset))
     return from_dataset(reader, dataset, stored, scores, cluster, kept)

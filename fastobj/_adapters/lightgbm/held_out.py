@@ -1,9 +1,9 @@
 """What LightGBM's early stopping needs to know, and to be spared."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
-from ..._core.spread import SpreadShift
+from .callbacks import name_in
 from .parameters import pop
 
 _STOPPING = ("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change")
@@ -11,23 +11,19 @@ _STOPPING = ("early_stopping_round", "early_stopping_rounds", "early_stopping", 
 _BEFORE_STOPPING = 29
 
 
-def first_held_out(params: dict[str, Any], callbacks: Any, train_set: Any, valid_sets: list[Any]) -> Any:
-    """The first set that early stopping watches, or None."""
-    stops = int(pop(dict(params), _STOPPING) or 0) > 0 or any(
-        getattr(callback, "stopping_rounds", 0) > 0 for callback in callbacks or ()
-    )
-    return next((dataset for dataset in valid_sets if stops and dataset is not train_set), None)
+def stops_early(params: dict[str, Any], callbacks: Any) -> bool:
+    patiences = [pop(dict(params), _STOPPING), *(getattr(callback, "stopping_rounds", 0) for callback in callbacks)]
+    return any(int(patience or 0) > 0 for patience in patiences)
 
 
 class BeforeStopping:
     """Keeps each round's shift of the spread. Hides the metrics that have no direction, since any one could stop it."""
 
-    def __init__(self, shift: SpreadShift | None, undirected: Collection[str]) -> None:
+    def __init__(self, keep_shift: Callable[[int], None], undirected: Collection[str]) -> None:
         self.order = _BEFORE_STOPPING
-        self._shift, self._undirected = shift, undirected
+        self._keep_shift, self._undirected = keep_shift, undirected
 
     def __call__(self, env: Any) -> None:
-        if self._shift:
-            self._shift.keep(env.iteration + 1)
+        self._keep_shift(env.iteration + 1)
         results = env.evaluation_result_list
-        results[:] = [result for result in results if result[1] not in self._undirected]
+        results[:] = [result for result in results if name_in(result) not in self._undirected]

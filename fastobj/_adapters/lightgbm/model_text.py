@@ -34,6 +34,11 @@ def completed(model: str, link: Link, start: np.ndarray) -> str:
     return header + "".join(trees).replace("\n[objective: custom]\n", f"\n[objective: {name}]\n")
 
 
+def objective_for(link: Link) -> str | None:
+    """The objective that `completed` names."""
+    return None if isinstance(link, Several) else _OBJECTIVES[link.name][0]
+
+
 def objective_of(model: str) -> str:
     """The model's objective, followed by any setting that changes its link."""
     line = re.search(r"^objective=(.*)$", model.partition("\nTree=")[0], flags=re.MULTILINE)

@@ -11,7 +11,7 @@ from ... import metrics
 from ...metrics._base import Metric
 from ...metrics._function import make_metric
 from .. import settings
-from .callbacks import ScoreObjective, as_feval
+from .callbacks import ScoreObjective, as_feval, name_in
 from .parameters import METRIC, NDCG, metric_names, pop
 
 # Each entry has LightGBM's name for a metric, then its aliases. These only rank rows, and stay with LightGBM.
@@ -62,7 +62,7 @@ class InGivenOrder:
         datasets = [result[0] for result in results]
 
         def place(result: Any) -> tuple[int, float]:
-            return datasets.index(result[0]), self._places.get(result[1].partition("@")[0], math.inf)
+            return datasets.index(result[0]), self._places.get(name_in(result).partition("@")[0], math.inf)
 
         results.sort(key=place)
 

@@ -68,7 +68,7 @@ def fits_a_start(params: dict[str, Any]) -> bool:
     return is_set(params.get("boost_from_average"), default=True)
 
 
-def reconciled(loss: Loss, params: dict[str, Any], train_set: Any) -> Loss:
+def reconciled(loss: Loss, params: dict[str, Any], labels: Any) -> Loss:
     """The loss with the parameters that are its business. Of those, only `num_class` is in `params` afterwards."""
     if isinstance(describe(loss).link, Sorted):
         raise ValueError(f"{loss}: a LightGBM model cannot keep several quantiles in order. Train one for each alpha")
@@ -89,7 +89,7 @@ def reconciled(loss: Loss, params: dict[str, Any], train_set: Any) -> Loss:
     if not isinstance(objective.outputs, PerClass):
         return loss
     count = objective.outputs.n_classes
-    if count is None and train_set.label is None:
+    if count is None and labels is None:
         raise ValueError(f"{loss}: give n_classes= or num_class: this Dataset's labels are not known before training")
-    params["num_class"] = count or objective.outputs.count(objective.title, read_arrays(objective, train_set.label))
+    params["num_class"] = count or objective.outputs.count(objective.title, read_arrays(objective, labels))
     return settings.with_classes(loss, params["num_class"])

@@ -8,15 +8,15 @@ import numpy as np
 import xgboost
 
 from ..._core.description import describe
-from ..._core.links import Several, Task
+from ..._core.links import Several
 from ..._data.arrays import as_columns
-from ..._data.columns import column_of, names_in
 from ..._losses.base import Loss
 from ..._losses.grouped import LambdaRank
 from ...metrics import MAP, NDCG
 from ...metrics._base import Metric
-from .. import settings, sklearn_metrics
-from ..attaching import attach
+from .. import estimator_rules as rules
+from .. import settings
+from ..overriding import overriding
 from . import carriers, patches, stored_outputs
 from .steering import Steering
 
@@ -31,30 +31,13 @@ _FOR_THE_NEXT_FIT = (*_NESTED, "base_score")
 _MOVED_TO_STEERING = ("objective", "base_score", "scale_pos_weight", "max_delta_step", "num_class", "eval_metric")
 
 
-def _is_ours(value: Any) -> bool:
-    return isinstance(value, Loss | Metric)
-
-
-def _needs_steering(*values: Any) -> bool:
-    """Whether an objective or a list of metrics holds anything that XGBoost would get wrong or refuse."""
-    return any(_is_ours(one) or sklearn_metrics.is_one(one) for value in values for one in settings.as_list(value))
-
-
-def _nested_parameters(estimator: Any) -> dict[str, Any]:
-    owners: dict[str, Any] = {name: getattr(estimator, name, None) for name in _NESTED}
-    return {
-        f"{name}__{key}": value
-        for name, owner in owners.items()
-        if _is_ours(owner)
-        for key, value in describe(owner).parameters.items()
-    }
-
-
 class _Steerable:
     """What the estimators add. It has no `get_params`: XGBoost's takes a first base that has one for its parent."""
 
     objective: Any
     eval_metric: Any
+    # What follows "XGB" in the name of the class.
+    _kind: str
 
     def fit(
         self,
@@ -90,17 +73,13 @@ class _Steerable:
             base_margin_eval_set=base_margin_eval_set,
             **options,
         )
-        if row_data is not None and not _needs_steering(self.objective, self.eval_metric):
-            raise ValueError("row_data is for a fastobj loss or metric, and this estimator has none")
-        if not callable(self.objective) and not _needs_steering(self.eval_metric):
+        rules.require_a_reader(row_data, self.objective, self.eval_metric)
+        if not callable(self.objective) and not rules.needs_steering(self.eval_metric):
             return fit(eval_set=eval_set)
 
         steering = self._steering(y, xgb_model)
         eval_set = list(eval_set or ())
-        if row_data_eval_set is not None and len(row_data_eval_set) != len(eval_set):
-            raise ValueError(
-                f"row_data_eval_set has {len(row_data_eval_set)} entries, but eval_set has {len(eval_set)}"
-            )
+        rules.require_a_table_each(row_data_eval_set, len(eval_set))
         # XGBoost builds one matrix from each pair of X and y, but reuses the training matrix for the same pair.
         tables = {id(y): row_data}
         for index, table in enumerate(row_data_eval_set or ()):
@@ -116,8 +95,7 @@ class _Steerable:
                 dmatrix = create(label=label, **given)
             table = row_data if steering.dtrain is None else tables.get(id(label))
             steering.dtrain = dmatrix if steering.dtrain is None else steering.dtrain
-            present = [name for name in (*steering.columns, *steering.groups()) if name in names_in(table)]
-            return attach(dmatrix, **{name: column_of(table, name) for name in present})
+            return steering.reads.attach(dmatrix, table)
 
         replaced = {name: steering.params.get(name) for name in _MOVED_TO_STEERING}
         if steering.obj is not None:
@@ -129,14 +107,14 @@ class _Steerable:
         }
         with (
             steering.callbacks(model.callbacks, model.early_stopping_rounds) as callbacks,
-            patches.overriding(self, overrides | {"callbacks": callbacks}),
+            overriding(self, overrides | {"callbacks": callbacks}),
             patches.making_matrices(self, make),
         ):
             return fit(eval_set=eval_set or None)
 
     def _as_callback(self, metric: Any) -> Any:
         """An estimator's plain metric takes `(y_true, y_pred)`, but in training it is called on a DMatrix."""
-        if not callable(metric) or _needs_steering(metric):
+        if not callable(metric) or rules.needs_steering(metric):
             return metric
         return functools.wraps(metric, updated=())(_metric_decorator(metric))
 
@@ -144,22 +122,11 @@ class _Steerable:
         params = {name: getattr(self, name, None) for name in _MOVED_TO_STEERING} | getattr(self, "kwargs", {})
         obj = params.pop("objective") if callable(self.objective) else None
         params["eval_metric"] = [*map(self._as_callback, settings.as_list(self.eval_metric))]
-        classifier = isinstance(self, xgboost.XGBClassifier)
+        classifier = self._kind == "Classifier"
         if isinstance(obj, Loss):
-            link = describe(obj).link
-            if isinstance(link, Several) and not isinstance(self, xgboost.XGBRegressor):
-                raise ValueError(f"{obj} has several outputs for one label: use fastobj.XGBRegressor")
-            if classifier and link.task is Task.REGRESSION:
-                raise ValueError(
-                    f"{obj} has the {link.name} link, which gives no probabilities. XGBClassifier needs Logistic, "
-                    'Focal, Softmax, SoftmaxFocal or custom_loss(link="logit")'
-                )
-            if classifier and link.task is Task.BINARY and len(np.unique(y)) > 2:
-                raise ValueError(f"Only binary classification is supported by {obj}. Use Softmax or SoftmaxFocal")
-            if classifier and link.task is Task.MULTICLASS:
-                params["num_class"] = len(np.unique(y))
-            if not classifier and link.task is Task.MULTICLASS:
-                raise ValueError(f"{obj} predicts classes: use fastobj.XGBClassifier")
+            rules.require_task(obj, "fastobj.XGB", self._kind)
+            if classifier and (count := rules.num_class(obj, len(np.unique(y)))):
+                params["num_class"] = count
         steering = Steering(params, obj, None, xgb_model=xgb_model)
         if classifier and steering.obj is not None:  # XGBoost chooses the link by the number of classes
             steering.link = "softmax" if len(np.unique(y)) > 2 else "logit"
@@ -167,39 +134,27 @@ class _Steerable:
 
     def set_params(self, **params: Any) -> Self:
         """As XGBoost's, and `objective__gamma=...` replaces the loss with one that has that parameter."""
-        nested = {key: params.pop(key) for key in list(params) if key.partition("__")[0] in _NESTED and "__" in key}
-        for name in _NESTED:
-            changes = {key.partition("__")[2]: value for key, value in nested.items() if key.startswith(name + "__")}
-            if changes:
-                owner = params.get(name, getattr(self, name))
-                if not _is_ours(owner) or changes.keys() - {*describe(owner).parameters, "n_threads"}:
-                    raise ValueError(f"Invalid parameter for {name}={owner!r}: {', '.join(changes)}")
-                params[name] = owner.replace(**changes)
-        if not _needs_steering(self.objective, self.eval_metric, *map(params.get, _NESTED)):
+        params = rules.unnested(self, params, _NESTED)
+        if not rules.needs_steering(self.objective, self.eval_metric, *map(params.get, _NESTED)):
             return super().set_params(**params)  # type: ignore[misc]
         # XGBoost hands every parameter to a fitted booster. These would change its link or its start, or be refused.
         vars(self).update({name: params.pop(name) for name in _FOR_THE_NEXT_FIT if name in params})
-        with patches.overriding(self, dict.fromkeys(_FOR_THE_NEXT_FIT)):
+        with overriding(self, dict.fromkeys(_FOR_THE_NEXT_FIT)):
             return super().set_params(**params)  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
-        """Say which labels the loss takes."""
-        tags, loss = super().__sklearn_tags__(), self.objective  # type: ignore[misc]
-        if isinstance(loss, Loss) and tags.classifier_tags:
-            tags.classifier_tags.multi_class = describe(loss).link.task is Task.MULTICLASS
-            tags.classifier_tags.multi_label &= not tags.classifier_tags.multi_class
-        elif isinstance(loss, Loss):
-            tags.target_tags.positive_only = describe(loss).labels.low > -np.inf
-        return tags
+        return rules.restricted_tags(super().__sklearn_tags__(), self.objective)  # type: ignore[misc]
 
     def get_xgb_params(self) -> dict[str, Any]:
-        nested = _nested_parameters(self)
+        nested = rules.nested_parameters(self, _NESTED)
         return {name: value for name, value in super().get_xgb_params().items() if name not in nested}  # type: ignore[misc]
 
     def load_model(self, fname: Any) -> None:
         """As XGBoost's, but a fastobj loss stays the objective, for the next `fit`."""
-        kept = {name: getattr(self, name) for name in ("objective", "base_score")} if _is_ours(self.objective) else {}
-        with patches.overriding(self, kept):
+        kept = (
+            {name: getattr(self, name) for name in ("objective", "base_score")} if rules.is_ours(self.objective) else {}
+        )
+        with overriding(self, kept):
             super().load_model(fname)  # type: ignore[misc]
 
 
@@ -210,9 +165,10 @@ class XGBRegressor(_Steerable, xgboost.XGBRegressor):  # type: ignore[misc]
     __module__ = "fastobj"
     # XGBoost 2 needs this to save a model, and scikit-learn no longer provides it.
     _estimator_type = "regressor"
+    _kind = "Regressor"
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return super().get_params(deep) | (_nested_parameters(self) if deep else {})
+        return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})
 
     def predict(
         self,
@@ -239,9 +195,7 @@ class XGBRegressor(_Steerable, xgboost.XGBRegressor):  # type: ignore[misc]
 
         The loss's offset is added if its column is given as `row_data`.
         """
-        link, loss = self._several(), self.objective
-        if link is None or link.family is None:
-            raise ValueError("predict_distribution needs a model that was fitted with one of fastobj.distributions")
+        link, loss = rules.require_distribution(self._several()), self.objective
         margins = self.predict(X, output_margin=True, **options)
         if row_data is None:
             return link.forecast(margins.reshape(-1, len(link.parts)))
@@ -259,9 +213,10 @@ class XGBClassifier(_Steerable, xgboost.XGBClassifier):  # type: ignore[misc]
 
     __module__ = "fastobj"
     _estimator_type = "classifier"
+    _kind = "Classifier"
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return super().get_params(deep) | (_nested_parameters(self) if deep else {})
+        return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})
 
     # scikit-learn's metadata routing reads the parameters from this signature.
     def predict(
@@ -290,6 +245,7 @@ class XGBRanker(_Steerable, xgboost.XGBRanker):  # type: ignore[misc]
     """`xgboost.XGBRanker` that takes fastobj losses as `objective` and metrics as `eval_metric`."""
 
     __module__ = "fastobj"
+    _kind = "Ranker"
 
     def __init__(self, *, objective: Any = "rank:ndcg", **kwargs: Any) -> None:
         # XGBoost's refuses anything but the name of a ranking objective.
@@ -297,7 +253,7 @@ class XGBRanker(_Steerable, xgboost.XGBRanker):  # type: ignore[misc]
         self.objective = objective
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return super().get_params(deep) | (_nested_parameters(self) if deep else {})
+        return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})
 
     def fit(  # type: ignore[override]
         self,
@@ -337,7 +293,7 @@ class XGBRanker(_Steerable, xgboost.XGBRanker):  # type: ignore[misc]
         metric = (settings.as_list(self.eval_metric) or [_default_metric(self.objective)])[-1]
         if isinstance(metric, Metric):
             return metric.scorer()(self, X, y, row_data=X)
-        with patches.overriding(self, {"eval_metric": metric}):
+        with overriding(self, {"eval_metric": metric}):
             return super().score(X, y)
 
 

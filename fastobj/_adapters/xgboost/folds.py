@@ -1,15 +1,11 @@
-"""The folds of a cross-validation: each gets its rows' attached data and groups, and none splits a query."""
+"""The folds of XGBoost's cross-validation: each gets its rows' attached data and groups."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import xgboost
 
-from ..._data import groups
-from ..._data.cluster import ALONE
-from ..._data.columns import exactly_attached_to
-from ..attaching import attach
+from ..folds import attach_rows
 from .c_api import view_of, view_of_boundaries
 
 
@@ -17,53 +13,6 @@ def _own_groups(dmatrix: xgboost.DMatrix) -> np.ndarray | None:
     """Each row's query group."""
     sizes = np.diff(view_of_boundaries(dmatrix))
     return np.repeat(np.arange(len(sizes)), sizes) if len(sizes) else None
-
-
-def queries_of(dmatrix: xgboost.DMatrix, names: Sequence[str]) -> np.ndarray | None:
-    """A number for each row that is the same for all that must stay together: the matrix's groups, and those named."""
-    source, n_rows = groups.GroupSource(exactly_attached_to(dmatrix), view_of_boundaries(dmatrix)), dmatrix.num_row()
-    has_own = len(view_of_boundaries(dmatrix)) > 0
-    with ALONE.failing_together("cv"):
-        found = [groups.numbers_of(source.groups(name, n_rows)) for name in {*names, *[groups.QID] * has_own}]
-    if len(found) <= 1:
-        return found[0] if found else None
-    from scipy.sparse import coo_array, csgraph  # which starts BLAS's threads, as importing fastobj must not
-
-    # Groups of two kinds that share a row go together. Rows and groups are the nodes of a graph.
-    nodes = np.concatenate([(index + 1) * n_rows + numbers for index, numbers in enumerate(found)])
-    edges = np.ones(len(nodes), bool), (np.tile(np.arange(n_rows), len(found)), nodes)
-    graph = coo_array(edges, shape=(nodes.max() + 1,) * 2)
-    return csgraph.connected_components(graph, directed=False)[1][:n_rows]
-
-
-def of_whole_queries(dmatrix: xgboost.DMatrix, queries: np.ndarray, nfold: int, options: dict[str, Any]) -> Any:
-    """XGBoost's `folds=`, from `cv`'s options."""
-    folds: Any = options.get("folds")
-    names, numbers = np.unique(queries, return_inverse=True)
-    if hasattr(folds, "split"):
-        folds = list(folds.split(numbers, dmatrix.get_label(), numbers))
-    elif folds is None and options.get("stratified"):
-        raise ValueError("cv: stratified folds would split queries. Pass folds=StratifiedGroupKFold(), or leave it out")
-    elif folds is None:
-        if len(names) < nfold:
-            raise ValueError(f"cv: {nfold} folds need as many queries, and there are {len(names)}")
-        # The same draw as XGBoost's, so that both give the same folds.
-        shuffled = np.random.RandomState(options.get("seed", 0)).permutation(len(names))
-        parts = np.array_split(shuffled if options.get("shuffle", True) else np.arange(len(names)), nfold)
-        order, starts = np.argsort(numbers, kind="stable"), np.append(0, np.cumsum(np.bincount(numbers)))
-        tests = [np.concatenate([order[starts[query] : starts[query + 1]] for query in part]) for part in parts]
-        return [(np.concatenate(tests[:fold] + tests[fold + 1 :]), tests[fold]) for fold in range(nfold)]
-    return [tuple(_kept_whole(numbers, np.asarray(rows)) for rows in fold) for fold in folds]
-
-
-def _kept_whole(queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The rows, in the matrix's order so that each of its groups is in one piece."""
-    sizes = np.bincount(queries)
-    taken = np.bincount(queries[rows], minlength=len(sizes))
-    if (is_split := (taken > 0) & (taken != sizes)).any():
-        row = int(np.argmax(is_split[queries]))
-        raise ValueError(f"cv: the folds split the query of row {row}. Use GroupKFold, or leave folds= out")
-    return np.sort(rows)
 
 
 class Slicer:
@@ -86,4 +35,4 @@ class Slicer:
             weights = view_of(self._dmatrix, "weight")
             if len(weights) == len(view_of_boundaries(self._dmatrix)) - 1:
                 part.set_weight(weights[self._groups[rows[firsts]]])
-        return attach(part, **{name: column[rows] for name, column in exactly_attached_to(self._dmatrix).items()})
+        return attach_rows(part, self._dmatrix, rows)

@@ -12,31 +12,10 @@ from typing import Any, Protocol
 import xgboost
 from xgboost.callback import EarlyStopping
 
+from ..overriding import overriding, undoing
+
 _GETTERS = {"get_label": "label", "get_weight": "weight"}
 _SETTERS = ("set_float_info", "set_info", "set_label", "set_weight")
-
-
-def _undoing(own: dict[str, Any], names: Any) -> Callable[[], None]:
-    """What puts these attributes back as they are now. It can be called again."""
-    before = {name: own[name] for name in names & own.keys()}
-
-    def undo() -> None:
-        for name in names - before.keys():
-            own.pop(name, None)
-        own.update(before)
-
-    return undo
-
-
-@contextmanager
-def overriding(target: Any, attributes: dict[str, Any]) -> Iterator[None]:
-    """Give one object these attributes for a while."""
-    undo = _undoing(vars(target), attributes.keys())
-    try:
-        vars(target).update(attributes)
-        yield
-    finally:
-        undo()
 
 
 def making_matrices(estimator: Any, make: Callable[..., xgboost.DMatrix]) -> Any:
@@ -70,7 +49,7 @@ def intercepting(
     plain = [name for name in _GETTERS if getattr(type(dmatrix), name) is getattr(xgboost.DMatrix, name)]
     methods = {name: functools.partial(get, dmatrix, name, _GETTERS[name]) for name in plain}
     methods |= {name: functools.partial(set_, dmatrix, name) for name in _SETTERS}
-    undo = _undoing(vars(dmatrix), methods.keys())
+    undo = undoing(vars(dmatrix), methods.keys())
     # This runs in every round, so Ctrl-C does land in it, and could skip a context manager's exit.
     try:
         vars(dmatrix).update(methods)

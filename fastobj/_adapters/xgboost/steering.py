@@ -1,4 +1,4 @@
-"""The callback through which `train`, `cv`, the estimators and Dask all steer XGBoost's own training loop."""
+"""The callback through which `train`, `cv`, the estimators, Dask and Spark steer XGBoost's own training loop."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,13 +7,14 @@ from typing import Any
 import xgboost
 from xgboost.callback import EarlyStopping, TrainingCallback
 
-from ..._core.description import Description, describe
+from ..._core.description import describe
 from ..._core.warning import warn
 from ..._data.rows import Bounds
 from ..._losses.base import Loss
 from ...metrics._base import Metric
 from ...metrics._function import name_of
 from .. import settings
+from ..attaching import RowReaders
 from ..objective_parameters import absorbed, is_set
 from . import carriers, parameters, patches
 from .driver import LAST_SET, Course, RoundDriver
@@ -95,19 +96,9 @@ class Steering(TrainingCallback):
         loss = settings.with_positive_weight(loss, self.params.pop("scale_pos_weight", None))
         return settings.with_classes(loss, self.params.pop("num_class", None))
 
-    def _descriptions(self) -> list[Description]:
-        readers = [self.loss, *(metric for metric, _ in self.metrics)]
-        return [describe(reader) for reader in readers if isinstance(reader, Loss | Metric)]
-
     @property
-    def columns(self) -> list[str]:
-        """The per-row columns that the loss and the metrics read."""
-        return list(dict.fromkeys(name for description in self._descriptions() for name in description.all_columns))
-
-    def groups(self, *, only_queries: bool = False) -> list[str]:
-        """The names of the groups that they read."""
-        groupings = [description.grouping for description in self._descriptions() if description.grouping]
-        return list(dict.fromkeys(by for by, are_queries in groupings if by and (are_queries or not only_queries)))
+    def reads(self) -> RowReaders:
+        return RowReaders([self.loss, *(metric for metric, _ in self.metrics)])
 
     @property
     def takes_bounds(self) -> bool:
@@ -139,11 +130,14 @@ class Steering(TrainingCallback):
         title = repr(self.loss) if self.loss else name_of(self.obj)
         return Course(self.loss, title, self.metrics, self.chosen, self.continuing)
 
+    def new_driver(self, course: Course, watched: str | None) -> RoundDriver:
+        return RoundDriver(course, watched)
+
     def before_training(self, model: Any) -> Any:
         single = isinstance(model, xgboost.Booster)
         boosters = [(model, self.dtrain)] if single else [(fold.bst, fold.dtrain) for fold in model.cvfolds]
         for (booster, dtrain), steering in zip(boosters, self.folds or [self], strict=True):
-            driver = RoundDriver(steering.course(), self._watched)
+            driver = self.new_driver(steering.course(), self._watched)
             self._driven.add(booster, driver)
             if dtrain is not None:
                 driver.prepare(booster, dtrain)

@@ -9,7 +9,9 @@ from xgboost.callback import TrainingCallback
 
 from ..._core.description import describe
 from ..._core.links import Task
-from . import folds
+from .. import folds
+from .c_api import view_of_boundaries
+from .folds import Slicer
 from .steering import Steering, as_dict
 
 
@@ -102,8 +104,9 @@ def cv(
     if steering.loss and describe(steering.loss).link.task is Task.MULTICLASS:  # a fold may lack the last class
         params["num_class"] = steering.loss.params(dtrain)["num_class"]
 
-    if (queries := folds.queries_of(dtrain, steering.groups(only_queries=True))) is not None:
-        options |= {"folds": folds.of_whole_queries(dtrain, queries, nfold, options), "stratified": False}
+    named = steering.reads.groups(only_queries=True)
+    if (queries := folds.queries_of(dtrain, dtrain.num_row(), view_of_boundaries(dtrain), named)) is not None:
+        options |= {"folds": folds.of_whole_queries(dtrain.get_label(), queries, nfold, options), "stratified": False}
 
     def prepare_fold(training: xgboost.DMatrix, test: xgboost.DMatrix, _: Any) -> tuple[Any, Any, dict[str, Any]]:
         """`fpreproc` may give each fold its own parameters, such as `scale_pos_weight`."""
@@ -115,7 +118,7 @@ def cv(
             {name: value for name, value in steering.folds[-1].params.items() if name != "eval_metric"},
         )
 
-    slicer: Any = folds.Slicer(dtrain)
+    slicer: Any = Slicer(dtrain)
     keeper = _ModelKeeper()
     with steering.callbacks(callbacks, xgboost_stops=bool(options.get("early_stopping_rounds"))) as steered:
         history = xgboost.cv(

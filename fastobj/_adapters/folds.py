@@ -1,0 +1,63 @@
+"""Folds that split no query, for either library's cross-validation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._data import groups
+from .._data.cluster import ALONE
+from .._data.columns import exactly_attached_to
+from .attaching import attach
+
+
+def queries_of(dataset: Any, n_rows: int, boundaries: np.ndarray | None, names: Sequence[str]) -> np.ndarray | None:
+    """A number for each row that is the same for all that must stay together: the dataset's groups, and those named."""
+    source = groups.GroupSource(exactly_attached_to(dataset), boundaries)
+    has_own = boundaries is not None and len(boundaries) > 0
+    with ALONE.failing_together("cv"):
+        found = [groups.numbers_of(source.groups(name, n_rows)) for name in {*names, *[groups.QID] * has_own}]
+    if len(found) <= 1:
+        return found[0] if found else None
+    from scipy.sparse import coo_array, csgraph  # which starts BLAS's threads, as importing fastobj must not
+
+    # Groups of two kinds that share a row go together. Rows and groups are the nodes of a graph.
+    nodes = np.concatenate([(index + 1) * n_rows + numbers for index, numbers in enumerate(found)])
+    edges = np.ones(len(nodes), bool), (np.tile(np.arange(n_rows), len(found)), nodes)
+    graph = coo_array(edges, shape=(nodes.max() + 1,) * 2)
+    return csgraph.connected_components(graph, directed=False)[1][:n_rows]
+
+
+def of_whole_queries(labels: np.ndarray, queries: np.ndarray, nfold: int, options: dict[str, Any]) -> Any:
+    """The library's `folds=`, from `cv`'s options."""
+    folds: Any = options.get("folds")
+    names, numbers = np.unique(queries, return_inverse=True)
+    if hasattr(folds, "split"):
+        folds = list(folds.split(numbers, labels, numbers))
+    elif folds is None and options.get("stratified"):
+        raise ValueError("cv: stratified folds would split queries. Pass folds=StratifiedGroupKFold(), or leave it out")
+    elif folds is None:
+        if len(names) < nfold:
+            raise ValueError(f"cv: {nfold} folds need as many queries, and there are {len(names)}")
+        # The same draw as XGBoost's, so that both give the same folds.
+        shuffled = np.random.RandomState(options.get("seed", 0)).permutation(len(names))
+        parts = np.array_split(shuffled if options.get("shuffle", True) else np.arange(len(names)), nfold)
+        order, starts = np.argsort(numbers, kind="stable"), np.append(0, np.cumsum(np.bincount(numbers)))
+        tests = [np.concatenate([order[starts[query] : starts[query + 1]] for query in part]) for part in parts]
+        return [(np.concatenate(tests[:fold] + tests[fold + 1 :]), tests[fold]) for fold in range(nfold)]
+    return [tuple(_kept_whole(numbers, np.asarray(rows)) for rows in fold) for fold in folds]
+
+
+def _kept_whole(queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The rows, in the dataset's order so that each of its groups is in one piece."""
+    sizes = np.bincount(queries)
+    taken = np.bincount(queries[rows], minlength=len(sizes))
+    if (is_split := (taken > 0) & (taken != sizes)).any():
+        row = int(np.argmax(is_split[queries]))
+        raise ValueError(f"cv: the folds split the query of row {row}. Use GroupKFold, or leave folds= out")
+    return np.sort(rows)
+
+
+def attach_rows(part: Any, whole: Any, rows: np.ndarray) -> Any:
+    """Give a part of a dataset its rows of the attached columns."""
+    return attach(part, **{name: column[rows] for name, column in exactly_attached_to(whole).items()})

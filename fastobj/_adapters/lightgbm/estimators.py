@@ -1,0 +1,291 @@
+"""LightGBM's scikit-learn estimators, steered as `fastobj.lightgbm.train` is."""
+
+import functools
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any, Self
+
+import lightgbm
+import numpy as np
+from lightgbm.sklearn import _EvalFunctionWrapper
+
+from ..._core.description import describe
+from ..._core.links import Several, Task
+from ..._core.warning import warn
+from ..._data.arrays import as_floats
+from ..._losses.base import Loss
+from .. import estimator_rules as rules
+from .. import settings
+from ..overriding import overriding
+from . import model_text, parameters
+from .steering import Steering
+
+try:
+    import sklearn  # noqa: F401
+except ImportError as error:
+    raise ImportError(f'fastobj\'s estimators need an extra: pip install "fastobj[sklearn]" ({error})') from error
+
+_NESTED = ("objective",)
+
+
+class _Datasets:
+    """LightGBM's `fit` makes its own Datasets, and shows them to no metric. This callback meets them first."""
+
+    steering: Steering
+    train_set: lightgbm.Dataset
+
+    def __init__(self, row_data: Any, tables: dict[str, Any], callbacks: Any) -> None:
+        """`tables` has the per-row data of the evaluation sets, by their names."""
+        self.before_iteration, self.order = True, -math.inf
+        self._row_data, self._tables, self._callbacks = row_data, tables, callbacks
+        self._all: list[lightgbm.Dataset] = []
+
+    def __call__(self, env: Any) -> None:
+        if self._all:
+            return
+        booster, reads = env.model, self.steering.reads
+        self.train_set = reads.attach(booster.train_set, self._row_data)
+        for name, dataset in zip(booster.name_valid_sets, booster.valid_sets, strict=True):
+            reads.attach(dataset, self._tables.get(name))
+        self.steering.hold_out(booster.valid_sets, self._callbacks)
+        self._all = [self.train_set, *booster.valid_sets]
+
+    def evaluate(self, labels: np.ndarray, scores: np.ndarray) -> list[Any]:
+        """Each Dataset keeps one array of labels, by which it is known."""
+        (dataset,) = (dataset for dataset in self._all if dataset.get_label() is labels)
+        return self.steering.evaluate(scores, dataset)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        """LightGBM copies its metrics."""
+        return self
+
+
+def _as_callback(metric: Any) -> Any:
+    """An estimator's plain metric takes `(y_true, y_pred)`, but in training it is called on a Dataset."""
+    if not callable(metric) or isinstance(metric, type) or rules.needs_steering(metric):
+        return metric
+    return functools.wraps(metric, updated=())(_EvalFunctionWrapper(metric))
+
+
+def _names_of_sets(options: dict[str, Any]) -> list[str]:
+    """Those that LightGBM gives the evaluation sets. One set may stand alone, as a pair or as `eval_X`."""
+    pairs, features = options.get("eval_set"), options.get("eval_X")
+    if pairs is not None:
+        count = 1 if isinstance(pairs, tuple) else len(pairs)
+    else:
+        count = len(features) if isinstance(features, tuple) else int(features is not None)
+    given = settings.as_list(options.get("eval_names"))
+    return [given[index] if index < len(given) else f"valid_{index}" for index in range(count)]
+
+
+class _Steerable:
+    """What the estimators add. It has no `get_params`: LightGBM's takes a first base that has one for its parent."""
+
+    objective: Any
+    # What follows "LGBM" in the name of the class.
+    _kind: str
+    # The objective that LightGBM's `predict` goes by. After a fit with a loss, it is the name in the model.
+    _objective: Any
+    # The loss of the last fit, whatever `objective` is now.
+    _loss: Loss | None = None
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        init_score: Any = None,
+        *,
+        eval_set: Any = None,
+        eval_sample_weight: Any = None,
+        eval_metric: Any = None,
+        categorical_feature: Any = "auto",
+        callbacks: Any = None,
+        init_model: Any = None,
+        row_data: Any = None,
+        row_data_eval_set: Sequence[Any] | None = None,
+        **options: Any,
+    ) -> Self:
+        """LightGBM's `fit`, whose `eval_metric` takes ours too, and per-row data for a custom loss or metric.
+
+        `row_data` is a data frame, which scikit-learn slices with the rows, or a mapping, which it does not.
+        `row_data_eval_set` has one for each evaluation set.
+        """
+        model: Any = self
+        options |= {"eval_set": eval_set, "eval_sample_weight": eval_sample_weight, "init_model": init_model}
+        options |= {"categorical_feature": categorical_feature}
+        fit = functools.partial(super().fit, X, y, sample_weight, init_score)  # type: ignore[misc]
+        objective = parameters.pop(model.get_params(), parameters.OBJECTIVE[1:]) or self.objective
+        rules.require_a_reader(row_data, objective, eval_metric)
+        if not callable(objective) and not rules.needs_steering(eval_metric):
+            self._objective, self._loss = self.objective, None
+            return fit(eval_metric=eval_metric, callbacks=callbacks, **options)
+
+        names = _names_of_sets(options)
+        rules.require_a_table_each(row_data_eval_set, len(names))
+        datasets = _Datasets(row_data, dict(zip(names, row_data_eval_set or (), strict=False)), callbacks)
+        steered: list[Any] = [datasets]
+        process_params = self._process_params
+
+        def steer(stage: str) -> dict[str, Any]:
+            """LightGBM asks for its parameters once it has checked the labels, and before it reads the callbacks."""
+            datasets.steering = self._steering(process_params(stage), objective, eval_metric, options)
+            steered.extend(until_fitted.enter_context(datasets.steering.callbacks(callbacks)))
+            return dict(datasets.steering.params)
+
+        with ExitStack() as until_fitted, overriding(self, {"_process_params": steer, "_objective": self.objective}):
+            fit(eval_metric=datasets.evaluate, callbacks=steered, **self._with_labels_as_trained(y, options))
+            chosen = self._objective
+        self._loss = objective if isinstance(objective, Loss) else None
+        self._objective = (self._loss and model_text.objective_for(describe(self._loss).link)) or chosen
+        for verdict in datasets.steering.finish(model.booster_, datasets.train_set):
+            warn(verdict)
+        return self
+
+    def _steering(self, params: dict[str, Any], objective: Any, eval_metric: Any, options: dict[str, Any]) -> Steering:
+        model: Any = self
+        metrics = [_as_callback(metric) for metric in settings.as_list(eval_metric) if not isinstance(metric, str)]
+        names = [metric for metric in settings.as_list(eval_metric) if isinstance(metric, str)]
+        if isinstance(objective, Loss | type):
+            params["objective"] = objective
+        if isinstance(objective, Loss):
+            rules.require_task(objective, "fastobj.lightgbm.LGBM", self._kind)
+            # LightGBM's default is squared error for any regressor, by which a quantile's training would stop.
+            if not (model.get_params().keys() & set(parameters.METRIC) or "eval_at" in options | model.get_params()):
+                del params["metric"]
+        names = self._adapted(params, objective, names)
+        if names:
+            params["metric"] = list(dict.fromkeys([*names, *parameters.metric_names(params)]))
+        init_model = options["init_model"]
+        init_model = init_model.booster_ if isinstance(init_model, lightgbm.LGBMModel) else init_model
+        return Steering(params, None, metrics, None, init_model)
+
+    def _adapted(self, params: dict[str, Any], objective: Any, metric_names: list[str]) -> list[str]:
+        """A classifier adapts the parameters and the metrics' names to its classes."""
+        return metric_names
+
+    def _with_labels_as_trained(self, y: Any, options: dict[str, Any]) -> dict[str, Any]:
+        return options
+
+    def _process_params(self, stage: str) -> dict[str, Any]:
+        nested = rules.nested_parameters(self, _NESTED)
+        params = super()._process_params(stage)  # type: ignore[misc]
+        if stage == "predict" and self._loss:  # LightGBM would check them against a `num_class` that is not there
+            params |= {"objective": "none", "metric": "None"}
+        return {name: value for name, value in params.items() if name not in nested}
+
+    def set_params(self, **params: Any) -> Self:
+        """As LightGBM's, and `objective__gamma=...` replaces the loss with one that has that parameter."""
+        params = rules.unnested(self, params, _NESTED)
+        # A fitted classifier that saw a function here would predict margins.
+        with overriding(self, {"_objective": self._objective}):
+            return super().set_params(**params)  # type: ignore[misc]
+
+    def __sklearn_tags__(self) -> Any:
+        return rules.restricted_tags(super().__sklearn_tags__(), self.objective)  # type: ignore[misc]
+
+    @property
+    def objective_(self) -> Any:
+        """The objective of the last fit."""
+        return self._loss or super().objective_  # type: ignore[misc]
+
+
+class LGBMRegressor(_Steerable, lightgbm.LGBMRegressor):  # type: ignore[misc]
+    """`lightgbm.LGBMRegressor` that takes fastobj losses as `objective`, and metrics as `eval_metric` in `fit`."""
+
+    # Stored pickles name the class by its public path.
+    __module__ = "fastobj.lightgbm"
+    _kind = "Regressor"
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})
+
+    # scikit-learn's metadata routing reads the parameters from this signature.
+    def predict(
+        self,
+        X: Any,
+        raw_score: bool = False,
+        start_iteration: int = 0,
+        num_iteration: int | None = None,
+        pred_leaf: bool = False,
+        pred_contrib: bool = False,
+        validate_features: bool = False,
+        **options: Any,
+    ) -> Any:
+        """LightGBM's. Of several outputs for one label it gives a distribution's mean, or else the first."""
+        scores = super().predict(
+            X, raw_score, start_iteration, num_iteration, pred_leaf, pred_contrib, validate_features, **options
+        )
+        link = self._loss and describe(self._loss).link
+        if raw_score or pred_leaf or pred_contrib or not isinstance(link, Several):
+            return scores
+        return link.point(as_floats(scores, "margins"), None)
+
+    def predict_distribution(self, X: Any, *, row_data: Any = None, **options: Any) -> Any:
+        """Each row's distribution, as from `loss.distribution`. Further options are those of `predict`.
+
+        The loss's offset is added if its column is given as `row_data`.
+        """
+        loss: Any = self.objective_
+        rules.require_distribution(describe(loss).link if isinstance(loss, Loss) else None)
+        return loss.distribution(self.predict(X, raw_score=True, **options), row_data=row_data)
+
+
+class LGBMClassifier(_Steerable, lightgbm.LGBMClassifier):  # type: ignore[misc]
+    """`lightgbm.LGBMClassifier` that takes fastobj losses as `objective`, and metrics as `eval_metric` in `fit`."""
+
+    __module__ = "fastobj.lightgbm"
+    _kind = "Classifier"
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})
+
+    def decision_function(self, X: Any, **options: Any) -> Any:
+        """Margins. For two classes scikit-learn wants one column, the log-odds, where a softmax has two."""
+        margins: Any = self.predict(X, raw_score=True, **options)
+        return margins[:, 1] - margins[:, 0] if margins.shape[1:] == (2,) else margins
+
+    def _adapted(self, params: dict[str, Any], objective: Any, metric_names: list[str]) -> list[str]:
+        is_multiclass = self._n_classes > 2 or parameters.link_of(objective) == "softmax"
+        if isinstance(objective, Loss):
+            is_multiclass = describe(objective).link.task is Task.MULTICLASS
+            if count := rules.num_class(objective, self._n_classes):
+                params["num_class"] = max(count, 2)  # LightGBM's own takes labels of one class, too
+        # As in LightGBM, "logloss" and "error" mean the kind that suits the classes, whatever their prefix.
+        bare = [name.removeprefix("binary_").removeprefix("multi_") for name in metric_names]
+        prefix = "multi_" if is_multiclass else "binary_"
+        pairs = zip(bare, metric_names, strict=True)
+        return [prefix + kind if kind in ("logloss", "error") else name for kind, name in pairs]
+
+    def _with_labels_as_trained(self, y: Any, options: dict[str, Any]) -> dict[str, Any]:
+        """LightGBM 4.7 numbers the classes of `y` and of `eval_set`, but takes those of `eval_y` as they are."""
+        features, labels = options.get("eval_X"), options.get("eval_y")
+        if features is None or labels is None or np.array_equal(classes := np.unique(y), np.arange(len(classes))):
+            return options
+        pairs = list(zip(features, labels, strict=True)) if isinstance(features, tuple) else [(features, labels)]
+        return options | {"eval_set": pairs, "eval_X": None, "eval_y": None}
+
+
+class LGBMRanker(_Steerable, lightgbm.LGBMRanker):  # type: ignore[misc]
+    """`lightgbm.LGBMRanker` that takes fastobj losses as `objective`, and metrics as `eval_metric` in `fit`."""
+
+    __module__ = "fastobj.lightgbm"
+    _kind = "Ranker"
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})
+
+    def fit(  # type: ignore[override]
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        init_score: Any = None,
+        group: Any = None,
+        *,
+        row_data: Any = None,
+        **options: Any,
+    ) -> Self:
+        """LightGBM's `fit`, in which `group` has the queries' sizes, and per-row data as in `LGBMRegressor`."""
+        return super().fit(X, y, sample_weight, init_score, group=group, row_data=row_data, **options)

@@ -1,0 +1,49 @@
+"""The folds of LightGBM's cross-validation: each has its rows' attached data, and a training of its own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import lightgbm
+import numpy as np
+
+from ..._core.objective import Pair
+from ..._data.columns import exactly_attached_to
+from .. import folds
+from .datasets import boundaries_of
+from .steering import Steering
+
+
+class WholeQueries:
+    """A splitter for `folds=`. A Dataset knows its rows only once LightGBM has built it, just before it calls this."""
+
+    def __init__(self, dataset: lightgbm.Dataset, names: list[str], nfold: int, options: dict[str, Any]) -> None:
+        self._dataset, self._names, self._nfold, self._options = dataset, names, nfold, options
+
+    def split(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray) -> Any:
+        queries = folds.queries_of(self._dataset, len(X), boundaries_of(self._dataset), self._names)
+        assert queries is not None
+        return folds.of_whole_queries(y, queries, self._nfold, self._options)
+
+
+def with_its_columns(part: lightgbm.Dataset, whole: lightgbm.Dataset) -> lightgbm.Dataset:
+    for name, column in exactly_attached_to(whole).items():
+        if len(column) != whole.num_data():
+            raise ValueError(f"cv: the column {name!r} has {len(column)} rows, but the Dataset has {whole.num_data()}")
+    return folds.attach_rows(part, whole, np.asarray(part.used_indices))
+
+
+class ByFold:
+    """LightGBM calls one objective and one metric for all folds. These hand each call to its dataset's fold."""
+
+    def __init__(self) -> None:
+        self._steerings: dict[lightgbm.Dataset, Steering] = {}
+
+    def add(self, steering: Steering, *datasets: lightgbm.Dataset) -> None:
+        self._steerings |= dict.fromkeys(datasets, steering)
+
+    def objective(self) -> Callable[[np.ndarray, lightgbm.Dataset], Pair]:
+        """A function, and so not copied when LightGBM copies its parameters."""
+        return lambda scores, dataset: self._steerings[dataset].params["objective"](scores, dataset)
+
+    def evaluate(self, scores: np.ndarray, dataset: lightgbm.Dataset) -> list[Any]:
+        return self._steerings[dataset].evaluate(scores, dataset)
