@@ -17,7 +17,7 @@ def run(only=""):
     (ROOT / ".benchmarks").mkdir(exist_ok=True)
     for file in sorted(ROOT.glob("benches/test_*.py")):
         path = ROOT / ".benchmarks" / f"{file.stem}.json"
-        options = ["-q", "--benchmark-quiet", f"--benchmark-json={path}", f"--only={only}"]
+        options = ["-q", "--benchmark-quiet", f"--benchmark-json={path}", f"--only={only}", "-m", ""]
         subprocess.run([sys.executable, "-m", "pytest", file, *options], cwd=ROOT, check=True)
         yield path
 

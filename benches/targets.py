@@ -98,6 +98,7 @@ def of_training(select):
         Target("Training, × NumPy", column(trainings, "NumPy"), 1),
         Target("Training with threads, × serial kernels", column(select("threads", None, None), "serial"), 1.03),
         Target("Squared log error and RMSLE, gain on the built-ins", gains(log_error, "built-in"), 1.25, True),
+        Target("Logistic on Spark, × the built-in", column(select("spark", None, MILLION), "built-in"), 1.15),
         Target("XGBRegressor.fit, × train", column(among(select("estimator", None), MILLION), "train"), 1.1),
     ]
 

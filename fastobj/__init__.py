@@ -82,9 +82,9 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """The estimators, `fastobj.dask` and `fastobj.lightgbm` need extras, so they are imported on first use."""
+    """The estimators and three modules need extras, so they are imported on first use."""
     if name in ("XGBClassifier", "XGBRanker", "XGBRegressor"):
         return getattr(importlib.import_module("._adapters.xgboost.estimators", __name__), name)
-    if name in ("dask", "lightgbm"):
+    if name in ("dask", "lightgbm", "spark"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,124 @@
+"""What fastobj's Spark estimators add to XGBoost's. The models that they fit are XGBoost's own."""
+
+import base64
+import pickle
+import re
+from typing import Any
+
+from pyspark.sql import DataFrame
+from xgboost.spark.core import SparkXGBReader, SparkXGBWriter
+from xgboost.spark.data import alias
+
+from ..._core.description import describe
+from ..._core.links import Several, Sorted
+from ..._losses.base import Loss
+from ...metrics._function import name_of
+from .. import estimator_rules as rules
+from .. import settings
+from ..overriding import overriding
+from ..xgboost.carriers import learner_config
+from ..xgboost.steering import pass_on_warning
+from .shipment import Shipment
+from .workers import WorkerSteering
+
+# The parameter in which a saved estimator has its loss and metrics, as a pickle in base 64. Spark stores only JSON.
+_STORED = "fastobj_pickle"
+# XGBoost hands these on to its `train`, where they would bypass the start value and the link.
+_OF_TRAIN = ("obj", "feval", "custom_metric")
+# The end of a worker's traceback, if a loss or metric has refused a row. Spark's error holds it as text.
+_REFUSAL = re.compile(r"^ValueError: (.*)$", re.MULTILINE)
+
+
+class _Reader(SparkXGBReader):
+    def load(self, path: str) -> Any:
+        estimator = super().load(path)
+        if stored := estimator.getOrDefault("arbitrary_params_dict").pop(_STORED, None):
+            estimator.setParams(**pickle.loads(base64.b64decode(stored)))
+        return estimator
+
+
+class Steerable:
+    # What follows "SparkXGB" in the name of the class.
+    _kind: str
+
+    def _split(self: Any) -> tuple[Any, dict[str, Any]]:
+        """A copy that XGBoost can check and save, and the parameters that it lacks."""
+        plain, ours = self.copy(), {}
+        for name in ("objective", "eval_metric"):
+            value = self.getOrDefault(name)
+            if rules.needs_steering(value) or any(isinstance(one, type) for one in settings.as_list(value)):
+                ours[name] = value
+                plain.clear(plain.getParam(name))
+        return plain, ours
+
+    def _fit(self: Any, dataset: DataFrame) -> Any:
+        (plain, ours), others = self._split(), self.getOrDefault("arbitrary_params_dict")
+        for name in _OF_TRAIN:
+            if name in others and (ours or rules.needs_steering(others[name])):
+                raise ValueError(f"on Spark, give a loss as objective= and metrics as eval_metric=, and no {name}=")
+        if not ours:
+            return super()._fit(dataset)  # type: ignore[misc]
+        try:
+            model = Steerable._fit_steered(plain, dataset, **ours)
+        except Exception as error:
+            if refusal := _REFUSAL.search(str(error)):
+                raise ValueError(refusal[1]) from error
+            raise
+        pass_on_warning(model.get_booster())
+        if self._kind != "Classifier":  # XGBoost's refuses to save a model that names one
+            model.set(model.objective, learner_config(model.get_booster())["objective"]["name"])
+        return model
+
+    def _fit_steered(self: Any, dataset: DataFrame, objective: Any = None, eval_metric: Any = None) -> Any:
+        """Of a plain copy, whose methods are ours to override."""
+        labels = dataset.select(dataset[self.getLabelCol()].alias(alias.label))
+        # XGBoost's classifier counts the classes in a job of its own, only to choose an objective.
+        params, options, matrix_options = self._get_xgb_parameters(labels.limit(0) if objective else labels)
+        steering = self._steering(params, objective, eval_metric, options.get("xgb_model"))
+        qid_col = self.getOrDefault("qid_col") if self.isDefined("qid_col") else None
+        title = repr(steering.loss) if steering.loss else type(self).__name__
+        shipment = Shipment(title, steering.reads, dataset, qid_col, self.getOrDefault("num_workers"))
+        steering.share = shipment.share
+        stops = bool(options.get("early_stopping_rounds"))
+        with steering.callbacks(options.get("callbacks"), xgboost_stops=stops) as callbacks:
+            options |= {"callbacks": callbacks, "maximize": options.get("maximize", steering.maximize())}
+            overrides = {
+                "_get_xgb_parameters": lambda _: (steering.params, options, matrix_options),
+                "_prepare_input_columns_and_feature_prop": shipment.selecting(
+                    self._prepare_input_columns_and_feature_prop
+                ),
+                "_prepare_input": shipment.delivering(self._prepare_input),
+            } | ({"_repartition_needed": lambda _: False} if shipment.is_partitioned else {})
+            with overriding(self, overrides):
+                return super()._fit(shipment.dataset)  # type: ignore[misc]
+
+    def _steering(self, params: dict[str, Any], loss: Any, eval_metric: Any, xgb_model: Any) -> WorkerSteering:
+        if isinstance(loss, Loss):
+            if isinstance(describe(loss).link, Several | Sorted):
+                raise ValueError(
+                    f"{loss} has several outputs, and a Spark model has one column of predictions. Use "
+                    "fastobj.dask.train, or for quantiles train one model for each alpha"
+                )
+            rules.require_task(loss, "fastobj.spark.SparkXGB", self._kind)
+            del params["objective"]
+        elif loss is not None and not isinstance(loss, type):
+            raise TypeError(f"the objective must be a fastobj loss or a built-in's name, got {loss!r}")
+        for metric in settings.as_list(eval_metric):
+            if not (isinstance(metric, str | type) or rules.needs_steering(metric)):
+                raise TypeError(f"on Spark, pass the metric {name_of(metric)} through fastobj.make_metric")
+        params |= {} if eval_metric is None else {"eval_metric": eval_metric}
+        steering = WorkerSteering(params, loss, None, xgb_model=xgb_model)
+        steering.remote = True
+        return steering
+
+    def write(self) -> SparkXGBWriter:
+        """XGBoost's writer, which here saves the loss and the metrics too."""
+        plain, ours = self._split()
+        if ours:
+            plain.setParams(**{_STORED: base64.b64encode(pickle.dumps(ours)).decode()})
+        return SparkXGBWriter(plain)
+
+    @classmethod
+    def read(cls: Any) -> SparkXGBReader:
+        """XGBoost's reader, which here restores them."""
+        return _Reader(cls)

@@ -1,0 +1,34 @@
+"""Training on Spark, with `xgboost.spark`'s estimators."""
+
+try:
+    import pandas  # noqa: F401
+    import pyarrow  # noqa: F401
+    import sklearn  # noqa: F401
+    import xgboost.spark
+except ImportError as error:
+    raise ImportError(f'fastobj.spark needs its extra: pip install "fastobj[spark]" ({error})') from error
+
+from ._adapters.spark.estimators import Steerable
+
+__all__ = ["SparkXGBClassifier", "SparkXGBRanker", "SparkXGBRegressor"]
+
+
+class SparkXGBRegressor(Steerable, xgboost.spark.SparkXGBRegressor):
+    """XGBoost's, taking a fastobj loss as `objective` and metrics as `eval_metric`. Both cover all workers.
+
+    Per-row data, offsets and groups are the data frame's columns of those names.
+    """
+
+    _kind = "Regressor"
+
+
+class SparkXGBClassifier(Steerable, xgboost.spark.SparkXGBClassifier):
+    """As `SparkXGBRegressor`, for a loss with a logit link or a softmax."""
+
+    _kind = "Classifier"
+
+
+class SparkXGBRanker(Steerable, xgboost.spark.SparkXGBRanker):
+    """As `SparkXGBRegressor`, with the queries in `qid_col`. Each goes to one worker, and has one weight."""
+
+    _kind = "Ranker"
