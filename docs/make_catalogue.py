@@ -41,12 +41,13 @@ INTRODUCTION = """\
 | Differences within a group | `GroupSquaredError` | `Pearson` or `Spearman`, with `by=` |
 | [Times that may be censored](survival.md) | `Cox`, `AFT` | the loss, `Concordance` |
 | [A whole distribution](distributions.md) | One of [these](#distributions) | the loss, `CRPS`, `Coverage` |
-| Something else | [write it](custom-loss.md) | [write it](custom-metric.md) |
+| Something else | [write it](custom.md) | [write it](custom.md#metrics) |
 
 ## Losses
 
-In the formulas y is the label, m the margin, r = m − y, μ = eᵐ and g the gradient. The scale S and the factor c
-are explained under [Hessians](hessians.md). Parameters are keyword-only.
+In the formulas y is the label, m the [margin](training.md), r = m − y, μ = eᵐ, p a predicted probability, K the number of
+classes, δ the parameter `delta`, g the gradient and h the Hessian. [S](hessians.md#the-scale-s) is the size of a typical
+residual, and [c](hessians.md#the-factor-c) a factor that brings the mean Hessian to 1. Parameters are keyword-only.
 """
 DISTRIBUTIONS = """\
 ## Distributions
