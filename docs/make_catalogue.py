@@ -45,9 +45,10 @@ INTRODUCTION = """\
 
 ## Losses
 
-In the formulas y is the label, m the [margin](training.md), r = m − y, μ = eᵐ, p a predicted probability, K the number of
-classes, δ the parameter `delta`, g the gradient and h the Hessian. [S](hessians.md#the-scale-s) is the size of a typical
-residual, and [c](hessians.md#the-factor-c) a factor that brings the mean Hessian to 1. Parameters are keyword-only.
+In the formulas y is the label, m the [margin](training.md), r = m − y, μ = eᵐ, p a predicted probability, K the number
+of classes, g the gradient and h the Hessian. α, γ and δ are the parameters `alpha`, `gamma` and `delta`.
+[S](hessians.md#the-scale-s) is the size of a typical residual, and [c](hessians.md#the-factor-c) a factor that
+brings the mean Hessian to 1. Parameters are keyword-only.
 """
 DISTRIBUTIONS = """\
 ## Distributions

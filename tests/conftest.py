@@ -1,3 +1,4 @@
+import gc
 import os
 
 import hypothesis
@@ -14,6 +15,9 @@ from fastobj_kernels.runtime import threads  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 hypothesis.settings.load_profile("seeded")
+
+# Compiling makes millions of objects, and at Python's default of 700 a tenth of the time goes on searching them.
+gc.set_threshold(100_000)
 
 
 def pytest_addoption(parser):

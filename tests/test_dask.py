@@ -1,3 +1,6 @@
+import contextlib
+
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -9,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastobj as fo
 from fastobj import metrics as m
 
-from . import problems
+from . import families, problems
 from .ordered_references import bounds_of, grouped_matrix, labels_for
 from .problems import WEIGHTS, X, labels
 from .references import XGBOOST
@@ -17,10 +20,21 @@ from .references import XGBOOST
 pytestmark = [pytest.mark.xdist_group("dask"), pytest.mark.timeout(120)]
 
 
+@contextlib.contextmanager
+def two_workers(processes):
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        dask.config.set({"distributed.worker.profile.enabled": False}),
+        LocalCluster(n_workers=2, processes=processes, memory_limit=None, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as client:
+    """Workers in this process share its compiled code. They still get pickles, and talk to each other by sockets."""
+    with two_workers(processes=False) as client:
         yield client
 
 
@@ -81,15 +95,24 @@ def test_start_value_and_metrics_cover_all_rows(client, loss, kind, metrics, tra
     assert expected[0] == pytest.approx(loss.value(y, problems.margins(alone), WEIGHTS), rel=0.05)
 
 
-@fo.custom_loss(outputs={"centre": "identity", "width": "log"})
-def laplace(y, centre, width):
-    return np.log(width) + np.abs(y - centre) / width
+def test_workers_in_processes_of_their_own():
+    with two_workers(processes=True) as client:
+        test_start_value_and_metrics_cover_all_rows(client, tilted(), "real", [], train_cut=1800, valid_cut=200)
+
+
+@pytest.mark.parametrize("problem, works", families.cells("Dask"))
+def test_the_manuals_table_of_losses(client, problem, works):
+    def margins_after_training(problem):
+        dtrain = sharded(client, problem.y, 200, **({} if problem.qid is None else {"qid": problem.qid}))
+        return problems.margins(fo.dask.train(client, {}, dtrain, families.ROUNDS, obj=problem.loss)["booster"])
+
+    families.assert_cell_holds(problem, works, margins_after_training)
 
 
 @problems.needs_starts
 @pytest.mark.parametrize("train_cut, valid_cut", [(1800, 200), (2000, 0)], ids=["90 and 10", "a worker with no rows"])
 @pytest.mark.parametrize(
-    "loss, extra", [(fo.distributions.Gamma(), [m.Coverage(), m.CRPS()]), (laplace(), [])], ids=repr
+    "loss, extra", [(fo.distributions.Gamma(), [m.Coverage(), m.CRPS()]), (families.laplace(), [])], ids=repr
 )
 def test_the_spread_is_shifted_on_all_workers_rows(client, loss, extra, train_cut, valid_cut):
     y = labels("positive")
@@ -127,10 +150,7 @@ def test_bad_labels_on_one_worker_raise_and_the_cluster_lives_on(client, in_eval
 
 
 def test_per_row_data_is_refused(client):
-    dtrain, loss = (
-        sharded(client, labels("real"), 200),
-        fo.custom_loss(lambda y, margin, cost: cost * (margin - y) ** 2)(),
-    )
+    dtrain, loss = sharded(client, labels("real"), 200), families.costly()
     with pytest.raises(ValueError, match=r"per-row data \(cost\) is not supported on Dask"):
         fo.dask.train(client, {}, dtrain, obj=loss)
     with pytest.raises(TypeError, match="not supported on Dask"):

@@ -1,37 +1,57 @@
+import contextlib
+import io
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 
 from docs import make_catalogue
 
+from . import spark_session
 from .problems import needs_starts, run_python
+from .references import XGBOOST
 
 ROOT = Path(__file__).parent.parent
-PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-# The code of each page that has any, and each example.
-SNIPPETS = {
-    path.name: "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
-    for path, text in PAGES.items()
-    if "```python" in text
-} | {path.name: path.read_text(encoding="utf-8") for path in ROOT.glob("docs/examples/*.py")}
+PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
+
+
+def all_snippets():
+    """The code of each page that has any, and each example. Blocks that need Java are kept apart."""
+    found = {path.name: path.read_text(encoding="utf-8") for path in ROOT.glob("docs/examples/*.py")}
+    for path, text in PAGES.items():
+        for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+            name = "spark" if "pyspark" in block else path.relative_to(ROOT).as_posix()
+            found[name] = f"{found[name]}\n{block}" if name in found else block
+    return found
+
+
+SNIPPETS = all_snippets()
+NEEDS = {
+    "docs/distributions.md": [needs_starts],
+    "docs/recipes/forecast.md": [needs_starts],
+    "docs/recipes/many-classes.md": [pytest.mark.skipif(XGBOOST < (3, 5), reason="its parameter is new in 3.5")],
+    "spark": [pytest.mark.spark],
+}
 
 
 def run_code(code, folder):
+    """Run a script, and return what it prints. Unless it starts a cluster, it shares this process's compiled code."""
     script = folder / "snippets.py"
     script.write_text(code, encoding="utf-8")
-    return run_python("import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')", script, cwd=folder)
+    if "LocalCluster" in code or "SparkSession" in code:
+        return run_python("import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')", script, cwd=folder)
+    with contextlib.chdir(folder), contextlib.redirect_stdout(io.StringIO()) as output:
+        runpy.run_path(str(script), run_name="__main__")
+    return output.getvalue()
 
 
 @pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(name, marks=[needs_starts] * (name == "distributions.md"))
-        for name in SNIPPETS
-        if name.endswith(".md")
-    ],
+    "page", [pytest.param(name, marks=NEEDS.get(name, [])) for name in SNIPPETS if not name.endswith(".py")]
 )
-def test_snippets_run(page, tmp_path):
+def test_snippets_run(page, tmp_path, monkeypatch):
+    for name, value in spark_session.ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
     run_code(SNIPPETS[page], tmp_path)
 
 
@@ -62,3 +82,20 @@ def test_links_and_paths_exist():
         named = [page.parent / link for link in re.findall(r"\]\(([^)#:]+)[)#]", text)]
         named += [ROOT / path for path in re.findall(r"`((?:kernels|fastobj|tests|benches|docs)/[\w/.]*)`", text)]
         assert [path for path in named if not path.exists()] == []
+
+
+def anchors(text):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", re.sub(r"```.*?```", "", text, flags=re.DOTALL), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_into_pages_meet_a_heading():
+    for page, text in PAGES.items():
+        for link, anchor in re.findall(r"\]\(([^)#:]*)#([^)]+)\)", text):
+            assert anchor in anchors(PAGES[(page.parent / link).resolve() if link else page]), page
+
+
+def test_the_readme_leads_to_every_page():
+    linked = {ROOT / link for link in re.findall(r"\]\(([^)#:]+)[)#]", PAGES[ROOT / "README.md"])}
+    assert set(PAGES) - linked == {ROOT / "README.md"}

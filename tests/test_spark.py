@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastobj as fo
 from fastobj import metrics as m
 
-from . import problems, spark_session, tables
+from . import families, problems, spark_session, tables
 from .problems import WEIGHTS, X, labels
 
 pytestmark = [
@@ -86,6 +86,17 @@ def test_start_value_and_metrics_cover_all_rows(spark, kind, loss, label, metric
         loss.predict(margins),
     )
     assert_allclose(found[:, 1] if found.ndim > expected.ndim else found, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("problem, works", families.cells("Spark"))
+def test_the_manuals_table_of_losses(spark, problem, works):
+    def margins_after_training(problem):
+        params = {"objective": problem.loss, "n_estimators": families.ROUNDS}
+        params |= {} if problem.qid is None else {"qid_col": "query"}
+        data = frame(spark, problem.y, query=families.GROUPS, **problem.row_data)
+        return problems.margins(estimator(problem.estimator, **params).fit(data).get_booster())
+
+    families.assert_cell_holds(problem, works, margins_after_training)
 
 
 @pytest.mark.parametrize("loss", [fo.AbsoluteError(), fo.Huber(delta=10)], ids=repr)
@@ -271,13 +282,11 @@ def test_a_constant_model_warns_on_the_driver(spark):
         ("Classifier", {"objective": fo.Huber()}, "no probabilities"),
         ("Regressor", {"objective": fo.Softmax()}, "use fastobj.spark.SparkXGBClassifier"),
         ("Regressor", {"objective": fo.Huber}, r"Huber\(\), not Huber"),
-        ("Regressor", {"objective": fo.distributions.Normal()}, "one column of predictions"),
         ("Regressor", {"objective": fo.Huber().with_offset("shift")}, "the per-row column 'shift' is missing"),
         ("Regressor", {"objective": fo.Huber(), "scale_pos_weight": 2}, "cannot honour scale_pos_weight"),
         ("Regressor", {"obj": fo.Huber()}, "give a loss as objective="),
         ("Regressor", {"eval_metric": [m.MAE(), lambda y, prediction: 0]}, "through fastobj.make_metric"),
         ("Ranker", {"qid_col": "row", "eval_metric": m.Spearman(by="f0")}, "by both 'f0' and 'row'"),
-        ("Regressor", {"objective": fo.Cox()}, "orders all rows at once"),
     ],
 )
 def test_refusals(spark, kind, params, message):

@@ -91,8 +91,9 @@ def test_opens_before_fastobj_is_imported(kind):
 def test_released_snippets_that_have_left_the_docs_still_run(tmp_path):
     released = [code for path in STORED.glob("*/snippets.json") for code in json.loads(path.read_text()).values()]
     assert released
-    for code in set(released) - set(SNIPPETS.values()):
-        run_code(code, tmp_path)
+    for code in released:
+        if not any(code in current for current in SNIPPETS.values()):
+            run_code(code, tmp_path)
 
 
 def stored(name):

@@ -1,5 +1,8 @@
 import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import numpy as np
 import pytest
 import xgboost as xgb
@@ -137,6 +140,21 @@ def test_training_neither_starts_nor_ends_a_thread(nthread):
     """A team of the wrong size would. XGBoost lowers an `nthread` of 5 to OpenMP's default."""
     environment = os.environ | {"OMP_NUM_THREADS": "2", "NUMBA_NUM_THREADS": "5"}
     assert problems.run_python(SAME_THREADS, nthread, env=environment) == "2\n"
+
+
+def test_threads_that_meet_a_new_loss_together_compile_it_once(monkeypatch):
+    loss, together = fastobj.custom_loss(lambda y, margin: (margin - y - 0.25) ** 2 / 77)(), threading.Barrier(4)
+    compiled, cfunc = [], numba.cfunc
+    fastobj.SquaredError().value([1], [2])  # the worker, which all losses share
+    monkeypatch.setattr(numba, "cfunc", lambda *given, **options: (compiled.append(1), cfunc(*given, **options))[1])
+
+    def first_call(_):
+        together.wait()
+        return loss.value([1], [2])
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(first_call, range(4))) == pytest.approx([0.75**2 / 77] * 4)
+    assert len(compiled) == 1
 
 
 def test_members_of_a_team_beyond_the_limit_stay_idle(launches):

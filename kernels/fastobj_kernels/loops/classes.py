@@ -4,13 +4,12 @@ Each sees a tile with a plane per class, `pitch` floats apart, so every inner lo
 read the columns (scores, y, weight), and keep what they know of each row in work planes.
 """
 
-from functools import cache
 from typing import Any
 
 from ..formulas.binary import HESSIAN_FLOOR
 from ..formulas.multiclass import cross_entropy_emphasis
 from ..formulas.scores import EPSILON
-from ..runtime.compiler import Loop, compile_loop
+from ..runtime.compiler import Loop, compile_loop, once
 from ..runtime.memory import floats_at
 from ..scalar import (
     HUGE,
@@ -122,7 +121,7 @@ def _true_class(gap: float, others: float) -> tuple[float, float, float, float]:
     return inverse, own * inverse, others * inverse, finite_log1p(others + (own - ONE)) - at_least(gap, -HUGE)
 
 
-@cache
+@once
 def gradient_loop(emphasis: Formula, absolute: bool) -> Loop:
     """Writes the weighted gradient and Hessian of a loss of the softmax.
 
@@ -164,7 +163,7 @@ def gradient_loop(emphasis: Formula, absolute: bool) -> Loop:
     return compile_loop(gradients, joint=True, work_planes=8)
 
 
-@cache
+@once
 def value_loop(loss: Formula) -> Loop:
     """Sums the weights, and the weighted loss."""
 
@@ -194,7 +193,7 @@ def value_loop(loss: Formula) -> Loop:
     return compile_loop(values, n_sums=2, joint=True, work_planes=6)
 
 
-@cache
+@once
 def softmax_loop() -> Loop:
     """Writes the softmax. Its labels are to be -1, so that no class is left out of the sum."""
 
@@ -212,7 +211,7 @@ def softmax_loop() -> Loop:
     return compile_loop(probabilities, joint=True, work_planes=3)
 
 
-@cache
+@once
 def log_loss_loop() -> Loop:
     """Sums the weights, and the weighted -ln p of the true class."""
 
@@ -239,7 +238,7 @@ def log_loss_loop() -> Loop:
     return compile_loop(log_losses, n_sums=2, joint=True, work_planes=2)
 
 
-@cache
+@once
 def _confusion_loop() -> Loop:
     def confusion(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_scores: int, pitch: int) -> bool:
         scores, labels, weights = floats_at(columns[SCORES]), floats_at(columns[LABELS]), floats_at(columns[WEIGHTS])
@@ -279,7 +278,7 @@ def confusion_loop(n_classes: int) -> Loop:
     return _confusion_loop()._replace(n_sums=copies * n_classes**2)
 
 
-@cache
+@once
 def _class_weight_loop() -> Loop:
     def totals(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_scores: int, pitch: int) -> bool:
         labels, weights, n_classes = floats_at(columns[LABELS]), floats_at(columns[WEIGHTS]), int(table[HEADER_SIZE])

@@ -6,10 +6,10 @@ from the same pass that does the work. Each has a version for unweighted rows, w
 """
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
-from ..runtime.compiler import Loop, compile_loop
+from ..runtime.compiler import Loop, compile_loop, once
 from ..runtime.memory import floats_at
 from ..scalar import ONE, ZERO, Formula, inlined
 from . import stepwise
@@ -47,7 +47,7 @@ def in_steps(
     return stepwise.around(long, loop, columns, stepwise.Section(HEADER_SIZE, n_parameters, n_trailing), n_scores)
 
 
-@cache
+@once
 def gradient_loop(formula: Formula, n_parameters: int, n_row_data: int = 0, weighted: bool = True) -> Loop:
     """Writes the weighted (grad, hess) of `formula` to two output columns, times a factor: its last parameter."""
     if isinstance(formula, stepwise.Stepwise):
@@ -76,7 +76,7 @@ def gradient_loop(formula: Formula, n_parameters: int, n_row_data: int = 0, weig
     return compile_loop(gradients, unread=() if weighted else (WEIGHTS,))
 
 
-@cache
+@once
 def sum_loop(
     formula: Formula, n_terms: int, n_parameters: int, n_row_data: int = 0, weighted: bool = True, n_scores: int = 1
 ) -> Loop:
@@ -111,7 +111,7 @@ def sum_loop(
     return compile_loop(weighted_sums, n_sums=1 + n_terms, joint=n_scores > 1, unread=() if weighted else (WEIGHTS,))
 
 
-@cache
+@once
 def map_loop(function: Formula, n_parameters: int = 0) -> Loop:
     """Writes `function(x, *parameters)` to one output column, and checks nothing."""
 
@@ -125,7 +125,7 @@ def map_loop(function: Formula, n_parameters: int = 0) -> Loop:
     return compile_loop(mapped)
 
 
-@cache
+@once
 def after_link(formula: Formula, link: Formula) -> Formula:
     """A formula of predictions as one of margins, so that the link costs no pass of its own."""
 
@@ -136,7 +136,7 @@ def after_link(formula: Formula, link: Formula) -> Formula:
     return linked
 
 
-@cache
+@once
 def beside_hessian(term: Formula, gradient: Formula) -> Formula:
     """A formula of three terms, so that one pass sums them all: `term`, its square, and the Hessian of `gradient`."""
 

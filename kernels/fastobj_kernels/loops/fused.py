@@ -6,7 +6,6 @@ numbers. It becomes LLVM instructions directly: no source text is generated.
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from llvmlite import ir
@@ -15,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ..math.lane import FLOATS, Lane, where
-from ..runtime.compiler import Loop, compile_loop
+from ..runtime.compiler import Loop, compile_loop, once
 from ..runtime.memory import INT64, element
 from ..scalar import Formula
 from .blocks import add_in_any_order
@@ -69,7 +68,7 @@ def emit_program(program: Program, inputs: Sequence[Lane], *, rounds_each_step: 
     return [lanes[index] for index in program.results]
 
 
-@cache
+@once
 def formula(program: Program) -> Formula:
     """A float32 program as a formula for the elementwise loops. It returns its one result, or a tuple."""
     several = len(program.results) > 1
@@ -83,7 +82,7 @@ def formula(program: Program) -> Formula:
     return intrinsic(lambda typing, *inputs: (result(types.StarArgTuple.from_types(inputs)), emit))
 
 
-@cache
+@once
 def array_loop(program: Program, column_dtypes: tuple[str, ...], n_numbers: int, n_outputs: int) -> Loop:
     """A loop that checks and weights nothing, for code that must behave as NumPy would.
 

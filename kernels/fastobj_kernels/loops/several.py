@@ -4,10 +4,9 @@ The formula is `(*margins, y, *parameters, *row_data) -> (*gradients, *hessians)
 the columns (scores, y, weight, *row_data), and reports a bad row from the same pass.
 """
 
-from functools import cache
 from typing import Any
 
-from ..runtime.compiler import Loop, compile_loop
+from ..runtime.compiler import Loop, compile_loop, once
 from ..runtime.memory import floats_at
 from ..scalar import ONE, ZERO, Formula
 from .blocks import across, all_between, planes, row_of, spread_over, take
@@ -19,7 +18,7 @@ from .stepwise import Stepwise
 _MOST_IN_PLACE = 4
 
 
-@cache
+@once
 def gradient_loop(
     formula: Formula, n_scores: int, n_parameters: int, n_row_data: int, weighted: bool, contiguous: bool
 ) -> Loop:

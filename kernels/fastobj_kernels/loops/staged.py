@@ -6,7 +6,6 @@ each class stays in the nearest cache. The columns are (scores, y, weight, *row_
 """
 
 import math
-from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from llvmlite import ir
@@ -16,7 +15,7 @@ from numba.extending import intrinsic
 
 from ..math.lane import FLOATS, Lane, where
 from ..math.vector_math import at_least
-from ..runtime.compiler import Loop, compile_loop
+from ..runtime.compiler import Loop, compile_loop, once
 from ..runtime.memory import INT64, element, floats_at
 from ..scalar import ZERO
 from .blocks import accumulate, deposit
@@ -170,7 +169,7 @@ def _columns_of(staged: Staged) -> list[Place]:
     return sorted({place for place in sources if place.kind == "column"})
 
 
-@cache
+@once
 def _compiled(staged: Staged, sums_up: bool) -> Loop:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         _Emitter(builder, staged, cgutils.unpack_tuple(builder, values[0])).block()

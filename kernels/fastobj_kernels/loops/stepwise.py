@@ -6,12 +6,11 @@ in a process, and the program is a table of calls to them.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.compiler import Loop, compile_loop
+from ..runtime.compiler import Loop, compile_loop, once
 from ..runtime.memory import call, doubles_at, floats_at, integers_at
 from ..scalar import Formula
 from . import fused
@@ -36,7 +35,7 @@ class Stepwise:
         raise TypeError("a stepwise formula cannot be part of another")
 
 
-@cache
+@once
 def formula(program: Program) -> Formula:
     """A float32 program as a formula for the elementwise loops: fused, unless it is too long."""
     return fused.formula(program) if len(program.steps) <= fused.MAX_STEPS else Stepwise(program)

@@ -1,9 +1,8 @@
 """A histogram on a logarithmic scale. Unlike a sort it gives a weighted percentile that workers can add up."""
 
-from functools import cache
 from typing import Any
 
-from ..runtime.compiler import Loop, compile_loop
+from ..runtime.compiler import Loop, compile_loop, once
 from ..runtime.memory import floats_at
 from ..scalar import Formula, unary
 from .blocks import row_of, take
@@ -15,7 +14,7 @@ N_BINS = 1024
 _bin_of = unary(lambda x: ((x.reinterpret() >> 21) & (N_BINS - 1)).convert(x.value.type))
 
 
-@cache
+@once
 def tally_loop(formula: Formula, n_parameters: int, n_row_data: int) -> Loop:
     """Sums the weights in each bin of the formula's size, then the weighted values in each. It checks nothing.
 

@@ -5,11 +5,11 @@ one straight step. A term is a function of a step from (x0, y0) to (x1, y1), of 
 parameter. It gives two numbers, which are summed over the steps.
 """
 
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..runtime.compiler import once
 from ..runtime.memory import after
 from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Workbench, weight_of
 from ..scalar import Formula, inlined
@@ -70,7 +70,7 @@ def _step_of_row(item: int, start: int, labels: Floats, weights: Floats, is_roc:
     return weight * (1 - is_roc * labels[row]), weight * labels[row]
 
 
-@cache
+@once
 def walker(term: Formula, largest: bool, step: Formula) -> Formula:
     """The two sums over sorted items, from the point (x0, y0) on. `step(item, *source)` is how an item moves it."""
 
@@ -91,7 +91,7 @@ def walker(term: Formula, largest: bool, step: Formula) -> Formula:
     return walk
 
 
-@cache
+@once
 def _tracing(term: Formula, largest: bool) -> Kernel:
     walk = walker(term, largest, _step_of_row)
 

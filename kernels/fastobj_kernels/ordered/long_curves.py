@@ -3,11 +3,11 @@
 Without weights the load is the label. On a ROC curve it is the weight, with the class as its sign.
 """
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 
+from ..runtime.compiler import once
 from ..runtime.memory import after, prefetch
 from ..runtime.tasks import Doubles, Integers, Kernel, Words, Workbench, is_given
 from ..scalar import Formula, inlined
@@ -71,7 +71,7 @@ def _extents(
         ends[2 * bucket], ends[2 * bucket + 1] = x, y
 
 
-@cache
+@once
 def _tracing(term: Formula, largest: bool, has_one_cut: bool) -> Kernel:
     walk = curves.walker(term, largest, _step)
 

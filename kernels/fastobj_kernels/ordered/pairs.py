@@ -10,11 +10,11 @@ any distance apart.
 """
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..runtime.compiler import once
 from ..runtime.memory import after, doubles_at, floats_at
 from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Workbench, is_given, weight_of
 from ..scalar import ONE, ZERO, Formula, at_least, finite_log1p, inlined, saturating_exp, single
@@ -149,7 +149,7 @@ def _summing_pairs(swap: Formula) -> Formula:
     return sum_pairs
 
 
-@cache
+@once
 def _kernel(metric: str) -> Kernel:
     prepare, sum_pairs = METRICS[metric][0], _summing_pairs(METRICS[metric][1])
 

@@ -1,10 +1,11 @@
 """The quality of each query's ranking. Rows of equal score keep their order, as in XGBoost."""
 
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from ..runtime.compiler import once
 from ..runtime.memory import address_of, after, words_at
 from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Workbench
 from ..scalar import Formula, inlined
@@ -64,7 +65,7 @@ def reciprocal_rank(query: Query, k: int, discounts: Doubles) -> float:
     return 0.0 if best == _NO_ITEM else 1 / rank
 
 
-@cache
+@once
 def _measuring(measure: Formula) -> Kernel:
     def measure_each(
         first: int,

@@ -5,14 +5,13 @@ A score is read as the int32 of its bits. The result is an item for each row. It
 and its low half is the load: the row's number in the segment, or whatever else the caller has packed there.
 """
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numba import types
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from ..runtime.compiler import compile_function
+from ..runtime.compiler import compile_function, once
 from ..runtime.layout import CACHE_LINE, whole_lines
 from ..runtime.memory import address_of, after, call, integers_at, words_at
 from ..runtime.tasks import Integers, Kernel, Words, Workbench
@@ -114,7 +113,7 @@ def _sort(scores: int, items: int, n_rows: int, work: int) -> int:
     return address_of(_by_digits(integers_at(items), n_rows, work))
 
 
-@cache
+@once
 def _compiled() -> Any:
     return compile_function(types.int64(*[types.int64] * 4), _sort)
 

@@ -7,7 +7,6 @@ one place, so results have the same bits on any number of threads.
 import ctypes
 import inspect
 from collections.abc import Callable
-from functools import cache
 from typing import Annotated, Any, get_args, get_type_hints
 
 import numba
@@ -17,7 +16,7 @@ from numba.extending import intrinsic
 
 from ..scalar import inlined
 from . import layout, threads
-from .compiler import LOOP_SIGNATURE, compile_function
+from .compiler import LOOP_SIGNATURE, compile_function, once
 from .memory import INT64, address_of, integers_at
 from .table import IN_PLACE, ColumnTable, JobTable
 
@@ -102,7 +101,7 @@ class Kernel:
         )
 
 
-@cache
+@once
 def compiled(kernel: Kernel, absent: tuple[int, ...]) -> Any:
     body, unpack = kernel.body, _unpacker(kernel.hints, absent)
 

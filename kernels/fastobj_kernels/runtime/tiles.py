@@ -3,7 +3,6 @@
 With a plane of the tile per class, the vector runs across rows, however few classes there are.
 """
 
-from functools import cache
 from typing import Any
 
 from llvmlite import ir
@@ -11,7 +10,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from ..math.lane import FLOATS
-from .compiler import compile_function
+from .compiler import compile_function, once
 from .memory import INT64, call, floats_at
 from .table import column_at, job_at
 
@@ -37,7 +36,7 @@ def _copy_tile(job_address: int, column_address: int, data: int, tile: int, n_ro
     return 0
 
 
-@cache
+@once
 def copier() -> Any:
     """Compiled apart from the worker, so that a job with no tiles does not wait for it."""
     return compile_function(_SIX_INTEGERS, _copy_tile)
@@ -122,7 +121,7 @@ def transposer(n_planes: int) -> Any:
     return _transposer(min(n_planes, 4))
 
 
-@cache
+@once
 def _transposer(width: int) -> Any:
     move_block = _block_mover(width)
 

@@ -6,13 +6,12 @@ the worker nor the slow `prange` is compiled again for each loss.
 
 import ctypes
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
 import numba
 from numba import types
 
-from .compiler import compile_function
+from .compiler import compile_function, once
 from .memory import call, integers_at
 from .table import IN_PLACE, column_at, count_up, job_at
 from .tiles import FROM_TILE, TO_TILE
@@ -93,13 +92,13 @@ class Worker(NamedTuple):
     run: Callable[[int], int]
 
 
-@cache
+@once
 def worker() -> Worker:
     compiled = compile_function(types.int64(types.int64), _work)
     return Worker(compiled, compiled.address, ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(compiled.address))
 
 
-@cache
+@once
 def parallel_entry() -> Callable[[int, int, int], None]:
     """Runs the worker, given by address, on several of Numba's threads."""
     signature = types.void(types.int64, types.int64, types.int64)
