@@ -48,9 +48,15 @@ def base_score(booster):
     return np.array(json.loads(json.loads(booster.save_config())["learner"]["learner_model_param"]["base_score"]))
 
 
-def run_python(code, *arguments, **options):
+# XGBoost and LightGBM import these if they can, which takes longer than most scripts do.
+OPTIONAL = ("pandas", "sklearn")
+
+
+def run_python(code, *arguments, without=(), **options):
+    """Run code in a new process, in which importing the packages `without` fails."""
+    code = f"import sys; sys.modules.update(dict.fromkeys({without}))\n{textwrap.dedent(code)}"
     result = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)],
+        [sys.executable, "-c", code, *map(str, arguments)],
         capture_output=True, text=True, timeout=240, **options,
     )  # fmt: skip
     assert result.returncode == 0, result.stderr
@@ -65,7 +71,6 @@ def predict_without_fastobj(models, folder):
         model.save_model(folder / name)
     code = """
         import sys
-        sys.modules["fastobj"] = sys.modules["fastobj_kernels"] = None
         import lightgbm, numpy as np, xgboost as xgb
         X = np.load("X.npy")
         for name in sys.argv[1:]:
@@ -74,7 +79,7 @@ def predict_without_fastobj(models, folder):
             else:
                 np.save(name, xgb.Booster(model_file=name).predict(xgb.DMatrix(X)))
     """
-    run_python(code, *names, cwd=folder)
+    run_python(code, *names, without=("fastobj", "fastobj_kernels", *OPTIONAL), cwd=folder)
     return [np.load(folder / f"{name}.npy") for name in names]
 
 

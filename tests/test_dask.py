@@ -17,7 +17,7 @@ from .ordered_references import bounds_of, grouped_matrix, labels_for
 from .problems import WEIGHTS, X, labels
 from .references import XGBOOST
 
-pytestmark = [pytest.mark.xdist_group("dask"), pytest.mark.timeout(120)]
+pytestmark = pytest.mark.timeout(120)
 
 
 @contextlib.contextmanager

@@ -1,12 +1,15 @@
-"""The package as users get it: installed outside the checkout."""
+"""The package as users get it: installed outside the checkout, with no extras."""
 
 import os
 import shutil
 import subprocess
 import sys
+import textwrap
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from .problems import run_python
 
@@ -21,18 +24,34 @@ TRAIN = """
         folder = Path(package.__file__).parent
         assert folder.parent == Path(sys.argv[1]) and (folder / "py.typed").exists()
     x = np.linspace(0, 1, 200)
-    dtrain, loss = xgb.DMatrix(x[:, None], x), fastobj.SquaredError()
-    print(np.abs(xgb.train(loss.params(dtrain), dtrain, 20, obj=loss).predict(dtrain) - x).max())
+    dtrain = xgb.DMatrix(x[:, None], x)
+    print(np.abs(fastobj.train({}, dtrain, 20, obj=fastobj.SquaredError()).predict(dtrain) - x).max())
+    for name in ("XGBRegressor", "lightgbm", "dask", "spark"):
+        try:
+            getattr(fastobj, name)
+        except ImportError as error:
+            print(error)
 """
 
 
 def run(*command, **options):
     result = subprocess.run(command, capture_output=True, text=True, **options)
     assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def link_requirements(distribution, site):
+    """Give `site` what pip would install for a distribution, from this environment and so with no network."""
+    for requirement in map(Requirement, distribution.requires or []):
+        if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
+            needed = metadata.distribution(requirement.name)
+            for name in {path.parts[0] for path in needed.files} - {"..", *os.listdir(site)}:
+                (site / name).symlink_to(needed.locate_file(name))
+            link_requirements(needed, site)
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
-def test_installs_and_trains(route, tmp_path):
+def test_installs_and_trains_and_names_each_missing_extra(route, tmp_path):
     if route == "wheel":  # built from the source distribution, so that is tested too
         run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
         (source,) = tmp_path.glob("*.whl")
@@ -42,4 +61,21 @@ def test_installs_and_trains(route, tmp_path):
         pytest.skip("this is not a git checkout")
     site = tmp_path / "site"
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", site, source)
-    assert float(run_python(TRAIN, site, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)})) < 0.02
+    link_requirements(*metadata.distributions(name="fastobj", path=[str(site)]), site)
+    # With -S it sees none of this environment's packages.
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    error, *messages = run(sys.executable, "-S", "-c", textwrap.dedent(TRAIN), site, **options).splitlines()
+    assert float(error) < 0.02
+    for extra, message in zip(("sklearn", "lightgbm", "dask", "spark"), messages, strict=True):
+        assert f'pip install "fastobj[{extra}]"' in message
+
+
+def test_lightgbms_estimators_name_their_second_extra():
+    code = """
+        import fastobj.lightgbm
+        try:
+            fastobj.lightgbm.LGBMRegressor
+        except ImportError as error:
+            print(error)
+    """
+    assert 'pip install "fastobj[sklearn]"' in run_python(code, without=("sklearn",))

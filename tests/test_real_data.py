@@ -37,12 +37,17 @@ def held_out(X, y, params, loss=None, transform=lambda y: y):
         yield y[test], booster.predict(xgb.DMatrix(X[test]), output_margin=True)
 
 
-def loss_ratio(loss, X, y, built_in):
+@cache
+def squared_error_on_time_to_landing(size):
+    return list(held_out(*time_to_landing(size), {}))
+
+
+def loss_ratio(loss, X, y, built_in, theirs=None):
     def as_margin(scores):
         return np.log(np.maximum(scores, 1e-3)) if describe(loss).link.name == "log" and not built_in else scores
 
     ours = sum(loss.value(labels, margin) for labels, margin in held_out(X, y, {}, loss))
-    return ours / sum(loss.value(labels, as_margin(scores)) for labels, scores in held_out(X, y, built_in))
+    return ours / sum(loss.value(labels, as_margin(scores)) for labels, scores in theirs or held_out(X, y, built_in))
 
 
 def beside_built_ins(spread):
@@ -87,7 +92,8 @@ def test_losses_do_as_well_as_their_built_ins(name, size, record_property):
 @pytest.mark.parametrize("name", names(unlike_squared_error(1)))
 def test_losses_beat_squared_error_on_their_own_measure(name, size, record_property):
     X, y = time_to_landing(size)
-    record_property("ratio", ratio := loss_ratio(named(name, unlike_squared_error(float(y.std()))), X, y, {}))
+    loss = named(name, unlike_squared_error(float(y.std())))
+    record_property("ratio", ratio := loss_ratio(loss, X, y, {}, squared_error_on_time_to_landing(size)))
     assert ratio <= CLEARLY_BETTER
 
 

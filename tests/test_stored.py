@@ -9,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xgboost
 from numpy.testing import assert_allclose
 
 import fastobj
 from fastobj._core import immutable
 
 from .catalogue import LOSSES, METRICS, VARIANTS
-from .problems import run_python
+from .problems import OPTIONAL, run_python
 from .references import XGBOOST
 from .stored.results import QUESTIONS
 from .test_docs import SNIPPETS, run_code
@@ -71,7 +72,7 @@ def test_opens_and_computes_what_it_did_for_its_writer(path):
 def test_the_writer_can_store_all_that_is_public_now(monkeypatch):
     monkeypatch.syspath_prepend(STORED)
     fixtures = importlib.import_module("write").fixtures()
-    for kind in ("losses", "metrics", "custom-losses", "references"):
+    for kind in ("losses", "metrics", "custom-losses", "references", "estimators-with-models"):
         for value, reopened in zip(fixtures[kind], pickle.loads(pickle.dumps(fixtures[kind])), strict=True):
             np.testing.assert_equal(QUESTIONS[kind](reopened), QUESTIONS[kind](value))
 
@@ -85,10 +86,14 @@ def test_every_kind_is_stored_by_every_writer():
 @pytest.mark.parametrize("kind", ["losses", "custom-losses", "folds-with-models"])
 def test_opens_before_fastobj_is_imported(kind):
     path = next(path for path in FIXTURES if path.stem == kind)
-    assert int(run_python("import pickle, sys; print(len(pickle.load(open(sys.argv[1], 'rb'))))", path)) > 1
+    code = "import pickle, sys; print(len(pickle.load(open(sys.argv[1], 'rb'))))"
+    assert int(run_python(code, path, without=OPTIONAL)) > 1
 
 
-def test_released_snippets_that_have_left_the_docs_still_run(tmp_path):
+def test_released_snippets_that_have_left_the_docs_still_run(tmp_path, monkeypatch):
+    # One of them is a benchmark of thousands of rounds. Their first twenty make every call that the rest would.
+    train = xgboost.train
+    monkeypatch.setattr(xgboost, "train", lambda params, data, n=10, **rest: train(params, data, min(n, 20), **rest))
     released = [code for path in STORED.glob("*/snippets.json") for code in json.loads(path.read_text()).values()]
     assert released
     for code in released:

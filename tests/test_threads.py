@@ -56,7 +56,7 @@ STRESS = """
 @pytest.mark.parametrize("layer", ["default", "workqueue"])
 def test_import_threads_and_fork(layer):
     environment = os.environ | {"NUMBA_THREADING_LAYER": layer, "NUMBA_NUM_THREADS": "5", "OMP_NUM_THREADS": "5"}
-    assert problems.run_python(STRESS, env=environment) == "done\n"
+    assert problems.run_python(STRESS, without=problems.OPTIONAL, env=environment) == "done\n"
 
 
 FORK_WHILE_COMPILING = """
@@ -132,14 +132,14 @@ SAME_THREADS = """
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.parametrize("code", [FORK_WHILE_COMPILING, FORK_BEFORE_IMPORT], ids=["while compiling", "before import"])
 def test_a_forked_child_does_not_hang(code):
-    assert problems.run_python(code, env=os.environ | {"OMP_NUM_THREADS": "2"}) == "done\n"
+    assert problems.run_python(code, without=problems.OPTIONAL, env=os.environ | {"OMP_NUM_THREADS": "2"}) == "done\n"
 
 
 @pytest.mark.parametrize("nthread", [0, 2, 5])
 def test_training_neither_starts_nor_ends_a_thread(nthread):
     """A team of the wrong size would. XGBoost lowers an `nthread` of 5 to OpenMP's default."""
     environment = os.environ | {"OMP_NUM_THREADS": "2", "NUMBA_NUM_THREADS": "5"}
-    assert problems.run_python(SAME_THREADS, nthread, env=environment) == "2\n"
+    assert problems.run_python(SAME_THREADS, nthread, without=problems.OPTIONAL, env=environment) == "2\n"
 
 
 def test_threads_that_meet_a_new_loss_together_compile_it_once(monkeypatch):

@@ -183,23 +183,6 @@ def test_cv_follows_the_metrics_direction_and_keeps_a_rare_class():
         fo.cv({}, xgb.QuantileDMatrix(X, y), obj=fo.Softmax())
 
 
-@pytest.mark.parametrize(
-    "name, module, extra",
-    [("dask", "distributed", "dask"), ("lightgbm", "lightgbm", "lightgbm"), ("XGBRegressor", "sklearn", "sklearn")],
-)
-def test_a_missing_extra_gives_the_install_command(name, module, extra):
-    code = f"""
-        import sys
-        sys.modules["{module}"] = None
-        import fastobj
-        try:
-            fastobj.{name}
-        except ImportError as error:
-            print(error)
-    """
-    assert f'pip install "fastobj[{extra}]"' in problems.run_python(code)
-
-
 def test_cv_honours_what_fpreproc_sets_for_each_fold():
     def balance(dtrain, dtest, params):
         y = dtrain.get_label()

@@ -95,7 +95,7 @@ def of_estimator(model):
     return {
         "class": type(model).__name__,
         "objective": of_loss(model.objective),
-        "metric": of_metric(model.eval_metric),
+        "metric": of_metric(model.eval_metric) if isinstance(model, xgb.XGBModel) else None,
         "prediction": (model.predict_proba if classifier else model.predict)(X)[:6],
     }
 

@@ -107,6 +107,7 @@ def losses():
 
 def fixtures():
     small = {"n_estimators": 3, "max_depth": 2}
+    leafy = small | {"min_child_samples": 5, "verbose": -1}
     regressor = fo.XGBRegressor(objective=fo.Tweedie(power=1.2), eval_metric=m.MAE(), **small)
     grid = {"objective": [fo.Gamma(), fo.Huber(delta=2)]}
     return {
@@ -134,6 +135,10 @@ def fixtures():
             regressor.fit(X, AMOUNTS),
             fo.XGBClassifier(objective=fo.Focal(), eval_metric=m.F1(), **small).fit(X, TWO_CLASSES),
             fo.XGBClassifier(objective=fo.Softmax(), eval_metric=m.MCC(), **small).fit(X, FOUR_CLASSES),
+            fo.XGBRanker(objective=fo.LambdaRank(), eval_metric=m.NDCG(), **small).fit(X, TWO_CLASSES, group=[24, 24]),
+            fo.lightgbm.LGBMRegressor(objective=fo.Tweedie(power=1.2), **leafy).fit(X, AMOUNTS),
+            fo.lightgbm.LGBMClassifier(objective=fo.Focal(), **leafy).fit(X, TWO_CLASSES),
+            fo.lightgbm.LGBMRanker(objective=fo.LambdaRank(), **leafy).fit(X, TWO_CLASSES, group=[24, 24]),
         ],
         "searches-with-models": [GridSearchCV(regressor, grid, scoring=m.RMSE().scorer(), cv=2).fit(X, AMOUNTS)],
         "folds-with-models": fo.cv({"max_depth": 2}, dmatrix(AMOUNTS), 3, obj=fo.Gamma(), return_models=True)[1],
