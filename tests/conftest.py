@@ -6,8 +6,10 @@ import pytest
 
 # Workers that each start an OpenMP pool spin against one another. Tests of threads ask for theirs by number.
 os.environ["OMP_NUM_THREADS"] = "1"
+# Spark's tests are too short for Java's optimising compiler to earn back its time.
+os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
-# XGBoost reads that when it is imported.
+# XGBoost reads the first when it is imported.
 import xgboost  # noqa: E402
 
 from fastobj._core import threads as policy  # noqa: E402

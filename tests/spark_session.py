@@ -3,14 +3,12 @@
 import os
 import sys
 
-# The workers are other processes, which must find this Python.
-ENVIRONMENT = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
-
 
 def start(more=None):
     from pyspark.sql import SparkSession
 
-    os.environ |= ENVIRONMENT
+    # The workers are other processes, which must find this Python.
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
     settings = {
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",

@@ -18,6 +18,7 @@ from .test_real_data import air_time, time_to_landing
 from .textbook import TWINS
 
 
+@pytest.mark.any_xgboost
 @pytest.mark.parametrize("size", [1, 100, 10_000])
 @pytest.mark.parametrize("function", TWINS, ids=lambda function: function.__name__)
 def test_textbook_losses_train_at_any_size(function, size, record_property):

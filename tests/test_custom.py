@@ -39,6 +39,7 @@ def costly(margin, y, cost):
     return cost * (np.logaddexp(0, margin) - y * margin)
 
 
+@pytest.mark.any_xgboost
 @pytest.mark.parametrize("loss", ELEMENTWISE, ids=repr)
 def test_catalogue_rewritten(loss):
     y, margin = data_for(loss)
@@ -78,6 +79,7 @@ def random_expression(random, depth):
     return lambda y, margin: operation(*(operand(y, margin) for operand in operands))
 
 
+@pytest.mark.any_xgboost
 @pytest.mark.parametrize("seed", range(30))
 def test_random_expressions(seed):
     expression = random_expression(np.random.default_rng(seed), 3)

@@ -8,7 +8,6 @@ import pytest
 
 from docs import make_catalogue
 
-from . import spark_session
 from .problems import needs_starts, run_python
 from .references import XGBOOST
 
@@ -17,7 +16,7 @@ PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md",
 
 
 def all_snippets():
-    """The code of each page that has any, and each example. Blocks that need Java are kept apart."""
+    """The code of each page that has any, and each example. Spark's is kept apart, for its own tests."""
     found = {path.name: path.read_text(encoding="utf-8") for path in ROOT.glob("docs/examples/*.py")}
     for path, text in PAGES.items():
         for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
@@ -31,15 +30,14 @@ NEEDS = {
     "docs/distributions.md": [needs_starts],
     "docs/recipes/forecast.md": [needs_starts],
     "docs/recipes/many-classes.md": [pytest.mark.skipif(XGBOOST < (3, 5), reason="its parameter is new in 3.5")],
-    "spark": [pytest.mark.spark],
 }
 
 
 def run_code(code, folder):
-    """Run a script, and return what it prints. Unless it starts a cluster, it shares this process's compiled code."""
+    """Run a script, and return what it prints. Unless it starts processes, it shares this process's compiled code."""
     script = folder / "snippets.py"
     script.write_text(code, encoding="utf-8")
-    if "LocalCluster" in code or "SparkSession" in code:
+    if "LocalCluster" in code:
         return run_python("import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')", script, cwd=folder)
     with contextlib.chdir(folder), contextlib.redirect_stdout(io.StringIO()) as output:
         runpy.run_path(str(script), run_name="__main__")
@@ -47,11 +45,9 @@ def run_code(code, folder):
 
 
 @pytest.mark.parametrize(
-    "page", [pytest.param(name, marks=NEEDS.get(name, [])) for name in SNIPPETS if not name.endswith(".py")]
+    "page", [pytest.param(name, marks=NEEDS.get(name, [])) for name in SNIPPETS if name.endswith(".md")]
 )
-def test_snippets_run(page, tmp_path, monkeypatch):
-    for name, value in spark_session.ENVIRONMENT.items():
-        monkeypatch.setenv(name, value)
+def test_snippets_run(page, tmp_path):
     run_code(SNIPPETS[page], tmp_path)
 
 

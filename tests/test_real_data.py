@@ -88,6 +88,7 @@ def test_losses_do_as_well_as_their_built_ins(name, size, record_property):
     assert ratio <= 1.05
 
 
+@pytest.mark.any_xgboost
 @pytest.mark.parametrize("size", [1, 10_000])
 @pytest.mark.parametrize("name", names(unlike_squared_error(1)))
 def test_losses_beat_squared_error_on_their_own_measure(name, size, record_property):

@@ -9,10 +9,11 @@ from fastobj import metrics as m
 
 from . import families, problems, spark_session, tables
 from .problems import WEIGHTS, X, labels
+from .test_docs import SNIPPETS, run_code
 
 pytestmark = [
     pytest.mark.spark,
-    pytest.mark.timeout(180),
+    pytest.mark.timeout(300),
     pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas"),
 ]
 
@@ -86,17 +87,6 @@ def test_start_value_and_metrics_cover_all_rows(spark, kind, loss, label, metric
         loss.predict(margins),
     )
     assert_allclose(found[:, 1] if found.ndim > expected.ndim else found, expected, rtol=1e-5)
-
-
-@pytest.mark.parametrize("problem, works", families.cells("Spark"))
-def test_the_manuals_table_of_losses(spark, problem, works):
-    def margins_after_training(problem):
-        params = {"objective": problem.loss, "n_estimators": families.ROUNDS}
-        params |= {} if problem.qid is None else {"qid_col": "query"}
-        data = frame(spark, problem.y, query=families.GROUPS, **problem.row_data)
-        return problems.margins(estimator(problem.estimator, **params).fit(data).get_booster())
-
-    families.assert_cell_holds(problem, works, margins_after_training)
 
 
 @pytest.mark.parametrize("loss", [fo.AbsoluteError(), fo.Huber(delta=10)], ids=repr)
@@ -244,6 +234,28 @@ def test_a_model_is_continued(spark):
     assert_array_equal(second[:4].predict(rows), first.predict(rows))
 
 
+def test_a_constant_model_warns_on_the_driver(spark):
+    with pytest.warns(UserWarning, match="no tree split"):
+        model = estimator("Regressor", objective=fo.Huber(), min_child_weight=1e6).fit(frame(spark, labels("real")))
+    assert not model.get_booster().attributes()
+
+
+def test_the_manuals_snippet_runs(spark, tmp_path):
+    assert run_code(SNIPPETS["spark"] + "print(rates.count())", tmp_path).splitlines()[-1] == "20000"
+
+
+# A failed job ends its Python workers, and their compiled code with them. So all failures come last.
+@pytest.mark.parametrize("problem, works", sorted(families.cells("Spark"), key=lambda cell: not cell.values[1]))
+def test_the_manuals_table_of_losses(spark, problem, works):
+    def margins_after_training(problem):
+        params = {"objective": problem.loss, "n_estimators": families.ROUNDS}
+        params |= {} if problem.qid is None else {"qid_col": "query"}
+        data = frame(spark, problem.y, query=families.GROUPS, **problem.row_data)
+        return problems.margins(estimator(problem.estimator, **params).fit(data).get_booster())
+
+    families.assert_cell_holds(problem, works, margins_after_training)
+
+
 def spoilt(values, value):
     return pd.Series(values).astype("Float64").mask(np.arange(len(values)) == 8, value)
 
@@ -268,12 +280,6 @@ def test_a_bad_row_fails_the_job_and_frees_both_workers(spark, columns, params, 
     with pytest.raises(ValueError, match=rf"^Poisson\(\).*: {message}.*\(on worker [01]\)$"):
         estimator("Ranker" if "qid_col" in params else "Regressor", **{"objective": fo.Poisson()} | params).fit(data)
     assert spark.sparkContext.parallelize(range(2), 2).barrier().mapPartitions(list).collect() == [0, 1]
-
-
-def test_a_constant_model_warns_on_the_driver(spark):
-    with pytest.warns(UserWarning, match="no tree split"):
-        model = estimator("Regressor", objective=fo.Huber(), min_child_weight=1e6).fit(frame(spark, labels("real")))
-    assert not model.get_booster().attributes()
 
 
 @pytest.mark.parametrize(
