@@ -69,7 +69,7 @@ def _risks(
     work: int,
     margins: Floats,
     order: Words,
-    weights: Floats,
+    weights: VectorWeights,
     middle: float,
     centred: Doubles,
     risks: Doubles,
