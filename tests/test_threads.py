@@ -157,6 +157,30 @@ def test_threads_that_meet_a_new_loss_together_compile_it_once(monkeypatch):
     assert len(compiled) == 1
 
 
+def test_threads_that_meet_aft_together_compile_it_once():
+    """Its formulas are made on first use too, so quickly that only frequent switches between threads show a race."""
+    code = """
+        import sys, threading
+        from concurrent.futures import ThreadPoolExecutor
+        import fastobj, numba
+
+        compiled, cfunc, together = [], numba.cfunc, threading.Barrier(4)
+        fastobj.AFT().value([1], [2])
+        numba.cfunc = lambda *given, **options: (compiled.append(1), cfunc(*given, **options))[1]
+        sys.setswitchinterval(1e-6)
+
+        def first_call(loss):
+            together.wait()
+            return loss.value([1], [2])
+
+        with ThreadPoolExecutor(4) as pool:
+            for distribution in ("logistic", "extreme"):
+                list(pool.map(first_call, [fastobj.AFT(distribution=distribution)] * 4))
+        print(len(compiled))
+    """
+    assert problems.run_python(code, without=problems.OPTIONAL) == "2\n"
+
+
 def test_members_of_a_team_beyond_the_limit_stay_idle(launches):
     y, margin = data_for(fastobj.Logistic(), 300_000)
     with policy.limited_to(None, team.team_of(0)._replace(size=5)):

@@ -1,13 +1,15 @@
-"""What a formula is written with: its decorator, float32 constants, and the vector math as Numba calls.
+"""What a formula is written with: its decorators, float32 constants, and the vector math as Numba calls.
 
 In Numba a bare `0.5` or `1` turns float32 arithmetic into float64, which halves the vector's width.
 """
 
 from collections.abc import Callable
+from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from .math import gamma_functions, special, vector_math
@@ -15,6 +17,7 @@ from .math.lane import FLOATS, Lane
 
 Formula = Callable[..., Any]
 _Function = TypeVar("_Function", bound=Formula)
+_Built = TypeVar("_Built")
 
 # Python's error model would test every divisor, and such a loop does not vectorise.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
@@ -23,6 +26,21 @@ OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 def inlined(function: _Function) -> _Function:
     """Compile a function on first use, as part of each loop that calls it."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+
+
+def once(build: Callable[..., _Built]) -> Callable[..., _Built]:
+    """`functools.cache` for compiled code: threads that ask together share one compilation.
+
+    The outer cache keeps the lock away from code that exists, whose callers would wait on any other compilation.
+    """
+    built = cache(build)
+
+    @wraps(build)
+    def in_turn(*arguments: Any, **options: Any) -> _Built:
+        with global_compiler_lock:
+            return built(*arguments, **options)
+
+    return cache(in_turn)
 
 
 def single(value: float) -> float:

@@ -6,7 +6,6 @@ Each is written so that no tail underflows and no two large numbers cancel.
 """
 
 import math
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from ..scalar import (
     inlined,
     log,
     mills_ratio,
+    once,
     saturating_exp,
     saturating_expm1,
     sigmoid,
@@ -110,7 +110,7 @@ class Formulas(NamedTuple):
     log_time: Formula
 
 
-@cache
+@once
 def formulas(distribution: str, has_bounds: bool) -> Formulas:
     """Of a signed time, or of a lower bound with the upper one as a per-row column."""
     standard, read = DISTRIBUTIONS[distribution][has_bounds], _of_bounds if has_bounds else _of_signed_time

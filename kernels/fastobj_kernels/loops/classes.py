@@ -9,7 +9,7 @@ from typing import Any
 from ..formulas.binary import HESSIAN_FLOOR
 from ..formulas.multiclass import cross_entropy_emphasis
 from ..formulas.scores import EPSILON
-from ..runtime.compiler import Loop, compile_loop, once
+from ..runtime.compiler import Loop, compile_loop
 from ..runtime.memory import floats_at
 from ..scalar import (
     HUGE,
@@ -23,6 +23,7 @@ from ..scalar import (
     inlined,
     log,
     multiply_add,
+    once,
     rint,
     saturating_exp,
     single,

@@ -14,9 +14,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ..math.lane import FLOATS, Lane, where
-from ..runtime.compiler import Loop, compile_loop, once
+from ..runtime.compiler import Loop, compile_loop
 from ..runtime.memory import INT64, element
-from ..scalar import Formula
+from ..scalar import Formula, once
 from .blocks import add_in_any_order
 from .hints import interleave_loops
 

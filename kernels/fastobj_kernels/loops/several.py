@@ -6,9 +6,9 @@ the columns (scores, y, weight, *row_data), and reports a bad row from the same 
 
 from typing import Any
 
-from ..runtime.compiler import Loop, compile_loop, once
+from ..runtime.compiler import Loop, compile_loop
 from ..runtime.memory import floats_at
-from ..scalar import ONE, ZERO, Formula
+from ..scalar import ONE, ZERO, Formula, once
 from .blocks import across, all_between, planes, row_of, spread_over, take
 from .elementwise import HEADER_SIZE, LABELS, SCORES, SHARED_COLUMNS, WEIGHTS, in_steps
 from .hints import interleave_loops_above

@@ -15,9 +15,9 @@ from numba.extending import intrinsic
 
 from ..math.lane import FLOATS, Lane, where
 from ..math.vector_math import at_least
-from ..runtime.compiler import Loop, compile_loop, once
+from ..runtime.compiler import Loop, compile_loop
 from ..runtime.memory import INT64, element, floats_at
-from ..scalar import ZERO
+from ..scalar import ZERO, once
 from .blocks import accumulate, deposit
 from .classes import is_sound
 from .elementwise import HEADER_SIZE, LABELS, WEIGHTS

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.compiler import Loop, compile_loop, once
+from ..runtime.compiler import Loop, compile_loop
 from ..runtime.memory import call, doubles_at, floats_at, integers_at
-from ..scalar import Formula
+from ..scalar import Formula, once
 from . import fused
 from .fused import Program, Step
 

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.compiler import once
 from ..runtime.memory import after
 from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Workbench, weight_of
-from ..scalar import Formula, inlined
+from ..scalar import Formula, inlined, once
 from . import sorting
 from .arranging import Arrangement
 from .segments import Segments

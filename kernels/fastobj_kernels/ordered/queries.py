@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.compiler import once
 from ..runtime.memory import address_of, after, words_at
 from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Workbench
-from ..scalar import Formula, inlined
+from ..scalar import Formula, inlined, once
 from . import sorting
 from .packs import LANES
 from .segments import Segments

@@ -11,11 +11,11 @@ import numpy as np
 from numba import types
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from ..runtime.compiler import compile_function, once
+from ..runtime.compiler import compile_function
 from ..runtime.layout import CACHE_LINE, whole_lines
 from ..runtime.memory import address_of, after, call, integers_at, words_at
 from ..runtime.tasks import Integers, Kernel, Words, Workbench
-from ..scalar import inlined
+from ..scalar import inlined, once
 from .packs import LANES, filled, lane_numbers, load, store, where
 from .segments import Segments
 

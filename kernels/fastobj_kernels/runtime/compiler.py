@@ -3,8 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from functools import cache, wraps
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numba
 from numba import types
@@ -20,8 +19,6 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=global_compiler_lock.release,
         after_in_child=global_compiler_lock.release,
     )
-
-_Built = TypeVar("_Built")
 
 LOOP_SIGNATURE = types.int64(
     types.CPointer(types.int64),  # the address of each column in this block
@@ -58,21 +55,6 @@ class Loop(NamedTuple):
     work_bytes: int = 0
     # The positions of input columns that it never reads.
     unread: tuple[int, ...] = ()
-
-
-def once(build: Callable[..., _Built]) -> Callable[..., _Built]:
-    """`functools.cache` for compiled code: threads that ask together share one compilation.
-
-    The outer cache keeps the lock away from code that exists, whose callers would wait on any other compilation.
-    """
-    built = cache(build)
-
-    @wraps(build)
-    def in_turn(*arguments: Any, **options: Any) -> _Built:
-        with global_compiler_lock:
-            return built(*arguments, **options)
-
-    return cache(in_turn)
 
 
 def compile_function(signature: Any, function: Callable[..., Any], **options: Any) -> Any:

@@ -14,9 +14,9 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from ..scalar import inlined
+from ..scalar import inlined, once
 from . import layout, threads
-from .compiler import LOOP_SIGNATURE, compile_function, once
+from .compiler import LOOP_SIGNATURE, compile_function
 from .memory import INT64, address_of, integers_at
 from .table import IN_PLACE, ColumnTable, JobTable
 

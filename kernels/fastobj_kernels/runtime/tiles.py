@@ -10,7 +10,8 @@ from numba import types
 from numba.extending import intrinsic
 
 from ..math.lane import FLOATS
-from .compiler import compile_function, once
+from ..scalar import once
+from .compiler import compile_function
 from .memory import INT64, call, floats_at
 from .table import column_at, job_at
 

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numba
 from numba import types
 
-from .compiler import compile_function, once
+from ..scalar import once
+from .compiler import compile_function
 from .memory import call, integers_at
 from .table import IN_PLACE, column_at, count_up, job_at
 from .tiles import FROM_TILE, TO_TILE
