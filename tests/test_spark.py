@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +12,10 @@ from fastobj import metrics as m
 
 from . import families, problems, spark_session, tables
 from .problems import WEIGHTS, X, labels
+from .references import XGBOOST
+from .stored.results import of_saved_pipelines
 from .test_docs import SNIPPETS, run_code
+from .test_stored import STORED, assert_same, has_our_hessians, writer_of
 
 pytestmark = [
     pytest.mark.spark,
@@ -197,6 +203,18 @@ def test_a_pipeline_is_searched_saved_and_loaded(spark, tmp_path):
     assert found.avgMetrics[0] > 2 * found.avgMetrics[1]
     assert 0.4 < np.mean(column(found.transform(data)) > labels("real")) < 0.6
     found.bestModel.save(str(tmp_path / "best"))
+
+
+@pytest.mark.parametrize(
+    "archive",
+    # XGBoost's own reader fails on the parameters that a major version has dropped.
+    [path for path in sorted(STORED.glob("*/*/spark.zip")) if XGBOOST[:1] <= writer_of(path)[1] <= XGBOOST],
+    ids=lambda path: str(path.relative_to(STORED)),
+)
+def test_released_estimators_and_models_open_and_compute_what_they_did(spark, archive, tmp_path):
+    shutil.unpack_archive(archive, tmp_path)
+    expected = json.loads(archive.with_suffix(".json").read_text())
+    assert_same(of_saved_pipelines(spark, tmp_path), expected, has_our_hessians(archive))
 
 
 def test_models_load_and_transform_without_fastobj(spark, tmp_path):

@@ -18,7 +18,7 @@ from fastobj._core import immutable
 from .catalogue import LOSSES, METRICS, VARIANTS
 from .problems import OPTIONAL, run_python
 from .references import XGBOOST
-from .stored.results import QUESTIONS
+from .stored.results import QUESTIONS, of_saved_model
 from .test_docs import SNIPPETS, run_code
 
 STORED = Path(__file__).parent / "stored"
@@ -29,6 +29,10 @@ FOLLOWS_XGBOOST = ("Poisson", "Gamma", "Tweedie", "Softmax")
 def writer_of(path):
     python, xgboost = re.findall(r"(\d+)\.(\d+)[\d.]*", path.parent.name)
     return tuple(map(int, python)), tuple(map(int, xgboost))
+
+
+def has_our_hessians(path):
+    return (writer_of(path)[1] >= (3, 5)) == (XGBOOST >= (3, 5))
 
 
 def can_open(path):
@@ -61,11 +65,21 @@ def assert_same(found, expected, same_hessians):
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: str(path.relative_to(STORED)))
 def test_opens_and_computes_what_it_did_for_its_writer(path):
     answers = [json.loads(line) for line in path.with_suffix(".jsonl").read_text().splitlines()]
-    same_hessians = (writer_of(path)[1] >= (3, 5)) == (XGBOOST >= (3, 5))
     objects = pickle.loads(path.read_bytes())
     assert objects
     for value, expected in zip(objects, answers, strict=True):
-        assert_same(QUESTIONS[path.stem](value), expected, same_hessians)
+        assert_same(QUESTIONS[path.stem](value), expected, has_our_hessians(path))
+
+
+@pytest.mark.parametrize(
+    "answers", sorted(STORED.glob("*/*/models.json")), ids=lambda path: str(path.relative_to(STORED))
+)
+def test_saved_models_predict_what_they_did_for_their_writer(answers):
+    expected, files = json.loads(answers.read_text()), sorted(answers.with_suffix("").iterdir())
+    assert [path.name for path in files] == list(expected)
+    for path in files:
+        if path.name.startswith("lightgbm") or writer_of(answers)[1] <= XGBOOST:
+            assert_same(of_saved_model(path), expected[path.name], same_hessians=True)
 
 
 @pytest.mark.any_xgboost

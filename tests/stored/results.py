@@ -1,6 +1,8 @@
 """What a stored object computes, through the public API alone, so that every release can be asked the same."""
 
+import lightgbm
 import numpy as np
+import pandas as pd
 import xgboost as xgb
 
 import fastobj
@@ -59,7 +61,7 @@ def of_loss(loss):
 
 def of_metric(metric):
     name = type(metric).__name__
-    if metric.takes_margin:
+    if hasattr(metric, "loss"):
         y, scores = labels_and_margins(metric.loss)
     elif name in ("CRPS", "Coverage"):
         y, scores = AMOUNTS, fastobj.distributions.Gamma().distribution(wave(7, 8))
@@ -100,6 +102,14 @@ def of_estimator(model):
     }
 
 
+def of_forecast(forecast):
+    return {"mean": forecast.mean()[:6], "cdf": forecast.cdf(1.5)[:6], "quantile": forecast.ppf(0.8)[:6]}
+
+
+def of_forecaster(model):
+    return of_estimator(model) | of_forecast(model.predict_distribution(X))
+
+
 def of_search(search):
     return {
         "best": of_estimator(search.best_estimator_),
@@ -130,6 +140,12 @@ def of_reference(named):
     return [f"{module.__name__}.{named.__name__}" for module in homes]
 
 
+def of_extra(named):
+    """The same for those that need an extra."""
+    homes = [module for module in (fastobj, fastobj.dask, fastobj.lightgbm) if named.__name__ in module.__all__]
+    return [f"{home.__name__}.{named.__name__}" for home in homes if getattr(home, named.__name__) is named]
+
+
 def of_definition(definition):
     made = definition()
     return (of_loss if isinstance(made, fastobj.Loss) else of_metric)(made)
@@ -141,6 +157,9 @@ QUESTIONS = {
     "metrics": of_metric,
     "custom-losses": of_loss,
     "custom-metrics": of_metric,
+    "function-metrics": of_metric,
+    "function-metrics-with-code": of_metric,
+    "forecasts": of_forecast,
     "custom-losses-with-code": lambda loss: [of_loss(loss), of_loss(loss.replace(power=3))],
     "definitions-with-code": of_definition,
     "scorers": of_scorer,
@@ -148,7 +167,49 @@ QUESTIONS = {
     "jit-with-code": of_callback,
     "reports": lambda report: {"text": str(report), "ok": report.ok},
     "references": of_reference,
+    "references-to-extras": of_extra,
     "estimators-with-models": of_estimator,
+    "forecasters-with-models": of_forecaster,
     "searches-with-models": of_search,
     "folds-with-models": of_fold,
 }
+
+
+def of_saved_model(path):
+    """A model's file, whose name starts with the class that opens it."""
+    opener = path.name.partition("-")[0]
+    if opener == "lightgbm":
+        return {"prediction": lightgbm.Booster(model_file=path).predict(X)[:6]}
+    if opener == "Booster":
+        booster, rows = xgb.Booster(model_file=path), xgb.DMatrix(X)
+        margins = booster.predict(rows, output_margin=True)
+        return {"prediction": booster.predict(rows)[:6], "margin": margins[:6], "attributes": booster.attributes()}
+    model = getattr(fastobj, opener)()
+    model.load_model(path)
+    answer = {"prediction": getattr(model, "predict_proba", model.predict)(X)[:6]}
+    return answer | (of_forecast(model.predict_distribution(X)) if "distribution" in path.name else {})
+
+
+def spark_frame(session):
+    columns = {"features": X.tolist(), "amount": AMOUNTS, "flag": TWO_CLASSES, "row": np.arange(N_ROWS)}
+    return session.createDataFrame(pd.DataFrame(columns | ROW_DATA)).repartition(1)
+
+
+def of_saved_pipelines(session, folder):
+    """A folder with a Spark pipeline of fastobj's estimators, and one of the models that they fitted."""
+    from pyspark.ml import Pipeline, PipelineModel
+
+    def of_stage(estimator):
+        loss, metrics = (estimator.getOrDefault(name) for name in ("objective", "eval_metric"))
+        return {
+            "class": f"{type(estimator).__module__}.{type(estimator).__name__}",
+            "objective": of_loss(loss),
+            "metrics": [metric if isinstance(metric, str) else of_metric(metric) for metric in metrics],
+            "depth": estimator.getOrDefault("max_depth"),
+        }
+
+    rows = PipelineModel.load(str(folder / "models")).transform(spark_frame(session)).sort("row").take(6)
+    return {
+        "estimators": [of_stage(stage) for stage in Pipeline.load(str(folder / "estimators")).getStages()],
+        "predictions": [[row.expected, row.probability[1], row.score] for row in rows],
+    }

@@ -1,25 +1,34 @@
 """Store a fixture of every kind, and what it computes, with the fastobj that is on the path.
 
-Run it once for each release, on the oldest and the newest XGBoost:
+Run it once for each release, on the oldest and the newest XGBoost, with Java and the extras `test` and `spark`:
 
     PYTHONPATH=<release>:<release>/kernels python tests/stored/write.py <version>
 """
 
 import json
 import pickle
+import runpy
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import cloudpickle
+import lightgbm
 import numpy as np
+import results
 import xgboost as xgb
 from results import AMOUNTS, FOUR_CLASSES, QUESTIONS, TWO_CLASSES, X, dmatrix
 from scipy import special
-from scipy.special import expit
+from sklearn.metrics import median_absolute_error
 from sklearn.model_selection import GridSearchCV
 
 import fastobj as fo
 from fastobj import metrics as m
+
+XGBOOST = tuple(map(int, xgb.__version__.split(".")[:2]))
+SMALL = {"n_estimators": 3, "max_depth": 2}
+LEAFY = SMALL | {"min_child_samples": 5, "verbose": -1}
 
 
 @fo.custom_loss(link="log", labels=(0, None), intercept=0.25)
@@ -33,7 +42,7 @@ def tilted(y, margin, *, slope=3.0):
     return np.maximum(slope * (margin - y), y - margin)
 
 
-@fo.custom_loss(link="logit", hessian=lambda y, margin: expit(margin) * (1 + y))
+@fo.custom_loss(link="logit", hessian=lambda y, margin: special.expit(margin) * (1 + y))
 def own_hessian(y, margin):
     return 4 * np.logaddexp(0, margin) - y * margin
 
@@ -48,7 +57,13 @@ def every_operation(y, margin):
     kinks = np.abs(r) + np.sign(r) * r + np.maximum(r, 0.2) - np.minimum(r, -0.1)
     chosen = ((r > 0) & (y >= 1)) | (~(r < -1) ^ (y <= 0.5)) | ((y == 2) & (r != 0))
     return (
-        smooth + logarithms + kinks + np.where(chosen, np.expm1(r), -expit(r)) + np.sqrt(1 + r * r) + y**margin + chosen
+        smooth
+        + logarithms
+        + kinks
+        + np.where(chosen, np.expm1(r), -special.expit(r))
+        + np.sqrt(1 + r * r)
+        + y**margin
+        + chosen
     )
 
 
@@ -102,13 +117,27 @@ def losses():
         fo.Focal(gamma=0.5, alpha=0.25),
         fo.Softmax(n_classes=4, class_weight={1: 2}, smoothing=0.1),
         fo.SoftmaxFocal(gamma=0.5, class_weight=(1, 2, 0.5, 3)),
+        fo.Poisson().with_offset("cost"),
+        fo.distributions.Gamma().with_offset("cost"),
+        fo.AFT(distribution="logistic", scale=0.7),
+        fo.LambdaRank(metric="map", k=3),
     ]
 
 
+def forecasters():
+    """Estimators of a distribution, with the spread that early stopping shifted."""
+    loss, fitted, held_out = fo.distributions.Gamma(), (X[:32], AMOUNTS[:32]), [(X[32:], AMOUNTS[32:])]
+    stopping = [lightgbm.early_stopping(2, verbose=False)]
+    models = [fo.lightgbm.LGBMRegressor(objective=loss, **LEAFY).fit(*fitted, eval_set=held_out, callbacks=stopping)]
+    if XGBOOST >= (3, 1):
+        model = fo.XGBRegressor(objective=loss, eval_metric=m.CRPS(), early_stopping_rounds=2, **SMALL)
+        models.append(model.fit(*fitted, eval_set=held_out, verbose=False))
+    return models
+
+
 def fixtures():
-    small = {"n_estimators": 3, "max_depth": 2}
-    leafy = small | {"min_child_samples": 5, "verbose": -1}
-    regressor = fo.XGBRegressor(objective=fo.Tweedie(power=1.2), eval_metric=m.MAE(), **small)
+    regressor = fo.XGBRegressor(objective=fo.Tweedie(power=1.2), eval_metric=m.MAE(), **SMALL)
+    inflated = [cls() for cls in exported(fo.distributions) if cls.__name__.startswith("ZeroInflated")]
     grid = {"objective": [fo.Gamma(), fo.Huber(delta=2)]}
     return {
         "losses": losses(),
@@ -122,8 +151,14 @@ def fixtures():
             every_operation(),
             special_functions(),
             softmax_cost(),
+            tilted().with_offset("cost"),
         ],
         "custom-metrics": [within(share=0.5), overshoot().metric(within(share=0.5))],
+        "function-metrics": [fo.make_metric(median_absolute_error, maximize=False, name="median")],
+        "function-metrics-with-code": [
+            fo.make_metric(lambda y, p, cost, sample_weight: np.sum(sample_weight * cost * (p > y)), maximize=True)
+        ],
+        "forecasts": [loss.distribution(results.labels_and_margins(loss)[1]) for loss in inflated],
         "custom-losses-with-code": [branching()],
         "definitions-with-code": [tilted, within],
         "scorers": [m.R2().scorer(), fo.Gamma().metric().scorer()],
@@ -131,30 +166,87 @@ def fixtures():
         "jit-with-code": [decorated],
         "reports": [fo.check(lambda p, d: (d.get_label() - p, np.ones_like(p)), dmatrix(AMOUNTS))],
         "references": exported(fo) + exported(m) + exported(fo.distributions),
+        "references-to-extras": exported(fo.lightgbm) + exported(fo.dask),
+        "forecasters-with-models": forecasters(),
         "estimators-with-models": [
             regressor.fit(X, AMOUNTS),
-            fo.XGBClassifier(objective=fo.Focal(), eval_metric=m.F1(), **small).fit(X, TWO_CLASSES),
-            fo.XGBClassifier(objective=fo.Softmax(), eval_metric=m.MCC(), **small).fit(X, FOUR_CLASSES),
-            fo.XGBRanker(objective=fo.LambdaRank(), eval_metric=m.NDCG(), **small).fit(X, TWO_CLASSES, group=[24, 24]),
-            fo.lightgbm.LGBMRegressor(objective=fo.Tweedie(power=1.2), **leafy).fit(X, AMOUNTS),
-            fo.lightgbm.LGBMClassifier(objective=fo.Focal(), **leafy).fit(X, TWO_CLASSES),
-            fo.lightgbm.LGBMRanker(objective=fo.LambdaRank(), **leafy).fit(X, TWO_CLASSES, group=[24, 24]),
+            fo.XGBClassifier(objective=fo.Focal(), eval_metric=m.F1(), **SMALL).fit(X, TWO_CLASSES),
+            fo.XGBClassifier(objective=fo.Softmax(), eval_metric=m.MCC(), **SMALL).fit(X, FOUR_CLASSES),
+            fo.XGBRanker(objective=fo.LambdaRank(), eval_metric=m.NDCG(), **SMALL).fit(X, TWO_CLASSES, group=[24, 24]),
+            fo.lightgbm.LGBMRegressor(objective=fo.Tweedie(power=1.2), **LEAFY).fit(X, AMOUNTS),
+            fo.lightgbm.LGBMClassifier(objective=fo.Focal(), **LEAFY).fit(X, TWO_CLASSES),
+            fo.lightgbm.LGBMRanker(objective=fo.LambdaRank(), **LEAFY).fit(X, TWO_CLASSES, group=[24, 24]),
         ],
         "searches-with-models": [GridSearchCV(regressor, grid, scoring=m.RMSE().scorer(), cv=2).fit(X, AMOUNTS)],
         "folds-with-models": fo.cv({"max_depth": 2}, dmatrix(AMOUNTS), 3, obj=fo.Gamma(), return_models=True)[1],
     }
 
 
+def save_models(folder, estimators):
+    """A file for each way to store a link, in each format. Its name starts with the class that opens it."""
+    problems = [(loss, AMOUNTS) for loss in (fo.Huber(), fo.Tweedie(), fo.Cox(), fo.AFT())]
+    problems += [(fo.Focal(), TWO_CLASSES), (fo.LambdaRank(), TWO_CLASSES), (fo.Softmax(), FOUR_CLASSES)]
+    several = [(fo.distributions.Normal(fit_spread=False), AMOUNTS), (special_functions(), AMOUNTS)]
+    quantiles = [(fo.Quantile(alpha=(0.1, 0.9)), AMOUNTS)]
+    for loss, y in problems + several * (XGBOOST >= (3, 1)) + quantiles * (XGBOOST >= (3, 4)):
+        booster = fo.train({"max_depth": 2, "min_child_weight": 0}, dmatrix(y, None), 2, obj=loss)
+        for extension in ("json", "ubj"):
+            booster.save_model(folder / f"Booster-{type(loss).__name__}.{extension}")
+    for loss, y in problems + several:
+        dataset = fo.attach(lightgbm.Dataset(X, y), **results.ROW_DATA)
+        booster = fo.lightgbm.train({"max_depth": 2, "min_data_in_leaf": 5, "verbose": -1}, dataset, 2, obj=loss)
+        booster.save_model(folder / f"lightgbm-{type(loss).__name__}.txt")
+    for model in (model for model in estimators if isinstance(model, xgb.XGBModel)):
+        name = "distribution" if hasattr(model.objective, "fit_spread") else type(model.objective).__name__
+        model.save_model(folder / f"{type(model).__name__}-{name}.json")
+
+
+def save_pipelines(session, folder):
+    from pyspark.ml import Pipeline
+
+    regressor = fo.spark.SparkXGBRegressor(
+        objective=overshoot(penalty=3.0), eval_metric=[m.MAE()], label_col="amount", prediction_col="expected", **SMALL
+    )
+    classifier = fo.spark.SparkXGBClassifier(
+        objective=fo.Focal(gamma=0.5), eval_metric=["auc", m.F1()], label_col="flag", **SMALL
+    )
+    ranker = fo.spark.SparkXGBRanker(
+        objective=fo.LambdaRank(),
+        eval_metric=[m.NDCG()],
+        label_col="flag",
+        qid_col="qid",
+        prediction_col="score",
+        **SMALL,
+    )
+    pipeline = Pipeline(stages=[regressor, classifier, ranker])
+    pipeline.save(str(folder / "estimators"))
+    pipeline.fit(results.spark_frame(session)).save(str(folder / "models"))
+
+
+def as_json(answer):
+    return json.dumps(answer, default=lambda array: array.tolist()) + "\n"
+
+
 def main(release):
     writer = f"python{sys.version_info.major}.{sys.version_info.minor}-xgboost{xgb.__version__}"
     folder = Path(__file__).parent / release / writer
-    folder.mkdir(parents=True)  # fails if it exists: a fixture is never rewritten
-    for kind, objects in fixtures().items():
+    (folder / "models").mkdir(parents=True)  # fails if it exists: a fixture is never rewritten
+    made = fixtures()
+    for kind, objects in made.items():
         # A decorated function has lost its name to its definition, so only cloudpickle can store it.
         dumps = cloudpickle.dumps if kind.startswith("definitions") else pickle.dumps
         (folder / f"{kind}.pickle").write_bytes(dumps(objects))
-        answers = [json.dumps(QUESTIONS[kind](x), default=lambda array: array.tolist()) for x in objects]
-        (folder / f"{kind}.jsonl").write_text("\n".join(answers) + "\n")
+        (folder / f"{kind}.jsonl").write_text("".join(as_json(QUESTIONS[kind](x)) for x in objects))
+
+    save_models(folder / "models", made["estimators-with-models"] + made["forecasters-with-models"])
+    answers = {path.name: results.of_saved_model(path) for path in sorted((folder / "models").iterdir())}
+    (folder / "models.json").write_text(as_json(answers))
+
+    session = runpy.run_path(str(Path(__file__).parent.parent / "spark_session.py"))["start"]()
+    with tempfile.TemporaryDirectory() as pipelines:
+        save_pipelines(session, Path(pipelines))
+        (folder / "spark.json").write_text(as_json(results.of_saved_pipelines(session, Path(pipelines))))
+        shutil.make_archive(str(folder / "spark"), "zip", pipelines)
 
 
 if __name__ == "__main__":
