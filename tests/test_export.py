@@ -34,10 +34,10 @@ def from_onnx(booster):
     return found[:, -1] if found.shape[1] <= 2 else found
 
 
-def predicted(booster, margin=False):
+def predicted(booster, margin=False, rows=ROWS):
     if isinstance(booster, xgb.Booster):
-        return booster.predict(xgb.DMatrix(ROWS), output_margin=margin)
-    return booster.predict(ROWS, raw_score=margin)
+        return booster.predict(xgb.DMatrix(rows), output_margin=margin)
+    return booster.predict(rows, raw_score=margin)
 
 
 def trained(route, loss, kind, estimator):
@@ -57,8 +57,11 @@ def trained(route, loss, kind, estimator):
     return model, model.booster_
 
 
-def explained(model, *background, **options):
-    explanation = shap.TreeExplainer(model, *background, **options)(ROWS)
+def explained(model, *background, base_values_from=None, **options):
+    explainer = shap.TreeExplainer(model, *background, **options)
+    explanation = explainer(ROWS)
+    if base_values_from is not None:
+        explanation.base_values[:] = predicted(base_values_from, margin=True, rows=explainer.data).mean(axis=0)
     return explanation.values.sum(axis=1) + explanation.base_values
 
 
@@ -70,8 +73,11 @@ def test_onnx_predicts_the_same_and_contributions_add_up(route, link):
     assert_allclose(predicted(booster), LINKS[link][0].predict(margins), rtol=1e-5)
     assert_allclose(from_onnx(booster), predicted(booster), rtol=1e-5, atol=1e-6)
     assert_allclose(explained(model), margins, rtol=1e-5, atol=1e-5)
-    # Given background data, SHAP adds up the outputs of any LightGBM booster, a built-in objective's too.
-    if not (link == "softmax" and isinstance(model, lgb.Booster)):
+    # Given background data, SHAP 0.51 starts all of XGBoost's classes where the first starts.
+    if link == "softmax" and isinstance(booster, xgb.Booster):
+        assert_allclose(explained(model, X[-20:], base_values_from=booster), margins, rtol=1e-5, atol=1e-5)
+    # Any version adds up the outputs of a LightGBM booster. Both happen with a built-in objective too.
+    elif not (link == "softmax" and isinstance(model, lgb.Booster)):
         assert_allclose(explained(model, X[-20:]), margins, rtol=1e-5, atol=1e-5)
     if link == "logit":
         assert_allclose(explained(booster, X[-20:], model_output="probability"), predicted(booster), atol=1e-5)
