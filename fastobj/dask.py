@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ._adapters.settings import as_list
+from ._adapters.xgboost import stopping
 from ._adapters.xgboost.steering import Steering, pass_on_warning
 from ._data.groups import QID
 
@@ -46,7 +48,7 @@ def train(
     steering.remote = True
 
     def start() -> Any:
-        with steering.callbacks(callbacks, early_stopping_rounds) as steered:
+        with steering.callbacks(as_list(callbacks) + stopping.after(early_stopping_rounds)) as steered:
             return xgboost.dask.train(
                 client,
                 steering.params,

@@ -95,6 +95,17 @@ def test_start_value_and_metrics_cover_all_rows(client, loss, kind, metrics, tra
     assert expected[0] == pytest.approx(loss.value(y, problems.margins(alone), WEIGHTS), rel=0.05)
 
 
+@pytest.mark.parametrize("cut", [1800, 2000], ids=["90 and 10", "a worker with no rows"])
+def test_xgboosts_own_train_on_dask_is_steered_too(client, cut):
+    y = labels("count")
+    dtrain, evals = sharded(client, y, cut), [(sharded(client, y, 200), "valid")]
+    options = {"obj": fo.Poisson(), "custom_metric": m.R2(), "evals": evals, "early_stopping_rounds": 2}
+    found, expected = (train(client, {}, dtrain, 5, **options) for train in (xgb.dask.train, fo.dask.train))
+    assert_allclose(problems.margins(found["booster"]), problems.margins(expected["booster"]), atol=1e-5)
+    assert_allclose(found["history"]["valid"]["R2"], expected["history"]["valid"]["R2"], rtol=1e-5)
+    assert found["booster"].best_iteration == 4
+
+
 def test_workers_in_processes_of_their_own():
     with two_workers(processes=True) as client:
         test_start_value_and_metrics_cover_all_rows(client, tilted(), "real", [], train_cut=1800, valid_cut=200)

@@ -108,7 +108,7 @@ def on_lightgbm(loss, params=None, **options):
         lambda loss: stopped(loss, dtrain := part(slice(50)), dtrain),
         lambda loss: fastobj.cv({}, part(TRAIN), 3, obj=loss),
         lambda loss: fastobj.XGBRegressor(objective=loss, n_estimators=3).fit(X, Y),
-        lambda loss: xgb.train(loss.params(part(TRAIN)), part(TRAIN), 3, obj=loss),
+        lambda loss: xgb.train({}, part(TRAIN), 3, obj=loss),
         on_lightgbm,
     ],
     ids=["train", "stopping on the training set", "cv", "estimator", "xgboost.train", "lightgbm"],
@@ -194,7 +194,7 @@ def test_what_would_be_wrong_is_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
-    with pytest.warns(UserWarning, match="gets margins, without each output's link"):
+    with pytest.raises(ValueError, match="would get margins, without each output's link"):
         stopped(NORMAL, part(TRAIN), part(VALID), custom_metric=lambda predt, dmatrix: ("plain", 0.0))
 
 

@@ -35,7 +35,7 @@ def fitted(module, prefix, problem, **params):
 
 def xgboosts_train(problem):
     dtrain = dmatrix(problem)
-    return margins(xgb.train(problem.loss.params(dtrain), dtrain, ROUNDS, obj=problem.loss))
+    return margins(xgb.train({}, dtrain, ROUNDS, obj=problem.loss))
 
 
 def train(problem):

@@ -69,9 +69,9 @@ def test_saved_models_need_no_fastobj(tmp_path):
 
 
 def test_early_stopping_with_weights_categories_and_mixed_metrics():
-    def lowest(y_true, y_pred, sample_weight=None):
-        return y_pred.min()
-
+    lowest = fo.make_metric(
+        lambda y, margin, sample_weight: margin.min(), maximize=False, name="lowest", takes_margin=True
+    )
     frame, y = pd.DataFrame(X).add_prefix("x").assign(x0=pd.Categorical(np.rint(X[:, 0]).astype(int))), labels("binary")
     model = fo.XGBClassifier(
         objective=fo.Logistic(), eval_metric=["logloss", lowest, m.F1()], early_stopping_rounds=8, learning_rate=0.05,

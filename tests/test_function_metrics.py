@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 from sklearn import metrics as sk
 
 import fastobj as fo
+from fastobj import metrics as m
 
 from .catalogue import matrix
 from .problems import WEIGHTS, X, dmatrix, labels
@@ -148,30 +149,65 @@ def test_scikit_learns_that_cannot_work_say_why(function, message):
         logged({}, dmatrix("count"), obj=fo.Poisson(), custom_metric=function)
 
 
-def test_a_plain_function_keeps_its_margins_with_one_warning():
-    def mean(margin, dataset):
-        return ("mean", margin.mean()) if isinstance(dataset, xgb.DMatrix) else ("mean", margin.mean(), False)
+def mean(scores, dataset):
+    return ("mean", scores.mean()) if isinstance(dataset, xgb.DMatrix) else ("mean", scores.mean(), False)
 
+
+def test_a_plain_function_is_refused_where_its_margins_are_not_predictions():
     y, dtrain, dataset = labels("positive"), dmatrix("positive"), lgb.Dataset(X, labels("positive"))
-    estimator = fo.XGBRegressor(objective=fo.Gamma(), eval_metric=gap, n_estimators=2)
     for train in (
         lambda: fo.cv({}, dtrain, 2, obj=fo.Gamma(), custom_metric=mean),
         lambda: logged({"objective": "reg:gamma"}, dtrain, feval=mean),
-        lambda: estimator.fit(X, y, eval_set=[(X, y)], verbose=False),
+        lambda: logged({}, dtrain, obj=fo.Huber().with_offset("shift"), custom_metric=mean),
+        lambda: fo.XGBRegressor(objective=fo.Gamma(), eval_metric=gap).fit(X, y, eval_set=[(X, y)]),
         lambda: fo.lightgbm.train({"verbose": -1}, dataset, 2, [dataset], obj=fo.Gamma(), feval=mean),
+        lambda: fo.lightgbm.LGBMRegressor(objective=fo.Gamma(), verbose=-1).fit(X, y, eval_metric=gap),
     ):
-        with pytest.warns(UserWarning, match="metric (mean|gap) gets margins.*make_metric") as caught:
+        with pytest.raises(ValueError, match="metric (mean|gap) would get margins.*make_metric"):
             train()
-        assert [warning.filename for warning in caught] == [__file__]
-    last = estimator.evals_result()["validation_0"]["gap"][-1]
-    assert last == pytest.approx(gap(y, estimator.predict(X, output_margin=True)))
     with warnings.catch_warnings(action="error"):
-        logged({}, dtrain, obj=fo.Huber(), custom_metric=mean)
-        logged({"objective": "reg:gamma"}, dtrain, custom_metric=mean)
+        for params, obj in (({}, fo.Huber()), ({"objective": "reg:gamma"}, None)):
+            model, log = logged(params, dtrain, obj=obj, custom_metric=mean)
+            assert log["mean"] == pytest.approx(model.predict(dtrain).mean())
+
+
+def within_a_fifth(y, prediction):
+    return np.mean(np.abs(y - prediction) < 0.2 * y)
+
+
+def best_round(objective, metric, **stopping):
+    y, model = labels("positive"), fo.XGBRegressor(objective=objective, eval_metric=metric, max_depth=2, **stopping)
+    return model.fit(X[:1500], y[:1500], eval_set=[(X[1500:], y[1500:])], verbose=False).best_iteration
+
+
+@pytest.mark.parametrize("objective", [fo.AbsoluteError(), "reg:absoluteerror"], ids=repr)
+def test_early_stopping_on_a_plain_function_needs_a_direction(objective):
+    dtrain, stopping = dmatrix("positive"), partial(xgb.callback.EarlyStopping, rounds=5)
+    options = {"obj": objective if callable(objective) else None, "custom_metric": mean}
+    for train in (
+        lambda: best_round(objective, within_a_fifth, early_stopping_rounds=5),
+        lambda: best_round(objective, within_a_fifth, callbacks=[stopping(metric_name="within_a_fifth")]),
+        lambda: best_round(objective, [m.R2(), within_a_fifth], callbacks=[stopping()]),
+        lambda: logged({}, dtrain, early_stopping_rounds=5, **options),
+        lambda: fo.cv({}, dtrain, 2, early_stopping_rounds=5, **options),
+    ):
+        with pytest.raises(ValueError, match="watches the metric (within_a_fifth|mean).*make_metric"):
+            train()
+    stated = best_round(objective, within_a_fifth, callbacks=[stopping(maximize=True)])
+    assert 0 < stated == best_round(objective, fo.make_metric(within_a_fifth, maximize=True), early_stopping_rounds=5)
+    assert logged({}, dtrain, early_stopping_rounds=5, maximize=False, **options)[0].best_iteration >= 0
+
+
+def test_a_plain_function_may_be_logged_while_another_metric_stops():
+    loss, named = fo.AbsoluteError(), partial(xgb.callback.EarlyStopping, rounds=5)
+    expected = best_round(loss, m.MAE(), early_stopping_rounds=5)
+    assert expected == best_round(loss, [within_a_fifth, m.MAE()], early_stopping_rounds=5)
+    assert expected == best_round(loss, [m.MAE(), within_a_fifth], callbacks=[named(metric_name="MAE")])
+    assert expected == best_round(loss, ["mae", within_a_fifth], callbacks=[named(metric_name="mae")])
 
 
 @pytest.mark.parametrize("kind", ["binary", "classes"])
-def test_a_classifier_of_plain_functions_trains_as_xgboosts_and_warns(kind):
+def test_a_classifier_of_plain_functions_trains_as_xgboosts_once_its_metric_asks_for_margins(kind):
     def objective(y, margin):
         target = y if margin.ndim == 1 else np.eye(3)[y.astype(int)]
         return margin - target, np.ones_like(margin)
@@ -183,8 +219,10 @@ def test_a_classifier_of_plain_functions_trains_as_xgboosts_and_warns(kind):
     theirs = xgb.XGBClassifier(**options)
     theirs._estimator_type = "classifier"  # XGBoost 2 needs it, and scikit-learn no longer provides it
     theirs.fit(X, y, eval_set=[(X, y)], verbose=False)
-    with pytest.warns(UserWarning, match="highest gets margins.*make_metric"):
-        ours = fo.XGBClassifier(**options).fit(X, y, eval_set=[(X, y)], verbose=False)
+    with pytest.raises(ValueError, match="highest would get margins.*make_metric"):
+        fo.XGBClassifier(**options).fit(X, y, eval_set=[(X, y)], verbose=False)
+    options["eval_metric"] = fo.make_metric(highest, maximize=False, takes_margin=True)
+    ours = fo.XGBClassifier(**options).fit(X, y, eval_set=[(X, y)], verbose=False)
     assert_array_equal(ours.predict_proba(X), theirs.predict_proba(X))
     found, expected = (model.evals_result()["validation_0"]["highest"] for model in (ours, theirs))
     assert found == pytest.approx(expected, abs=1e-6) and ours.objective is objective

@@ -77,9 +77,7 @@ def test_early_stopping_per_row_data_and_other_callbacks():
     def exposed(y, margin, exposure):
         return exposure * np.exp(margin) - y * margin
 
-    def mean_margin(scores, data):
-        return "mean", scores.mean(), False
-
+    mean_margin = fo.make_metric(lambda y, margin: margin.mean(), maximize=False, name="mean", takes_margin=True)
     y = labels("count")
     train = fo.attach(lgb.Dataset(X[:1400], y[:1400]), exposure=np.full(1400, 1.0))
     valid, log = lgb.Dataset(X[1400:], y[1400:]), {}

@@ -59,16 +59,13 @@ def test_calibration_mends_a_focal_loss():
 @pytest.mark.parametrize("classes", [NAMES, np.arange(3), np.arange(1, 4)], ids=["text", "from 0", "from 1"])
 @pytest.mark.parametrize("as_pairs", [True, False])
 def test_early_stopping_with_named_classes_and_mixed_metrics(classes, as_pairs):
-    def lowest(y_true, y_pred):
-        return "lowest", y_pred.min(), False
-
+    lowest = fo.make_metric(lambda y, p: p.min(), maximize=False, name="lowest")
     y, model = classes[labels("classes").astype(int)], LGBMClassifier(objective=fo.Softmax(), **SMALL)
     sets = {"eval_set": [(X[1400:], y[1400:])]} if as_pairs else {"eval_X": X[1400:], "eval_y": y[1400:]}
     stopping = [lgb.early_stopping(5, first_metric_only=True, verbose=False)]
-    with pytest.warns(UserWarning, match="lowest gets margins"):
-        model.set_params(n_estimators=900).fit(
-            X[:1400], y[:1400], eval_metric=["logloss", lowest, m.QuadraticKappa()], callbacks=stopping, **sets
-        )
+    model.set_params(n_estimators=900).fit(
+        X[:1400], y[:1400], eval_metric=["logloss", lowest, m.QuadraticKappa()], callbacks=stopping, **sets
+    )
     log, best = model.evals_result_["valid_0"], model.best_iteration_ - 1
     assert list(log) == ["multi_logloss", "lowest", "QuadraticKappa"] and best == np.argmin(log["multi_logloss"]) > 5
     assert log["multi_logloss"][best] == pytest.approx(log_loss(y[1400:], model.predict_proba(X[1400:])), rel=1e-5)

@@ -111,7 +111,7 @@ def test_what_cannot_see_it_is_refused():
         fo.custom_loss(intercept=np.mean)(references.squared_error)().with_offset("o").intercept(
             [1], None, row_data={"o": [1]}
         )
-    with pytest.warns(UserWarning, match="without the log link or the offset"):
+    with pytest.raises(ValueError, match="without the log link or the offset"):
         fo.train({}, policies(), 1, obj=LOSS, custom_metric=lambda margin, dmatrix: ("zero", 0))
 
 

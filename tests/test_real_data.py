@@ -143,9 +143,7 @@ def test_focal_on_rare_events_is_calibrated_as_well_as_logistic(gamma, record_pr
     dtrain, dvalid = xgb.DMatrix(X[:14_000], y[:14_000]), xgb.DMatrix(X[14_000:], y[14_000:])
 
     def best(loss, calibrate):
-        def log_loss(margin, _):
-            return "calibrated", fo.metrics.LogLoss()(y[14_000:], calibrate(loss.predict(margin)))
-
+        log_loss = fo.make_metric(lambda y, p: fo.metrics.LogLoss()(y, calibrate(p)), maximize=False)
         options = {"obj": loss, "custom_metric": log_loss, "early_stopping_rounds": 20, "verbose_eval": False}
         return fo.train(PARAMS, dtrain, 300, [(dvalid, "valid")], **options).best_score
 

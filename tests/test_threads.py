@@ -215,12 +215,15 @@ def test_metrics_and_jit_callbacks_share_the_team(two_threads, launches):
     assert launches == [("team", 2)] * 2
 
 
-def test_xgboosts_own_train_gets_threads_on_the_users_word_or_for_big_data(two_threads, launches, monkeypatch):
+def test_a_wrapped_loss_gets_threads_on_the_users_word_or_for_big_data(two_threads, launches, monkeypatch):
+    def wrapping(*arguments, obj):
+        return xgb.train(*arguments, obj=lambda *call: obj(*call))
+
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     monkeypatch.setattr(policy, "POOL_WORK", 200_000)
-    assert trained(fastobj.Focal(), 150_000, launches, xgb.train) == ("alone", 1)
-    assert trained(fastobj.Focal(n_threads=2), 150_000, launches, xgb.train) == ("team", 2)
-    assert trained(fastobj.Focal(), 200_000, launches, xgb.train) == ("pool", 2)
+    assert trained(fastobj.Focal(), 150_000, launches, wrapping) == ("alone", 1)
+    assert trained(fastobj.Focal(n_threads=2), 150_000, launches, wrapping) == ("team", 2)
+    assert trained(fastobj.Focal(), 200_000, launches, wrapping) == ("pool", 2)
 
 
 def test_n_threads_holds_where_xgboost_is_kept_to_one(launches, monkeypatch):

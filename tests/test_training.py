@@ -84,19 +84,23 @@ def test_each_metric_gets_what_it_should():
     def lowest(predt, dtrain):
         return "lowest", predt.min()
 
+    def lowest_margin(y, margin, sample_weight):
+        return margin.min()
+
     loss, built_in = (
         fo.Logistic(),
         [("objective", "binary:logistic"), ("eval_metric", "auc"), ("eval_metric", "logloss")],
     )
     for params, obj in ((built_in, loss), (built_in, None), (built_in, callbacks.logistic)):
+        plain = fo.make_metric(lowest_margin, maximize=False, name="lowest", takes_margin=True) if obj else lowest
         log, margin = logged(
-            params, obj, custom_metric=[m.LogLoss(), lowest, loss.metric(m.Brier(), m.F1()), loss.metric()]
+            params, obj, custom_metric=[m.LogLoss(), plain, loss.metric(m.Brier(), m.F1()), loss.metric()]
         )
         assert list(log) == ["auc", "logloss", "LogLoss", "lowest", "Brier", "F1", "Logistic"]
         assert log["LogLoss"] == pytest.approx(log["logloss"]) == log["Logistic"]
         assert log["Brier"] == pytest.approx(m.Brier()(labels("binary"), expit(margin), WEIGHTS))
         assert log["lowest"] == pytest.approx(margin.min() if obj else expit(margin.min()))
-    log, margin = logged(built_in, feval=lowest)
+    log, margin = logged({}, fo.Huber(), feval=lowest)
     assert log["lowest"] == margin.min()
     assert list(logged({}, loss)[0]) == ["Logistic"]
     assert list(logged({"eval_metric": "auc"}, loss)[0]) == ["auc"]

@@ -151,8 +151,6 @@ def test_xgboosts_own_estimators():
     assert ours.evals_result()["validation_0"]["MAE"][-1] == pytest.approx(np.abs(ours.predict(X) - y).mean(), abs=1e-5)
     for loss, kind in ((fo.Focal(), "binary"), (fo.Softmax(), "classes")):
         assert xgb.XGBClassifier(objective=loss, n_estimators=10).fit(X, labels(kind)).score(X, labels(kind)) > 0.7
-    with pytest.warns(UserWarning, match="fastobj.XGBRegressor"):
-        xgb.XGBRegressor(objective=fo.Poisson(), n_estimators=1).fit(X, labels("count"))
 
 
 def test_buffers_are_reused_rewritten_and_freed():

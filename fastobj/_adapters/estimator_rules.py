@@ -60,6 +60,17 @@ def require_task(loss: Loss, family: str, kind: str) -> None:
         raise ValueError(f"{loss} predicts classes: use {family}Classifier")
 
 
+def lost_link(loss: Loss, library: str, family: str) -> ValueError:
+    """For a library's own estimator. Ours is named as in `require_task`."""
+    link = describe(loss).link
+    lost = "the links of its outputs" if isinstance(link, Several) else f"its {link.name} link"
+    kinds = {Task.REGRESSION: ["Regressor"], Task.BINARY: ["Regressor", "Classifier"], Task.MULTICLASS: ["Classifier"]}
+    return ValueError(
+        f"{loss}: {library}'s own estimator cannot store {lost}, so its predictions would be wrong. "
+        f"Use {' or '.join(family + kind for kind in kinds[link.task])}"
+    )
+
+
 def num_class(loss: Loss, n_classes: int) -> int | None:
     """That parameter, for a classifier whose labels have so many classes."""
     if describe(loss).link.task is Task.MULTICLASS:

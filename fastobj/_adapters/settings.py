@@ -6,13 +6,14 @@ from typing import Any
 from .._core.description import describe
 from .._core.links import Several
 from .._core.outputs import PerClass
-from .._core.warning import warn
 from .._losses.base import Loss
 from .._losses.binary import Logistic
 from ..metrics._base import Metric
 from ..metrics._function import name_of
 from ..metrics._margins import MarginMetric, singly
 from . import sklearn_metrics
+
+USE_MAKE_METRIC = "Pass a function of (y, prediction) through fastobj.make_metric(function, maximize=...)"
 
 
 def as_list(value: Any) -> list[Any]:
@@ -90,16 +91,15 @@ def require_same_outputs(loss: Loss, stored: Several | None) -> None:
         raise ValueError(f"{loss} does not fit the model to continue, whose outputs are {stored.names_of_links}")
 
 
-def warn_of_margins(metrics: Iterable[Any], loss: Loss | None, link: str) -> None:
+def require_no_plain_margins(metrics: Iterable[Any], loss: Loss | None, link: str) -> None:
     """Of these metrics, which all get margins, a plain function may have been written for predictions."""
     names = [name_of(metric) for metric in metrics if not isinstance(metric, Metric)]
     lacking = [f"the {link} link"] * (link != "identity") + ["the offset"] * bool(loss and describe(loss).offset)
     lacking += ["each output's link"] * bool(loss and isinstance(describe(loss).link, Several))
     if names and lacking:
-        warn(
-            f"The metric {' and '.join(names)} gets margins, without {' or '.join(lacking)}, and not predictions. "
-            "Pass a function of (y, prediction) through fastobj.make_metric(function, maximize=...), with "
-            "takes_margin=True if it does want margins"
+        raise ValueError(
+            f"the metric {' and '.join(names)} would get margins, without {' or '.join(lacking)}, and not predictions. "
+            f"{USE_MAKE_METRIC}, with takes_margin=True if it does want margins"
         )
 
 

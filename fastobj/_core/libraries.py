@@ -29,14 +29,26 @@ class Host(NamedTuple):
     presumed_team: Callable[[int], Team | None]
 
 
+class DropIn(NamedTuple):
+    """For calls that come straight from a library's own training. Each does nothing, and gives None, for any other."""
+
+    # (loss, margins, dataset) -> the gradient and Hessian.
+    gradients: Callable[[Any, Any, Any], Any]
+    # Raises if an estimator that cannot store this loss's link is calling it.
+    require_link_in_estimator: Callable[[Any], None]
+    # (metric, first argument, second argument) -> its result, in that library's form.
+    score: Callable[[Any, Any, Any], Any]
+
+
 host: Host
+drop_in: DropIn
 # By the module and name of the dataset's class. An optional library is then never imported to find out.
 _readers: dict[tuple[str, str], RowsOf] = {}
 
 
-def connect(xgboost: Host, readers: Mapping[tuple[str, str], RowsOf]) -> None:
-    global host
-    host = xgboost
+def connect(xgboost: Host, callers: DropIn, readers: Mapping[tuple[str, str], RowsOf]) -> None:
+    global host, drop_in
+    host, drop_in = xgboost, callers
     _readers.update(readers)
 
 

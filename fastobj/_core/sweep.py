@@ -122,9 +122,8 @@ class JointSweep(Sweep):
 
 
 _MARGIN_HINT = (
-    ". Is it a margin? Beside a custom objective XGBoost gives metrics margins. Use fastobj.train, "
-    "fastobj.XGBClassifier or fastobj.XGBRegressor, which apply the link and know each metric's direction; "
-    "or in xgboost.train, loss.metric(metric) with maximize=metric.maximize"
+    ". Is it a margin? A metric gets predictions beside a fastobj loss that is the objective itself, as in "
+    "fastobj.train or xgboost.train. Elsewhere loss.metric(metric) applies the link"
 )
 
 

@@ -1,7 +1,6 @@
 """The base class of every loss: the public face of an `Objective`."""
 
 import dataclasses
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -12,11 +11,9 @@ from .._core import intercept, libraries
 from .._core.description import describe
 from .._core.formulas import Formulas
 from .._core.immutable import Immutable
-from .._core.links import Task
+from .._core.links import Several
 from .._core.objective import Objective, Pair
 from .._core.reading import check_widths, is_dataset_call, read_arrays
-from .._core.spread import too_narrow
-from .._core.warning import warn
 from .._data import cluster
 from .._data.arrays import as_columns, as_floats, width
 from ..metrics._base import Metric
@@ -85,17 +82,16 @@ class Loss(Immutable):
 
         `loss(predt, dtrain)` returns buffers that the next such call reuses. `loss(y_true, y_pred)`,
         which is how scikit-learn estimators call, returns new arrays.
+
+        As the `obj=` of `xgboost.train` or `xgboost.cv`, it also sets that training up as `fastobj.train` would,
+        but for the model's link.
         """
         objective = describe(self)
         if is_dataset_call(objective, second, sample_weight, row_data):
-            return _shaped_like(first, objective.gradients_for(second, first))
-        # An estimator's classifier applies a sigmoid or a softmax of its own, but its regressor applies nothing.
-        if objective.link.task is Task.REGRESSION and objective.link.formula is not None:
-            warnings.warn(
-                f"{self} has a log link, which this estimator will not store: it will predict the logarithm. "
-                "Use fastobj.XGBRegressor (or fastobj.lightgbm.train).",
-                stacklevel=2,
-            )
+            steered = libraries.drop_in.gradients(self, first, second)
+            return _shaped_like(first, objective.gradients_for(second, first)) if steered is None else steered
+        if objective.link.name != "identity" or isinstance(objective.link, Several):
+            libraries.drop_in.require_link_in_estimator(self)
         rows = read_arrays(objective, first, second, sample_weight, row_data, cluster.current())
         return _shaped_like(second, objective.gradients(rows, training=True))
 
@@ -128,10 +124,7 @@ class Loss(Immutable):
 
         To continue a model, pass it as `xgb_model`: a new `base_score` would shift all its predictions.
         """
-        params = libraries.host.parameters(self, dtrain, xgb_model)
-        if describe(self).shifted_output is not None:
-            warn(too_narrow(self, "XGBoost's own train does not fit the spread on held-out rows"))
-        return params
+        return libraries.host.parameters(self, dtrain, xgb_model)
 
     def __for_classes__(self, count: int) -> Self:
         """A copy of a multiclass loss that has this number of classes."""

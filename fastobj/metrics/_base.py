@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from fastobj_kernels.loops import elementwise
 from fastobj_kernels.scalar import Formula
 
+from .._core import libraries
 from .._core.description import describe
 from .._core.immutable import Immutable
 from .._core.links import IDENTITY, Link
@@ -80,7 +81,12 @@ class Metric(Immutable):
     def __call__(
         self, first: ArrayLike, second: Any, sample_weight: ArrayLike | None = None, row_data: Any = None
     ) -> Any:
-        """`metric(predt, dmatrix)` gives `(name, value)`, and `metric(y_true, y_pred)` the value alone."""
+        """`metric(predt, dmatrix)` gives `(name, value)`, and `metric(y_true, y_pred)` the value alone.
+
+        Called by XGBoost or LightGBM itself, it scores the model's predictions, and tells early stopping its direction.
+        """
+        if (result := libraries.drop_in.score(self, first, second)) is not None:
+            return result
         return self.__after_link__(IDENTITY, first, second, sample_weight, row_data)
 
     def __after_link__(self, link: Link, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core import threads
+from .._core import libraries, threads
 from .._core.description import Described, Description, describe
 from .._core.links import Several
 from .._core.objective import Objective
@@ -57,6 +57,8 @@ class MarginMetric(Metric):
     def __call__(
         self, first: ArrayLike, second: Any, sample_weight: ArrayLike | None = None, row_data: Any = None
     ) -> Any:
+        if (result := libraries.drop_in.score(self, first, second)) is not None:
+            return result
         with threads.limited_to(self.n_threads):
             results = _results(self, first, second, sample_weight, row_data)
         return results[0] if len(results) == 1 else results

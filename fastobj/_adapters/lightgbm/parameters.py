@@ -11,6 +11,7 @@ from ..._losses.deviance import Tweedie
 from ..._losses.grouped import LambdaRank
 from ..._losses.kinked import Quantile
 from ..._losses.robust import Fair, Huber
+from ...metrics._base import Metric
 from .. import settings
 from ..objective_parameters import ObjectiveParameter, absorbed, is_set
 
@@ -56,6 +57,12 @@ def require_link(loss: Loss, objective: Any, source: str) -> None:
     link = describe(loss).link.name
     if str(objective).lower() not in NOTHING and link_of(objective) != link:
         raise ValueError(f"{loss} has the {link} link, but {source} {objective!r}, which has another")
+
+
+def require_no_margins(metrics: list[Any]) -> None:
+    """Of the metrics beside a built-in objective."""
+    if any(isinstance(metric, Metric) and metric.takes_margin for metric in metrics):
+        raise ValueError("beside a built-in objective LightGBM gives metrics no margins. Use one from fastobj.metrics")
 
 
 def metric_names(params: dict[str, Any]) -> list[str]:

@@ -12,7 +12,6 @@ from ..._core.description import describe
 from ..._core.spread import NO_STOPPING, too_narrow
 from ..._data.cluster import ALONE
 from ..._losses.base import Loss
-from ...metrics._base import Metric
 from ...metrics._function import name_of
 from .. import no_split, settings
 from ..attaching import RowReaders
@@ -49,10 +48,8 @@ class Steering:
         self._metrics = settings.one_by_one(metrics, self.loss)
         if self.loss:
             self._metrics = settings.with_one_to_stop_on(self._metrics, self.loss)
-        elif not callable(obj) and any(isinstance(one, Metric) and one.takes_margin for one in self._metrics):
-            raise ValueError(
-                "beside a built-in objective LightGBM gives metrics no margins. Use one from fastobj.metrics"
-            )
+        elif not callable(obj):
+            parameters.require_no_margins(self._metrics)
         self.fevals += [as_feval(metric, self._scored) for metric in self._metrics]
         self._title = repr(self.loss) if self.loss else name_of(obj)
         self._last = no_split.LastPair()
@@ -73,7 +70,7 @@ class Steering:
         """Ours and the user's. Train inside the block, where kernels keep to LightGBM's number of threads."""
         callbacks = list(others or ()) + [WithoutReset()] * self.has_own_objective
         if self.loss:
-            settings.warn_of_margins(self._metrics, self.loss, describe(self.loss).link.name)
+            settings.require_no_plain_margins(self._metrics, self.loss, describe(self.loss).link.name)
             undirected = [metric.name for metric in self._metrics if not settings.has_direction(metric)]
             callbacks = [self._reordering, *callbacks, held_out.BeforeStopping(self.keep_shift, undirected)]
         with threads.limited_to(int(parameters.pop(dict(self.params), parameters.THREADS) or 0)):

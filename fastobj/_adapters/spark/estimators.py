@@ -16,6 +16,7 @@ from ...metrics._function import name_of
 from .. import estimator_rules as rules
 from .. import settings
 from ..overriding import overriding
+from ..xgboost import stopping
 from ..xgboost.carriers import learner_config
 from ..xgboost.steering import pass_on_warning
 from .shipment import Shipment
@@ -79,9 +80,9 @@ class Steerable:
         title = repr(steering.loss) if steering.loss else type(self).__name__
         shipment = Shipment(title, steering.reads, dataset, qid_col, self.getOrDefault("num_workers"))
         steering.share = shipment.share
-        stops = bool(options.get("early_stopping_rounds"))
-        with steering.callbacks(options.get("callbacks"), xgboost_stops=stops) as callbacks:
-            options |= {"callbacks": callbacks, "maximize": options.get("maximize", steering.maximize())}
+        xgboosts = stopping.after(options.get("early_stopping_rounds"), options.get("maximize"))
+        with steering.callbacks(options.get("callbacks"), xgboosts) as callbacks:
+            options |= {"callbacks": callbacks, "maximize": steering.maximize(options.get("maximize"))}
             overrides = {
                 "_get_xgb_parameters": lambda _: (steering.params, options, matrix_options),
                 "_prepare_input_columns_and_feature_prop": shipment.selecting(

@@ -4,6 +4,7 @@ Under `obj=` a carrier applies its link at prediction, reads `base_score` throug
 """
 
 import json
+import math
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,7 @@ _CARRIER_OF_VARYING_HESSIAN = "reg:pseudohubererror"
 _CUMULATIVE = "reg:expectileerror"
 # Those that a user may prefer for what they predict or report, and that change nothing in training.
 HARMLESS_OBJECTIVES = ("multi:softmax", "reg:logistic")
+_OF_ANY_CARRIER = ("disable_default_eval_metric", "max_delta_step", "num_class")
 
 
 def require_link(loss: Loss, objective: str, source: str) -> None:
@@ -51,6 +53,33 @@ def require_link(loss: Loss, objective: str, source: str) -> None:
             f"{loss} has the {link} link, but {source} {objective!r}, which has another. "
             f"Objectives with this link: {', '.join(_OBJECTIVES[link])}"
         )
+
+
+def omits(loss: Loss, objective: str) -> bool:
+    """Whether a model with this objective predicts margins, although the loss has a link."""
+    return describe(loss).link.name != "identity" and objective in _OBJECTIVES["identity"]
+
+
+def require_link_kept(booster: xgboost.Booster, xgb_model: Any) -> None:
+    """Of a booster that continues a model under a new objective, through which XGBoost reads the start value anew."""
+    learner = learner_config(booster)
+    before, now = learner_config(xgb_model)["objective"]["name"], learner["objective"]["name"]
+    if link_of(before) != link_of(now):
+        raise ValueError(
+            f"the model to continue has the objective {before!r}, but the parameters ask for {now!r}, which has "
+            "another link. Leave the objective out"
+        )
+    if not isinstance(xgb_model, xgboost.Booster):
+        # Opening the file has seeded the random numbers that all boosters of a thread share. A change seeds them again.
+        seed = int(learner["generic_param"]["seed"])
+        for value in (seed + 1, seed):
+            booster.set_param({"seed": value})
+            booster.save_config()
+
+
+def undoing(objective: str) -> dict[str, Any]:
+    """Parameters that take back what this objective has set by itself in a booster."""
+    return {"max_delta_step": 0} if objective == "count:poisson" and not versions.BOUNDED_HESSIANS else {}
 
 
 def require_version(loss: Loss) -> None:
@@ -92,8 +121,8 @@ def predicts_class_probabilities(model: Any) -> bool:
     return learner_config(model)["objective"]["name"] == _CARRIERS["softmax"]
 
 
-def parameters(loss: Loss, dtrain: xgboost.DMatrix, xgb_model: Any) -> dict[str, Any]:
-    """What `Loss.params` returns."""
+def parameters(loss: Loss, dtrain: xgboost.DMatrix, xgb_model: Any, stores_link: bool = True) -> dict[str, Any]:
+    """What `Loss.params` returns, or the same for a model that is to predict margins."""
     if not isinstance(dtrain, xgboost.DMatrix):
         raise TypeError(f"{loss}: params() takes an xgboost.DMatrix, got {type(dtrain).__name__}")
     require_version(loss)
@@ -104,7 +133,8 @@ def parameters(loss: Loss, dtrain: xgboost.DMatrix, xgb_model: Any) -> dict[str,
         booster = _as_booster(xgb_model)
         learner = learner_config(booster)
         settings.require_same_outputs(loss, stored_outputs.link_of(booster))
-        require_link(loss, learner["objective"]["name"], "the model to continue has the objective")
+        if stores_link:
+            require_link(loss, learner["objective"]["name"], "the model to continue has the objective")
         n_outputs = max(int(learner["learner_model_param"][name]) for name in ("num_class", "num_target"))
         if learner["objective"]["name"] == _CUMULATIVE and n_outputs > 1:
             raise ValueError(
@@ -113,9 +143,26 @@ def parameters(loss: Loss, dtrain: xgboost.DMatrix, xgb_model: Any) -> dict[str,
             )
         if isinstance(objective.link, Several) and n_outputs != len(objective.link.parts):
             raise ValueError(f"{loss} has {len(objective.link.parts)} outputs, but the model to continue {n_outputs}")
-        return params | _particular_to(loss, n_outputs)
-    margins = objective.intercept(read_dataset(objective, dtrain))
-    return params | _particular_to(loss, len(margins)) | {"base_score": _base_score(objective.link, margins).tolist()}
+        params |= _particular_to(loss, n_outputs)
+    else:
+        margins = objective.intercept(read_dataset(objective, dtrain))
+        params |= _particular_to(loss, len(margins)) | {"base_score": _base_score(objective.link, margins).tolist()}
+    return params if stores_link else _without_link(objective.link, params)
+
+
+def _without_link(link: Link, params: dict[str, Any]) -> dict[str, Any]:
+    bare = {name: value for name, value in params.items() if name in _OF_ANY_CARRIER}
+    if "base_score" in params:
+        bare["base_score"] = np.vectorize(_as_margin)(params["base_score"], link.name).tolist()
+    return bare | {"objective": _CARRIER_OF_VARYING_HESSIAN}
+
+
+def _as_margin(base_score: float, link: str) -> float:
+    """As a carrier reads it, in float32. The last bit can decide a split, and the trees must not depend on the link."""
+    score = np.float32(base_score)
+    if link == "logit":
+        return -math.log(1 / score - 1)
+    return math.log(score) if link == "log" else base_score
 
 
 def _base_score(link: Link, margins: np.ndarray) -> Any:
@@ -138,7 +185,9 @@ def _particular_to(loss: Loss, n_outputs: int) -> dict[str, Any]:
                 f"{loss}: several alphas in one model need XGBoost 3.4 or later; earlier versions refit the "
                 "leaves and let quantiles cross. Upgrade, or train one model for each alpha"
             )
-        return {"objective": "reg:quantileerror", "quantile_alpha": list(describe(loss).parameters["alpha"])}
+        alphas = list(describe(loss).parameters["alpha"])
+        # A booster that has already predicted no longer counts its outputs from the alphas.
+        return {"objective": "reg:quantileerror", "quantile_alpha": alphas, "num_target": len(alphas)}
     if isinstance(loss, AFT):  # the only one under which `aft-nloglik` gets the margins that it wants
         return {
             "objective": "survival:aft",

@@ -1,7 +1,7 @@
 """One booster's rounds: gradients and metrics from views of its margins, computed on its own threads."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import xgboost
 
 from ..._core import threads
 from ..._core.description import describe
+from ..._core.objective import Pair
 from ..._core.spread import NO_STOPPING, SpreadShift, too_narrow
 from ..._data import cluster
 from ..._losses.base import Loss
@@ -35,6 +36,12 @@ class Course(NamedTuple):
     # The user's parameters that override the loss's own.
     chosen: dict[str, Any]
     continuing: bool
+    # Or else the model predicts margins.
+    stores_link: bool = True
+    # Parameters that the loss's own override.
+    defaults: Mapping[str, Any] = {}
+    # The kernels may have so many threads even if XGBoost has fewer.
+    n_threads: int = 0
 
 
 def _has_a_split(booster: xgboost.Booster) -> bool:
@@ -58,13 +65,13 @@ class RoundDriver:
 
     def prepare(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix) -> None:
         """Set the parameters that need the data."""
-        self._prepared, loss = True, self._course.loss
+        self._prepared, course, loss = True, self._course, self._course.loss
         with self._on_threads_of(booster):
             if loss:
-                params = carriers.parameters(loss, dtrain, booster if self._course.continuing else None)
+                params = carriers.parameters(loss, dtrain, booster if course.continuing else None, course.stores_link)
                 if not parameters.sketches_by_hessian(learner_config(booster)):
                     params = carriers.plainest(params)
-                booster.set_param(params | self._course.chosen)
+                booster.set_param({**course.defaults, **params, **course.chosen})
                 stored_outputs.store(booster, describe(loss).link)
 
     def parameters_changed(self) -> None:
@@ -73,19 +80,28 @@ class RoundDriver:
     def _on_threads_of(self, booster: xgboost.Booster) -> AbstractContextManager[None]:
         if self._nthread is None:
             self._nthread = int(learner_config(booster)["generic_param"]["nthread"])
-        return threads.limited_to(self._nthread, team_of(self._nthread))
+        team = team_of(self._nthread)
+        if self._course.n_threads > (team.size if team else self._nthread):
+            return threads.limited_to(self._course.n_threads)
+        return threads.limited_to(self._nthread, team)
 
     def update(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, iteration: int, fobj: Any) -> None:
         if not self._prepared:  # a Dask worker's data is first seen here
             self.prepare(booster, dtrain)
-        loss, self._dtrain = self._course.loss, dtrain
-        with self._on_threads_of(booster):
-            if loss is None:
+        if self._course.loss is None:
+            self._dtrain = dtrain
+            with self._on_threads_of(booster):
                 xgboost.Booster.update(booster, dtrain, iteration, None if fobj is None else self._last.watching(fobj))
-                return
-            margins = view_of_prediction(booster, dtrain, margin=True, training=True)
-            grad, hess = self._last.pair = describe(loss).gradients_for(dtrain, margins)
+            return
+        grad, hess = self.gradients(booster, dtrain, view_of_prediction(booster, dtrain, margin=True, training=True))
         booster.boost(dtrain, iteration=iteration, grad=grad, hess=hess)
+
+    def gradients(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, margins: np.ndarray) -> Pair:
+        assert self._course.loss is not None
+        self._dtrain = dtrain
+        with self._on_threads_of(booster):
+            pair = self._last.pair = describe(self._course.loss).gradients_for(dtrain, margins)
+        return pair
 
     def finish(self, booster: xgboost.Booster) -> str:
         """Put the spread's shift into the model, and return any warning about it."""

@@ -17,7 +17,7 @@ from ...metrics._base import Metric
 from .. import estimator_rules as rules
 from .. import settings
 from ..overriding import overriding
-from . import carriers, patches, stored_outputs
+from . import carriers, patches, stopping, stored_outputs
 from .steering import Steering
 
 try:
@@ -74,7 +74,9 @@ class _Steerable:
             **options,
         )
         rules.require_a_reader(row_data, self.objective, self.eval_metric)
+        callbacks = settings.as_list(model.callbacks) + stopping.after(model.early_stopping_rounds)
         if not callable(self.objective) and not rules.needs_steering(self.eval_metric):
+            stopping.require_directions(callbacks, [*filter(callable, settings.as_list(self.eval_metric))])
             return fit(eval_set=eval_set)
 
         steering = self._steering(y, xgb_model)
@@ -106,8 +108,8 @@ class _Steerable:
             "early_stopping_rounds": None,
         }
         with (
-            steering.callbacks(model.callbacks, model.early_stopping_rounds) as callbacks,
-            overriding(self, overrides | {"callbacks": callbacks}),
+            steering.callbacks(callbacks) as steered,
+            overriding(self, overrides | {"callbacks": steered}),
             patches.making_matrices(self, make),
         ):
             return fit(eval_set=eval_set or None)

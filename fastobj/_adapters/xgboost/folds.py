@@ -1,12 +1,18 @@
-"""The folds of XGBoost's cross-validation: each gets its rows' attached data and groups."""
+"""The folds of XGBoost's cross-validation: each gets its rows' attached data and groups, and its own steering."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import xgboost
 
-from ..folds import attach_rows
+from ..._core.description import describe
+from ..._core.links import Task
+from .. import folds
 from .c_api import view_of, view_of_boundaries
+from .steering import Steering
+
+_Steering = TypeVar("_Steering", bound=Steering)
 
 
 def _own_groups(dmatrix: xgboost.DMatrix) -> np.ndarray | None:
@@ -35,4 +41,38 @@ class Slicer:
             weights = view_of(self._dmatrix, "weight")
             if len(weights) == len(view_of_boundaries(self._dmatrix)) - 1:
                 part.set_weight(weights[self._groups[rows[firsts]]])
-        return attach_rows(part, self._dmatrix, rows)
+        return folds.attach_rows(part, self._dmatrix, rows)
+
+
+class Folding(Generic[_Steering]):
+    """One cross-validation. `steer` makes a steering from parameters: one for the whole, and one for each fold."""
+
+    def __init__(
+        self,
+        steer: Callable[[dict[str, Any]], _Steering],
+        params: dict[str, Any],
+        whole: xgboost.DMatrix,
+        fpreproc: Any,
+    ) -> None:
+        self._steer, self._whole, self._fpreproc = steer, whole, fpreproc
+        self.params, self.steering = dict(params), steer(params)
+        self.slicer: Any = Slicer(whole)
+        loss = self.steering.loss
+        if loss and describe(loss).link.task is Task.MULTICLASS:  # a fold may lack the last class
+            self.params["num_class"] = loss.params(whole)["num_class"]
+
+    def options(self, nfold: int, given: dict[str, Any]) -> dict[str, Any]:
+        """Those of `xgboost.cv`, changed so that no fold splits a query."""
+        whole, named = self._whole, self.steering.reads.groups(only_queries=True)
+        if (queries := folds.queries_of(whole, whole.num_row(), view_of_boundaries(whole), named)) is None:
+            return given
+        return given | {"folds": folds.of_whole_queries(whole.get_label(), queries, nfold, given), "stratified": False}
+
+    def prepare(self, training: xgboost.DMatrix, test: xgboost.DMatrix, _: Any) -> tuple[Any, Any, dict[str, Any]]:
+        """XGBoost's `fpreproc`. The user's may give each fold its own parameters, such as `scale_pos_weight`."""
+        own = dict(self.params)
+        if self._fpreproc:
+            training, test, own = self._fpreproc(training, test, own)
+        fold = self._steer(own)
+        self.steering.folds.append(fold)
+        return training, test, {name: value for name, value in fold.params.items() if name != "eval_metric"}

@@ -1,21 +1,26 @@
-"""Every patch that fastobj makes to one of XGBoost's objects. Each lasts for one call, and a `finally` undoes it.
+"""Every patch that fastobj makes to one of XGBoost's objects. No class or module of XGBoost's is changed.
 
-No class or module of XGBoost's is changed.
+A patch to an object that the user can reach lasts for one call, and a `finally` undoes it.
 """
 
 import copyreg
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
+import numpy as np
 import xgboost
-from xgboost.callback import EarlyStopping
+from xgboost.callback import CallbackContainer, EarlyStopping
 
+from ..._data.columns import exactly_attached_to
+from ..attaching import attach
 from ..overriding import overriding, undoing
 
 _GETTERS = {"get_label": "label", "get_weight": "weight"}
 _SETTERS = ("set_float_info", "set_info", "set_label", "set_weight")
+# Callbacks that stop early, each with whether it is to maximise.
+Directions = Iterable[tuple[EarlyStopping, bool]]
 
 
 def making_matrices(estimator: Any, make: Callable[..., xgboost.DMatrix]) -> Any:
@@ -25,14 +30,24 @@ def making_matrices(estimator: Any, make: Callable[..., xgboost.DMatrix]) -> Any
 
 
 @contextmanager
-def directing(callbacks: Iterable[Any], maximize: Callable[[str | None], bool | None]) -> Iterator[None]:
-    """Tell each early-stopping callback that has no direction that of the metric it watches."""
+def directing(directions: Directions) -> Iterator[None]:
     with ExitStack() as stack:
-        for callback in callbacks:
-            undirected = isinstance(callback, EarlyStopping) and callback.maximize is None
-            if undirected and (direction := maximize(callback.metric_name)) is not None:
-                stack.enter_context(overriding(callback, {"maximize": direction}))
+        for callback, maximize in directions:
+            stack.enter_context(overriding(callback, {"maximize": maximize}))
         yield
+
+
+def _patched_call(patch: Callable[[], None], call: Callable[[], Any], undo: Callable[[], Any]) -> Any:
+    """For what runs in every round. Ctrl-C does land in that, and could skip a context manager's exit."""
+    try:
+        patch()
+        return call()
+    finally:
+        try:
+            undo()
+        except BaseException:
+            undo()
+            raise
 
 
 def intercepting(
@@ -49,17 +64,22 @@ def intercepting(
     plain = [name for name in _GETTERS if getattr(type(dmatrix), name) is getattr(xgboost.DMatrix, name)]
     methods = {name: functools.partial(get, dmatrix, name, _GETTERS[name]) for name in plain}
     methods |= {name: functools.partial(set_, dmatrix, name) for name in _SETTERS}
-    undo = undoing(vars(dmatrix), methods.keys())
-    # This runs in every round, so Ctrl-C does land in it, and could skip a context manager's exit.
-    try:
-        vars(dmatrix).update(methods)
-        return call()
-    finally:
-        try:
-            undo()
-        except BaseException:
-            undo()
-            raise
+    return _patched_call(lambda: vars(dmatrix).update(methods), call, undoing(vars(dmatrix), methods.keys()))
+
+
+def exchange(used: xgboost.DMatrix, new: xgboost.DMatrix) -> None:
+    """Give a fold's matrix the content of another. XGBoost is already at work on it, and has to keep the object."""
+    used.handle, new.handle = new.handle, used.handle
+    attach(used, **exactly_attached_to(new))
+
+
+class Recounted(np.ndarray):
+    """Gradients for a matrix that `exchange` has given another number of rows since XGBoost began the round.
+
+    XGBoost 3.2 to 3.4 count the rows first, and reshape to that count whatever looks like one column.
+    """
+
+    shape = property(lambda self: (len(self), None))
 
 
 class Driver(Protocol):
@@ -121,3 +141,47 @@ class DrivenBoosters:
             yield
         finally:
             self.release()
+
+    def during(self, call: Callable[[], Any], drivers: Mapping[xgboost.Booster, Driver], directions: Directions) -> Any:
+        """Make one call in which these boosters are driven, and these callbacks have their directions."""
+
+        def patch() -> None:
+            for booster, driver in drivers.items():
+                self.add(booster, driver)
+            for callback, maximize in directions:
+                callback.maximize = maximize
+
+        def undo() -> None:
+            self.release()
+            for callback, _ in directions:
+                callback.maximize = None
+
+        return _patched_call(patch, call, undo)
+
+
+class _Steered(CallbackContainer):
+    """The callbacks of XGBoost's own `train` or `cv`, once a loss has joined. This object ends with that call.
+
+    Its loop has no `finally` for us. So the boosters and callbacks are patched for each step, and plain between steps.
+    """
+
+    fastobj_steering: Any
+
+    def before_iteration(self, *arguments: Any) -> bool:  # type: ignore[override]
+        return self.fastobj_steering.steered(functools.partial(super().before_iteration, *arguments))
+
+    def after_iteration(self, *arguments: Any) -> bool:  # type: ignore[override]
+        return self.fastobj_steering.steered(functools.partial(super().after_iteration, *arguments))
+
+    def after_training(self, model: Any) -> Any:
+        return super().after_training(self.fastobj_steering.finish(model))
+
+
+def steer(container: CallbackContainer, steering: Any) -> None:
+    """From here on the steering computes the custom metrics."""
+    vars(container).update(fastobj_steering=steering, metric=None)
+    container.__class__ = _Steered
+
+
+def steering_of(container: CallbackContainer) -> Any:
+    return vars(container).get("fastobj_steering")

@@ -1,11 +1,11 @@
 """The callback through which `train`, `cv`, the estimators, Dask and Spark steer XGBoost's own training loop."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import xgboost
-from xgboost.callback import EarlyStopping, TrainingCallback
+from xgboost.callback import TrainingCallback
 
 from ..._core.description import describe
 from ..._core.warning import warn
@@ -16,7 +16,7 @@ from ...metrics._function import name_of
 from .. import settings
 from ..attaching import RowReaders
 from ..objective_parameters import absorbed, is_set
-from . import carriers, parameters, patches
+from . import carriers, parameters, patches, stopping
 from .driver import LAST_SET, Course, RoundDriver
 
 # The attribute in which a worker's booster takes a warning to the client.
@@ -34,7 +34,9 @@ def as_dict(params: Any) -> dict[str, Any]:
 class Steering(TrainingCallback):
     """`params` is what to start XGBoost with. Each booster's driver sets the rest, once there is data."""
 
-    def __init__(self, params: Any, obj: Any, metrics: Any, *, feval: Any = None, xgb_model: Any = None) -> None:
+    def __init__(
+        self, params: Any, obj: Any, metrics: Any, *, feval: Any = None, xgb_model: Any = None, stores_link: bool = True
+    ) -> None:
         super().__init__()
         self.params = as_dict(params)
         if isinstance(obj, type):
@@ -49,7 +51,7 @@ class Steering(TrainingCallback):
         # Anything else is XGBoost's to call.
         self.obj = None if self.loss else obj
         self.chosen: dict[str, Any] = {}
-        self.continuing = xgb_model is not None
+        self.continuing, self.stores_link = xgb_model is not None, stores_link
         # Whether training runs in another process, whose warnings nobody would see.
         self.remote = False
         self._watched: str | None = None
@@ -77,10 +79,13 @@ class Steering(TrainingCallback):
     def _reconciled(self, loss: Loss, built_in_metrics: list[str]) -> Loss:
         carriers.require_version(loss)
         objective = self.params.pop("objective", None)
-        if objective is not None:
+        if objective is not None and self.stores_link:
             carriers.require_link(loss, objective, "the parameters ask for the objective")
         default_metric = not is_set(self.params.get("disable_default_eval_metric"), default=True)
-        settings.require_fit_for(loss, built_in_metrics or ["disable_default_eval_metric=0"] * default_metric)
+        logged = built_in_metrics or ["disable_default_eval_metric=0"] * default_metric
+        settings.require_fit_for(loss, logged)
+        if not self.stores_link:
+            parameters.require_right_on_margins(loss, logged)
         base_score = self.params.pop("base_score", None)
         if not is_set(self.params.pop("boost_from_average", None), default=True) and not self.continuing:
             base_score = parameters.UNFITTED_BASE_SCORE if base_score is None else base_score
@@ -97,38 +102,42 @@ class Steering(TrainingCallback):
         return settings.with_classes(loss, self.params.pop("num_class", None))
 
     @property
+    def custom_metrics(self) -> list[Any]:
+        return [metric for metric, _ in self.metrics]
+
+    @property
     def reads(self) -> RowReaders:
-        return RowReaders([self.loss, *(metric for metric, _ in self.metrics)])
+        return RowReaders([self.loss, *self.custom_metrics])
 
     @property
     def takes_bounds(self) -> bool:
         return self.loss is not None and describe(self.loss).bounds is Bounds.IF_GIVEN
 
-    def maximize(self, name: str | None = None) -> bool | None:
-        """The direction of the named metric, or of the last one, if it is ours."""
-        candidates = [metric for metric, _ in (self.metrics if name else self.metrics[-1:])]
-        return next((m.maximize for m in candidates if isinstance(m, Metric) and name in (None, m.name)), None)
+    def maximize(self, given: bool | None) -> bool | None:
+        """For XGBoost's own early stopping: the user's word, or the direction of the last metric if that is ours."""
+        last = self.custom_metrics[-1] if self.metrics else None
+        return last.maximize if given is None and isinstance(last, Metric) else given
+
+    def watch(self, callbacks: Iterable[Any]) -> None:
+        """Note which evaluation set early stopping goes by."""
+        self._watched = next((callback.data or LAST_SET for callback in reversed(stopping.among(callbacks))), None)
 
     @contextmanager
-    def callbacks(
-        self, others: Any, early_stopping_rounds: int | None = None, *, xgboost_stops: bool = False
-    ) -> Iterator[list[Any]]:
-        """This callback, the user's, and early stopping for entry points that have no `maximize=`.
+    def callbacks(self, others: Any, xgboosts: Iterable[Any] = ()) -> Iterator[list[Any]]:
+        """This callback, then the others. `xgboosts` are like those that XGBoost will add by itself.
 
-        `xgboost_stops` says that XGBoost will add early stopping itself.
         Train inside the block. However that ends, no booster or callback stays patched.
         """
-        settings.warn_of_margins((metric for metric, margin in self.metrics if margin), self.loss, self.link)
-        stopping = [EarlyStopping(rounds=early_stopping_rounds)] if early_stopping_rounds else []
-        callbacks = [self, *settings.as_list(others), *stopping]
-        watched = [callback.data or LAST_SET for callback in callbacks if isinstance(callback, EarlyStopping)]
-        self._watched = LAST_SET if xgboost_stops else next(reversed(watched), None)
-        with self._driven.released_afterwards(), patches.directing(callbacks, self.maximize):
+        callbacks = [self, *settings.as_list(others)]
+        settings.require_no_plain_margins((metric for metric, margin in self.metrics if margin), self.loss, self.link)
+        stopping.require_directions([*callbacks, *xgboosts], self.custom_metrics)
+        self.watch([*callbacks, *xgboosts])
+        with self._driven.released_afterwards(), patches.directing(stopping.directions(callbacks, self.custom_metrics)):
             yield callbacks
 
     def course(self) -> Course:
         title = repr(self.loss) if self.loss else name_of(self.obj)
-        return Course(self.loss, title, self.metrics, self.chosen, self.continuing)
+        return Course(self.loss, title, self.metrics, self.chosen, self.continuing, self.stores_link)
 
     def new_driver(self, course: Course, watched: str | None) -> RoundDriver:
         return RoundDriver(course, watched)

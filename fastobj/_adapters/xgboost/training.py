@@ -7,11 +7,8 @@ import numpy as np
 import xgboost
 from xgboost.callback import TrainingCallback
 
-from ..._core.description import describe
-from ..._core.links import Task
-from .. import folds
-from .c_api import view_of_boundaries
-from .folds import Slicer
+from . import stopping
+from .folds import Folding
 from .steering import Steering, as_dict
 
 
@@ -36,14 +33,14 @@ def train(
     """
     steering = Steering(params, obj, custom_metric, feval=feval, xgb_model=xgb_model)
     steering.dtrain = dtrain
-    with steering.callbacks(callbacks, xgboost_stops=bool(options.get("early_stopping_rounds"))) as steered:
+    with steering.callbacks(callbacks, stopping.after(options.get("early_stopping_rounds"), maximize)) as steered:
         return xgboost.train(
             steering.params,
             dtrain,
             num_boost_round,
             evals=evals,
             obj=steering.obj,
-            maximize=steering.maximize() if maximize is None else maximize,
+            maximize=steering.maximize(maximize),
             xgb_model=xgb_model,
             callbacks=steered,
             **options,
@@ -100,39 +97,21 @@ def cv(
     def steer(params: dict[str, Any]) -> Steering:
         return Steering(params | {"eval_metric": metrics}, obj, custom_metric, feval=feval)
 
-    steering = steer(params)
-    if steering.loss and describe(steering.loss).link.task is Task.MULTICLASS:  # a fold may lack the last class
-        params["num_class"] = steering.loss.params(dtrain)["num_class"]
-
-    named = steering.reads.groups(only_queries=True)
-    if (queries := folds.queries_of(dtrain, dtrain.num_row(), view_of_boundaries(dtrain), named)) is not None:
-        options |= {"folds": folds.of_whole_queries(dtrain.get_label(), queries, nfold, options), "stratified": False}
-
-    def prepare_fold(training: xgboost.DMatrix, test: xgboost.DMatrix, _: Any) -> tuple[Any, Any, dict[str, Any]]:
-        """`fpreproc` may give each fold its own parameters, such as `scale_pos_weight`."""
-        training, test, own = fpreproc(training, test, dict(params)) if fpreproc else (training, test, params)
-        steering.folds.append(steer(own))
-        return (
-            training,
-            test,
-            {name: value for name, value in steering.folds[-1].params.items() if name != "eval_metric"},
-        )
-
-    slicer: Any = Slicer(dtrain)
-    keeper = _ModelKeeper()
-    with steering.callbacks(callbacks, xgboost_stops=bool(options.get("early_stopping_rounds"))) as steered:
+    folding, keeper = Folding(steer, params, dtrain, fpreproc), _ModelKeeper()
+    steering, options = folding.steering, folding.options(nfold, options)
+    with steering.callbacks(callbacks, stopping.after(options.get("early_stopping_rounds"), maximize)) as steered:
         history = xgboost.cv(
             steering.params,
-            slicer,
+            folding.slicer,
             num_boost_round,
             nfold=nfold,
-            fpreproc=prepare_fold,
+            fpreproc=folding.prepare,
             obj=steering.obj,
-            maximize=steering.maximize() if maximize is None else maximize,
+            maximize=steering.maximize(maximize),
             callbacks=steered + [keeper] * return_models,
             **options,
         )
     if not return_models:
         return history
     # Each fold slices its training rows, then its test rows.
-    return history, [Fold(*fold) for fold in zip(keeper.models, slicer.slices[1::2], strict=True)]
+    return history, [Fold(*fold) for fold in zip(keeper.models, folding.slicer.slices[1::2], strict=True)]

@@ -1,0 +1,54 @@
+"""The only module that reads the variables of a loss's or a metric's callers.
+
+Neither library tells a callback which model it trains, or how. Their own loops know, and are a few frames up.
+A caller is known by its exact code object, and no frame is kept.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from types import CodeType, FrameType
+from typing import Any
+
+Variables = Mapping[str, Any]
+
+# No search goes through more frames than this.
+_DEPTH = 8
+
+
+def code_of(function: Callable[..., Any]) -> CodeType:
+    """Under any decorators."""
+    return inspect.unwrap(function).__code__
+
+
+def directly(callee: Any, *codes: CodeType) -> list[Variables] | None:
+    """The variables of the function that is calling `callee`, then of its caller and so on, if they are just these."""
+    frame, frames = _caller_of(callee), []
+    for code in codes:
+        if frame is None or frame.f_code is not code:
+            return None
+        frames.append(frame)
+        frame = frame.f_back
+    return [frame.f_locals for frame in frames]
+
+
+def within(library: str, callee: Any, *codes: CodeType) -> Variables | None:
+    """Those of the nearest caller that is one of these, if nothing but that library's code lies on the way."""
+    frame = _caller_of(callee)
+    for _ in range(_DEPTH):
+        if frame is None or str(frame.f_globals.get("__name__")).partition(".")[0] != library:
+            break
+        if any(frame.f_code is code for code in codes):
+            return frame.f_locals
+        frame = frame.f_back
+    return None
+
+
+def _caller_of(callee: Any) -> FrameType | None:
+    call, frame = type(callee).__call__.__code__, inspect.currentframe()
+    for _ in range(_DEPTH):
+        if frame is None:
+            break
+        if frame.f_code is call:
+            return frame.f_back
+        frame = frame.f_back
+    return None

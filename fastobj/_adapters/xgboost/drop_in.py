@@ -1,0 +1,158 @@
+"""Losses and metrics that XGBoost's own `train`, `cv` or estimators call, with no entry point of ours in between.
+
+In its first call a loss finds the training that it is part of, and hands that to a `Steering`.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import xgboost
+from xgboost import training
+from xgboost.callback import CallbackContainer
+from xgboost.sklearn import _metric_decorator, _objective_decorator
+
+from ..._core.description import describe
+from ..._core.objective import Pair
+from ..._data.columns import exactly_attached_to
+from ..._losses.base import Loss
+from ...metrics._base import Metric
+from .. import caller, estimator_rules, settings
+from . import carriers, parameters, patches, stopping
+from .c_api import view_of_boundaries, view_of_prediction
+from .driver import Course, RoundDriver
+from .folds import Folding
+from .steering import Steering, as_dict
+
+_UPDATE, _EVAL_SET = caller.code_of(xgboost.Booster.update), caller.code_of(xgboost.Booster.eval_set)
+_AFTER_ITERATION = caller.code_of(CallbackContainer.after_iteration)
+_LOOPS = (caller.code_of(training.train), caller.code_of(training.cv))
+# The estimators wrap a callback of `(labels, scores)`. Whichever it is, its wrapper has the same code.
+_ESTIMATORS_OBJECTIVE = caller.code_of(_objective_decorator(lambda labels, scores: (labels, scores)))
+_ESTIMATORS_METRIC = (caller.code_of(_metric_decorator(lambda labels, scores: 0.0)), _EVAL_SET)
+
+
+class _LateSteering(Steering):
+    """For boosters that XGBoost has made from the user's own parameters. They keep the link that they have."""
+
+    def __init__(self, params: dict[str, Any], loss: Loss, metric: Any, xgb_model: Any) -> None:
+        objective = params["objective"]
+        super().__init__(params, loss, metric, xgb_model=xgb_model, stores_link=not carriers.omits(loss, objective))
+        # A built-in metric may need one of these from the loss.
+        names = {name for parameter in parameters.OF_OBJECTIVES for name in parameter.names}
+        self.chosen = {name: value for name, value in self.params.items() if name in names} | self.chosen
+        self._defaults = carriers.undoing(objective)
+        self._drivers: dict[xgboost.Booster, RoundDriver] = {}
+        self._directions: list[Any] = []
+
+    def course(self) -> Course:
+        ours = [value for value in (self.loss, *self.custom_metrics) if isinstance(value, Loss | Metric)]
+        return super().course()._replace(defaults=self._defaults, n_threads=max(one.n_threads or 0 for one in ours))
+
+    def join(self, container: CallbackContainer, boosters: list[tuple[xgboost.Booster, xgboost.DMatrix]]) -> None:
+        self.watch(container.callbacks)
+        self._directions = stopping.directions(container.callbacks, self.custom_metrics)
+        for (booster, dtrain), steering in zip(boosters, self.folds or [self], strict=True):
+            self._drivers[booster] = self.new_driver(steering.course(), self._watched)
+            self._drivers[booster].prepare(booster, dtrain)
+        patches.steer(container, self)
+
+    def gradients(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, margins: np.ndarray) -> Pair:
+        return self._drivers[booster].gradients(booster, dtrain, margins)
+
+    def steered(self, step: Callable[[], Any]) -> Any:
+        return self._driven.during(step, self._drivers, self._directions)
+
+    def finish(self, model: Any) -> Any:
+        return self._driven.during(lambda: self.after_training(model), self._drivers, [])
+
+
+def gradients(loss: Loss, margins: Any, dtrain: Any) -> Pair | None:
+    """What `xgboost.train` or `xgboost.cv` is to get from this loss. None for any other caller."""
+    loop = caller.within("xgboost", loss, *_LOOPS)
+    if loop is None or loop["obj"] is not loss or (update := caller.within("xgboost", loss, _UPDATE)) is None:
+        return None
+    booster = update["self"]
+    container = loop["callbacks_container" if "cvfolds" in loop else "cb_container"]
+    if steering := patches.steering_of(container):
+        return steering.gradients(booster, dtrain, margins)
+
+    steering = (_join_cv if container.is_cv else _join_train)(loss, booster, container, loop)
+    if steering.continuing:
+        return steering.gradients(booster, dtrain, margins)
+    # XGBoost computed its margins before the start value was set, and perhaps before the fold had its rows.
+    grad, hess = steering.gradients(booster, dtrain, view_of_prediction(booster, dtrain, margin=True, training=False))
+    return (grad, hess) if len(grad) == len(margins) else (grad.view(patches.Recounted), hess.view(patches.Recounted))
+
+
+def _settled(booster: xgboost.Booster, params: Mapping[str, Any], xgb_model: Any = None) -> dict[str, Any]:
+    """What the booster has that the parameters need not show: its objective, and a start that a callback gave it."""
+    learner = carriers.learner_config(booster)
+    found, model = {"objective": learner["objective"]["name"]}, learner["learner_model_param"]
+    if xgb_model is None and model["boost_from_average"] == "0" and "boost_from_average" not in params:
+        found["base_score"] = model["base_score"]
+    return found
+
+
+def _without_none(params: Any) -> dict[str, Any]:
+    """XGBoost passes over those."""
+    return {name: value for name, value in as_dict(params).items() if value is not None}
+
+
+def _join_train(loss: Loss, booster: xgboost.Booster, container: Any, train: caller.Variables) -> _LateSteering:
+    params, xgb_model = _without_none(train["params"]), train["xgb_model"]
+    if xgb_model is not None and "objective" in params:
+        carriers.require_link_kept(booster, xgb_model)
+    steering = _LateSteering(_settled(booster, params, xgb_model) | params, loss, container.metric, xgb_model)
+    steering.join(container, [(booster, train["dtrain"])])
+    return steering
+
+
+def _join_cv(loss: Loss, booster: xgboost.Booster, container: Any, cv: caller.Variables) -> _LateSteering:
+    params, whole, packs = _without_none(cv["params"]), cv["dtrain"], cv["cvfolds"]
+    settled, metrics = _settled(booster, params), {"eval_metric": list(cv["metrics"])}
+
+    def steer(own: dict[str, Any]) -> _LateSteering:
+        return _LateSteering(settled | _without_none(own) | metrics, loss, container.metric, None)
+
+    folding = Folding(steer, params, whole, cv["fpreproc"])
+    if cv["fpreproc"] or exactly_attached_to(whole) or len(view_of_boundaries(whole)):
+        # XGBoost has kept neither the rows of its folds nor the parameters from `fpreproc`, so they are cut again.
+        options = folding.options(cv["nfold"], {name: cv[name] for name in ("folds", "stratified", "shuffle", "seed")})
+        again = training.mknfold(dall=folding.slicer, nfold=len(packs), param={}, fpreproc=folding.prepare, **options)
+        for pack, new in zip(packs, again, strict=True):
+            patches.exchange(pack.dtrain, new.dtrain)
+            patches.exchange(pack.dtest, new.dtest)
+    else:
+        folding.steering.folds = [steer(folding.params) for _ in packs]
+    folding.steering.join(container, [(pack.bst, pack.dtrain) for pack in packs])
+    return folding.steering
+
+
+def require_link_in_estimator(loss: Loss) -> None:
+    """Of a loss that has a link: refuse if one of XGBoost's own estimators is calling, and would not apply it."""
+    calls, update = caller.directly(loss, _ESTIMATORS_OBJECTIVE), caller.within("xgboost", loss, _UPDATE)
+    if calls is None or calls[0]["func"] is not loss or update is None or update["iteration"] > 0:
+        return
+    applied = carriers.link_of(carriers.learner_config(update["self"])["objective"]["name"])
+    if applied == "identity" or applied != describe(loss).link.name:
+        raise estimator_rules.lost_link(loss, "XGBoost", "fastobj.XGB")
+
+
+def score(metric: Metric) -> Any:
+    """What `Booster.eval_set` is to get from this metric, or None if the plain call gives just that.
+
+    Beside a loss of ours the steering calls the metrics. This is for a built-in objective or a plain callback.
+    """
+    calls = caller.directly(metric, _EVAL_SET) or caller.directly(metric, *_ESTIMATORS_METRIC)
+    if calls is None or calls[0]["feval" if len(calls) == 1 else "func"] is not metric:
+        return None
+    if round_ := caller.within("xgboost", metric, _AFTER_ITERATION):
+        # XGBoost would store its guess there next.
+        for callback, maximize in stopping.directions(round_["self"].callbacks, settings.one_by_one([metric], None)):
+            callback.maximize = maximize
+    booster, dmatrix = calls[-1]["self"], calls[-1]["dmat"]
+    if bool(calls[-1]["output_margin"]) == metric.takes_margin:
+        return None
+    result = metric(view_of_prediction(booster, dmatrix, margin=metric.takes_margin, training=False), dmatrix)
+    return result if len(calls) == 1 else result[1]

@@ -1,0 +1,54 @@
+"""The direction of early stopping. XGBoost guesses it from a metric's name, and minimises any that it does not know."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import xgboost
+from xgboost.callback import EarlyStopping
+
+from ...metrics._base import Metric
+from ...metrics._function import name_of
+from .. import settings
+
+
+def among(callbacks: Iterable[Any]) -> list[EarlyStopping]:
+    return [callback for callback in callbacks if isinstance(callback, EarlyStopping)]
+
+
+def after(rounds: int | None, maximize: bool | None = None) -> list[EarlyStopping]:
+    """The callback that `early_stopping_rounds=` stands for, if any."""
+    return [EarlyStopping(rounds=rounds, maximize=maximize)] if rounds else []
+
+
+def _watched_by(callback: EarlyStopping, metrics: Sequence[Any]) -> Any:
+    """Ours of the name that it asks for, or with no name the last custom metric. None if there is none such."""
+    if not callback.metric_name:
+        return metrics[-1] if metrics else None
+    return next((one for one in metrics if isinstance(one, Metric) and one.name == callback.metric_name), None)
+
+
+def directions(callbacks: Iterable[Any], metrics: Sequence[Any]) -> list[tuple[EarlyStopping, bool]]:
+    """Each callback that has no direction and watches one of our metrics, with that metric's."""
+    watching = [(one, _watched_by(one, metrics)) for one in among(callbacks) if one.maximize is None]
+    return [(one, metric.maximize) for one, metric in watching if isinstance(metric, Metric)]
+
+
+def require_directions(callbacks: Iterable[Any], metrics: Sequence[Any]) -> None:
+    """Refuse to stop on a plain function, unless the user has said which way is better."""
+    plain = [metric for metric in metrics if not isinstance(metric, Metric)]
+    for callback in among(callbacks):
+        if callback.maximize is not None or not plain or isinstance(_watched_by(callback, metrics), Metric):
+            continue
+        if not (callback.metric_name and _is_built_in(callback.metric_name)):
+            raise ValueError(
+                f"early stopping watches the metric {callback.metric_name or name_of(plain[-1])}, and nothing says "
+                f"whether higher is better. {settings.USE_MAKE_METRIC}, or give early stopping its maximize="
+            )
+
+
+def _is_built_in(name: str) -> bool:
+    try:
+        xgboost.Booster({"eval_metric": name, "num_feature": 1}).save_config()
+    except xgboost.core.XGBoostError:
+        return False
+    return True
