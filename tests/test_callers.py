@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import xgboost as xgb
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import accuracy_score
 
 import fastobj as fo
 from fastobj import metrics as m
@@ -196,12 +197,32 @@ def test_a_metric_in_the_users_own_function_gets_what_it_is_given():
     assert log["valid"]["RMSE"][-1] == pytest.approx(expected, rel=1e-5)
 
 
-def test_xgboosts_own_classifier_gives_a_metric_probabilities_and_follows_its_direction():
-    y, model = labels("binary"), xgb.XGBClassifier(objective=fo.Focal(), eval_metric=m.F1(), early_stopping_rounds=5)
-    model._estimator_type = "classifier"  # XGBoost 2 looks for it, and scikit-learn has dropped it
-    model.fit(X[:1400], y[:1400], eval_set=[(X[1400:], y[1400:])], verbose=False)
-    assert model.best_iteration == np.argmax(model.evals_result()["validation_0"]["F1"])
-    assert model.best_score == pytest.approx(m.F1()(y[1400:], model.predict_proba(X[1400:])[:, 1]), abs=1e-6)
+@pytest.mark.parametrize(
+    "kind, y, params",
+    [
+        ("Regressor", 1000 * labels("real"), {"objective": fo.Huber(), "eval_metric": m.R2()}),
+        ("Regressor", labels("real"), {"objective": fo.Quantile(alpha=0.9), "eval_metric": None}),
+        ("Classifier", labels("binary"), {"objective": fo.Logistic(), "scale_pos_weight": 4, "eval_metric": m.F1()}),
+        ("Classifier", labels("classes"), {"objective": fo.Softmax(), "eval_metric": accuracy_score}),
+        ("Classifier", labels("binary"), {"objective": "binary:logistic", "eval_metric": m.F1()}),
+    ],
+    ids=["start", "no metric", "scale_pos_weight", "scikit-learn's metric", "built-in objective"],
+)
+def test_xgboosts_own_estimators_train_as_ours(kind, y, params):
+    theirs, ours = (getattr(library, f"XGB{kind}")(early_stopping_rounds=5, **params) for library in (xgb, fo))
+    theirs._estimator_type = kind.lower()  # XGBoost 2 looks for it, and scikit-learn has dropped it
+    for model in (theirs, ours):
+        model.fit(X[:1400], y[:1400], sample_weight=WEIGHTS[:1400], eval_set=[(X[1400:], y[1400:])], verbose=False)
+    assert theirs.best_iteration == ours.best_iteration > 0
+    assert_array_equal(margins(theirs.get_booster()), margins(ours.get_booster()))
+    assert_array_equal(theirs.predict(X), ours.predict(X))
+    assert_same_log(theirs.evals_result(), ours.evals_result())
+
+
+def test_xgboosts_own_classifier_still_applies_its_sigmoid_to_a_loss_of_bare_margins():
+    loss = fo.custom_loss(hessian="exact")(lambda y, margin: np.logaddexp(0, margin) - y * margin)()
+    model = xgb.XGBClassifier(objective=loss, n_estimators=10).fit(X, labels("binary"))
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(labels("binary").mean(), abs=0.02)
 
 
 @pytest.mark.parametrize(

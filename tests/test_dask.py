@@ -106,6 +106,12 @@ def test_xgboosts_own_train_on_dask_is_steered_too(client, cut):
     assert found["booster"].best_iteration == 4
 
 
+def test_xgboosts_own_regressor_on_dask_refuses_a_link(client):
+    model = xgb.dask.DaskXGBRegressor(objective=fo.Poisson(), n_estimators=1)
+    with client.as_current(), pytest.raises(ValueError, match="cannot store its log link"):
+        model.fit(da.from_array(X, chunks=-1), da.from_array(labels("count"), chunks=-1))
+
+
 def test_workers_in_processes_of_their_own():
     with two_workers(processes=True) as client:
         test_start_value_and_metrics_cover_all_rows(client, tilted(), "real", [], train_cut=1800, valid_cut=200)

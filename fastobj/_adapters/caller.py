@@ -20,11 +20,17 @@ def code_of(function: Callable[..., Any]) -> CodeType:
     return inspect.unwrap(function).__code__
 
 
+def library_of(callee: Any) -> str:
+    """The package whose code is calling `callee`."""
+    return _package_of(_caller_of(callee))
+
+
 def directly(callee: Any, *codes: CodeType) -> list[Variables] | None:
     """The variables of the function that is calling `callee`, then of its caller and so on, if they are just these."""
     frame, frames = _caller_of(callee), []
     for code in codes:
-        if frame is None or frame.f_code is not code:
+        # Equal, not identical: on Dask a closure reaches its worker as a pickle of its code.
+        if frame is None or frame.f_code != code:
             return None
         frames.append(frame)
         frame = frame.f_back
@@ -35,12 +41,16 @@ def within(library: str, callee: Any, *codes: CodeType) -> Variables | None:
     """Those of the nearest caller that is one of these, if nothing but that library's code lies on the way."""
     frame = _caller_of(callee)
     for _ in range(_DEPTH):
-        if frame is None or str(frame.f_globals.get("__name__")).partition(".")[0] != library:
+        if frame is None or _package_of(frame) != library:
             break
         if any(frame.f_code is code for code in codes):
             return frame.f_locals
         frame = frame.f_back
     return None
+
+
+def _package_of(frame: FrameType | None) -> str:
+    return str(frame and frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def _caller_of(callee: Any) -> FrameType | None:

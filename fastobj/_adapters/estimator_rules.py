@@ -60,6 +60,12 @@ def require_task(loss: Loss, family: str, kind: str) -> None:
         raise ValueError(f"{loss} predicts classes: use {family}Classifier")
 
 
+def needs_a_link(loss: Loss) -> bool:
+    """Whether its margins are no predictions."""
+    link = describe(loss).link
+    return link.name != "identity" or isinstance(link, Several)
+
+
 def lost_link(loss: Loss, library: str, family: str) -> ValueError:
     """For a library's own estimator. Ours is named as in `require_task`."""
     link = describe(loss).link

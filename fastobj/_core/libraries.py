@@ -30,13 +30,13 @@ class Host(NamedTuple):
 
 
 class DropIn(NamedTuple):
-    """For calls that come straight from a library's own training. Each does nothing, and gives None, for any other."""
+    """For calls that come straight from a library's own training.
 
-    # (loss, margins, dataset) -> the gradient and Hessian.
+    Each takes the loss or metric and the call's first two arguments. It gives the result in that library's form, or
+    None if the plain call is right.
+    """
+
     gradients: Callable[[Any, Any, Any], Any]
-    # Raises if an estimator that cannot store this loss's link is calling it.
-    require_link_in_estimator: Callable[[Any], None]
-    # (metric, first argument, second argument) -> its result, in that library's form.
     score: Callable[[Any, Any, Any], Any]
 
 

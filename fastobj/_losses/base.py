@@ -11,7 +11,6 @@ from .._core import intercept, libraries
 from .._core.description import describe
 from .._core.formulas import Formulas
 from .._core.immutable import Immutable
-from .._core.links import Several
 from .._core.objective import Objective, Pair
 from .._core.reading import check_widths, is_dataset_call, read_arrays
 from .._data import cluster
@@ -83,15 +82,14 @@ class Loss(Immutable):
         `loss(predt, dtrain)` returns buffers that the next such call reuses. `loss(y_true, y_pred)`,
         which is how scikit-learn estimators call, returns new arrays.
 
-        As the `obj=` of `xgboost.train` or `xgboost.cv`, it also sets that training up as `fastobj.train` would,
+        Called by XGBoost's own `train`, `cv` or estimators, it also sets that training up as `fastobj.train` would,
         but for the model's link.
         """
+        if (steered := libraries.drop_in.gradients(self, first, second)) is not None:
+            return steered
         objective = describe(self)
         if is_dataset_call(objective, second, sample_weight, row_data):
-            steered = libraries.drop_in.gradients(self, first, second)
-            return _shaped_like(first, objective.gradients_for(second, first)) if steered is None else steered
-        if objective.link.name != "identity" or isinstance(objective.link, Several):
-            libraries.drop_in.require_link_in_estimator(self)
+            return _shaped_like(first, objective.gradients_for(second, first))
         rows = read_arrays(objective, first, second, sample_weight, row_data, cluster.current())
         return _shaped_like(second, objective.gradients(rows, training=True))
 

@@ -38,16 +38,12 @@ def _codes() -> _Codes:
     )
 
 
-def _is_imported() -> bool:
-    return "lightgbm.sklearn" in sys.modules
+def gradients(loss: Loss, *_: Any) -> None:
+    """A loss stays plain, but refuses an estimator that would pass its margins off as amounts.
 
-
-def require_link_in_estimator(loss: Loss) -> None:
-    """Refuse if one of LightGBM's own estimators is calling, and would pass margins off as amounts.
-
-    Its classifier says that it gives raw scores, and its ranker needs no more.
+    LightGBM's classifier says that it gives raw scores, and its ranker needs no more.
     """
-    calls = _is_imported() and caller.directly(loss, _codes().objective_wrapper)
+    calls = estimator_rules.needs_a_link(loss) and caller.directly(loss, _codes().objective_wrapper)
     if not calls or calls[0]["self"].func is not loss or not (fit := caller.within("lightgbm", loss, _codes().fit)):
         return
     if isinstance(fit["self"], sys.modules["lightgbm"].LGBMRegressor) or describe(loss).link.task is Task.REGRESSION:
@@ -56,8 +52,6 @@ def require_link_in_estimator(loss: Loss) -> None:
 
 def score(metric: Metric, scores: Any, dataset: Any) -> list[tuple[str, float, bool]] | None:
     """What a booster of LightGBM's is to get from this metric: names, values and directions. None for other callers."""
-    if not _is_imported():
-        return None
     codes = _codes()
     calls = caller.directly(metric, codes.evaluate) or caller.directly(metric, codes.metric_wrapper, codes.evaluate)
     if calls is None:

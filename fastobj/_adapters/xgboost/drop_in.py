@@ -3,6 +3,7 @@
 In its first call a loss finds the training that it is part of, and hands that to a `Steering`.
 """
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -68,14 +69,19 @@ class _LateSteering(Steering):
 
 
 def gradients(loss: Loss, margins: Any, dtrain: Any) -> Pair | None:
-    """What `xgboost.train` or `xgboost.cv` is to get from this loss. None for any other caller."""
-    loop = caller.within("xgboost", loss, *_LOOPS)
-    if loop is None or loop["obj"] is not loss or (update := caller.within("xgboost", loss, _UPDATE)) is None:
+    """What XGBoost's own training is to get from this loss. None for any other caller."""
+    loop, update = caller.within("xgboost", loss, *_LOOPS), caller.within("xgboost", loss, _UPDATE)
+    if loop is None or update is None:
         return None
-    booster = update["self"]
-    container = loop["callbacks_container" if "cvfolds" in loop else "cb_container"]
+    if (in_estimator := caller.directly(loss, _ESTIMATORS_OBJECTIVE)) and in_estimator[0]["func"] is loss:
+        margins, dtrain = in_estimator[0]["preds"], in_estimator[0]["dmatrix"]
+    elif loop["obj"] is not loss:
+        return None
+    booster, container = update["self"], loop["callbacks_container" if "cvfolds" in loop else "cb_container"]
     if steering := patches.steering_of(container):
         return steering.gradients(booster, dtrain, margins)
+    if update["iteration"] > 0 or (in_estimator and not _fits_estimator(loss, booster)):
+        return None
 
     steering = (_join_cv if container.is_cv else _join_train)(loss, booster, container, loop)
     if steering.continuing:
@@ -83,6 +89,22 @@ def gradients(loss: Loss, margins: Any, dtrain: Any) -> Pair | None:
     # XGBoost computed its margins before the start value was set, and perhaps before the fold had its rows.
     grad, hess = steering.gradients(booster, dtrain, view_of_prediction(booster, dtrain, margin=True, training=False))
     return (grad, hess) if len(grad) == len(margins) else (grad.view(patches.Recounted), hess.view(patches.Recounted))
+
+
+def _fits_estimator(loss: Loss, booster: xgboost.Booster) -> bool:
+    """Whether it has the loss's link. If not, only a loss of bare margins can go on, as the plain function."""
+    applied = carriers.link_of(carriers.learner_config(booster)["objective"]["name"])
+    if estimator_rules.needs_a_link(loss) and (applied == "identity" or applied != describe(loss).link.name):
+        raise estimator_rules.lost_link(loss, "XGBoost", "fastobj.XGB")
+    return applied == describe(loss).link.name
+
+
+def _unwrapped(metric: Any) -> Any:
+    """One of ours or of scikit-learn's, without the wrapper that an estimator has put around it."""
+    if getattr(metric, "__code__", None) != _ESTIMATORS_METRIC[0]:
+        return metric
+    inner = inspect.getclosurevars(metric).nonlocals["func"]
+    return inner if estimator_rules.needs_steering(inner) else metric
 
 
 def _settled(booster: xgboost.Booster, params: Mapping[str, Any], xgb_model: Any = None) -> dict[str, Any]:
@@ -103,7 +125,9 @@ def _join_train(loss: Loss, booster: xgboost.Booster, container: Any, train: cal
     params, xgb_model = _without_none(train["params"]), train["xgb_model"]
     if xgb_model is not None and "objective" in params:
         carriers.require_link_kept(booster, xgb_model)
-    steering = _LateSteering(_settled(booster, params, xgb_model) | params, loss, container.metric, xgb_model)
+    steering = _LateSteering(
+        _settled(booster, params, xgb_model) | params, loss, _unwrapped(container.metric), xgb_model
+    )
     steering.join(container, [(booster, train["dtrain"])])
     return steering
 
@@ -129,17 +153,7 @@ def _join_cv(loss: Loss, booster: xgboost.Booster, container: Any, cv: caller.Va
     return folding.steering
 
 
-def require_link_in_estimator(loss: Loss) -> None:
-    """Of a loss that has a link: refuse if one of XGBoost's own estimators is calling, and would not apply it."""
-    calls, update = caller.directly(loss, _ESTIMATORS_OBJECTIVE), caller.within("xgboost", loss, _UPDATE)
-    if calls is None or calls[0]["func"] is not loss or update is None or update["iteration"] > 0:
-        return
-    applied = carriers.link_of(carriers.learner_config(update["self"])["objective"]["name"])
-    if applied == "identity" or applied != describe(loss).link.name:
-        raise estimator_rules.lost_link(loss, "XGBoost", "fastobj.XGB")
-
-
-def score(metric: Metric) -> Any:
+def score(metric: Metric, *_: Any) -> Any:
     """What `Booster.eval_set` is to get from this metric, or None if the plain call gives just that.
 
     Beside a loss of ours the steering calls the metrics. This is for a built-in objective or a plain callback.
