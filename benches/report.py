@@ -57,6 +57,10 @@ def gain(case, name):
     return f"{1 / case[name]:.{2 if case[name] > 0.1 else 0}f}"
 
 
+def gain_of_drop_in(case):
+    return f"{case['drop-in'] / case['built-in']:.2f}" if "built-in" in case else "–"
+
+
 def ordered_jobs(results):
     rows = []
     for name, title in ORDERED_JOBS.items():
@@ -64,9 +68,8 @@ def ordered_jobs(results):
             results.cases["job", *size, name] for size in ((MILLION, "20"), (MILLION, "136"), ("20000", "20"))
         )
         settings = [gain(one, "built-in") for one in (case, wide, small)]
-        drop_in = f"{case['drop-in'] / case['built-in']:.2f}"
         peer = [gain(one, "LightGBM") for one in (case, wide)]
-        rows.append([title, f"{case['ms'] / case['n_rounds']:.0f}", *settings, drop_in, *peer])
+        rows.append([title, f"{case['ms'] / case['n_rounds']:.0f}", *settings, gain_of_drop_in(case), *peer])
     header = ["Job", "ms a round", "Gain", "136 features", "20k rows", "In `xgb.train`"]
     return table([*header, "On LightGBM", "On LightGBM, 136 features"], rows)
 
@@ -75,9 +78,11 @@ def elementwise_jobs(results):
     rows = []
     for name, title in ELEMENTWISE_JOBS.items():
         case, small = (results.cases["training", n_rows, name, "evaluated"] for n_rows in (MILLION, "20000"))
-        shares = [f"{case['shares'][who]:.0%}" for who in ("drop-in", "NumPy")]
-        rows.append([title, gain(case, "built-in"), gain(small, "built-in"), gain(case, "NumPy"), *shares])
-    return table(["Job", "Gain", "20k rows", "On NumPy callbacks", "fastobj's part", "NumPy's part"], rows)
+        shares = [f"{case['shares'][who]:.0%}" for who in ("wrapped", "NumPy")]
+        settings = [gain(case, "built-in"), gain(small, "built-in"), gain_of_drop_in(case)]
+        rows.append([title, *settings, gain(case, "NumPy"), *shares])
+    header = ["Job", "Gain", "20k rows", "In `xgb.train`", "On NumPy callbacks"]
+    return table([*header, "fastobj's part", "NumPy's part"], rows)
 
 
 def projected(results, who):
@@ -180,9 +185,11 @@ def page(results):
         versions=", ".join(versions),
         n_rounds=with_auc["n_rounds"],
         ordered_jobs=ordered_jobs(results),
+        drop_in=span(gains(results.select("job", MILLION, "20", None), "drop-in"), 2),
+        small_drop_in=span(gains(results.select("job", "20000", "20", None), "drop-in"), 2),
         metric_alone=f"{with_auc['metric alone'] / with_auc['built-in']:.2f}",
         elementwise_jobs=elementwise_jobs(results),
-        projected=projected(results, "drop-in"),
+        projected=projected(results, "wrapped"),
         projected_numpy=projected(results, "NumPy"),
         offset=gain(results.cases["offset", "200000"], "base_margin"),
         pool=span({name: case["serial"] / case["pool"] for name, case in threads.items()}, 2),

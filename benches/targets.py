@@ -41,6 +41,7 @@ def of_ordered_rows(select):
     for name, bound in GAINS_OF_JOBS.items():
         cases = among(select("job", MILLION, "20", None), name)
         yield Target(f"The job {name}, gain on the built-ins", gains(cases, "built-in"), bound, True)
+    yield Target("A job in xgb.train, × fastobj.train", gains(select("job", MILLION, "20", None), "drop-in"), 1.05)
     for name, weights, bound in (("AUC", "unweighted", 6), ("AUC", "weighted", 4), ("AP", None, 5)):
         cases = select("beside_xgboost", MILLION, None, name, weights)
         yield Target(f"{name}, {weights or 'either way'}, gain on XGBoost's", gains(cases, "built-in"), bound, True)

@@ -75,8 +75,7 @@ def test_job(compare, n_rows, n_features, name):
     options = {"num_boost_round": N_ROUNDS, "evals": [(dtrain, "train")], "verbose_eval": False}
 
     def fresh():
-        loss = job.loss.replace()
-        return {"obj": loss, "custom_metric": loss.metric(*[job.metric.replace()] if job.metric else [])}
+        return {"obj": job.loss.replace(), "custom_metric": job.metric and job.metric.replace()}
 
     def subject():
         models["fastobj"] = fastobj.train({}, dtrain, **fresh(), **options)
@@ -89,7 +88,7 @@ def test_job(compare, n_rows, n_features, name):
         xgb.train(params, dtrain, custom_metric=job.metric.replace(), **options)
 
     def drop_in():
-        xgb.train(job.loss.params(dtrain), dtrain, **fresh(), **options)
+        xgb.train({}, dtrain, **fresh(), **options)
 
     (objective, eval_metric), models, others = job.built_in, {}, {"built-in": built_in}
     if n_features == 20:

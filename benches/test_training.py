@@ -135,10 +135,11 @@ def test_training(compare, size, name, evaluation):
 
     subject = partial(fastobj.train, {}, dtrain, n_rounds, obj=case.loss, custom_metric=case.metric, **options)
     assert train(record, case.loss.metric(case.metric)).get_dump() == subject().get_dump()
-    watches = {"drop-in": Stopwatch(), "NumPy": Stopwatch()}
+    watches = {"wrapped": Stopwatch(), "NumPy": Stopwatch()}
     others = {
         "NumPy": watched(watches["NumPy"], case.callback, case.metric_callback),
-        "drop-in": watched(watches["drop-in"], case.loss, case.loss.metric(case.metric)),
+        "wrapped": watched(watches["wrapped"], case.loss, case.loss.metric(case.metric)),
+        "drop-in": partial(xgb.train, {}, dtrain, n_rounds, obj=case.loss, custom_metric=case.metric, **options),
     }
     if case.built_in:
         built_in = params | dict(zip(("objective", "eval_metric"), case.built_in, strict=True))
