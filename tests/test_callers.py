@@ -318,3 +318,30 @@ def test_the_drop_in_call_needs_no_extra():
         xgb.train({"eta": 0}, dtrain, 1, obj=fastobj.SquaredError(), evals=[(dtrain, "t")])
     """
     assert "t-SquaredError:3.33" in run_python(code, without=("lightgbm", "sklearn", "pandas"))
+
+
+def test_the_drop_in_call_imports_no_estimators():
+    """XGBoost 3.5 leaves them for later, as scikit-learn takes longer to import than a small job to train."""
+    code = """
+        import numpy as np, xgboost as xgb
+        dtrain = xgb.DMatrix(np.arange(9.0)[:, None], np.arange(9))
+        options = {"evals": [(dtrain, "t")], "verbose_eval": False}
+        xgb.train({}, dtrain, 1, **options)
+        before = set(sys.modules)
+        import fastobj
+        for loss in (fastobj.SquaredError(), None):
+            xgb.train({}, dtrain, 1, obj=loss, custom_metric=fastobj.metrics.MAE(), **options)
+        print([name for name in ("xgboost.sklearn", "sklearn", "lightgbm") if name in sys.modules.keys() - before])
+    """
+    assert run_python(code) == "[]\n"
+
+
+@pytest.mark.any_xgboost
+def test_a_metric_in_lightgbms_own_train_needs_no_scikit_learn():
+    code = """
+        import lightgbm as lgb, numpy as np, fastobj
+        train = lgb.Dataset(np.arange(9.0)[:, None], np.arange(9))
+        model = lgb.train({"verbose": -1}, train, 1, [train], feval=fastobj.metrics.MAE())
+        print(model.best_score["training"]["MAE"])
+    """
+    assert float(run_python(code, without=("sklearn", "pandas"))) == pytest.approx(20 / 9)

@@ -25,7 +25,7 @@ def library_of(callee: Any) -> str:
     return _package_of(_caller_of(callee))
 
 
-def directly(callee: Any, *codes: CodeType) -> list[Variables] | None:
+def directly(callee: Any, *codes: CodeType | None) -> list[Variables] | None:
     """The variables of the function that is calling `callee`, then of its caller and so on, if they are just these."""
     frame, frames = _caller_of(callee), []
     for code in codes:

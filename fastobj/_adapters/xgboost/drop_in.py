@@ -4,14 +4,16 @@ In its first call a loss finds the training that it is part of, and hands that t
 """
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping
+from functools import cache
+from types import CodeType
 from typing import Any
 
 import numpy as np
 import xgboost
 from xgboost import training
 from xgboost.callback import CallbackContainer
-from xgboost.sklearn import _metric_decorator, _objective_decorator
 
 from ..._core.description import describe
 from ..._core.objective import Pair
@@ -28,9 +30,21 @@ from .steering import Steering, as_dict
 _UPDATE, _EVAL_SET = caller.code_of(xgboost.Booster.update), caller.code_of(xgboost.Booster.eval_set)
 _AFTER_ITERATION = caller.code_of(CallbackContainer.after_iteration)
 _LOOPS = (caller.code_of(training.train), caller.code_of(training.cv))
-# The estimators wrap a callback of `(labels, scores)`. Whichever it is, its wrapper has the same code.
-_ESTIMATORS_OBJECTIVE = caller.code_of(_objective_decorator(lambda labels, scores: (labels, scores)))
-_ESTIMATORS_METRIC = (caller.code_of(_metric_decorator(lambda labels, scores: 0.0)), _EVAL_SET)
+
+
+@cache
+def _code_made_by(decorator: str) -> CodeType:
+    from xgboost import sklearn
+
+    return caller.code_of(getattr(sklearn, decorator)(lambda labels, scores: None))
+
+
+def _estimators_wrapper(decorator: str) -> CodeType | None:
+    """The estimators wrap a callback of `(labels, scores)`. Whichever it is, its wrapper has the same code.
+
+    None while no estimator can exist. XGBoost 3.5 puts off importing them, since scikit-learn is slow to import.
+    """
+    return _code_made_by(decorator) if "xgboost.sklearn" in sys.modules else None
 
 
 class _LateSteering(Steering):
@@ -73,7 +87,8 @@ def gradients(loss: Loss, margins: Any, dtrain: Any) -> Pair | None:
     loop, update = caller.within("xgboost", loss, *_LOOPS), caller.within("xgboost", loss, _UPDATE)
     if loop is None or update is None:
         return None
-    if (in_estimator := caller.directly(loss, _ESTIMATORS_OBJECTIVE)) and in_estimator[0]["func"] is loss:
+    in_estimator = caller.directly(loss, _estimators_wrapper("_objective_decorator"))
+    if in_estimator and in_estimator[0]["func"] is loss:
         margins, dtrain = in_estimator[0]["preds"], in_estimator[0]["dmatrix"]
     elif loop["obj"] is not loss:
         return None
@@ -101,7 +116,7 @@ def _fits_estimator(loss: Loss, booster: xgboost.Booster) -> bool:
 
 def _unwrapped(metric: Any) -> Any:
     """One of ours or of scikit-learn's, without the wrapper that an estimator has put around it."""
-    if getattr(metric, "__code__", None) != _ESTIMATORS_METRIC[0]:
+    if not inspect.isfunction(metric) or metric.__code__ != _estimators_wrapper("_metric_decorator"):
         return metric
     inner = inspect.getclosurevars(metric).nonlocals["func"]
     return inner if estimator_rules.needs_steering(inner) else metric
@@ -158,7 +173,8 @@ def score(metric: Metric, *_: Any) -> Any:
 
     Beside a loss of ours the steering calls the metrics. This is for a built-in objective or a plain callback.
     """
-    calls = caller.directly(metric, _EVAL_SET) or caller.directly(metric, *_ESTIMATORS_METRIC)
+    wrapper = _estimators_wrapper("_metric_decorator")
+    calls = caller.directly(metric, _EVAL_SET) or caller.directly(metric, wrapper, _EVAL_SET)
     if calls is None or calls[0]["feval" if len(calls) == 1 else "func"] is not metric:
         return None
     if round_ := caller.within("xgboost", metric, _AFTER_ITERATION):
