@@ -12,7 +12,8 @@ from .problems import needs_starts, run_python
 from .references import XGBOOST
 
 ROOT = Path(__file__).parent.parent
-PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]}
+PATHS = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = {path: path.read_text(encoding="utf-8") for path in PATHS}
 
 
 def all_snippets():
