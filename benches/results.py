@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
 PEERS = ("NumPy", "prange", "scikit-learn", "jaxboost")
 MILLION, BIG = "1000000", "10000000"
@@ -18,8 +20,10 @@ def run(only=""):
     for file in sorted(ROOT.glob("benches/test_*.py")):
         path = ROOT / ".benchmarks" / f"{file.stem}.json"
         options = ["-q", "--benchmark-quiet", f"--benchmark-json={path}", f"--only={only}", "-m", ""]
-        subprocess.run([sys.executable, "-m", "pytest", file, *options], cwd=ROOT, check=True)
-        yield path
+        ended = subprocess.run([sys.executable, "-m", "pytest", file, *options], cwd=ROOT)
+        if ended.returncode != pytest.ExitCode.NO_TESTS_COLLECTED:
+            ended.check_returncode()
+            yield path
 
 
 class Results:
