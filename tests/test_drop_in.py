@@ -266,6 +266,16 @@ def test_a_model_is_not_continued_under_another_link():
         xgb.train({}, dtrain, 2, obj=fo.Huber(), xgb_model=linked)
 
 
+@pytest.mark.parametrize("objective", ["binary:hinge", *["reg:squaredlog1perror"] * (XGBOOST >= (3, 5))])
+def test_a_link_that_no_loss_has_is_not_taken_for_the_identity(objective):
+    dtrain = dmatrix("binary")
+    model = xgb.train({"objective": objective}, dtrain, 2)
+    with pytest.raises(ValueError, match="model to continue.*another link"):
+        xgb.train({"objective": "reg:squarederror"}, dtrain, 2, obj=fo.Huber(), xgb_model=model)
+    with pytest.raises(ValueError, match=f"would get margins, without the {objective} link"):
+        fo.train({"objective": objective}, dtrain, 2, feval=lambda margin, dmatrix: ("plain", 0.0))
+
+
 @pytest.mark.parametrize(
     "y, params, loss",
     [

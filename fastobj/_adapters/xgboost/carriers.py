@@ -91,8 +91,12 @@ def require_version(loss: Loss) -> None:
 
 
 def link_of(objective: Any) -> str:
-    """The name of the link between a built-in objective's margins and its predictions."""
-    return next((link for link, names in _OBJECTIVES.items() if objective in names), "identity")
+    """The name of the link between a built-in objective's margins and its predictions.
+
+    One that is not listed, such as `binary:hinge`, has a link of its own, which goes by its name.
+    """
+    unlisted = objective if isinstance(objective, str) else "identity"
+    return next((link for link, names in _OBJECTIVES.items() if objective in names), unlisted)
 
 
 def is_risk(objective: Any) -> bool | None:
