@@ -289,6 +289,18 @@ def test_in_lightgbms_own_cv_too():
     assert len(history) > 5 and history[-1] == max(history) == pytest.approx(np.mean(scores), rel=1e-4)
 
 
+@pytest.mark.parametrize("run", [lgb.train, lgb.cv])
+def test_lightgbms_finished_model_does_not_keep_the_metric_alive(run):
+    (train, valid), metric = datasets("binary"), m.AUC()
+    options = {"valid_sets": [valid]} if run is lgb.train else {"nfold": 2, "return_cvbooster": True}
+    finished = run(QUIET | {"objective": fo.Logistic()}, train, 2, feval=metric, **options)
+    assert "auc_roc" in str(getattr(finished, "best_score", finished))
+    reference = weakref.ref(metric)
+    del metric
+    gc.collect()
+    assert reference() is None
+
+
 def test_in_lightgbms_own_estimators_and_eval_too():
     y, train = labels("binary"), datasets("binary")[0]
     model = lgb.LGBMClassifier(objective=fo.Logistic(), n_estimators=5, **QUIET)

@@ -1,10 +1,10 @@
 """Losses and metrics that LightGBM's own `train`, `cv` or estimators call. This module does not import LightGBM."""
 
 import sys
+import weakref
 from functools import cache
 from types import CodeType
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 from ..._core.description import describe
 from ..._core.links import Task
@@ -13,8 +13,8 @@ from ...metrics._base import Metric
 from .. import caller, estimator_rules, settings
 from . import held_out, parameters
 
-# For each booster in training, and each metric that it was given, the metrics of its scores. They keep sorted labels.
-_of_scores: WeakKeyDictionary[Any, dict[int, list[Metric]]] = WeakKeyDictionary()
+# For each loop under way, and each metric that it was given, the metrics of its scores. They keep sorted labels.
+_of_scores: dict[tuple[int, int], list[Metric]] = {}
 
 
 class _Codes(NamedTuple):
@@ -58,12 +58,19 @@ def score(metric: Metric, scores: Any, dataset: Any) -> list[tuple[str, float, b
         return None
     if len(calls) > 1:
         scores, dataset = calls[0]["preds"], calls[0]["dataset"]
-    if (loop := caller.within("lightgbm", metric, *codes.loops)) is None:
-        singles = settings.one_by_one([metric], None)
-    else:
-        known = _of_scores.setdefault(calls[-1]["self"], {})
-        singles = known[id(metric)] = known.get(id(metric)) or _for_loop(metric, loop)
+    loop = caller.within("lightgbm", metric, *codes.loops)
+    singles = settings.one_by_one([metric], None) if loop is None else _kept_for_loop(metric, loop)
     return [(*single(scores, dataset), single.maximize) for single in singles]
+
+
+def _kept_for_loop(metric: Metric, loop: caller.Variables) -> list[Any]:
+    # The loop makes this set for itself, so it ends with the training, as a booster does not.
+    callbacks = loop["callbacks_set"]
+    key = id(callbacks), id(metric)
+    if key not in _of_scores:
+        _of_scores[key] = _for_loop(metric, loop)
+        weakref.finalize(callbacks, _of_scores.pop, key)
+    return _of_scores[key]
 
 
 def _for_loop(metric: Metric, loop: caller.Variables) -> list[Metric]:
