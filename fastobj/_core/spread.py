@@ -14,14 +14,11 @@ _MOST_STEPS = 30
 _SETTLED = 3e-3
 
 
-def too_narrow(title: object, cause: str) -> str:
+def too_narrow(title: object) -> str:
     return (
-        f"{title}: {cause}, so the spread is that of the training residuals, and intervals will be too narrow. Train "
-        "in one of fastobj's entry points with early stopping on held-out rows, or give the loss fit_spread=False"
+        f"{title}: there was no early stopping on held-out rows, so the spread is that of the training residuals, and "
+        "intervals will be too narrow. Stop early on held-out rows, or give the loss fit_spread=False"
     )
-
-
-NO_STOPPING = "there was no early stopping on held-out rows"
 
 
 class SpreadShift:

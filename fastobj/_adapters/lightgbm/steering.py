@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._core import threads
 from ..._core.description import describe
-from ..._core.spread import NO_STOPPING, too_narrow
+from ..._core.spread import too_narrow
 from ..._data.cluster import ALONE
 from ..._losses.base import Loss
 from ...metrics._function import name_of
@@ -99,7 +99,7 @@ class Steering:
             start, link = self._scored.start, describe(self._scored.loss).link
             if self._scored.shift:
                 shift = self._scored.shift.of(booster.best_iteration) if booster.best_iteration > 0 else None
-                verdicts += [too_narrow(self.loss, NO_STOPPING)] * (shift is None)
+                verdicts += [too_narrow(self.loss)] * (shift is None)
                 start = start if shift is None else start + shift
             text = model_text.completed(booster.model_to_string(num_iteration=-1), link, start)
             booster.model_from_string(text).free_dataset()

@@ -77,7 +77,7 @@ def require_link_kept(booster: xgboost.Booster, xgb_model: Any) -> None:
             booster.save_config()
 
 
-def undoing(objective: str) -> dict[str, Any]:
+def neutral_parameters(objective: str) -> dict[str, Any]:
     """Parameters that take back what this objective has set by itself in a booster."""
     return {"max_delta_step": 0} if objective == "count:poisson" and not versions.BOUNDED_HESSIANS else {}
 

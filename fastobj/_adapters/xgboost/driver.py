@@ -11,7 +11,7 @@ import xgboost
 from ..._core import threads
 from ..._core.description import describe
 from ..._core.objective import Pair
-from ..._core.spread import NO_STOPPING, SpreadShift, too_narrow
+from ..._core.spread import SpreadShift, too_narrow
 from ..._data import cluster
 from ..._losses.base import Loss
 from ...metrics._base import Metric
@@ -114,7 +114,7 @@ class RoundDriver:
         best = booster.attr("best_iteration")
         shift = self._shift.of(booster.num_boosted_rounds() if best is None else int(best) + 1)
         if shift is None:
-            return too_narrow(self._course.title, NO_STOPPING)
+            return too_narrow(self._course.title)
         start = json.loads(learner_config(booster)["learner_model_param"]["base_score"])
         booster.set_param(self._course.chosen | {"base_score": (start + shift).tolist()})
         booster.reset()  # or it would answer from the margins that it has kept

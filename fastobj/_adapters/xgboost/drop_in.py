@@ -56,9 +56,9 @@ class _LateSteering(Steering):
         # A built-in metric may need one of these from the loss.
         names = {name for parameter in parameters.OF_OBJECTIVES for name in parameter.names}
         self.chosen = {name: value for name, value in self.params.items() if name in names} | self.chosen
-        self._defaults = carriers.undoing(objective)
+        self._defaults = carriers.neutral_parameters(objective)
         self._drivers: dict[xgboost.Booster, RoundDriver] = {}
-        self._directions: list[Any] = []
+        self._directions: patches.Directions = []
 
     def course(self) -> Course:
         ours = [value for value in (self.loss, *self.custom_metrics) if isinstance(value, Loss | Metric)]
@@ -67,9 +67,7 @@ class _LateSteering(Steering):
     def join(self, container: CallbackContainer, boosters: list[tuple[xgboost.Booster, xgboost.DMatrix]]) -> None:
         self.watch(container.callbacks)
         self._directions = stopping.directions(container.callbacks, self.custom_metrics)
-        for (booster, dtrain), steering in zip(boosters, self.folds or [self], strict=True):
-            self._drivers[booster] = self.new_driver(steering.course(), self._watched)
-            self._drivers[booster].prepare(booster, dtrain)
+        self._drivers = self._drivers_for(boosters)
         patches.steer(container, self)
 
     def gradients(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, margins: np.ndarray) -> Pair:

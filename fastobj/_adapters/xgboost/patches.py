@@ -5,7 +5,7 @@ A patch to an object that the user can reach lasts for one call, and a `finally`
 
 import copyreg
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
@@ -20,7 +20,7 @@ from ..overriding import overriding, undoing
 _GETTERS = {"get_label": "label", "get_weight": "weight"}
 _SETTERS = ("set_float_info", "set_info", "set_label", "set_weight")
 # Callbacks that stop early, each with whether it is to maximise.
-Directions = Iterable[tuple[EarlyStopping, bool]]
+Directions = Sequence[tuple[EarlyStopping, bool]]
 
 
 def making_matrices(estimator: Any, make: Callable[..., xgboost.DMatrix]) -> Any:

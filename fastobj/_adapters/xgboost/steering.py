@@ -1,6 +1,6 @@
 """The callback through which `train`, `cv`, the estimators, Dask and Spark steer XGBoost's own training loop."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -142,14 +142,20 @@ class Steering(TrainingCallback):
     def new_driver(self, course: Course, watched: str | None) -> RoundDriver:
         return RoundDriver(course, watched)
 
+    def _drivers_for(self, boosters: Sequence[tuple[xgboost.Booster, Any]]) -> dict[xgboost.Booster, RoundDriver]:
+        """Each booster comes with its matrix, and is prepared for it. A worker's has None until its first round."""
+        drivers = {}
+        for (booster, dtrain), steering in zip(boosters, self.folds or [self], strict=True):
+            drivers[booster] = self.new_driver(steering.course(), self._watched)
+            if dtrain is not None:
+                drivers[booster].prepare(booster, dtrain)
+        return drivers
+
     def before_training(self, model: Any) -> Any:
         single = isinstance(model, xgboost.Booster)
         boosters = [(model, self.dtrain)] if single else [(fold.bst, fold.dtrain) for fold in model.cvfolds]
-        for (booster, dtrain), steering in zip(boosters, self.folds or [self], strict=True):
-            driver = self.new_driver(steering.course(), self._watched)
+        for booster, driver in self._drivers_for(boosters).items():
             self._driven.add(booster, driver)
-            if dtrain is not None:
-                driver.prepare(booster, dtrain)
         return model
 
     def after_training(self, model: Any) -> Any:
