@@ -6,7 +6,7 @@ import xgboost as xgb
 
 import fastobj as fo
 
-from .problems import X, dmatrix, labels
+from .problems import X, base_score, dmatrix, labels
 
 ENTRY_POINTS = {
     "train": lambda loss, d, callbacks: fo.train({}, d, 5, [(d, "t")], obj=loss, callbacks=callbacks),
@@ -60,3 +60,24 @@ def test_a_failing_jit_callback_leaves_the_matrix_as_it_was():
     with pytest.raises(KeyError):
         fo.jit(lambda predt, dtrain: {}[dtrain.get_label().size])(labels("real"), dtrain)
     assert vars(dtrain) == before
+
+
+@pytest.mark.parametrize("entry_point", ENTRY_POINTS)
+def test_every_callback_gets_a_prepared_booster_and_then_a_finished_one(entry_point):
+    """XGBoost before 3.1.2 runs callbacks in the order of a set. One that ran early could cut an unfinished model."""
+    starts, classes = [], []
+
+    def first_booster(model):
+        return model if isinstance(model, xgb.Booster) else model.cvfolds[0].bst
+
+    class Looks(xgb.callback.TrainingCallback):
+        def before_training(self, model):
+            starts.append(base_score(first_booster(model)))
+            return model
+
+        def after_training(self, model):
+            classes.append(type(first_booster(model)))
+            return model
+
+    ENTRY_POINTS[entry_point](fo.Huber(), xgb.DMatrix(X, 100 + X[:, 0]), [Looks() for _ in range(200)])
+    assert np.allclose(starts, 100, atol=1) and classes == [xgb.Booster] * 200

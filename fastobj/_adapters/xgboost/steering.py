@@ -76,6 +76,13 @@ class Steering(TrainingCallback):
             for metric in settings.with_one_to_stop_on(settings.one_by_one(group, self.loss), self.loss)
         ]
 
+    def __hash__(self) -> int:
+        """XGBoost before 3.1.2 runs its callbacks in the order of a set, where 0 comes first.
+
+        This one must: early stopping may cut the model, which has to be finished by then.
+        """
+        return 0
+
     def _reconciled(self, loss: Loss, built_in_metrics: list[str]) -> Loss:
         carriers.require_version(loss)
         objective = self.params.pop("objective", None)
