@@ -1,5 +1,6 @@
 import gc
 import os
+from pathlib import Path
 
 import hypothesis
 import pytest
@@ -8,6 +9,9 @@ import pytest
 os.environ["OMP_NUM_THREADS"] = "1"
 # Spark's tests are too short for Java's optimising compiler to earn back its time.
 os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
+# Tests share compiled code with each other and with earlier runs, but not with the user's own programs.
+os.environ.setdefault("FASTOBJ_CACHE_DIR", str(Path(__file__).parent.parent / ".loop_cache"))
 
 # XGBoost reads the first when it is imported.
 import xgboost  # noqa: E402

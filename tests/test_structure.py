@@ -15,10 +15,11 @@ pytestmark = pytest.mark.any_xgboost
 ROOT = Path(__file__).parent.parent
 # From the bottom up. A module may import from its own package, and from any that comes before it.
 LAYERS = [
-    "fastobj_kernels.math", "fastobj_kernels.scalar", "fastobj_kernels.formulas", "fastobj_kernels.runtime",
-    "fastobj_kernels.loops", "fastobj_kernels.ordered", "fastobj._data", "fastobj._core", "fastobj._graph",
-    "fastobj.metrics", "fastobj._losses", "fastobj.distributions", "fastobj._custom", "fastobj._adapters",
-    "fastobj._jit", "fastobj._checking", "fastobj.dask", "fastobj.lightgbm", "fastobj.spark", "fastobj._released",
+    "fastobj_kernels.deferred", "fastobj_kernels.math", "fastobj_kernels.scalar", "fastobj_kernels.formulas",
+    "fastobj_kernels.runtime", "fastobj_kernels.loops", "fastobj_kernels.ordered", "fastobj._data", "fastobj._core",
+    "fastobj._graph", "fastobj.metrics", "fastobj._losses", "fastobj.distributions", "fastobj._custom",
+    "fastobj._adapters", "fastobj._jit", "fastobj._checking", "fastobj.dask", "fastobj.lightgbm", "fastobj.spark",
+    "fastobj._released",
 ]  # fmt: skip
 FILES = {
     ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__"): path

@@ -6,8 +6,8 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, Literal, TypeVar, overload
 
+import cloudpickle
 import numpy as np
-from numba import cloudpickle
 
 from .._core.links import ELEMENTWISE
 from ..metrics._base import require_loggable

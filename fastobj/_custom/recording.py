@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import cloudpickle
 import numpy as np
-from numba import cloudpickle
 
 from .._graph import algebra
 from .._graph.nodes import Node, from_table, ordered, to_table

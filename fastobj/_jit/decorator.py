@@ -17,9 +17,9 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
+import cloudpickle
 import numpy as np
 import xgboost
-from numba import cloudpickle
 
 from .._adapters.xgboost import patches, versions
 from .._adapters.xgboost.c_api import view_of

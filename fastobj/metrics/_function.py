@@ -6,8 +6,8 @@ import pickle
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import cloudpickle
 import numpy as np
-from numba import cloudpickle
 
 from .._core.links import Link
 from .._core.outputs import AnyNumber

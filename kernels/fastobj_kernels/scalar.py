@@ -4,43 +4,15 @@ In Numba a bare `0.5` or `1` turns float32 arithmetic into float64, which halves
 """
 
 from collections.abc import Callable
-from functools import cache, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-import numba
 import numpy as np
-from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import intrinsic
 
+from .deferred import cgutils, inlined, intrinsic, types
 from .math import gamma_functions, special, vector_math
 from .math.lane import FLOATS, Lane
 
 Formula = Callable[..., Any]
-_Function = TypeVar("_Function", bound=Formula)
-_Built = TypeVar("_Built")
-
-# Python's error model would test every divisor, and such a loop does not vectorise.
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
-
-
-def inlined(function: _Function) -> _Function:
-    """Compile a function on first use, as part of each loop that calls it."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
-
-
-def once(build: Callable[..., _Built]) -> Callable[..., _Built]:
-    """`functools.cache` for compiled code: threads that ask together share one compilation.
-
-    The outer cache keeps the lock away from code that exists, whose callers would wait on any other compilation.
-    """
-    built = cache(build)
-
-    @wraps(build)
-    def in_turn(*arguments: Any, **options: Any) -> _Built:
-        with global_compiler_lock:
-            return built(*arguments, **options)
-
-    return cache(in_turn)
 
 
 def single(value: float) -> float:
@@ -74,6 +46,9 @@ exp = unary(vector_math.exp)
 exp_excess = unary(vector_math.exp_excess)
 finite_log = unary(vector_math.finite_log)
 finite_log1p = unary(vector_math.finite_log1p)
+leading_zeros: Callable[[int], int] = intrinsic(
+    lambda typing, x: (x(x), lambda context, builder, signature, values: builder.ctlz(values[0], cgutils.false_bit))
+)
 log = unary(vector_math.log)
 log1p_shortfall = unary(vector_math.log1p_shortfall)
 log_cosh = unary(vector_math.log_cosh)
@@ -94,7 +69,7 @@ stirling_error = unary(gamma_functions.stirling_error)
 stirling_slope = unary(gamma_functions.stirling_slope)
 tanh = unary(vector_math.tanh)
 to_single: Callable[[float], float] = intrinsic(
-    lambda typing, x: (numba.float32(x), _emitting(lambda number: number.convert(FLOATS[32])))
+    lambda typing, x: (types.float32(x), _emitting(lambda number: number.convert(FLOATS[32])))
 )
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..deferred import once
 from ..scalar import (
     Formula,
     at_least,
@@ -18,7 +19,6 @@ from ..scalar import (
     inlined,
     log,
     mills_ratio,
-    once,
     saturating_exp,
     saturating_expm1,
     sigmoid,

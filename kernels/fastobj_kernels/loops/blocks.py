@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
-
+from ..deferred import cgutils, intrinsic, types
 from ..math.lane import FLOATS, Lane
 from ..runtime.memory import INT64, element
 

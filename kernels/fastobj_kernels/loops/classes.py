@@ -6,6 +6,7 @@ read the columns (scores, y, weight), and keep what they know of each row in wor
 
 from typing import Any
 
+from ..deferred import once
 from ..formulas.binary import HESSIAN_FLOOR
 from ..formulas.multiclass import cross_entropy_emphasis
 from ..formulas.scores import EPSILON
@@ -23,12 +24,11 @@ from ..scalar import (
     inlined,
     log,
     multiply_add,
-    once,
     rint,
     saturating_exp,
     single,
     to_single,
-)  # fmt: skip
+)
 from .blocks import accumulate, deposit, planes, take
 from .elementwise import HEADER_SIZE, LABELS, SCORES, SHARED_COLUMNS, WEIGHTS
 from .hints import interleave_loops_above

@@ -9,9 +9,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from ..deferred import once
 from ..runtime.compiler import Loop, compile_loop
 from ..runtime.memory import floats_at
-from ..scalar import ONE, ZERO, Formula, inlined, once
+from ..scalar import ONE, ZERO, Formula, inlined
 from . import stepwise
 from .blocks import accumulate, across, all_between, deposit, planes, row_of, take
 from .hints import interleave_loops_above

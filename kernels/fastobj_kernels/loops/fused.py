@@ -9,14 +9,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
+from ..deferred import cgutils, intrinsic, once, types
 from ..math.lane import FLOATS, Lane, where
 from ..runtime.compiler import Loop, compile_loop
 from ..runtime.memory import INT64, element
-from ..scalar import Formula, once
+from ..scalar import Formula
 from .blocks import add_in_any_order
 from .hints import interleave_loops
 

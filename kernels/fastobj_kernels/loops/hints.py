@@ -3,8 +3,8 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+
+from ..deferred import intrinsic, types
 
 # Left to itself, LLVM sends one vector at a time through a long formula, and each step waits for the last.
 VECTORS_AT_ONCE = 4

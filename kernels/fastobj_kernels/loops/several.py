@@ -6,9 +6,10 @@ the columns (scores, y, weight, *row_data), and reports a bad row from the same 
 
 from typing import Any
 
+from ..deferred import once
 from ..runtime.compiler import Loop, compile_loop
 from ..runtime.memory import floats_at
-from ..scalar import ONE, ZERO, Formula, once
+from ..scalar import ONE, ZERO, Formula
 from .blocks import across, all_between, planes, row_of, spread_over, take
 from .elementwise import HEADER_SIZE, LABELS, SCORES, SHARED_COLUMNS, WEIGHTS, in_steps
 from .hints import interleave_loops_above

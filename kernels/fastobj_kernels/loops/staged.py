@@ -9,15 +9,13 @@ import math
 from typing import Any, Literal, NamedTuple
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
+from ..deferred import cgutils, intrinsic, once, types
 from ..math.lane import FLOATS, Lane, where
 from ..math.vector_math import at_least
 from ..runtime.compiler import Loop, compile_loop
 from ..runtime.memory import INT64, element, floats_at
-from ..scalar import ZERO, once
+from ..scalar import ZERO
 from .blocks import accumulate, deposit
 from .classes import is_sound
 from .elementwise import HEADER_SIZE, LABELS, WEIGHTS

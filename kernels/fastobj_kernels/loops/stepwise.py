@@ -4,15 +4,18 @@ LLVM's time for one fused loop grows faster than the loop's length. Here only th
 in a process, and the program is a table of calls to them.
 """
 
+import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.compiler import Loop, compile_loop
+from ..deferred import once
+from ..runtime.compiler import LOOP_SIGNATURE, Compiled, Loop, compile_function
 from ..runtime.memory import call, doubles_at, floats_at, integers_at
-from ..scalar import Formula, once
+from ..runtime.table import integers, reader
+from ..scalar import Formula
 from . import fused
 from .fused import Program, Step
 
@@ -23,6 +26,7 @@ _ADDRESS_BYTES = _TABLE_BYTES = 512
 # In place of a loop's address in the table of calls.
 _COLUMN, _PARAMETER = 0, 1
 _MOST_OPERANDS = 3
+_CALL_SIZE = 3 + _MOST_OPERANDS
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +51,7 @@ def _loop_of(step: Step, operand_dtypes: list[str]) -> Loop:
     return fused.array_loop(alone, tuple(operand_dtypes), 0, 1)
 
 
-def _calls(program: Program, sources: list[list[int]]) -> tuple[np.ndarray, list[int], int]:
+def _calls(program: Program, sources: list[list[int]]) -> tuple[np.ndarray, np.ndarray, int]:
     """The table of calls, the tile of each result, and the number of tiles. A tile is reused once it has been read.
 
     A row is (loop, number of tiles, *operands' tiles, result's tile), or for an input (*its source, tile).
@@ -55,7 +59,7 @@ def _calls(program: Program, sources: list[list[int]]) -> tuple[np.ndarray, list
     steps = program.steps
     last_read = {read: row for row, step in enumerate(steps) if step.operation != "input" for read in step.operands}
     last_read |= dict.fromkeys(program.results, len(steps))
-    table = np.zeros((len(steps), 3 + _MOST_OPERANDS), np.int64)
+    table = np.zeros((len(steps), _CALL_SIZE), np.int64)
     tiles: list[int] = []
     free: list[int] = []
     n_tiles = 0
@@ -70,7 +74,7 @@ def _calls(program: Program, sources: list[list[int]]) -> tuple[np.ndarray, list
         else:
             entry = sources[step.operands[0]]
         table[row, : len(entry) + 1] = [*entry, tiles[row]]
-    return table, [tiles[row] for row in program.results], n_tiles
+    return table, np.array([tiles[row] for row in program.results], np.int64), n_tiles
 
 
 def _with_float_inputs(program: Program) -> Program:
@@ -96,6 +100,72 @@ class Section(NamedTuple):
     trailing: int
 
 
+class _Script(ctypes.Structure):
+    """What the one compiled loop has to know of a program. Its address is that loop's attachment."""
+
+    _fields_ = integers(
+        # Addresses.
+        "calls",
+        "result_tiles",
+        "finishing_loop",
+        # Sizes.
+        "n_calls",
+        "n_results",
+        "shared_columns",
+        "first_output",
+        "n_outputs",
+        "header_size",
+        "n_parameters",
+        "n_trailing",
+    )
+
+
+_script_at = reader(_Script)
+# Like compiled code, scripts and what they point to stay for good.
+_scripts: list[tuple[_Script, np.ndarray, np.ndarray]] = []
+
+
+def _follow_script(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_planes: int, pitch: int) -> int:
+    script = _script_at(columns[-1], 0)
+    addresses, short_table = integers_at(work), doubles_at(work + _ADDRESS_BYTES)
+    tiles = work + _ADDRESS_BYTES + _TABLE_BYTES
+    for index in range(script.header_size + script.n_trailing):
+        short_table[index] = table[index if index < script.header_size else index + script.n_parameters]
+    faulty = 0
+    for first in range(0, n_rows, _TILE_ROWS):
+        count = min(_TILE_ROWS, n_rows - first)
+        for row in range(script.n_calls):
+            entry = integers_at(script.calls + 8 * _CALL_SIZE * row)
+            if entry[0] == _COLUMN:
+                source = floats_at(columns[entry[1]] + 4 * (entry[2] * pitch + first))
+                target = floats_at(tiles + _TILE_BYTES * entry[3])
+                for i in range(count):
+                    target[i] = source[i]
+            elif entry[0] == _PARAMETER:
+                value = np.float32(table[script.header_size + entry[1]])
+                target = floats_at(tiles + _TILE_BYTES * entry[3])
+                for i in range(count):
+                    target[i] = value
+            else:
+                for index in range(entry[1]):
+                    addresses[index] = tiles + _TILE_BYTES * entry[2 + index]
+                call(entry[0], (addresses, table, sums, 0, count, 1, 0))
+        for index in range(script.shared_columns):
+            addresses[index] = columns[index] + 4 * first
+        for index in range(script.n_results):
+            addresses[script.shared_columns + index] = tiles + _TILE_BYTES * integers_at(script.result_tiles)[index]
+        for index in range(script.n_outputs):
+            output = columns[script.first_output + index]
+            addresses[script.shared_columns + script.n_results + index] = output + 4 * first
+        faulty |= call(script.finishing_loop, (addresses, short_table, sums, 0, count, n_planes, pitch))
+    return faulty
+
+
+@once
+def _script_follower() -> Compiled:
+    return compile_function(LOOP_SIGNATURE, _follow_script)
+
+
 def around(
     long: Stepwise,
     finishing_loop: Callable[[Formula, int, int], Loop],
@@ -115,45 +185,29 @@ def around(
     sources += [[_PARAMETER, index, 0] for index in range(n_parameters)]
     sources += [[_COLUMN, shared_columns + index, 0] for index in range(n_row_data)]
     calls, result_tiles, n_tiles = _calls(program, sources)
-    results, n_results = tuple(result_tiles), len(result_tiles)
+    n_results = len(result_tiles)
     handed_on = tuple(Step("input", "float32", (n_scores + 1 + i,)) for i in range(n_results))
     finish = finishing_loop(fused.formula(Program(handed_on, tuple(range(n_results)))), 0, n_results)
-    finish_address, calls_address, (n_calls, call_size) = finish.compiled.address, calls.ctypes.data, calls.shape
-
-    def stepwise(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_planes: int, pitch: int) -> int:
-        addresses, short_table = integers_at(work), doubles_at(work + _ADDRESS_BYTES)
-        tiles = work + _ADDRESS_BYTES + _TABLE_BYTES
-        for index in range(header_size + n_trailing):
-            short_table[index] = table[index if index < header_size else index + n_parameters]
-        faulty = 0
-        for first in range(0, n_rows, _TILE_ROWS):
-            count = min(_TILE_ROWS, n_rows - first)
-            for row in range(n_calls):
-                entry = integers_at(calls_address + 8 * call_size * row)
-                if entry[0] == _COLUMN:
-                    source = floats_at(columns[entry[1]] + 4 * (entry[2] * pitch + first))
-                    target = floats_at(tiles + _TILE_BYTES * entry[3])
-                    for i in range(count):
-                        target[i] = source[i]
-                elif entry[0] == _PARAMETER:
-                    value, target = np.float32(table[header_size + entry[1]]), floats_at(tiles + _TILE_BYTES * entry[3])
-                    for i in range(count):
-                        target[i] = value
-                else:
-                    for index in range(entry[1]):
-                        addresses[index] = tiles + _TILE_BYTES * entry[2 + index]
-                    call(entry[0], (addresses, table, sums, 0, count, 1, 0))
-            for index in range(shared_columns):
-                addresses[index] = columns[index] + 4 * first
-            for index in range(n_results):
-                addresses[shared_columns + index] = tiles + _TILE_BYTES * results[index]
-            for index in range(n_outputs):
-                addresses[shared_columns + n_results + index] = columns[shared_columns + n_row_data + index] + 4 * first
-            faulty |= call(finish_address, (addresses, short_table, sums, 0, count, n_planes, pitch))
-        return faulty
-
-    work_bytes = _ADDRESS_BYTES + _TABLE_BYTES + n_tiles * _TILE_BYTES
-    loop = compile_loop(stepwise, n_sums=finish.n_sums, joint=finish.joint, unread=finish.unread, work_bytes=work_bytes)
-    # The compiled code has only the table's address.
-    vars(loop.compiled)["calls"] = calls
-    return loop._replace(cost=n_calls / 10)
+    script = _Script(
+        calls=calls.ctypes.data,
+        result_tiles=result_tiles.ctypes.data,
+        finishing_loop=finish.compiled.address,
+        n_calls=len(calls),
+        n_results=n_results,
+        shared_columns=shared_columns,
+        first_output=shared_columns + n_row_data,
+        n_outputs=n_outputs,
+        header_size=header_size,
+        n_parameters=n_parameters,
+        n_trailing=n_trailing,
+    )
+    _scripts.append((script, calls, result_tiles))
+    return Loop(
+        _script_follower(),
+        cost=len(calls) / 10,
+        n_sums=finish.n_sums,
+        joint=finish.joint,
+        work_bytes=_ADDRESS_BYTES + _TABLE_BYTES + n_tiles * _TILE_BYTES,
+        unread=finish.unread,
+        attachment=ctypes.addressof(script),
+    )

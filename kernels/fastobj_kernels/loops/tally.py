@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from ..deferred import once
 from ..runtime.compiler import Loop, compile_loop
 from ..runtime.memory import floats_at
-from ..scalar import Formula, once, unary
+from ..scalar import Formula, unary
 from .blocks import row_of, take
 from .elementwise import HEADER_SIZE, LABELS, SCORES, SHARED_COLUMNS, WEIGHTS, in_steps
 from .stepwise import Stepwise

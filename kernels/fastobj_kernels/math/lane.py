@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from llvmlite import ir
 
 FLOATS = {32: ir.FloatType(), 64: ir.DoubleType()}
+# Of a pack: the vector that kernels use where a loop would be too short to vectorise.
+LANES = 16
 # Fusing a multiply with an add is the only fast-math liberty that leaves NaN checks and rounding tricks alone.
 _CONTRACT = ("contract",)
 

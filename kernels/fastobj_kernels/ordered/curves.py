@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..deferred import once
 from ..runtime.memory import after
 from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Workbench, weight_of
-from ..scalar import Formula, inlined, once
+from ..scalar import Formula, inlined
 from . import sorting
 from .arranging import Arrangement
 from .segments import Segments

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..deferred import once
 from ..runtime.memory import after, prefetch
 from ..runtime.tasks import Doubles, Integers, Kernel, Words, Workbench, is_given
-from ..scalar import Formula, inlined, once
+from ..scalar import Formula, inlined
 from . import arranging, curves, sorting
 from .curves import Curve, Traced
 from .sorting import in_order, item_of

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..deferred import once
 from ..runtime.memory import after, doubles_at, floats_at
 from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Workbench, is_given, weight_of
-from ..scalar import ONE, ZERO, Formula, at_least, finite_log1p, inlined, once, saturating_exp, single
+from ..scalar import ONE, ZERO, Formula, at_least, finite_log1p, inlined, saturating_exp, single
 from . import sorting
 from .packs import LANES, filled, lane_numbers, load, magnitude, store, total, where
 from .queries import discounts

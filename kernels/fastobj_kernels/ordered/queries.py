@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..deferred import once
 from ..runtime.memory import address_of, after, words_at
 from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Workbench
-from ..scalar import Formula, inlined, once
+from ..scalar import Formula, inlined
 from . import sorting
 from .packs import LANES
 from .segments import Segments

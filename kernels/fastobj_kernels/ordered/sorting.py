@@ -8,14 +8,13 @@ and its low half is the load: the row's number in the segment, or whatever else 
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.cpython.unsafe.numbers import leading_zeros
 
-from ..runtime.compiler import compile_function
+from ..deferred import once
+from ..runtime.compiler import Compiled, compile_function, signature_of_integers
 from ..runtime.layout import CACHE_LINE, whole_lines
 from ..runtime.memory import address_of, after, call, integers_at, words_at
 from ..runtime.tasks import Integers, Kernel, Words, Workbench
-from ..scalar import inlined, once
+from ..scalar import inlined, leading_zeros
 from .packs import LANES, filled, lane_numbers, load, store, where
 from .segments import Segments
 
@@ -114,8 +113,8 @@ def _sort(scores: int, items: int, n_rows: int, work: int) -> int:
 
 
 @once
-def _compiled() -> Any:
-    return compile_function(types.int64(*[types.int64] * 4), _sort)
+def _compiled() -> Compiled:
+    return compile_function(signature_of_integers(4), _sort)
 
 
 def sorter() -> int:

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import intrinsic
 
+from ..deferred import intrinsic
 from ..loops.blocks import add_in_any_order
 from ..math.lane import Lane
 from ..runtime.memory import doubles_at

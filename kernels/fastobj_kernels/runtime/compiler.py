@@ -1,34 +1,18 @@
-"""Compiles functions that are reached by address, and keeps a fork from cutting a compilation in two."""
+"""Compiles functions that are reached by address, or loads them from the cache."""
 
-import os
+import gc
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, NamedTuple
 
-import numba
-from numba import types
-from numba.core.compiler_lock import global_compiler_lock
+from ..deferred import OPTIONS, compiling, numba
+from . import code_cache, fingerprint, object_code
 
-from ..scalar import OPTIONS
-
-# A child has only the thread that forked. It would wait for ever on a lock that a compiling thread held, and
-# LLVM's state would be half written. So a fork waits until that compilation ends.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
-
-LOOP_SIGNATURE = types.int64(
-    types.CPointer(types.int64),  # the address of each column in this block
-    types.CPointer(types.float64),  # parameters
-    types.CPointer(types.float64),  # sums
-    types.int64,  # the address of the work planes
-    types.int64,  # rows in the block
-    types.int64,  # outputs of a row
-    types.int64,  # the pitch: floats from one plane to the next
-)
+# The arguments are: the address of each column in this block; parameters; sums; the address of the work planes; rows
+# in the block; outputs of a row; and the pitch, which is the floats from one plane to the next.
+LOOP_SIGNATURE = "int64(CPointer(int64), CPointer(float64), CPointer(float64), int64, int64, int64, int64)"
 
 # An operation on vectors of floats, and their width.
 _VECTOR_ARITHMETIC = re.compile(
@@ -38,10 +22,21 @@ _VECTOR_ARITHMETIC = re.compile(
 _OPERATIONS_PER_MOVE = 128
 
 
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    address: int
+    # How many operations on its widest vectors it has.
+    vector_operations: int
+    # Its LLVM code. One that came from the cache has to compile for that.
+    inspect_llvm: Callable[[], str]
+    # What the code lives in.
+    owner: Any
+
+
 class Loop(NamedTuple):
     """A compiled function over one block of rows, which returns whether it met a bad row."""
 
-    compiled: Any
+    compiled: Compiled
     # The time that a cell takes, as a multiple of the time to move its memory.
     cost: float
     n_sums: int = 0
@@ -55,18 +50,48 @@ class Loop(NamedTuple):
     work_bytes: int = 0
     # The positions of input columns that it never reads.
     unread: tuple[int, ...] = ()
+    # A number that it finds just before its columns' addresses. No address may be compiled in: the code is kept.
+    attachment: int = 0
 
 
-def compile_function(signature: Any, function: Callable[..., Any], **options: Any) -> Any:
-    # Numba takes the lock too, but only after imports that hold locks of their own.
-    with global_compiler_lock:
-        return numba.cfunc(signature, **OPTIONS | options)(function)
+def signature_of_integers(n_arguments: int) -> str:
+    return f"int64({', '.join(['int64'] * n_arguments)})"
+
+
+def _by_numba(signature: str, function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    # Numba makes millions of objects and frees few, so searching them for garbage took a seventh of its time.
+    was_collecting = gc.isenabled()
+    try:
+        gc.disable()
+        with compiling:
+            return numba.cfunc(signature, **OPTIONS | options)(function)
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _vector_operations(llvm_code: str) -> int:
+    widths = [int(width) for width in _VECTOR_ARITHMETIC.findall(llvm_code)]
+    # Narrower vectors only take the last rows of a block.
+    return widths.count(max(widths, default=0))
+
+
+def compile_function(signature: str, function: Callable[..., Any], **options: Any) -> Compiled:
+    build = partial(_by_numba, signature, function, options)
+    with compiling:
+        folder = code_cache.location()
+        key = folder and fingerprint.key_of(signature, function, options)
+        if folder and key and (stored := code_cache.read(folder, key)):
+            address, vector_operations, engine = object_code.loaded(stored)
+            return Compiled(address, vector_operations, cache(lambda: build().inspect_llvm()), engine)
+        built = build()
+        llvm_code = built.inspect_llvm()
+        vector_operations = _vector_operations(llvm_code)
+        if folder and key and (stored := object_code.stored_form(built, llvm_code, vector_operations)):
+            code_cache.write(folder, key, stored)
+        return Compiled(built.address, vector_operations, built.inspect_llvm, built)
 
 
 def compile_loop(function: Callable[..., Any], *, fastmath: Any = OPTIONS["fastmath"], **traits: Any) -> Loop:
-    with global_compiler_lock:
-        compiled = compile_function(LOOP_SIGNATURE, function, fastmath=fastmath)
-        widths = [int(width) for width in _VECTOR_ARITHMETIC.findall(compiled.inspect_llvm())]
-    # Narrower vectors only take the last rows of a block.
-    operations = widths.count(max(widths, default=0))
-    return Loop(compiled, max(1, operations / _OPERATIONS_PER_MOVE), **traits)
+    compiled = compile_function(LOOP_SIGNATURE, function, fastmath=fastmath)
+    return Loop(compiled, max(1, compiled.vector_operations / _OPERATIONS_PER_MOVE), **traits)

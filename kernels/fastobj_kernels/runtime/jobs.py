@@ -29,6 +29,10 @@ _DATA_OFFSET = object.__basicsize__
 _pointer_at = ctypes.c_int64.from_address
 
 
+def address_of_data(array: np.ndarray) -> int:
+    return _pointer_at(id(array) + _DATA_OFFSET).value
+
+
 class Columns:
     """Arrays of shape (n,) or (n, K), with all that a job needs to know of them."""
 
@@ -37,7 +41,7 @@ class Columns:
     def __init__(self, arrays: Sequence[np.ndarray]) -> None:
         self.arrays = arrays
         self.forms = tuple([(array.shape, array.strides, array.dtype) for array in arrays])
-        self.addresses = [_pointer_at(id(array) + _DATA_OFFSET).value for array in arrays]
+        self.addresses = [*map(address_of_data, arrays)]
 
     def rows(self, chosen: slice) -> "Columns":
         return Columns([array[chosen] for array in self.arrays])
@@ -58,7 +62,7 @@ class Job:
         self._shared_parameters = (ctypes.c_double * n_parameters)()
         self._parameters_by_output = np.empty((table.n_calls, n_parameters))
         self._partial_sums = np.zeros((self._plan.n_tasks, table.n_calls, loop.n_sums))
-        table.addresses, table.sums = ctypes.addressof(self._addresses), self._partial_sums.ctypes.data
+        table.addresses, table.sums = ctypes.addressof(self._addresses), address_of_data(self._partial_sums)
         self.cells = self._plan.cells
         # The time of a run on one thread, in cells of a loop that only moves memory.
         self.work = self.cells * loop.cost

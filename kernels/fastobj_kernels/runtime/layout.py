@@ -47,6 +47,7 @@ def plan(loop: Loop, inputs: tuple[Form, ...], outputs: tuple[Form, ...], sample
     n_rows, n_outputs = (*inputs[0][0], 1)[:2]
     table = JobTable(
         loop=loop.compiled.address,
+        attachment=loop.attachment,
         n_inputs=len(inputs),
         n_columns=len(inputs) + len(outputs),
         n_rows=n_rows,
@@ -72,9 +73,9 @@ def plan(loop: Loop, inputs: tuple[Form, ...], outputs: tuple[Form, ...], sample
 
 
 def _lay_out_scratch(table: JobTable, loop: Loop, forms: tuple[Form, ...]) -> Any:
-    """A worker's scratch space holds the columns' addresses, then their tiles, then the work planes."""
+    """A worker's scratch space holds the attachment, the columns' addresses, their tiles, and the work planes."""
     columns = (ColumnTable * len(forms))()
-    plane_bytes, used = 4 * table.block_rows, whole_lines(8 * len(forms))
+    plane_bytes, used = 4 * table.block_rows, whole_lines(8 * (1 + len(forms)))
     for index, (shape, strides, dtype) in enumerate(forms):
         # The compiled code checks no bounds.
         if shape not in ((table.n_rows,), (table.n_rows, table.n_outputs)):

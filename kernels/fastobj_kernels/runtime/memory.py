@@ -7,9 +7,8 @@ Numba has little to compile.
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+
+from ..deferred import cgutils, intrinsic, types
 
 INT64 = ir.IntType(64)
 
@@ -19,19 +18,17 @@ def element(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, kind: ir.
     return builder.gep(builder.inttoptr(address, kind.as_pointer()), [index], inbounds=True)
 
 
-def _pointer_to(item: types.Type) -> Any:
-    pointer = types.CPointer(item)
-
+def _pointer_to(item: str) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.inttoptr(values[0], context.get_value_type(pointer))
+        return builder.inttoptr(values[0], context.get_value_type(signature.return_type))
 
-    return intrinsic(lambda typing, address: (pointer(types.int64), emit))
+    return intrinsic(lambda typing, address: (types.CPointer(getattr(types, item))(types.int64), emit))
 
 
-floats_at = _pointer_to(types.float32)
-doubles_at = _pointer_to(types.float64)
-integers_at = _pointer_to(types.int64)
-words_at = _pointer_to(types.int32)
+floats_at = _pointer_to("float32")
+doubles_at = _pointer_to("float64")
+integers_at = _pointer_to("int64")
+words_at = _pointer_to("int32")
 
 
 @intrinsic

@@ -3,29 +3,28 @@
 import ctypes
 from typing import Any
 
-import numba
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
+from ..deferred import intrinsic, numba, types
 from .memory import INT64
 
 
-def _integers(*names: str) -> list[tuple[str, Any]]:
+def integers(*names: str) -> list[tuple[str, Any]]:
     return [(name, ctypes.c_int64) for name in names]
 
 
 class JobTable(ctypes.Structure):
-    _fields_ = _integers(
+    _fields_ = integers(
         # Counters that the workers share.
         "next_worker",
         "next_task",
         "faults",
         # Set for each run.
         "n_workers",
-        "scratch",  # the first worker's; it starts with the addresses that the loop is given
+        "scratch",  # the first worker's; it starts with the attachment, and then the addresses that the loop is given
         # Addresses.
         "loop",
+        "attachment",  # the loop's
         "copier",
         "transposer",
         "addresses",  # of each column's first row
@@ -49,7 +48,7 @@ class JobTable(ctypes.Structure):
 
 
 class ColumnTable(ctypes.Structure):
-    _fields_ = _integers(
+    _fields_ = integers(
         "row_stride",
         "plane_stride",
         "n_planes",
@@ -61,19 +60,19 @@ class ColumnTable(ctypes.Structure):
 IN_PLACE = 0
 
 
-def _reader(table: type[ctypes.Structure]) -> Any:
+def reader(table: type[ctypes.Structure]) -> Any:
     """`reader(address, index)` is that item of an array of tables, with its fields as attributes."""
-    record = numba.from_dtype(np.dtype(table))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        record = signature.return_type
         address = builder.add(values[0], builder.mul(values[1], INT64(record.size)))
         return builder.inttoptr(address, context.get_value_type(record))
 
-    return intrinsic(lambda typing, address, index: (record(types.int64, types.int64), emit))
+    return intrinsic(lambda typing, address, index: (numba.from_dtype(np.dtype(table))(types.int64, types.int64), emit))
 
 
-job_at = _reader(JobTable)
-column_at = _reader(ColumnTable)
+job_at = reader(JobTable)
+column_at = reader(ColumnTable)
 
 
 @intrinsic(prefer_literal=True)

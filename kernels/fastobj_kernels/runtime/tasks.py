@@ -5,18 +5,17 @@ one place, so results have the same bits on any number of threads.
 """
 
 import ctypes
-import inspect
+import struct
 from collections.abc import Callable
-from typing import Annotated, Any, get_args, get_type_hints
+from typing import Annotated, Any, get_args
 
-import numba
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
-from ..scalar import inlined, once
+from ..deferred import intrinsic, once, types
+from ..scalar import inlined
 from . import layout, threads
-from .compiler import LOOP_SIGNATURE, compile_function
+from .compiler import LOOP_SIGNATURE, Compiled, compile_function
+from .jobs import address_of_data
 from .memory import INT64, address_of, integers_at
 from .table import IN_PLACE, ColumnTable, JobTable
 
@@ -34,6 +33,17 @@ MAX_ROWS = 2**31 - 1
 
 # The tasks' cuts are a job's only column, and each task is one row of it.
 _CUTS = ColumnTable(row_stride=8, n_planes=1, tile=IN_PLACE)
+_TASKS = JobTable(
+    columns=ctypes.addressof(_CUTS),
+    n_inputs=1,
+    n_columns=1,
+    n_outputs=1,
+    n_calls=1,
+    block_rows=1,
+    block_step=1,
+    task_rows=1,
+    work=layout.CACHE_LINE,
+)
 
 
 def cuts_of_rows(n_rows: int, most_tasks: int = layout.MAX_TASKS) -> np.ndarray:
@@ -53,20 +63,24 @@ def weight_of(weights: Floats, row: int) -> Any:
     return np.float64(weights[row]) if is_given(weights) else 1.0
 
 
-def _unpacker(hints: list[Any], absent: tuple[int, ...]) -> Any:
+def _unpacker(kinds: tuple[str, ...], absent: tuple[int, ...]) -> Any:
     """What turns a table of 64-bit slots into a tuple of arguments of these types. Those at `absent` are null."""
-    numbers = {int: types.int64, float: types.float64}
-    result = types.Tuple([numbers.get(hint) or types.CPointer(numba.from_dtype(get_args(hint)[1])) for hint in hints])
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = signature.return_type
         slots = [builder.gep(values[0], [INT64(index)]) for index in range(len(result))]
-        kinds = [context.get_value_type(kind).as_pointer() for kind in result]
-        arguments = [*map(builder.load, map(builder.bitcast, slots, kinds))]
+        pointers = [context.get_value_type(kind).as_pointer() for kind in result]
+        arguments = [*map(builder.load, map(builder.bitcast, slots, pointers))]
         for index in absent:
             arguments[index] = context.get_constant_null(result[index])
         return context.make_tuple(builder, result, arguments)
 
-    return intrinsic(lambda typing, table: (result(table), emit))
+    return intrinsic(lambda typing, table: (types.Tuple([*map(_numba_type, kinds)])(table), emit))
+
+
+def _numba_type(kind: str) -> Any:
+    """A star stands for a pointer."""
+    return types.CPointer(_numba_type(kind[1:])) if kind.startswith("*") else getattr(types, kind)
 
 
 class Kernel:
@@ -77,33 +91,34 @@ class Kernel:
 
     def __init__(self, function: Callable[..., None]) -> None:
         self.function, self.body = function, inlined(function)
-        hints = get_type_hints(function, include_extras=True)
-        self.hints = [hints[name] for name in list(inspect.signature(function).parameters)[3:]]
+        names = function.__code__.co_varnames[3 : function.__code__.co_argcount]
+        hints = [function.__annotations__[name] for name in names]
+        self._arrays = {index: np.dtype(get_args(hint)[1]) for index, hint in enumerate(hints) if get_args(hint)}
+        self._vector_weights = [index for index, hint in enumerate(hints) if hint == VectorWeights]
+        self._slots = struct.Struct("".join("d" if hint is float else "q" for hint in hints))
+        self.kinds = tuple(
+            f"*{self._arrays[index].type.__name__}" if index in self._arrays else f"{hint.__name__}64"
+            for index, hint in enumerate(hints)
+        )
 
-    def table_of(self, arguments: tuple[Any, ...]) -> np.ndarray:
-        slots = np.zeros(len(self.hints), np.int64)
-        for index, (hint, value) in enumerate(zip(self.hints, arguments, strict=True)):
-            if hint is float:
-                slots.view(np.float64)[index] = value
-            elif hint is int:
-                slots[index] = value
-            elif value is not None:
-                # The compiled code checks nothing.
-                if value.dtype != get_args(hint)[1] or not value.flags.c_contiguous:
-                    raise TypeError(f"argument {index} of {self.function.__name__} is strided, or of {value.dtype}")
-                slots[index] = value.ctypes.data
-        return slots
+    def table_of(self, arguments: tuple[Any, ...]) -> ctypes.Array[ctypes.c_int64]:
+        slots = list(arguments)
+        for index, dtype in self._arrays.items():
+            array = slots[index]
+            # The compiled code checks nothing.
+            if array is not None and (array.dtype != dtype or not array.flags.c_contiguous):
+                raise TypeError(f"argument {index} of {self.function.__name__} is strided, or of {array.dtype}")
+            slots[index] = 0 if array is None else address_of_data(array)
+        return (ctypes.c_int64 * len(slots)).from_buffer_copy(self._slots.pack(*slots))
 
     def absent_among(self, arguments: tuple[Any, ...]) -> tuple[int, ...]:
         """The positions of the `VectorWeights` that are None."""
-        return tuple(
-            index for index, hint in enumerate(self.hints) if hint == VectorWeights and arguments[index] is None
-        )
+        return tuple([index for index in self._vector_weights if arguments[index] is None])
 
 
 @once
-def compiled(kernel: Kernel, absent: tuple[int, ...]) -> Any:
-    body, unpack = kernel.body, _unpacker(kernel.hints, absent)
+def compiled(kernel: Kernel, absent: tuple[int, ...]) -> Compiled:
+    body, unpack = kernel.body, _unpacker(kernel.kinds, absent)
 
     def task(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_outputs: int, pitch: int) -> int:
         cuts = integers_at(columns[0])
@@ -129,21 +144,9 @@ class Workbench:
 
     def run(self, kernel: Kernel, cuts: np.ndarray, *arguments: Any, work_bytes: int = 0) -> None:
         """Do a task for each two neighbours in `cuts`."""
-        slots, addresses = kernel.table_of(arguments), ctypes.c_int64(cuts.ctypes.data)
-        job = JobTable(
-            loop=compiled(kernel, kernel.absent_among(arguments)).address,
-            addresses=ctypes.addressof(addresses),
-            columns=ctypes.addressof(_CUTS),
-            parameters=slots.ctypes.data,
-            n_inputs=1,
-            n_columns=1,
-            n_rows=len(cuts) - 1,
-            n_outputs=1,
-            n_calls=1,
-            block_rows=1,
-            block_step=1,
-            task_rows=1,
-            work=layout.CACHE_LINE,
-            scratch_bytes=layout.CACHE_LINE + layout.whole_lines(work_bytes),
-        )
+        slots, addresses = kernel.table_of(arguments), ctypes.c_int64(address_of_data(cuts))
+        job = JobTable.from_buffer_copy(_TASKS)
+        job.loop = compiled(kernel, kernel.absent_among(arguments)).address
+        job.addresses, job.parameters = ctypes.addressof(addresses), ctypes.addressof(slots)
+        job.n_rows, job.scratch_bytes = len(cuts) - 1, layout.CACHE_LINE + layout.whole_lines(work_bytes)
         threads.launch(job, self._allowed)

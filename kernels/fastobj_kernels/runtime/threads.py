@@ -4,11 +4,12 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from ..deferred import numba
 from . import layout, workers
 from .table import JobTable
 
@@ -56,8 +57,15 @@ def launch(job: JobTable, threads: Threads) -> None:
         vars(_scratch).clear()
 
 
+@cache
+def _setting_of_numba() -> int | None:
+    """Read here, so that a job on a team does not import Numba."""
+    setting = os.environ.get("NUMBA_NUM_THREADS", "")
+    return int(setting) if setting.isdigit() else None
+
+
 def _on_team(job: JobTable, team: Team, limit: int | None) -> None:
-    n_workers = min(team.size, limit or team.size, numba.config.NUMBA_NUM_THREADS)
+    n_workers = min(team.size, limit or team.size, _setting_of_numba() or team.size)
     team.start(workers.worker().address, _manned(job, n_workers), team.size, 0)
 
 

@@ -6,17 +6,15 @@ With a plane of the tile per class, the vector runs across rows, however few cla
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
+from ..deferred import intrinsic, once, types
 from ..math.lane import FLOATS
-from ..scalar import once
-from .compiler import compile_function
+from .compiler import Compiled, compile_function, signature_of_integers
 from .memory import INT64, call, floats_at
 from .table import column_at, job_at
 
 _ROWS = 16
-_SIX_INTEGERS = types.int64(*[types.int64] * 6)
+_SIX_INTEGERS = signature_of_integers(6)
 FROM_TILE, TO_TILE = 0, 1
 
 
@@ -38,7 +36,7 @@ def _copy_tile(job_address: int, column_address: int, data: int, tile: int, n_ro
 
 
 @once
-def copier() -> Any:
+def copier() -> Compiled:
     """Compiled apart from the worker, so that a job with no tiles does not wait for it."""
     return compile_function(_SIX_INTEGERS, _copy_tile)
 
@@ -117,13 +115,13 @@ def _block_mover(width: int) -> Any:
     return intrinsic(lambda typing, data, row, tile, plane, to_tile: (types.none(*[types.int64] * 5), emit))
 
 
-def transposer(n_planes: int) -> Any:
+def transposer(n_planes: int) -> Compiled:
     """A compiled function for C-ordered rows. It moves whole blocks of 16 rows, and returns how many rows that was."""
     return _transposer(min(n_planes, 4))
 
 
 @once
-def _transposer(width: int) -> Any:
+def _transposer(width: int) -> Compiled:
     move_block = _block_mover(width)
 
     def transpose(data: int, tile: int, plane_bytes: int, rows: int, planes: int, to_tile: int) -> int:

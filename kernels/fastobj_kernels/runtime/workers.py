@@ -8,20 +8,14 @@ import ctypes
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numba
-from numba import types
-
-from ..scalar import once
-from .compiler import compile_function
+from ..deferred import once, spliced
+from .compiler import Compiled, compile_function, signature_of_integers
 from .memory import call, integers_at
 from .table import IN_PLACE, column_at, count_up, job_at
 from .tiles import FROM_TILE, TO_TILE
 
-# Numba splices such a function into its caller, which spares it a compilation of its own.
-_part = numba.njit(inline="always")
 
-
-@_part
+@spliced
 def _stage(job: Any, scratch: int, first_row: int, n_rows: int, is_first_block: bool) -> None:
     """Copy into their tiles the inputs that the loop cannot read where they lie. A constant is copied once."""
     for index in range(job.n_inputs):
@@ -31,10 +25,10 @@ def _stage(job: Any, scratch: int, first_row: int, n_rows: int, is_first_block: 
             call(job.copier, (job, column, data, scratch + column.tile, n_rows, TO_TILE))
 
 
-@_part
+@spliced
 def _call(job: Any, scratch: int, first_row: int, n_rows: int, task: int) -> None:
     """Run the loop on the block: once for each output, or once for all of them."""
-    addresses = integers_at(scratch)
+    addresses = integers_at(scratch + 8)
     for output in range(job.n_calls):
         for index in range(job.n_columns):
             column = column_at(job.columns, index)
@@ -46,11 +40,11 @@ def _call(job: Any, scratch: int, first_row: int, n_rows: int, task: int) -> Non
                 addresses[index] = scratch + column.tile + 4 * plane * job.block_rows
         parameters = job.parameters + output * job.parameter_bytes
         sums = job.sums + (task * job.n_calls + output) * job.sum_bytes
-        if call(job.loop, (scratch, parameters, sums, scratch + job.work, n_rows, job.n_outputs, job.block_rows)):
+        if call(job.loop, (addresses, parameters, sums, scratch + job.work, n_rows, job.n_outputs, job.block_rows)):
             count_up(job, "faults")
 
 
-@_part
+@spliced
 def _unstage(job: Any, scratch: int, first_row: int, n_rows: int) -> None:
     """Copy out the outputs that the loop wrote to tiles."""
     for index in range(job.n_inputs, job.n_columns):
@@ -67,27 +61,25 @@ def _work(job_address: int) -> int:
     if worker >= job.n_workers:  # a team may be larger than the job is allowed
         return 0
     scratch = job.scratch + worker * job.scratch_bytes
+    integers_at(scratch)[0] = job.attachment
     is_first_block = True
     while True:
         task = count_up(job, "next_task")
-        start = task * job.task_rows
-        if start >= job.n_rows:
+        first_row = task * job.task_rows
+        if first_row >= job.n_rows:
             return 0
-        for first_row in range(start, min(start + job.task_rows, job.n_rows), job.block_step):
+        # A `range` could raise, for a step of 0, and code that can raise cannot be kept.
+        stop = min(first_row + job.task_rows, job.n_rows)
+        while first_row < stop:
             n_rows = min(job.block_rows, job.n_rows - first_row)
             _stage(job, scratch, first_row, n_rows, is_first_block)
             _call(job, scratch, first_row, n_rows, task)
             _unstage(job, scratch, first_row, n_rows)
-            is_first_block = False
-
-
-def _work_in_parallel(work: int, job_address: int, n_threads: int) -> None:
-    for _ in numba.prange(n_threads):
-        call(work, (job_address,))
+            first_row, is_first_block = first_row + job.block_step, False
 
 
 class Worker(NamedTuple):
-    compiled: Any
+    compiled: Compiled
     address: int
     # Works on the job at an address, on the calling thread and without the GIL.
     run: Callable[[int], int]
@@ -95,12 +87,18 @@ class Worker(NamedTuple):
 
 @once
 def worker() -> Worker:
-    compiled = compile_function(types.int64(types.int64), _work)
+    compiled = compile_function(signature_of_integers(1), _work)
     return Worker(compiled, compiled.address, ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(compiled.address))
 
 
 @once
 def parallel_entry() -> Callable[[int, int, int], None]:
-    """Runs the worker, given by address, on several of Numba's threads."""
-    signature = types.void(types.int64, types.int64, types.int64)
-    return numba.njit(signature, parallel=True, nogil=True, no_cfunc_wrapper=True)(_work_in_parallel)
+    """Runs the worker, given by address, on several of Numba's threads. It needs Numba's runtime, so is never kept."""
+    from numba import njit, prange
+
+    @njit("void(int64, int64, int64)", parallel=True, nogil=True, no_cfunc_wrapper=True)
+    def work_in_parallel(work: int, job_address: int, n_threads: int) -> None:
+        for _ in prange(n_threads):
+            call(work, (job_address,))
+
+    return work_in_parallel
