@@ -61,8 +61,7 @@ class Lambdas(NamedTuple):
         ordering.checked_weight(owner, rows)
         bench, groups = ordering.bench_for(owner, rows), ordering.groups_of(rows)
         if self.metric == "ndcg":
-            gains, ideal = ranking.gains(bench, rows, self.k, self.exp_gain)
-            query_factors = np.divide(1, ideal, out=np.zeros_like(ideal), where=ideal > 0)
+            gains, _, query_factors = ranking.gains(bench, rows, self.k, self.exp_gain)
         else:
             gains, query_factors = ordering.in_groups(bench, rows, rows.labels, "labels"), None
         scores = ordering.in_groups(bench, rows, rows.scores, "scores")

@@ -31,6 +31,10 @@ class FailureTimes(NamedTuple):
     distribution: str
     scale: float
 
+    @property
+    def adds_offset(self) -> bool:
+        return True
+
     def prepared(self, owner: Description, rows: Rows, result: str) -> tuple[Sweep, survival.Formulas]:
         """Labels that are all exact or censored on the right have formulas that take half the time."""
         signed = times.as_signed(owner, rows)
@@ -46,7 +50,7 @@ class FailureTimes(NamedTuple):
         if training:
             *_, pull, straight_pull = sweep.unchecked_sums(formulas.survey, [self.scale], 4, sample=True)
             tail = 0.0 if straight_pull > _STRAIGHT_SHARE * pull else tail
-        loop = elementwise.gradient_loop(formulas.gradient, 2, len(sweep.rows.columns), rows.weighted)
+        loop = elementwise.gradient_loop(sweep.fitted(formulas.gradient), 2, len(sweep.columns), rows.weighted)
         sweep.write(loop, [self.scale, tail, 1.0], outputs)
 
     def totals(self, owner: Description, rows: Rows) -> np.ndarray:

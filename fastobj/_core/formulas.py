@@ -20,7 +20,10 @@ _GRADIENTS, _LOSS = "the gradient or Hessian", "the loss"
 
 
 class Computable(Protocol):
-    """What an objective asks of its formulas. A loss that couples rows or outputs in a new way is a new kind."""
+    """What an objective asks of its formulas. A loss that couples rows or outputs in a new way is a new kind.
+
+    One that reads margins only through a `Sweep` may have a true `adds_offset`, and its loops then add any offset.
+    """
 
     def write_gradients(self, owner: Description, rows: Rows, outputs: Columns, rule: Scaling, training: bool) -> None:
         """Fill two arrays of the scores' shape with the weighted gradient and Hessian."""
@@ -37,11 +40,15 @@ class Formulas(NamedTuple):
     arguments: Sequence[Any] = ()
     hessian_arguments: Sequence[Any] = ()
 
+    @property
+    def adds_offset(self) -> bool:
+        return True
+
     def write_gradients(self, owner: Description, rows: Rows, outputs: Columns, rule: Scaling, training: bool) -> None:
         sweep = Sweep(owner, rows, owner.labels, result=_GRADIENTS)
         given = [*self.arguments, *self.hessian_arguments]
         gradient, arguments, factor = rule.plan(sweep, self.gradient, given, training)
-        loop = elementwise.gradient_loop(gradient, len(arguments), len(rows.columns), rows.weighted)
+        loop = elementwise.gradient_loop(sweep.fitted(gradient), len(arguments), len(sweep.columns), rows.weighted)
         sweep.write(loop, [*arguments, factor], outputs)
 
     def totals(self, owner: Description, rows: Rows) -> np.ndarray:

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastobj_kernels.ordered import risk_sets
-from fastobj_kernels.ordered.risk_sets import WIDEST_SPAN, RiskSets, Timeline
+from fastobj_kernels.ordered.risk_sets import WIDEST_SPAN, RiskSets
+from fastobj_kernels.ordered.timelines import Timeline, timeline
 from fastobj_kernels.runtime.jobs import Columns
+from fastobj_kernels.runtime.tasks import Workbench
 
 from .._data.groups import numbers_of
 from .._data.rows import Rows
@@ -32,15 +34,14 @@ def at_zero(objective: Objective, rows: Rows) -> np.ndarray:
     return start
 
 
-def _middle(owner: Description, rows: Rows) -> float:
-    lowest, highest = (float(rows.scores.min()), float(rows.scores.max())) if len(rows.scores) else (0.0, 0.0)
-    with rows.cluster.failing_together(owner.title):
-        if highest - lowest > WIDEST_SPAN:
-            raise ValueError(
-                f"the margins run from {lowest:g} (row {rows.scores.argmin()}) to {highest:g} (row "
-                f"{rows.scores.argmax()}), and may span {WIDEST_SPAN:g}. They are logarithms of hazard ratios; if a "
-                "model gave them, it has diverged: lower the learning rate, or set max_delta_step"
-            )
+def _middle(bench: Workbench, margins: np.ndarray) -> float:
+    lowest, highest = risk_sets.extremes(bench, margins)
+    if highest - lowest > WIDEST_SPAN:
+        raise ValueError(
+            f"the margins run from {lowest:g} (row {margins.argmin()}) to {highest:g} (row {margins.argmax()}), and "
+            f"may span {WIDEST_SPAN:g}. They are logarithms of hazard ratios; if a model gave them, it has diverged: "
+            "lower the learning rate, or set max_delta_step"
+        )
     return (lowest + highest) / 2
 
 
@@ -50,36 +51,38 @@ class PartialLikelihood(NamedTuple):
     def write_gradients(self, owner: Description, rows: Rows, outputs: Columns, rule: Scaling, training: bool) -> None:
         floor = 1 / LONGEST_STEP if training else 0.0
         is_large = rows.cluster.sum([len(rows.labels)])[0] > _MOST_ROWS_WITH_EXACT_HESSIAN
-        self._terms(owner, rows).write_gradients(
-            ordering.bench_for(owner, rows), (floor, floor * is_large), outputs.arrays
-        )
+        bench = ordering.bench_for(owner, rows)
+        self._terms(bench, owner, rows).write_gradients(bench, (floor, floor * is_large), outputs.arrays)
 
     def totals(self, owner: Description, rows: Rows) -> np.ndarray:
-        return rows.cluster.sum(self._terms(owner, rows).totals(ordering.bench_for(owner, rows)))
+        bench = ordering.bench_for(owner, rows)
+        return rows.cluster.sum(self._terms(bench, owner, rows).totals(bench))
 
-    def _terms(self, owner: Description, rows: Rows) -> RiskSets:
+    def _terms(self, bench: Workbench, owner: Description, rows: Rows) -> RiskSets:
         """A round's gradient has the margins at which the last round was scored, and takes over its terms."""
         ordering.require_all_rows(owner, rows)
         ordering.checked_weight(owner, rows)
-        bench, weights, middle = ordering.bench_for(owner, rows), ordering.weights_of(rows), _middle(owner, rows)
-        margins = np.ascontiguousarray(rows.scores)
+        margins, weights = np.ascontiguousarray(rows.scores), ordering.weights_of(rows)
 
         def in_time_order() -> Timeline:
-            return risk_sets.timeline(bench, rows.labels, weights, rows.groups)
+            return timeline(bench, rows.labels, weights, rows.groups)
 
-        line = rows.kept.derived("timeline", in_time_order, rows.labels, weights, fixed=rows.groups)
-        return rows.kept.derived(
-            "terms", lambda: RiskSets(bench, line, self.efron, margins, middle), margins, fixed=line
-        )
+        def at_margins() -> RiskSets:
+            return RiskSets(bench, line, self.efron, margins, _middle(bench, margins))
+
+        line = rows.kept.derived("timeline", in_time_order, rows.labels, weights, fixed=rows.groups, bench=bench)
+        with rows.cluster.failing_together(owner.title):
+            terms = rows.kept.derived("terms", at_margins, margins, fixed=line, bench=bench)
+        return terms
 
     def log_baselines(self, owner: Description, rows: Rows, times: np.ndarray, strata: np.ndarray) -> np.ndarray:
         """ln of the cumulative hazard at the margin 0, with a column for each time.
 
         It has a row for the stratum of each of the rows that `strata` lists.
         """
-        terms = self._terms(owner, rows)
+        terms = self._terms(ordering.bench_for(owner, rows), owner, rows)
         line = terms.line
-        steps, starts = line.term_weights / terms.at_risk, line.strata.starts
+        steps, starts = (1 if line.tie_weights is None else line.tie_weights) / terms.at_risk, line.strata.starts
         numbers = np.zeros(len(strata), int) if rows.groups is None else numbers_of(rows.groups)[strata]
         hazards = np.empty((len(strata), len(times)))
         for index, stratum in enumerate(numbers):

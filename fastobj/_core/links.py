@@ -134,6 +134,9 @@ class Family(NamedTuple):
     frozen: Callable[..., Any]
     # None if the first output is the mean.
     mean: Callable[..., np.ndarray] | None
+    # Formulas of the margins, as in `fastobj_kernels.formulas.forecasts`, by the name of their metric. Any others
+    # are left to SciPy.
+    scores: Mapping[str, scalar.Formula]
 
 
 @dataclass(frozen=True, kw_only=True)

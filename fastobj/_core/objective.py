@@ -2,23 +2,25 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastobj_kernels.runtime.jobs import Columns
 
-from .._data.cluster import ALONE
+from .._data.cluster import ALONE, Cluster
+from .._data.groups import Grouping
 from .._data.rows import Rows
 from .description import Description
 from .formulas import Computable
 from .links import IDENTITY, Link
 from .outputs import Outputs
-from .reading import read_dataset
+from .reading import read_arrays, read_dataset
 from .scales import UNSCALED, Scaling
 from .sweep import ratio
-from .workspace import new_pair, workspace_for
+from .workspace import Workspace, new_pair, workspace_for
 
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -48,10 +50,28 @@ class Objective(Description):
     def __post_init__(self) -> None:
         object.__setattr__(self, "outputs", self.link.outputs)
 
+    @cached_property
+    def _fuses_offset(self) -> bool:
+        return getattr(self.formulas, "adds_offset", False)
+
+    def rows_in(self, dataset: Any, margins: Any = None, space: Workspace | None = None) -> Rows:
+        """A dataset's rows, for this objective's own methods."""
+        return read_dataset(self, dataset, margins, space, defer_offset=self._fuses_offset)
+
+    def rows_of(self, labels: Any, margins: Any, weights: Any, row_data: Any, cluster: Cluster = ALONE) -> Rows:
+        """The same from arrays."""
+        return read_arrays(self, labels, margins, weights, row_data, cluster, defer_offset=self._fuses_offset)
+
+    @cached_property
+    def offset_reader(self) -> Description:
+        """Reads what the loss would, but none of its own columns and groups, which a metric's data need not have."""
+        traits = {trait.name: getattr(self, trait.name) for trait in fields(Description)}
+        return replace(Description(**traits), columns=(), grouping=self.grouping and Grouping(None))
+
     def gradients_for(self, dataset: Any, margins: Any) -> Pair:
         """The pair to train with, in the dataset's reused buffers, of shape (n,) or (n, K)."""
         space = workspace_for(self, dataset)
-        rows = read_dataset(self, dataset, margins, space)
+        rows = self.rows_in(dataset, margins, space)
         return self._written(rows, space.pair(rows.scores.shape), training=True)
 
     def gradients(self, rows: Rows, *, training: bool) -> Pair:

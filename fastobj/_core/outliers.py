@@ -19,7 +19,7 @@ _LABELS_SEEN = 1000
 
 def clipped_roots(sweep: Sweep, root_residual: Formula, arguments: Sequence[Any], sample: bool) -> list[float]:
     """For each output. The percentile is the mean of its bin, which is within a quarter of the exact one."""
-    loop = tally_loop(root_residual, len(arguments), len(sweep.rows.columns))
+    loop = tally_loop(sweep.fitted(root_residual), len(arguments), len(sweep.columns))
 
     def tally(left_out: Any) -> np.ndarray:
         return sweep.unchecked_totals(loop, [*arguments, left_out], sample=sample).T.reshape(-1, 2, N_BINS)

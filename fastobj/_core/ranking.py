@@ -30,6 +30,8 @@ class Gains(NamedTuple):
     of_rows: np.ndarray  # in the order of the queries
     # Each query's discounted gain in the best order.
     ideal: np.ndarray
+    # Its inverse, or 0 where there is no gain to find.
+    inverse_ideal: np.ndarray
 
 
 def gains(bench: Workbench, rows: Rows, k: int | None, exp_gain: bool) -> Gains:
@@ -39,10 +41,11 @@ def gains(bench: Workbench, rows: Rows, k: int | None, exp_gain: bool) -> Gains:
     def derive() -> Gains:
         labels = groups.arranged(bench, rows.labels)
         of_rows = (np.exp2(labels, dtype=np.float64) - 1).astype(np.float32) if exp_gain else labels.copy()
-        ideal = queries.measured(bench, queries.discounted_gain, groups.segments, of_rows, of_rows, k)
-        return Gains(of_rows, ideal.copy())
+        ideal = np.empty(len(groups.segments))
+        queries.measured(bench, queries.discounted_gain, groups.segments, of_rows, of_rows, k, values=ideal)
+        return Gains(of_rows, ideal, np.divide(1, ideal, out=np.zeros_like(ideal), where=ideal > 0))
 
-    return rows.kept.derived("gains", derive, rows.labels, fixed=groups)
+    return rows.kept.derived("gains", derive, rows.labels, fixed=groups, bench=bench)
 
 
 def query_weights(bench: Workbench, rows: Rows) -> np.ndarray | None:
@@ -54,24 +57,27 @@ def query_weights(bench: Workbench, rows: Rows) -> np.ndarray | None:
     def derive() -> np.ndarray:
         weights, sizes = groups.arranged(bench, rows.weights), groups.segments.sizes()
         sums = np.bincount(np.repeat(np.arange(len(sizes)), sizes), weights, len(sizes))
-        return sums / np.maximum(sizes, 1)
+        return (sums / np.maximum(sizes, 1)).astype(np.float32)
 
-    return rows.kept.derived("query weights", derive, rows.weights, fixed=groups)
+    return rows.kept.derived("query weights", derive, rows.weights, fixed=groups, bench=bench)
+
+
+def _totals(
+    bench: Workbench, rows: Rows, measure: Formula, k: int | None, of_rows: np.ndarray, ideal: np.ndarray | None
+) -> np.ndarray:
+    scores, weights = ordering.in_groups(bench, rows, rows.scores, "scores"), query_weights(bench, rows)
+    segments = ordering.groups_of(rows).segments
+    return rows.cluster.sum(
+        queries.measured(bench, measure, segments, scores, of_rows, k, ideal=ideal, weights=weights)
+    )
 
 
 def totals(bench: Workbench, rows: Rows, measure: Formula, k: int | None) -> np.ndarray:
     """The queries' total weight, and the weighted sum of a measure of their labels."""
-    scores = ordering.in_groups(bench, rows, rows.scores, "scores")
-    labels = ordering.in_groups(bench, rows, rows.labels, "labels")
-    values = queries.measured(bench, measure, ordering.groups_of(rows).segments, scores, labels, k)
-    return ordering.group_totals(rows, values, query_weights(bench, rows))
+    return _totals(bench, rows, measure, k, ordering.in_groups(bench, rows, rows.labels, "labels"), None)
 
 
 def ndcg_totals(bench: Workbench, rows: Rows, k: int | None, exp_gain: bool) -> np.ndarray:
     """The same for NDCG, which as in XGBoost is 1 for a query with no gain to find."""
-    of_rows, ideal = gains(bench, rows, k, exp_gain)
-    scores = ordering.in_groups(bench, rows, rows.scores, "scores")
-    found = queries.measured(bench, queries.discounted_gain, ordering.groups_of(rows).segments, scores, of_rows, k)
-    with np.errstate(invalid="ignore"):
-        found /= ideal
-    return ordering.group_totals(rows, np.fmin(found, 1, out=found), query_weights(bench, rows))
+    of_rows, ideal, _ = gains(bench, rows, k, exp_gain)
+    return _totals(bench, rows, queries.discounted_gain, k, of_rows, ideal)

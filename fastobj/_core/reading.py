@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from fastobj_kernels.runtime.tasks import Workbench
+
 from .._data import cluster as clusters
 from .._data.arrays import as_floats, shape_of, width
 from .._data.rows import Rows, assemble
-from . import libraries
+from . import libraries, threads
 from .description import Description
 from .workspace import Workspace, workspace_for
 
@@ -22,14 +24,21 @@ def is_dataset_call(owner: Description, second: Any, weights: Any, row_data: Any
     return True
 
 
-def read_dataset(owner: Description, dataset: Any, scores: Any = None, space: Workspace | None = None) -> Rows:
-    """Inside a distributed training, what is computed from these rows covers all workers."""
+def read_dataset(
+    owner: Description, dataset: Any, scores: Any = None, space: Workspace | None = None, *, defer_offset: bool = False
+) -> Rows:
+    """Inside a distributed training, what is computed from these rows covers all workers.
+
+    With `defer_offset` the scores lack the offset, and only a `Sweep` may read them.
+    """
     cluster, rows_of = clusters.current(), libraries.rows_of(dataset)
     assert rows_of is not None
     space = space or workspace_for(owner, dataset)
     with cluster.failing_together(owner.title):
         rows = rows_of(owner, dataset, scores, cluster, space.kept)
-    rows.jobs, rows.warned, rows.kept, rows.buffers = space.jobs, space.warned, space.kept, space.buffers
+        rows.jobs, rows.warned, rows.kept, rows.buffers = space.jobs, space.warned, space.kept, space.buffers
+        if rows.offset is not None:
+            _settle_offset(owner, rows, scores is not None, defer_offset)
     return _agreed(owner, rows, scores is not None)
 
 
@@ -40,6 +49,8 @@ def read_arrays(
     weights: Any = None,
     row_data: Any = None,
     cluster: clusters.Cluster = clusters.ALONE,
+    *,
+    defer_offset: bool = False,
 ) -> Rows:
     with cluster.failing_together(owner.title):
         if labels is None:
@@ -50,7 +61,20 @@ def read_arrays(
         if np.ndim(scores) == 2 and np.shape(labels) == (np.size(scores),):
             labels = as_floats(labels, "labels").reshape(np.shape(scores))
         rows = assemble(owner, labels, scores, weights, row_data, cluster)
+        if rows.offset is not None:
+            _settle_offset(owner, rows, scores is not None, defer_offset)
     return _agreed(owner, rows, scores is not None)
+
+
+def _settle_offset(owner: Description, rows: Rows, has_scores: bool, defer: bool) -> None:
+    rows.defers_offset = defer
+    if has_scores and defer:
+        rows.require_offset_fits(rows.scores)
+    elif has_scores:
+        size = rows.scores.size
+        allowed = threads.allowed(threads.Load(size, size), owner.n_threads, rows.from_xgboost)
+        target = Workbench(buffers=rows.buffers).buffer("scores with the offset", size)
+        rows.scores = rows.with_offset(rows.scores, allowed, target)
 
 
 def check_widths(owner: Description, n_labels: int, n_scores: int) -> None:

@@ -32,6 +32,11 @@ class LocationFloor(NamedTuple):
     arguments: Sequence[Any]
 
 
+def _of_output(rows: Rows, output: int) -> Rows:
+    """An offset goes to the first alone."""
+    return replace(rows, scores=rows.scores[:, output], offset=rows.offset if output == 0 else None)
+
+
 class JointFormulas(NamedTuple):
     derivatives: Formula  # (*margins, y, *arguments, *floors, *row_data) -> (*gradients, *hessians)
     loss: Formula  # (*margins, y, *arguments, *row_data) -> loss
@@ -41,14 +46,18 @@ class JointFormulas(NamedTuple):
     arguments: Sequence[Any] = ()
     floors: Sequence[LocationFloor] = ()
 
+    @property
+    def adds_offset(self) -> bool:
+        return True
+
     def write_gradients(
         self, owner: Description, rows: Rows, outputs: Columns, rule: scales.Scaling, training: bool
     ) -> None:
         sweep, arguments = self._prepared(owner, rows)
         count = len(self.paces)
         factors = self._factors(sweep, arguments) if training else [1.0] * (2 * count)
-        form = count, len(arguments), len(rows.columns), rows.weighted, rows.scores.flags.c_contiguous
-        loop = several.gradient_loop(self.derivatives, *form)
+        form = count, len(arguments), len(sweep.columns), rows.weighted, rows.scores.flags.c_contiguous
+        loop = several.gradient_loop(sweep.fitted(self.derivatives), *form)
         sweep.write(loop, [*arguments, *factors], outputs)
 
     def totals(self, owner: Description, rows: Rows) -> np.ndarray:
@@ -68,7 +77,7 @@ class JointFormulas(NamedTuple):
 
     def _prepared(self, owner: Description, rows: Rows) -> tuple[Sweep, list[Any]]:
         floors = [
-            scales.floor_alone(Sweep(owner, replace(rows, scores=rows.scores[:, output]), owner.labels), floor, given)
+            scales.floor_alone(Sweep(owner, _of_output(rows, output), owner.labels), floor, given)
             for output, floor, given in self.floors
         ]
         return JointSweep(owner, rows, owner.labels, result="the gradient or Hessian"), [*self.arguments, *floors]

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from .objective import Objective
-from .reading import read_dataset
 from .several import JointFormulas
 
 _MOST_STEPS = 30
@@ -36,7 +35,7 @@ class SpreadShift:
         """Minimise the loss of these rows by secant steps. From where the shift is heading, one is mostly enough."""
         objective, formulas = self._objective, self._objective.formulas
         assert isinstance(formulas, JointFormulas)
-        rows = read_dataset(objective, dataset, margins)
+        rows = objective.rows_in(dataset, margins)
         self._n_outputs = len(formulas.paces)
         before, step, last_slope = self._shift, 0.0, 0.0
         self._shift += self._trend

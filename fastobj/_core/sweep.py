@@ -27,14 +27,21 @@ class Sweep:
     A parameter of a pass is a number, or an array with one for each output. Sums cover all workers.
     """
 
-    __slots__ = ("_header", "_inputs", "labels", "owner", "result", "rows", "scores")
+    __slots__ = ("_header", "_inputs", "_offset", "columns", "labels", "owner", "result", "rows", "scores")
 
     def __init__(
         self, owner: Description, rows: Rows, labels: Range, scores: Range = FINITE, result: str = "the value"
     ) -> None:
         self.owner, self.rows, self.labels, self.scores, self.result = owner, rows, labels, scores, result
-        self._inputs = Columns([rows.scores, rows.labels, rows.weights, *rows.columns.values()])
+        self._offset = rows.offset if rows.defers_offset else None
+        # The per-row data of its loops. No column of the user's has a space in its name.
+        self.columns = rows.columns if self._offset is None else {**rows.columns, "the offset": self._offset}
+        self._inputs = Columns([rows.scores, rows.labels, rows.weights, *self.columns.values()])
         self._header = labels.bounds + scores.bounds
+
+    def fitted(self, formula: Formula) -> Formula:
+        """The formula for a loop over `columns`, which adds any offset that the scores still lack."""
+        return formula if self._offset is None else elementwise.after_offset(formula)
 
     def write(self, loop: Loop, parameters: Sequence[Any], outputs: Columns) -> None:
         """Fill the outputs, or raise for the first bad row."""
@@ -64,7 +71,9 @@ class Sweep:
         return None if self.rows.cluster.max([faulty])[0] else self._gathered(job)
 
     def _sum_loop(self, formula: Formula, parameters: Sequence[Any], n_terms: int) -> Loop:
-        return elementwise.sum_loop(formula, n_terms, len(parameters), len(self.rows.columns), self.rows.weighted)
+        return elementwise.sum_loop(
+            self.fitted(formula), n_terms, len(parameters), len(self.columns), self.rows.weighted
+        )
 
     def _gathered(self, job: Job) -> np.ndarray:
         return self.rows.cluster.sum(job.sums()).T
@@ -102,7 +111,7 @@ class Sweep:
                 if what == "label" and self.owner.label_hint:
                     return f"{message}. {self.owner.label_hint}"
                 return message + (_MARGIN_HINT if column is rows.scores and what == noun and np.isfinite(value) else "")
-        named = {"label": rows.labels, noun: rows.scores, "weight": rows.weights, **rows.columns}
+        named = {"label": rows.labels, noun: rows.scores, "weight": rows.weights, **self.columns}
         found = ", ".join(f"{name} {_shown(column[row])}" for name, column in named.items())
         if self.scores != FINITE and rows.scores.ndim > rows.labels.ndim:
             return f"the probabilities in row {row} do not add up to 1 ({found}){_MARGIN_HINT}"
@@ -117,7 +126,7 @@ class JointSweep(Sweep):
     def _sum_loop(self, formula: Formula, parameters: Sequence[Any], n_terms: int) -> Loop:
         rows = self.rows
         return elementwise.sum_loop(
-            formula, n_terms, len(parameters), len(rows.columns), rows.weighted, width(rows.scores)
+            self.fitted(formula), n_terms, len(parameters), len(self.columns), rows.weighted, width(rows.scores)
         )
 
 

@@ -18,8 +18,6 @@ TEAM_WORK = 50_000
 # After its work Numba's pool spins against XGBoost's for some milliseconds. Below this a round loses more
 # to that than the threads gain.
 POOL_WORK = 4_000_000
-# With this many cells for each thread a round is so long that the spinning is lost in it, and the pool is as fast.
-POOL_CELLS_PER_THREAD = 2_500_000
 
 _UNSET = Threads(None)
 _current: ContextVar[Threads] = ContextVar("fastobj_threads", default=_UNSET)
@@ -54,15 +52,14 @@ class Load(NamedTuple):
 def allowed(job: Job | Load, n_threads: int | None, from_xgboost: bool = False) -> Threads:
     if job.work < TEAM_WORK:
         return SERIAL
-    outer_limit, team = _current.get()
-    limit = _lowest(n_threads, outer_limit)
+    outer_limit, team, _ = _current.get()
+    limit, is_chosen = _lowest(n_threads, outer_limit), n_threads is not None
     if team is None and limit and from_xgboost:
         team = libraries.host.presumed_team(limit)
     if team is not None:
-        is_huge = job.cells >= POOL_CELLS_PER_THREAD * team.size
-        return Threads(_lowest(limit, team.size)) if is_huge else Threads(limit, team)
+        return Threads(limit, team, is_chosen)
     if limit:
-        return Threads(limit) if job.work >= POOL_WORK else SERIAL
+        return Threads(limit, None, is_chosen) if job.work >= POOL_WORK else SERIAL
     # Nobody has said how many threads there are to use, so even a costly loop waits for big data.
     return Threads(libraries.host.default_threads()) if job.cells >= POOL_WORK else SERIAL
 

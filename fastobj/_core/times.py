@@ -4,6 +4,7 @@ import numpy as np
 
 from .._data.rows import Rows
 from .description import Description
+from .ordering import bench_for
 
 SIGNED_TIMES = "A label is a time above 0, negative if the row is censored"
 
@@ -13,7 +14,7 @@ def require_sound_bounds(owner: Description, rows: Rows) -> None:
     lower, upper = rows.labels, rows.upper
     with rows.cluster.failing_together(owner.title):
         if upper is not None:
-            rows.kept.derived("sound bounds", lambda: _check(lower, upper), lower, upper)
+            rows.kept.derived("sound bounds", lambda: _check(lower, upper), lower, upper, bench=bench_for(owner, rows))
 
 
 def _check(lower: np.ndarray, upper: np.ndarray) -> None:
@@ -48,5 +49,6 @@ def as_signed(owner: Description, rows: Rows) -> np.ndarray | None:
         return np.where(is_exact, lower, -lower) if (is_exact | ((upper == np.inf) & (lower > 0))).all() else None
 
     with rows.cluster.failing_together(owner.title):
-        signed = lower if upper is None else rows.kept.derived("signed times", derive, lower, upper)
-    return signed
+        if upper is not None:
+            return rows.kept.derived("signed times", derive, lower, upper, bench=bench_for(owner, rows))
+    return lower

@@ -1,15 +1,20 @@
 """What is derived from a dataset's labels, weights or groups, and kept from one call to the next."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from fastobj_kernels.ordered import copies
+from fastobj_kernels.runtime.tasks import Workbench
+
 _Value = TypeVar("_Value")
+_ONE_THREAD = Workbench()
 
 
-def _is_unchanged(copy: np.ndarray | None, live: np.ndarray | None) -> bool:
-    return copy is live if copy is None or live is None else np.array_equal(copy, live)
+def _is_unchanged(bench: Workbench, copy: np.ndarray | None, live: np.ndarray | None) -> bool:
+    return copy is live if copy is None or live is None else copies.is_copy(bench, copy, live)
 
 
 class Kept:
@@ -18,21 +23,31 @@ class Kept:
     def __init__(self) -> None:
         self._entries: dict[str, tuple[list[Any], Any, Any]] = {}
 
-    def derived(self, name: str, derive: Callable[[], _Value], *live: np.ndarray | None, fixed: Any = None) -> _Value:
+    def derived(
+        self,
+        name: str,
+        derive: Callable[[], _Value],
+        *live: np.ndarray | None,
+        fixed: Any = None,
+        bench: Workbench = _ONE_THREAD,
+    ) -> _Value:
         """`derive()`, which depends only on the `live` arrays, and on `fixed`, an object that never changes."""
+        before: list[Any] = [None] * len(live)
         if name in self._entries:
-            copies, fixed_before, value = self._entries[name]
-            if fixed is fixed_before and all(map(_is_unchanged, copies, live)):
+            before, fixed_before, value = self._entries[name]
+            if fixed is fixed_before and all(map(partial(_is_unchanged, bench), before, live)):
                 return value
             # If it lies in a reused buffer, an interrupted `derive` would leave it half overwritten.
             del self._entries[name]
         value = derive()
-        self._entries[name] = [None if array is None else array.copy() for array in live], fixed, value
+        pairs = zip(live, before, strict=True)
+        now = [None if array is None else copies.copied(bench, array, spare) for array, spare in pairs]
+        self._entries[name] = now, fixed, value
         return value
 
 
 class _Forgetful(Kept):
-    def derived(self, name: str, derive: Callable[[], _Value], *live: np.ndarray | None, fixed: Any = None) -> _Value:
+    def derived(self, name: str, derive: Callable[[], _Value], *live: np.ndarray | None, **options: Any) -> _Value:
         return derive()
 
 

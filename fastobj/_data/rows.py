@@ -7,8 +7,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from fastobj_kernels.loops.elementwise import offset_loop
 from fastobj_kernels.ordered.arranging import Arrangement
-from fastobj_kernels.runtime.jobs import Job, constant, ones
+from fastobj_kernels.runtime.jobs import Columns, Job, constant, ones
+from fastobj_kernels.runtime.threads import SERIAL, Threads
 
 from . import columns
 from .arrays import as_columns, as_floats, width
@@ -25,8 +27,9 @@ class Rows:
     weighted: bool
     columns: dict[str, np.ndarray]
     cluster: Cluster
-    # It is already part of the scores, if the call has any.
     offset: np.ndarray | None = None
+    # Whether the loops are to add it. If not, it is already part of the scores, if the call has any.
+    defers_offset: bool = False
     offsets_first: bool = False  # it goes to the first score alone
     # Whether they are XGBoost's, whose threads are then likely to be at work.
     from_xgboost: bool = False
@@ -46,19 +49,28 @@ class Rows:
     def at(self, margin: Any) -> "Rows":
         """The same rows with one constant score for each output, and the offset on top."""
         scores = constant(np.squeeze(margin), len(self.labels))
-        return replace(self, scores=self.with_offset(scores))
+        return replace(self, scores=scores if self.defers_offset else self.with_offset(scores))
 
-    def with_offset(self, scores: np.ndarray) -> np.ndarray:
+    def with_offset(
+        self, scores: np.ndarray, allowed: Threads = SERIAL, target: np.ndarray | None = None
+    ) -> np.ndarray:
+        """In a pass of its own, which writes to a flat `target` or to a new array."""
         offset = self.offset
         if offset is None:
             return scores
-        if width(offset) not in (1, width(scores)):
-            raise ValueError(f"shapes disagree: margins {scores.shape}, the offset {offset.shape}")
-        if self.offsets_first and offset.ndim < scores.ndim:
-            shifted = np.array(scores, order="C")
-            shifted[:, 0] += offset
-            return shifted
-        return np.add(scores, offset[:, None] if offset.ndim < scores.ndim else offset, order="C")
+        self.require_offset_fits(scores)
+        shifted = np.empty(scores.shape, np.float32) if target is None else target.reshape(scores.shape)
+        arrays = [scores, offset, shifted]
+        if offset.shape == scores.shape:  # which spares the tiles
+            arrays = [array.reshape(-1) for array in arrays]
+        share = np.arange(width(scores)) == 0 if self.offsets_first and offset.ndim < scores.ndim else 1.0
+        inputs, outputs = Columns(arrays[:2]), Columns(arrays[2:])
+        Job(offset_loop(), inputs, outputs, 1).run(inputs, outputs, [share], allowed)
+        return shifted
+
+    def require_offset_fits(self, scores: np.ndarray) -> None:
+        if self.offset is not None and len(scores) and width(self.offset) not in (1, width(scores)):
+            raise ValueError(f"shapes disagree: margins {scores.shape}, the offset {self.offset.shape}")
 
 
 class Bounds(Enum):
@@ -101,11 +113,14 @@ def assemble(
     cluster: Cluster,
     source: GroupSource | None = None,
 ) -> Rows:
-    """Rows from data as users hold it. Groups are found in `row_data`, unless there is a dataset's `source`."""
+    """Rows from data as users hold it. Groups are found in `row_data`, unless there is a dataset's `source`.
+
+    An offset is read, but not yet added.
+    """
     labels, upper = as_columns(labels, "labels"), None
     if reader.bounds is not Bounds.NEVER and width(labels) == 2:
         labels, upper = np.ascontiguousarray(labels.T)
-    noun, has_scores = reader.score_noun + "s", scores is not None
+    noun = reader.score_noun + "s"
     scores = labels if scores is None else as_floats(scores, noun)
     scores = np.broadcast_to(scores, labels.shape) if scores.ndim == 0 else as_columns(scores, noun)
     n_rows = len(labels)
@@ -127,7 +142,6 @@ def assemble(
     rows.groups, rows.group_weights, rows.upper = groups, group_weights, upper
     if reader.offset is not None:
         rows.offset, rows.offsets_first = columns.select_offset(row_data, reader.offset, n_rows), reader.offsets_first
-        rows.scores = rows.with_offset(scores) if has_scores else scores
     return rows
 
 

@@ -12,7 +12,7 @@ from .._core.description import describe
 from .._core.formulas import Formulas
 from .._core.immutable import Immutable
 from .._core.objective import Objective, Pair
-from .._core.reading import check_widths, is_dataset_call, read_arrays
+from .._core.reading import check_widths, is_dataset_call
 from .._data import cluster
 from .._data.arrays import as_columns, as_floats, width
 from ..metrics._base import Metric
@@ -90,7 +90,7 @@ class Loss(Immutable):
         objective = describe(self)
         if is_dataset_call(objective, second, sample_weight, row_data):
             return _shaped_like(first, objective.gradients_for(second, first))
-        rows = read_arrays(objective, first, second, sample_weight, row_data, cluster.current())
+        rows = objective.rows_of(first, second, sample_weight, row_data, cluster.current())
         return _shaped_like(second, objective.gradients(rows, training=True))
 
     def grad_hess(
@@ -98,7 +98,7 @@ class Loss(Immutable):
     ) -> Pair:
         """The weighted gradient and Hessian in new arrays, without the factor that training may apply."""
         objective = describe(self)
-        rows = read_arrays(objective, y, margin, sample_weight, row_data)
+        rows = objective.rows_of(y, margin, sample_weight, row_data)
         return _shaped_like(margin, objective.gradients(rows, training=False))
 
     def value(
@@ -106,7 +106,7 @@ class Loss(Immutable):
     ) -> float:
         """The weighted mean loss, over all rows and outputs unless the class says otherwise. NaN with no rows."""
         objective = describe(self)
-        return objective.value(read_arrays(objective, y, margin, sample_weight, row_data))
+        return objective.value(objective.rows_of(y, margin, sample_weight, row_data))
 
     def intercept(self, y: ArrayLike, sample_weight: ArrayLike | None = None, *, row_data: Any = None) -> Any:
         """The constant margin that minimises `value`: a float, or an array if there are several outputs.
@@ -114,7 +114,7 @@ class Loss(Immutable):
         With no finite minimum it is the link of the mean label, clipped to 1e-6 from the link's edge.
         """
         objective = describe(self)
-        margins = objective.intercept(read_arrays(objective, y, None, sample_weight, row_data))
+        margins = objective.intercept(objective.rows_of(y, None, sample_weight, row_data))
         return float(margins[0]) if len(margins) == 1 else margins
 
     def params(self, dtrain: Any, *, xgb_model: Any = None) -> dict[str, Any]:

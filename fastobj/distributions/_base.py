@@ -36,12 +36,13 @@ class Distribution(SeveralOutputs):
     # Both take the outputs after their links. Without the second, the first output is the mean.
     _frozen: ClassVar[Callable[..., Any]]
     _mean: ClassVar[Callable[..., np.ndarray] | None] = None
+    _scores: ClassVar[dict[str, Formula]] = {}
 
     def _joint(self, *, spread: int | None, fit_spread: bool) -> Objective:
         cls, others = type(self), len(self._links) - 1
         paces = [1.0] + [1.0 if spread is None else SLOW] * others
         return self._objective(
-            link=Several.of(self._links, spread, Family(cls.__name__, cls._frozen, cls._mean)),
+            link=Several.of(self._links, spread, Family(cls.__name__, cls._frozen, cls._mean, cls._scores)),
             labels=self._labels,
             label_hint=self._label_hint,
             formulas=JointFormulas(*self._kernels, [self._has_location] + [False] * others, paces),

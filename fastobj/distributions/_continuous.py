@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastobj_kernels.formulas import continuous, counts
+from fastobj_kernels.formulas import continuous, counts, forecasts
 
 from .._core.links import IDENTITY, LOG, LOGIT
 from .._core.objective import Objective
@@ -31,6 +31,7 @@ class Normal(_Continuous):
 
     _links = {"mean": IDENTITY, "std": LOG}
     _kernels = continuous.normal_derivatives, continuous.normal_loss
+    _scores = {"CRPS": forecasts.normal_crps, "Coverage": forecasts.normal_covers}
     _has_location = True
 
     @staticmethod
@@ -55,6 +56,7 @@ class LogNormal(_Continuous):
 
     _links = {"median": LOG, "sigma": LOG}
     _kernels = continuous.log_normal_derivatives, continuous.log_normal_loss
+    _scores = {"CRPS": forecasts.log_normal_crps, "Coverage": forecasts.log_normal_covers}
     _labels, _label_hint = POSITIVE, _WITH_ZEROS
     _has_location = True
 
@@ -100,6 +102,7 @@ class ZeroInflatedLogNormal(_Continuous):
 
     _links = {"median": LOG, "sigma": LOG, "zero_probability": LOGIT}
     _kernels = counts.inflated_log_normal_derivatives, counts.inflated_log_normal_loss
+    _scores = {"CRPS": forecasts.inflated_log_normal_crps, "Coverage": forecasts.inflated_log_normal_covers}
     _labels = NON_NEGATIVE
     _has_location = True
 

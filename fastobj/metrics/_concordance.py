@@ -66,7 +66,8 @@ class Concordance(OrderedMetric):
             lower, upper, arranged_weights = (ordering.in_groups(bench, rows, *pair) for pair in named)
             return concordance.events(bench, lower, upper, arranged_weights, segments)
 
-        events = rows.kept.derived("events", in_time_order, rows.labels, rows.upper, weights, fixed=rows.groups)
+        live = rows.labels, rows.upper, weights
+        events = rows.kept.derived("events", in_time_order, *live, fixed=rows.groups, bench=bench)
         scores = ordering.in_groups(bench, rows, rows.scores, "scores")
-        as_times = ratio(*concordance.sweep(bench, events, segments, scores))
+        as_times = ratio(*concordance.counted(bench, events, scores))
         return mean_over_groups(rows, 1 - as_times if self.risk else as_times)

@@ -65,7 +65,9 @@ class Spearman(OrderedMetric):
             by = for_sorting(bench, rows, rows.labels)
             return curves.mid_ranks(bench, by, rows.groups is None, rows.labels, weights)
 
-        ranks, label_squares = rows.kept.derived("ranks", rank_labels, rows.labels, weights, fixed=rows.groups)
+        ranks, label_squares = rows.kept.derived(
+            "ranks", rank_labels, rows.labels, weights, fixed=rows.groups, bench=bench
+        )
         # The scores' ranks here run from -weight to weight.
         products, score_squares, weight, _ = traced(bench, rows, Curve(curves.rank_moments), rows.scores, ranks)
         varies = (label_squares > _ROUNDING * weight) & (score_squares > _ROUNDING * weight * weight * weight)

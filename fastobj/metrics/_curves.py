@@ -116,7 +116,8 @@ class Gini(OrderedMetric):
             best = lift(rows.labels)
             return np.where(best > _ROUNDING, best, np.nan)
 
-        best = rows.kept.derived("best lift", best_lift, rows.labels, ordering.weights_of(rows), fixed=rows.groups)
+        live = rows.labels, ordering.weights_of(rows)
+        best = rows.kept.derived("best lift", best_lift, *live, fixed=rows.groups, bench=bench)
         return mean_over_groups(rows, lift(rows.scores) / best)
 
 

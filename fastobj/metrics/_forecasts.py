@@ -11,7 +11,7 @@ from .._core.links import Link, Several
 from .._core.outputs import AnyNumber
 from .._core.ranges import FINITE, STRICT_PROBABILITY
 from .._core.reading import is_dataset_call, read_arrays, read_dataset
-from .._core.sweep import Sweep, ratio
+from .._core.sweep import JointSweep, Sweep, ratio
 from .._data.rows import Rows
 from ._base import Metric
 from ._measure import Measure
@@ -41,12 +41,20 @@ class _OfForecast(Metric):
             rows = read_dataset(measure, second, margins)
         else:
             rows = read_arrays(measure, first, margins, sample_weight, row_data)
-        weight = Sweep(measure, rows, FINITE).sums(label_term)[0, 0]  # which finds bad rows
-        with rows.cluster.failing_together(self):
-            forecast = link.forecast(rows.scores) if isinstance(link, Several) and len(rows.labels) else given
-            total = self._total(forecast, rows) if len(rows.labels) else 0.0
-        value = float(ratio(rows.cluster.sum([total])[0], weight))
+        formula = link.family.scores.get(self._name) if isinstance(link, Several) and link.family else None
+        if formula is not None and rows.scores.ndim == 2:  # only no rows at all come without outputs
+            weight, total = JointSweep(measure, rows, FINITE).sums(formula, self._formula_arguments())[:, 0]
+        else:
+            weight = Sweep(measure, rows, FINITE).sums(label_term)[0, 0]  # which finds bad rows
+            with rows.cluster.failing_together(self):
+                forecast = link.forecast(rows.scores) if isinstance(link, Several) and len(rows.labels) else given
+                total = self._total(forecast, rows) if len(rows.labels) else 0.0
+            total = rows.cluster.sum([total])[0]
+        value = float(ratio(total, weight))
         return (measure.name, value) if on_dataset else value
+
+    def _formula_arguments(self) -> list[float]:
+        return []
 
     def _total(self, forecast: Any, rows: Rows) -> float:
         shape = np.shape(forecast.support()[0])
@@ -79,6 +87,12 @@ class Coverage(_OfForecast):
     maximize = True
     _ranges = {"level": STRICT_PROBABILITY}
     _has_direction = False
+
+    def _formula_arguments(self) -> list[float]:
+        from statistics import NormalDist  # on first use, as it is slow to import
+
+        tail = (1 - self.level) / 2
+        return [tail, -NormalDist().inv_cdf(tail)]
 
     def _scores(self, forecast: Any, y: np.ndarray) -> np.ndarray:
         """By the distribution function, which is many times faster than its inverse."""

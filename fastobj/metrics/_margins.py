@@ -1,6 +1,5 @@
 """The metric of margins that `Loss.metric` returns."""
 
-from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from .._core.description import Described, Description, describe
 from .._core.links import Several
 from .._core.objective import Objective
 from .._core.reading import is_dataset_call, read_arrays, read_dataset
-from .._data.groups import Grouping
 from ._base import Metric, safe_name
 from ._measure import Measure
 
@@ -43,7 +41,7 @@ class MarginMetric(Metric):
 
     def _describe(self) -> Measure:
         readers: list[Description] = [*map(describe, self.metrics)] or [describe(self.loss)]
-        columns = [name for reader in (*readers, _offset_reader(describe(self.loss))) for name in reader.all_columns]
+        columns = [name for reader in (*readers, describe(self.loss).offset_reader) for name in reader.all_columns]
         has_direction = not self.metrics or describe(self.metrics[-1]).has_direction
         return self._measure(columns=tuple(columns), grouping=readers[-1].grouping, has_direction=has_direction)
 
@@ -75,12 +73,6 @@ def _sharing_offset(metric: Any, offset: str) -> Metric:
     return metric
 
 
-def _offset_reader(objective: Objective) -> Description:
-    """Reads what the loss would, but none of its own columns and groups, which a metric's data need not have."""
-    traits = {field.name: getattr(objective, field.name) for field in fields(Description)}
-    return replace(Description(**traits), columns=(), grouping=objective.grouping and Grouping(None))
-
-
 def singly(whole: MarginMetric) -> list[MarginMetric]:
     """The same metrics, each alone."""
     if len(whole.metrics) <= 1 and not any(isinstance(metric, MarginMetric) for metric in whole.metrics):
@@ -95,7 +87,7 @@ def _results(whole: MarginMetric, *call: Any) -> list[Any]:
         return [_own_value(whole.name, objective, *call)]
     results, link = [], objective.link
     is_plain = objective.offset is None and not isinstance(link, Several)
-    shifted = call if is_plain else _with_offset(_offset_reader(objective), *call)
+    shifted = call if is_plain else _with_offset(objective.offset_reader, *call)
     for metric in whole.metrics:
         if isinstance(metric, MarginMetric):
             results += _results(metric, *call)
@@ -124,5 +116,5 @@ def _at_point(objective: Objective, link: Several, first: Any, second: Any, *res
 
 def _own_value(name: str, objective: Objective, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
     if is_dataset_call(objective, second, sample_weight, row_data):
-        return name, objective.value(read_dataset(objective, second, first))
-    return objective.value(read_arrays(objective, first, second, sample_weight, row_data))
+        return name, objective.value(objective.rows_in(second, first))
+    return objective.value(objective.rows_of(first, second, sample_weight, row_data))

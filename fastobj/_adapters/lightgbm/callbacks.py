@@ -7,7 +7,6 @@ import numpy as np
 
 from ..._core.description import describe
 from ..._core.objective import Pair
-from ..._core.reading import read_dataset
 from ..._core.spread import SpreadShift
 from ..._losses.base import Loss
 from ...metrics._base import Metric
@@ -47,7 +46,7 @@ class ScoreObjective:
         # As with a built-in, initial scores (from the user, or from a model to continue) replace the start.
         if not self._started and dataset.get_init_score() is None:
             objective = describe(self.loss)
-            self.start = objective.intercept(read_dataset(objective, dataset))
+            self.start = objective.intercept(objective.rows_in(dataset))
         self._started, self._train_set, self._is_fitted = True, dataset, False
         return self.loss(self.margins(scores), dataset)
 

@@ -12,7 +12,6 @@ import xgboost
 
 from ..._core.description import describe
 from ..._core.links import LOG, Link, Several, Sorted, Task
-from ..._core.reading import read_dataset
 from ..._losses.base import Loss
 from ..._losses.deviance import Gamma, Poisson, Tweedie
 from ..._losses.grouped import LambdaRank
@@ -149,7 +148,7 @@ def parameters(loss: Loss, dtrain: xgboost.DMatrix, xgb_model: Any, stores_link:
             raise ValueError(f"{loss} has {len(objective.link.parts)} outputs, but the model to continue {n_outputs}")
         params |= _particular_to(loss, n_outputs)
     else:
-        margins = objective.intercept(read_dataset(objective, dtrain))
+        margins = objective.intercept(objective.rows_in(dtrain))
         params |= _particular_to(loss, len(margins)) | {"base_score": _base_score(objective.link, margins).tolist()}
     return params if stores_link else _without_link(objective.link, params)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import xgboost
 
+from fastobj_kernels.runtime.processors import quota_of
 from fastobj_kernels.runtime.threads import Team
 
 from .c_api import openmp
@@ -42,14 +43,10 @@ def default_threads() -> int | None:
 
 @cache
 def _cpu_quota() -> int | None:
-    """A container's share of the processors. XGBoost rounds it up under cgroup v2, and down under v1."""
-    with suppress(OSError, ValueError):  # there is no such file, or it says "max"
-        if (_CGROUP / "cpu.max").exists():
-            quota, period = map(int, (_CGROUP / "cpu.max").read_text().split())
-            return math.ceil(quota / period)
-        quota, period = (int((_CGROUP / f"cpu/cpu.cfs_{name}_us").read_text()) for name in ("quota", "period"))
-        return max(quota // period, 1) if quota > 0 else None
-    return None
+    """As XGBoost reads it: at the top alone, rounded up under cgroup v2 and down under v1."""
+    if (_CGROUP / "cpu.max").exists():
+        return math.ceil(quota) if (quota := quota_of(_CGROUP)) else None
+    return max(math.floor(quota), 1) if (quota := quota_of(_CGROUP / "cpu")) else None
 
 
 @cache

@@ -127,6 +127,33 @@ def map_loop(function: Formula, n_parameters: int = 0) -> Loop:
 
 
 @once
+def offset_loop() -> Loop:
+    """Writes a score plus its offset, times the one parameter, to one output column. It checks nothing."""
+
+    def shifted(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_outputs: int, pitch: int) -> bool:
+        scores, offsets, target = take(columns, 0, 3)
+        (share,) = take(table, 0, 1)
+        for i in range(n_rows):
+            floats_at(target)[i] = floats_at(scores)[i] + share * floats_at(offsets)[i]
+        return False
+
+    return compile_loop(shifted)
+
+
+@once
+def after_offset(formula: Formula) -> Formula:
+    """A formula with one more input at its end, which is added to its first, so that an offset costs no pass."""
+    if isinstance(formula, stepwise.Stepwise):
+        return formula.after_offset()
+
+    @inlined
+    def shifted(margin: float, *rest: float) -> Any:
+        return formula(margin + rest[-1], *rest[:-1])
+
+    return shifted
+
+
+@once
 def after_link(formula: Formula, link: Formula) -> Formula:
     """A formula of predictions as one of margins, so that the link costs no pass of its own."""
 

@@ -69,15 +69,18 @@ def emit_program(program: Program, inputs: Sequence[Lane], *, rounds_each_step: 
 @once
 def formula(program: Program) -> Formula:
     """A float32 program as a formula for the elementwise loops. It returns its one result, or a tuple."""
-    several = len(program.results) > 1
-    result = types.UniTuple(types.float32, len(program.results)) if several else types.float32
+    n_results = len(program.results)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         inputs = [Lane(builder, value) for value in cgutils.unpack_tuple(builder, values[0])]
         results = [lane.value for lane in emit_program(program, inputs)]
-        return context.make_tuple(builder, result, results) if several else results[0]
+        return context.make_tuple(builder, signature.return_type, results) if n_results > 1 else results[0]
 
-    return intrinsic(lambda typing, *inputs: (result(types.StarArgTuple.from_types(inputs)), emit))
+    def typed(typing: Any, *inputs: Any) -> Any:
+        result = types.UniTuple(types.float32, n_results) if n_results > 1 else types.float32
+        return result(types.StarArgTuple.from_types(inputs)), emit
+
+    return intrinsic(typed)
 
 
 @once

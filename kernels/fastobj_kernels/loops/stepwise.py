@@ -5,6 +5,7 @@ in a process, and the program is a table of calls to them.
 """
 
 import ctypes
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -37,6 +38,17 @@ class Stepwise:
 
     def __call__(self, *inputs: float) -> Any:
         raise TypeError("a stepwise formula cannot be part of another")
+
+    def after_offset(self) -> "Stepwise":
+        """The formula with one more input at its end, which is added to its first."""
+        steps = [Step("input", "float32", (0,)), Step("input", "float32", (-1,)), Step(operator.add, "float32", (0, 1))]
+        added = len(steps)
+        for step in self.program.steps:
+            if step.operation != "input":
+                steps.append(step._replace(operands=tuple(added + read for read in step.operands)))
+            else:
+                steps.append(Step("cast", step.dtype, (added - 1,)) if step.operands == (0,) else step)
+        return Stepwise(Program(tuple(steps), tuple(added + row for row in self.program.results)))
 
 
 @once

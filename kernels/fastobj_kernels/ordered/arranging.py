@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.memory import prefetch
-from ..runtime.tasks import Integers, Kernel, Words, Workbench, cuts_of_rows
+from ..runtime.tasks import Integers, Kernel, Words, Workbench, cuts_of_rows, each_of
 from .segments import Segments, whole
 from .sorting import LOWEST_KEY, key_of
 
@@ -116,9 +116,6 @@ class Tally(NamedTuple):
     # Less the empty ones.
     segments: Segments
 
-    def tasks(self) -> np.ndarray:
-        return np.arange(len(self.cuts), dtype=np.int64)
-
 
 def _tallied(segment_of_row: np.ndarray, cuts: np.ndarray, counts: np.ndarray) -> Tally:
     ends = np.cumsum(counts.sum(axis=0))
@@ -127,15 +124,16 @@ def _tallied(segment_of_row: np.ndarray, cuts: np.ndarray, counts: np.ndarray) -
     return Tally(segment_of_row, cuts, next_places, Segments(np.append(0, ends[np.diff(ends, prepend=0) > 0])))
 
 
-def _placed(bench: Workbench, tally: Tally) -> Arrangement:
+def placed(bench: Workbench, tally: Tally) -> Arrangement:
+    """It uses the tally up."""
     places = tally.segment_of_row
-    bench.run(_hand_out_places, tally.tasks(), tally.cuts, tally.next_places.shape[1], tally.next_places, places)
+    bench.run(_hand_out_places, each_of(tally.cuts), tally.cuts, tally.next_places.shape[1], tally.next_places, places)
     return Arrangement(tally.segments, places)
 
 
 def by_code(codes: np.ndarray) -> Arrangement:
     """A segment for each of the small, non-negative integers that occur, in rising order."""
-    return _placed(Workbench(), _tallied(codes.astype(np.int32), np.array([0, len(codes)]), np.bincount(codes)[None]))
+    return placed(Workbench(), _tallied(codes.astype(np.int32), np.array([0, len(codes)]), np.bincount(codes)[None]))
 
 
 def buckets(bench: Workbench, scores: np.ndarray, name: str | None) -> Tally:
@@ -149,13 +147,13 @@ def buckets(bench: Workbench, scores: np.ndarray, name: str | None) -> Tally:
     cuts = cuts_of_rows(n_rows, min(n_rows // _TASK_ROWS + 2, _MOST_TASKS))
     counts = np.zeros((len(cuts) - 1, n_buckets), np.int32)
     of_row = bench.buffer(name, n_rows, np.int32) if name else np.empty(n_rows, np.int32)
-    bench.run(_count_buckets, np.arange(len(cuts)), cuts, bits, highest, shift, n_buckets, of_row, counts)
+    bench.run(_count_buckets, each_of(cuts), cuts, bits, highest, shift, n_buckets, of_row, counts)
     return _tallied(of_row, cuts, counts)
 
 
 def by_score(bench: Workbench, scores: np.ndarray, name: str | None = None) -> Arrangement:
     is_short = len(scores) < FEWEST_BUCKETED
-    return Arrangement(whole(len(scores))) if is_short else _placed(bench, buckets(bench, scores, name))
+    return Arrangement(whole(len(scores))) if is_short else placed(bench, buckets(bench, scores, name))
 
 
 def key_of_each(bits: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..deferred import once
 from ..runtime.memory import after, prefetch
-from ..runtime.tasks import Doubles, Integers, Kernel, Words, Workbench, is_given
+from ..runtime.tasks import Doubles, Integers, Kernel, Words, Workbench, each_of, is_given
 from ..scalar import Formula, inlined
 from . import arranging, curves, sorting
 from .curves import Curve, Traced
@@ -109,7 +109,7 @@ def trace(bench: Workbench, curve: Curve, scores: np.ndarray, labels: np.ndarray
     buckets, items = tally.segments, bench.buffer("items", len(scores), np.int64)
     columns = [None if column is None else column.view(np.int32) for column in (scores, labels, weights)]
     places = tally.next_places
-    bench.run(_pack, tally.tasks(), tally.cuts, places.shape[1], places, tally.segment_of_row, *columns, items)
+    bench.run(_pack, each_of(tally.cuts), tally.cuts, places.shape[1], places, tally.segment_of_row, *columns, items)
     source = buckets.starts, items, weights is not None, curve.is_roc
     corners, sums = np.zeros((len(buckets) + 1, 2)), np.empty((len(buckets), 2))
     bench.run(_extents, buckets.cuts, *source, corners[1:])

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..deferred import once
 from ..runtime.memory import address_of, after, words_at
-from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Workbench
-from ..scalar import Formula, inlined
+from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Workbench, each_of, is_given, weight_of
+from ..scalar import Formula, at_most, inlined
 from . import sorting
 from .packs import LANES
 from .segments import Segments
@@ -71,17 +71,29 @@ def _measuring(measure: Formula) -> Kernel:
         first: int,
         last: int,
         work: int,
+        cuts: Integers,
         sort: int,
         starts: Integers,
         scores: Floats,
         gains: Floats,
         k: int,
         discounts: Doubles,
+        ideal: Doubles,
+        weights: Floats,
         values: Doubles,
+        totals: Doubles,
     ) -> None:
-        for query in range(first, last):
-            start, n_rows = starts[query], starts[query + 1] - starts[query]
-            values[query] = measure(Query(after(scores, start), after(gains, start), n_rows, sort, work), k, discounts)
+        for task in range(first, last):
+            weight = total = 0.0
+            for query in range(cuts[task], cuts[task + 1]):
+                start, n_rows = starts[query], starts[query + 1] - starts[query]
+                value = measure(Query(after(scores, start), after(gains, start), n_rows, sort, work), k, discounts)
+                if is_given(ideal):
+                    value = at_most(value / ideal[query], 1.0) if ideal[query] > 0 else 1.0
+                if is_given(values):
+                    values[query] = value
+                weight, total = weight + weight_of(weights, query), total + weight_of(weights, query) * value
+            totals[2 * task], totals[2 * task + 1] = weight, total
 
     return Kernel(measure_each)
 
@@ -93,11 +105,24 @@ def discounts(n_places: int, dtype: type = np.float64) -> np.ndarray:
 
 
 def measured(
-    bench: Workbench, measure: Formula, queries: Segments, scores: np.ndarray, gains: np.ndarray, k: int | None
+    bench: Workbench,
+    measure: Formula,
+    queries: Segments,
+    scores: np.ndarray,
+    gains: np.ndarray,
+    k: int | None,
+    *,
+    ideal: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
+    values: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The measure of each query, which is good until the next call."""
-    depth = min(k or queries.longest, queries.longest)
-    values = bench.buffer("values", len(queries), np.float64)
-    arguments = sorting.sorter(), queries.starts, scores, gains, depth, discounts(depth), values
-    bench.run(_measuring(measure), queries.cuts, *arguments, work_bytes=sorting.work_bytes(queries.longest))
-    return values
+    """The queries' total weight, and the weighted sum of their measures. Each also goes into any `values`.
+
+    With `ideal`, a query's measure is taken as a share of that, and is 1 where that is 0.
+    """
+    depth, totals = min(k or queries.longest, queries.longest), np.empty((len(queries.cuts) - 1, 2))
+    bench.run(
+        _measuring(measure), each_of(queries.cuts), queries.cuts, sorting.sorter(), queries.starts, scores, gains,
+        depth, discounts(depth), ideal, weights, values, totals, work_bytes=sorting.work_bytes(queries.longest),
+    )  # fmt: skip
+    return totals.sum(axis=0)

@@ -3,63 +3,58 @@
 A row's risk is r = w e^m. Where d rows die at one time, with total risk D and mean weight v, and the others that are
 still alive have the risk B, the loss gains v ln(B + c D) for each of d shares c, and -w m for each of the dead. The
 shares are 1, 1 - 1/d, ... 1/d for Efron, and all 1 for Breslow.
+
+Each scan runs piece by piece. The kernel before it leaves every piece's total, from which a piece finds its start.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.tasks import Doubles, Floats, Integers, Kernel, VectorWeights, Words, Workbench, cuts_of_rows, weight_of
+from ..runtime.tasks import (
+    Doubles,
+    Floats,
+    Integers,
+    Kernel,
+    VectorWeights,
+    Words,
+    Workbench,
+    cuts_of_rows,
+    each_of,
+    is_given,
+    weight_of,
+)
 from ..scalar import at_least, exp, inlined, log
-from . import arranging, sorting
-from .arranging import Arrangement
-from .segments import Segments, whole
+from .sorting import key_of
 from .sums import add
+from .timelines import Timeline, dies_with_next, end_of_tie
 
 # Risks are taken from the middle margin, and their squares must fit in float64.
 WIDEST_SPAN = 600.0
 
 
-def time_keys(times: np.ndarray, is_later: Any) -> np.ndarray:
-    """Scores, as int32 bits, that sort as these times do. Of two equal times, the one that `is_later` is higher."""
-    unsigned = (np.abs(times).view(np.uint32) << 1) | is_later
-    return arranging.key_of_each((unsigned ^ np.uint32(1 << 31)).view(np.int32))
+@Kernel
+def _extreme_keys(first: int, last: int, work: int, cuts: Integers, margins: Words, found: Words) -> None:
+    for task in range(first, last):
+        lowest = highest = key_of(margins[cuts[task]])
+        for row in range(cuts[task], cuts[task + 1]):
+            lowest, highest = min(lowest, key_of(margins[row])), max(highest, key_of(margins[row]))
+        found[2 * task], found[2 * task + 1] = key_of(lowest), key_of(highest)
 
 
-class Timeline(NamedTuple):
-    """Rows from the latest time back, stratum by stratum. At one time the censored come first."""
-
-    strata: Segments
-    # Rows go to their strata or buckets first, and from there `order` has not far to reach.
-    arrangement: Arrangement
-    order: np.ndarray
-    # The rest is in that order. These are NaN, which ties with nothing, for a row that is censored or has no weight.
-    death_times: np.ndarray
-    weights: np.ndarray | None
-    # v for a death, and otherwise 0.
-    term_weights: np.ndarray
+def extremes(bench: Workbench, margins: np.ndarray) -> tuple[float, float]:
+    """The lowest and the highest of finite margins."""
+    cuts = cuts_of_rows(len(margins))
+    found = np.empty(2 * (len(cuts) - 1), np.float32)
+    bench.run(_extreme_keys, each_of(cuts), cuts, margins.view(np.int32), found.view(np.int32))
+    listed = found.tolist()
+    return min(listed, default=0.0), max(listed, default=0.0)
 
 
-def timeline(bench: Workbench, labels: np.ndarray, weights: Any, strata: Arrangement | None) -> Timeline:
-    dies = labels > 0 if weights is None else (labels > 0) & (weights > 0)
-    keys = time_keys(labels, ~dies)
-    by = strata or arranging.by_score(bench, keys)
-    order = sorting.order_within(bench, by.segments, by.arranged(bench, keys))
-    death_times = by.arranged(bench, np.where(dies, labels, np.float32(np.nan)))[order]
-    in_order = None if weights is None else by.arranged(bench, weights)[order]
-    segments = strata.segments if strata else whole(len(labels))
-    term_weights = _term_weights(segments, death_times, in_order)
-    return Timeline(segments, by, order, death_times, in_order, term_weights)
-
-
-def _term_weights(strata: Segments, death_times: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    if weights is None:
-        return (death_times > 0).astype(np.float64)
-    starts_a_tie = np.append(True, death_times[1:] != death_times[:-1])[: len(weights)]
-    starts_a_tie[strata.starts[strata.starts < len(weights)]] = True
-    ties = np.cumsum(starts_a_tie) - 1
-    return (np.bincount(ties, weights) / np.bincount(ties))[ties] * (death_times > 0)
+@inlined
+def _term_weight(weights: Floats, tie_weights: Doubles, death_times: Floats, place: int) -> float:
+    """v for a death, and otherwise 0."""
+    return tie_weights[place] if is_given(weights) else np.float64(death_times[place] > 0)
 
 
 @Kernel
@@ -67,32 +62,27 @@ def _risks(
     first: int,
     last: int,
     work: int,
+    starts: Integers,
+    carries_on: Words,
     margins: Floats,
     order: Words,
     weights: VectorWeights,
     middle: float,
-    centred: Doubles,
+    in_order: Floats,
     risks: Doubles,
+    totals: Doubles,
 ) -> None:
-    for place in range(first, last):
-        centred[place] = margins[order[place]] - middle
-    for place in range(first, last):
-        risks[place] = weight_of(weights, place) * exp(centred[place])
-
-
-@inlined
-def _dies_with_next(death_times: Floats, place: int) -> bool:
-    """Times fall, so >= means equal. On x86 `==` has a second branch for NaN, which censoring makes unforeseeable."""
-    return death_times[place + 1] >= death_times[place]
-
-
-@inlined
-def _end_of_tie(death_times: Floats, place: int, limit: int, direction: int) -> int:
-    """The first place in that direction whose row does not die with this one, or `limit`."""
-    end = place + direction
-    while end != limit and death_times[end] == death_times[place]:
-        end += direction
-    return end
+    """Also the total risk of each piece whose stratum goes on."""
+    for place in range(starts[first], starts[last]):
+        in_order[place] = margins[order[place]]
+    for place in range(starts[first], starts[last]):
+        risks[place] = weight_of(weights, place) * exp(in_order[place] - middle)
+    for piece in range(first, last):
+        if carries_on[piece + 1]:
+            total = 0.0
+            for place in range(starts[piece], starts[piece + 1]):
+                total = add(total, risks[place])
+            totals[piece] = total
 
 
 @Kernel
@@ -101,17 +91,28 @@ def _sum_risk_sets(
     last: int,
     work: int,
     starts: Integers,
+    carries_on: Words,
     death_times: Floats,
+    weights: VectorWeights,
+    tie_weights: Doubles,
     efron: float,
     risks: Doubles,
+    totals: Doubles,
     at_risk: Doubles,
+    hazards: Doubles,
 ) -> None:
-    """B + c D for each death. Any other row gets a positive number too, so that no kernel has to ask who dies."""
-    for stratum in range(first, last):
-        place, stop, alive = starts[stratum], starts[stratum + 1], 0.0
+    """B + c D for each death. Any other row gets a positive number too, so that no kernel has to ask who dies.
+
+    A piece that carries on a stratum also leaves what it adds to the H and K of the pieces before it.
+    """
+    for piece in range(first, last):
+        place, stop, alive, other = starts[piece], starts[piece + 1], 0.0, piece
+        while carries_on[other]:
+            other -= 1
+            alive += totals[other]
         while place < stop:
-            if place + 1 < stop and _dies_with_next(death_times, place):
-                end, dying = _end_of_tie(death_times, place, stop, 1), 0.0
+            if place + 1 < stop and dies_with_next(death_times, place):
+                end, dying = end_of_tie(death_times, place, stop, 1), 0.0
                 for dead in range(place, end):
                     dying += risks[dead]
                 step = efron / (end - place)
@@ -122,6 +123,13 @@ def _sum_risk_sets(
                 alive += risks[place]
                 at_risk[place] = alive if alive > 0 else 1.0
                 place += 1
+        if carries_on[piece]:
+            hazard = square = 0.0
+            for place in range(starts[piece], stop):
+                inverse = 1 / at_risk[place]
+                term = _term_weight(weights, tie_weights, death_times, place) * inverse
+                hazard, square = add(hazard, term), add(square, term * inverse)
+            hazards[2 * piece], hazards[2 * piece + 1] = hazard, square
 
 
 @inlined
@@ -135,13 +143,15 @@ def _gradients(
     last: int,
     work: int,
     starts: Integers,
-    order: Words,
+    carries_on: Words,
     death_times: Floats,
-    weights: Floats,
+    weights: VectorWeights,
+    tie_weights: Doubles,
     efron: float,
     risks: Doubles,
     at_risk: Doubles,
-    term_weights: Doubles,
+    hazards: Doubles,
+    order: Words,
     floor_of_fall: float,
     floor_of_rise: float,
     grad: Floats,
@@ -153,16 +163,18 @@ def _gradients(
     h is at least a share of |g|: one where the margin is to fall, and another where it is to rise.
     """
     floors = floor_of_fall, floor_of_rise
-    for stratum in range(first, last):
-        place, limit = starts[stratum + 1] - 1, starts[stratum] - 1
+    for piece in range(first, last):
+        place, limit, other = starts[piece + 1] - 1, starts[piece] - 1, piece + 1
         hazard = square = 0.0
+        while carries_on[other]:
+            hazard, square, other = hazard + hazards[2 * other], square + hazards[2 * other + 1], other + 1
         while place > limit:
-            if place - 1 > limit and _dies_with_next(death_times, place - 1):
-                start = _end_of_tie(death_times, place, limit, -1) + 1
+            if place - 1 > limit and dies_with_next(death_times, place - 1):
+                start = end_of_tie(death_times, place, limit, -1) + 1
                 step, own_hazard, own_square = efron / (place + 1 - start), hazard, square
                 for dead in range(start, place + 1):
                     inverse, share = 1 / at_risk[dead], 1 - step * (dead - start)
-                    term = term_weights[dead] * inverse
+                    term = _term_weight(weights, tie_weights, death_times, dead) * inverse
                     hazard, square = hazard + term, square + term * inverse
                     own_hazard, own_square = own_hazard + term * share, own_square + term * inverse * share * share
                 for dead in range(start, place + 1):
@@ -172,9 +184,10 @@ def _gradients(
                 place = start - 1
             else:
                 inverse, risk = 1 / at_risk[place], risks[place]
-                term = term_weights[place] * inverse
+                term_weight = _term_weight(weights, tie_weights, death_times, place)
+                term = term_weight * inverse
                 hazard, square = hazard + term, square + term * inverse
-                g, h = risk * hazard - term_weights[place], risk * (hazard - risk * square)
+                g, h = risk * hazard - term_weight, risk * (hazard - risk * square)
                 _write(grad, hess, order[place], g, h, floors)
                 place -= 1
 
@@ -187,9 +200,10 @@ def _losses(
     cuts: Integers,
     death_times: Floats,
     weights: VectorWeights,
-    centred: Doubles,
+    tie_weights: Doubles,
+    margins: Floats,
+    middle: float,
     at_risk: Doubles,
-    term_weights: Doubles,
     totals: Doubles,
 ) -> None:
     for task in range(first, last):
@@ -197,7 +211,8 @@ def _losses(
         for place in range(cuts[task], cuts[task + 1]):
             weight = weight_of(weights, place) if death_times[place] > 0 else 0.0
             deaths = add(deaths, weight)
-            total = add(total, term_weights[place] * log(at_risk[place]) - weight * centred[place])
+            term = _term_weight(weights, tie_weights, death_times, place) * log(at_risk[place])
+            total = add(total, term - weight * (margins[place] - middle))
         totals[2 * task], totals[2 * task + 1] = deaths, total
 
 
@@ -206,28 +221,33 @@ class RiskSets:
 
     def __init__(self, bench: Workbench, line: Timeline, efron: bool, margins: np.ndarray, middle: float) -> None:
         """No margin may be further than half of WIDEST_SPAN from `middle`."""
-        self.line, self.middle, self._efron = line, middle, efron
-        self._cuts = cuts_of_rows(len(margins))
-        names = ("centred", "risks", "at risk")
-        self._centred, self._risks, self.at_risk = (bench.buffer(name, len(margins), np.float64) for name in names)
-        margins = line.arrangement.arranged(bench, margins, "scores")
-        bench.run(_risks, self._cuts, margins, line.order, line.weights, middle, self._centred, self._risks)
-        strata = line.strata
-        bench.run(_sum_risk_sets, strata.cuts, strata.starts, line.death_times, efron, self._risks, self.at_risk)
+        self.line, self.middle = line, middle
+        n_rows, pieces = len(margins), line.pieces
+        self._margins = bench.buffer("margins in order", n_rows)
+        risks, self.at_risk = (bench.buffer(name, n_rows, np.float64) for name in ("risks", "at risk"))
+        totals = bench.buffer("pieces' risks", len(pieces), np.float64)
+        self._hazards = bench.buffer("pieces' hazards", 2 * len(pieces), np.float64)
+        # What both scans start their arguments with.
+        self._scanned = pieces.starts, line.carries_on, line.death_times, line.weights, line.tie_weights, efron, risks
+        bench.run(
+            _risks, pieces.cuts, pieces.starts, line.carries_on, line.arrangement.arranged(bench, margins, "scores"),
+            line.order, line.weights, middle, self._margins, risks, totals,
+        )  # fmt: skip
+        bench.run(_sum_risk_sets, pieces.cuts, *self._scanned, totals, self.at_risk, self._hazards)
 
     def write_gradients(self, bench: Workbench, floors: tuple[float, float], outputs: Sequence[np.ndarray]) -> None:
         line = self.line
         with line.arrangement.writing(bench, outputs) as staged:
             bench.run(
-                _gradients, line.strata.cuts, line.strata.starts, line.order, line.death_times, line.weights,
-                self._efron, self._risks, self.at_risk, line.term_weights, *floors, *staged,
-            )  # fmt: skip
+                _gradients, line.pieces.cuts, *self._scanned, self.at_risk, self._hazards, line.order, *floors, *staged
+            )
 
     def totals(self, bench: Workbench) -> np.ndarray:
         """The weight of the deaths, and the loss."""
-        line, totals = self.line, np.zeros((len(self._cuts) - 1, 2))
+        line, cuts = self.line, cuts_of_rows(len(self.at_risk))
+        totals = np.empty((len(cuts) - 1, 2))
         bench.run(
-            _losses, np.arange(len(self._cuts)), self._cuts, line.death_times, line.weights, self._centred,
-            self.at_risk, line.term_weights, totals,
+            _losses, each_of(cuts), cuts, line.death_times, line.weights, line.tie_weights, self._margins, self.middle,
+            self.at_risk, totals,
         )  # fmt: skip
         return totals.sum(axis=0)

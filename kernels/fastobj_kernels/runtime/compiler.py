@@ -24,6 +24,8 @@ _OPERATIONS_PER_MOVE = 128
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
+    # Of the Python function, for the benchmarks.
+    name: str
     address: int
     # How many operations on its widest vectors it has.
     vector_operations: int
@@ -58,6 +60,10 @@ def signature_of_integers(n_arguments: int) -> str:
     return f"int64({', '.join(['int64'] * n_arguments)})"
 
 
+def name_of(function: Callable[..., Any]) -> str:
+    return f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+
+
 def _by_numba(signature: str, function: Callable[..., Any], options: dict[str, Any]) -> Any:
     # Numba makes millions of objects and frees few, so searching them for garbage took a seventh of its time.
     was_collecting = gc.isenabled()
@@ -77,19 +83,19 @@ def _vector_operations(llvm_code: str) -> int:
 
 
 def compile_function(signature: str, function: Callable[..., Any], **options: Any) -> Compiled:
-    build = partial(_by_numba, signature, function, options)
+    name, build = name_of(function), partial(_by_numba, signature, function, options)
     with compiling:
         folder = code_cache.location()
         key = folder and fingerprint.key_of(signature, function, options)
         if folder and key and (stored := code_cache.read(folder, key)):
             address, vector_operations, engine = object_code.loaded(stored)
-            return Compiled(address, vector_operations, cache(lambda: build().inspect_llvm()), engine)
+            return Compiled(name, address, vector_operations, cache(lambda: build().inspect_llvm()), engine)
         built = build()
         llvm_code = built.inspect_llvm()
         vector_operations = _vector_operations(llvm_code)
         if folder and key and (stored := object_code.stored_form(built, llvm_code, vector_operations)):
             code_cache.write(folder, key, stored)
-        return Compiled(built.address, vector_operations, built.inspect_llvm, built)
+        return Compiled(name, built.address, vector_operations, built.inspect_llvm, built)
 
 
 def compile_loop(function: Callable[..., Any], *, fastmath: Any = OPTIONS["fastmath"], **traits: Any) -> Loop:

@@ -7,6 +7,8 @@ one place, so results have the same bits on any number of threads.
 import ctypes
 import struct
 from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
 from typing import Annotated, Any, get_args
 
 import numpy as np
@@ -14,7 +16,7 @@ import numpy as np
 from ..deferred import intrinsic, once, types
 from ..scalar import inlined
 from . import layout, threads
-from .compiler import LOOP_SIGNATURE, Compiled, compile_function
+from .compiler import LOOP_SIGNATURE, Compiled, compile_function, name_of
 from .jobs import address_of_data
 from .memory import INT64, address_of, integers_at
 from .table import IN_PLACE, ColumnTable, JobTable
@@ -46,10 +48,16 @@ _TASKS = JobTable(
 )
 
 
+@lru_cache(64)
 def cuts_of_rows(n_rows: int, most_tasks: int = layout.MAX_TASKS) -> np.ndarray:
-    """The first row of each task, and then `n_rows`."""
+    """The first row of each task, and then `n_rows`. Callers share the array, and must not change it."""
     step = max(layout.BLOCK_ROWS, -(-n_rows // most_tasks))
     return np.minimum(np.arange(0, n_rows + step, step, dtype=np.int64), n_rows)
+
+
+def each_of(cuts: np.ndarray) -> np.ndarray:
+    """Cuts that give a kernel the numbers of these tasks, for one that has a result for each."""
+    return np.arange(len(cuts), dtype=np.int64)
 
 
 @inlined
@@ -125,7 +133,7 @@ def compiled(kernel: Kernel, absent: tuple[int, ...]) -> Compiled:
         body(cuts[0], cuts[1], work, *unpack(table))
         return 0
 
-    return compile_function(LOOP_SIGNATURE, task)
+    return replace(compile_function(LOOP_SIGNATURE, task), name=name_of(kernel.function))
 
 
 class Workbench:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..deferred import numba
-from . import layout, workers
+from . import layout, processors, workers
 from .table import JobTable
 
 
@@ -28,6 +28,8 @@ class Threads(NamedTuple):
 
     limit: int | None  # None for as many as Numba is set to
     team: Team | None = None  # None for Numba's pool
+    # Whether the user asked for this many, and so even if the process has fewer processors.
+    is_chosen: bool = False
 
 
 SERIAL = Threads(1)
@@ -47,10 +49,10 @@ def launch(job: JobTable, threads: Threads) -> None:
     """Do the job, and return when it is done. Where threads are unsafe or taken, the caller does it alone."""
     alone = threads.limit == 1 or job.n_rows <= job.task_rows or _forked.is_set()
     if not alone and threads.team is not None:
-        _on_team(job, threads.team, threads.limit)
-    elif not alone and not _pool.locked():
+        _on_team(job, threads.team, threads)
+    elif not alone and not _pool.locked() and (most := _most_on_pool(threads)) > 1:
         with _pool:  # unlike `acquire` and `finally`, Ctrl-C cannot leave it held
-            _on_pool(job, threads.limit)
+            _on_pool(job, most)
     else:
         workers.worker().run(_manned(job, 1))
     if _scratch.size > _MOST_KEPT_BYTES:
@@ -64,17 +66,24 @@ def _setting_of_numba() -> int | None:
     return int(setting) if setting.isdigit() else None
 
 
-def _on_team(job: JobTable, team: Team, limit: int | None) -> None:
-    n_workers = min(team.size, limit or team.size, _setting_of_numba() or team.size)
+def _on_team(job: JobTable, team: Team, threads: Threads) -> None:
+    """OpenMP has already fitted the team to the affinity."""
+    quota = None if threads.is_chosen else processors.quota()
+    n_workers = min(filter(None, (team.size, threads.limit, quota, _setting_of_numba())))
     team.start(workers.worker().address, _manned(job, n_workers), team.size, 0)
 
 
-def _on_pool(job: JobTable, limit: int | None) -> None:
+def _most_on_pool(threads: Threads) -> int:
+    """If it can be seen to be 1 without Numba, that is not imported."""
+    known = [count for count in (threads.limit, _setting_of_numba()) if count]
+    most = min(known if threads.is_chosen else [*known, processors.available()])
+    if most == 1:
+        return 1
+    return min(most, numba.config.NUMBA_NUM_THREADS if threads.limit else numba.get_num_threads())
+
+
+def _on_pool(job: JobTable, n_workers: int) -> None:
     before = numba.get_num_threads()
-    n_workers = min(limit, numba.config.NUMBA_NUM_THREADS) if limit else before
-    if n_workers == 1:
-        workers.worker().run(_manned(job, 1))
-        return
     try:
         numba.set_num_threads(n_workers)
         workers.parallel_entry()(workers.worker().address, _manned(job, n_workers), n_workers)
