@@ -39,6 +39,14 @@ def _gather(first: int, last: int, work: int, source: Words, places: Words, targ
         target[row] = source[places[row]]
 
 
+@Kernel
+def _gather_pairs(first: int, last: int, work: int, pairs: Words, places: Words, one: Words, other: Words) -> None:
+    for row in range(first, last):
+        prefetch(pairs, 2 * places[min(row + ROWS_AHEAD, last - 1)])
+        place = 2 * places[row]
+        one[row], other[row] = pairs[place], pairs[place + 1]
+
+
 def gathered(bench: Workbench, source: np.ndarray, places: np.ndarray, target: np.ndarray) -> np.ndarray:
     """`target`, filled with `source[places]`."""
     bench.run(_gather, cuts_of_rows(len(places)), source.view(np.int32), places, target.view(np.int32))
@@ -70,6 +78,17 @@ class Arrangement(NamedTuple):
         yield staged
         for source, target in zip(staged, targets, strict=True):
             gathered(bench, source, self.places, target)
+
+    @contextmanager
+    def writing_pair(self, bench: Workbench, targets: Sequence[np.ndarray]) -> Iterator[tuple[Any, ...]]:
+        """The same for two arrays, after their step from row to row. They interleave, so that one fetch gets both."""
+        if self.places is None:
+            yield 1, *targets
+            return
+        pairs = bench.buffer("pairs", 2 * len(self.places), targets[0].dtype)
+        yield 2, pairs, pairs[1:]
+        words = [array.view(np.int32) for array in (pairs, *targets)]
+        bench.run(_gather_pairs, cuts_of_rows(len(self.places)), words[0], self.places, *words[1:])
 
 
 @Kernel

@@ -16,12 +16,15 @@ from ..runtime.memory import after, doubles_at, words_at
 from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Words, Workbench, each_of, weight_of
 from ..scalar import inlined
 from . import arranging, sorting
-from .packs import LANES, lane_numbers, load, store, where
+from .packs import LANES, load, store
 from .segments import Segments, whole
 from .sorting import are_tied, row_of, sorted_items
 from .timelines import time_keys
 
 _LANE_BITS = 4
+# A tree starts with a pack of zeros and a pack of ones, and a window on them marks a child's later siblings. A choice
+# by lanes would become a masked store, which on AMD's processors takes longer than all the rest.
+_STAIR = 2 * LANES
 # The bits of an event's role. With both, the row is compared first.
 _COMPARED, _ENTERS = 1, 2
 
@@ -63,27 +66,28 @@ def events(bench: Workbench, lower: np.ndarray, upper: np.ndarray, weights: Any,
 
 
 @inlined
-def _weight_before(tree: Doubles, n_ranks: int, rank: int) -> float:
-    """In each level of the tree, a slot holds the weight of the earlier children of its node."""
-    total, level = 0.0, 0
+def _weight_before(tree: Doubles, n_ranks: int, rank: int, other: int) -> float:
+    """The sum of those before two ranks. In each level, a slot holds the weight of its node's earlier children."""
+    total, level = 0.0, _STAIR
     while n_ranks:
-        total += tree[level + rank]
-        level, n_ranks, rank = level + (n_ranks | (LANES - 1)) + 1, n_ranks >> _LANE_BITS, rank >> _LANE_BITS
+        total += tree[level + rank] + tree[level + other]
+        level += (n_ranks | (LANES - 1)) + 1
+        n_ranks, rank, other = n_ranks >> _LANE_BITS, rank >> _LANE_BITS, other >> _LANE_BITS
     return total
 
 
 @inlined
 def _enter(tree: Doubles, n_ranks: int, rank: int, weight: float) -> None:
-    level = 0
+    level = _STAIR
     while n_ranks:
         child = rank & (LANES - 1)
-        node = load(tree, level + rank - child)
-        store(tree, level + rank - child, where(lane_numbers() > child, node + weight, node))
+        is_later = load(tree, LANES - 1 - child)
+        store(tree, level + rank - child, load(tree, level + rank - child) + is_later * weight)
         level, n_ranks, rank = level + (n_ranks | (LANES - 1)) + 1, n_ranks >> _LANE_BITS, rank >> _LANE_BITS
 
 
 def _tree_slots(n_ranks: int) -> int:
-    return (n_ranks | (LANES - 1)) + 1 + _tree_slots(n_ranks >> _LANE_BITS) if n_ranks else 0
+    return (n_ranks | (LANES - 1)) + 1 + _tree_slots(n_ranks >> _LANE_BITS) if n_ranks else _STAIR
 
 
 @inlined
@@ -94,17 +98,18 @@ def _sweep(
 
     `ranks` begins at the event `start`. A tie counts a half.
     """
-    n_slots, width = 0, n_ranks
+    n_slots, width = _STAIR, n_ranks
     while width:
         n_slots, width = n_slots + (width | (LANES - 1)) + 1, width >> _LANE_BITS
     for slot in range(0, n_slots, LANES):
         store(tree, slot, 0.0)
+    store(tree, LANES, 1.0)
     entered = pairs = twice_higher = 0.0
     for event in range(start, stop):
         rank, weight = ranks[event - start], weight_of(weights, event)
         # Censoring cannot be foreseen, so a branch would cost more than it spares.
         compared = weight * (roles[event] & _COMPARED)
-        twice_higher += compared * (_weight_before(tree, n_ranks, rank) + _weight_before(tree, n_ranks, rank + 1))
+        twice_higher += compared * _weight_before(tree, n_ranks, rank, rank + 1)
         pairs += compared * entered
         if roles[event] & _ENTERS:
             _enter(tree, n_ranks, rank, weight)
@@ -164,7 +169,7 @@ def _sweep_stretches(
             compared[task * n_ranks + rank] += weight_of(weights, event) * (roles[event] & _COMPARED)
         sums[2 * task], sums[2 * task + 1] = _sweep(tree, n_ranks, ranks, roles, weights, start, stop)
         for boundary in range(n_ranks + 1):
-            entered[task * (n_ranks + 1) + boundary] = _weight_before(tree, n_ranks, boundary)
+            entered[task * (n_ranks + 1) + boundary] = _weight_before(tree, n_ranks, 0, boundary)
 
 
 def _within(bench: Workbench, segments: Segments, scores: np.ndarray, roles: np.ndarray, weights: Any) -> np.ndarray:

@@ -24,7 +24,7 @@ from ..runtime.tasks import (
     is_given,
     weight_of,
 )
-from ..scalar import at_least, exp, inlined, log
+from ..scalar import HALF, at_least, copysign, exp, inlined, log
 from .sorting import key_of
 from .sums import add
 from .timelines import Timeline, dies_with_next, end_of_tie
@@ -54,7 +54,7 @@ def extremes(bench: Workbench, margins: np.ndarray) -> tuple[float, float]:
 @inlined
 def _term_weight(weights: Floats, tie_weights: Doubles, death_times: Floats, place: int) -> float:
     """v for a death, and otherwise 0."""
-    return tie_weights[place] if is_given(weights) else np.float64(death_times[place] > 0)
+    return tie_weights[place] if is_given(weights) else np.float64(HALF + copysign(HALF, death_times[place]))
 
 
 @Kernel
@@ -154,6 +154,7 @@ def _gradients(
     order: Words,
     floor_of_fall: float,
     floor_of_rise: float,
+    step: int,
     grad: Floats,
     hess: Floats,
 ) -> None:
@@ -171,16 +172,16 @@ def _gradients(
         while place > limit:
             if place - 1 > limit and dies_with_next(death_times, place - 1):
                 start = end_of_tie(death_times, place, limit, -1) + 1
-                step, own_hazard, own_square = efron / (place + 1 - start), hazard, square
+                fall, own_hazard, own_square = efron / (place + 1 - start), hazard, square
                 for dead in range(start, place + 1):
-                    inverse, share = 1 / at_risk[dead], 1 - step * (dead - start)
+                    inverse, share = 1 / at_risk[dead], 1 - fall * (dead - start)
                     term = _term_weight(weights, tie_weights, death_times, dead) * inverse
                     hazard, square = hazard + term, square + term * inverse
                     own_hazard, own_square = own_hazard + term * share, own_square + term * inverse * share * share
                 for dead in range(start, place + 1):
                     risk = risks[dead]
                     g, h = risk * own_hazard - weight_of(weights, dead), risk * (own_hazard - risk * own_square)
-                    _write(grad, hess, order[dead], g, h, floors)
+                    _write(grad, hess, step * order[dead], g, h, floors)
                 place = start - 1
             else:
                 inverse, risk = 1 / at_risk[place], risks[place]
@@ -188,7 +189,7 @@ def _gradients(
                 term = term_weight * inverse
                 hazard, square = hazard + term, square + term * inverse
                 g, h = risk * hazard - term_weight, risk * (hazard - risk * square)
-                _write(grad, hess, order[place], g, h, floors)
+                _write(grad, hess, step * order[place], g, h, floors)
                 place -= 1
 
 
@@ -237,7 +238,7 @@ class RiskSets:
 
     def write_gradients(self, bench: Workbench, floors: tuple[float, float], outputs: Sequence[np.ndarray]) -> None:
         line = self.line
-        with line.arrangement.writing(bench, outputs) as staged:
+        with line.arrangement.writing_pair(bench, outputs) as staged:
             bench.run(
                 _gradients, line.pieces.cuts, *self._scanned, self.at_risk, self._hazards, line.order, *floors, *staged
             )

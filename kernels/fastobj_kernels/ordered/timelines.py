@@ -16,13 +16,15 @@ from ..runtime.tasks import (
     each_of,
     weight_of,
 )
-from ..scalar import NAN, inlined
+from ..scalar import inlined
 from . import arranging, sorting
 from .arranging import Arrangement
 from .segments import Segments, whole
 from .sorting import key_of
 
 _SIGN = 1 << 31
+# The bits of a NaN, which ties with nothing. Its sign tells it from a time with no branch.
+_NO_DEATH = -(1 << 22)
 
 
 def time_keys(times: np.ndarray, is_later: Any) -> np.ndarray:
@@ -42,7 +44,7 @@ class Timeline(NamedTuple):
     # Rows go to their strata or buckets first, and from there `order` has not far to reach.
     arrangement: Arrangement
     order: np.ndarray
-    # The rest is in that order. These are NaN, which ties with nothing, for a row that is censored or has no weight.
+    # The rest is in that order. For a row that is censored or has no weight, these are a negative NaN.
     death_times: np.ndarray
     # Each row's own weight; and for a death the mean weight of those that die with it, or else 0. Both may be None.
     weights: np.ndarray | None
@@ -80,7 +82,7 @@ def _death_times(
     for task in range(first, last):
         for place in range(cuts[task], cuts[task + 1]):
             unsigned = (key_of(keys[order[place]]) & 0xFFFFFFFF) ^ _SIGN
-            times[place] = NAN if unsigned & 1 else np.int32(unsigned >> 1).view(np.float32)
+            times[place] = np.int32(_NO_DEATH if unsigned & 1 else unsigned >> 1).view(np.float32)
         for place in range(max(cuts[task], 1), cuts[task + 1]):
             if not times[place] > 0 or keys[order[place]] != keys[order[place - 1]]:
                 openings[task] = place if task else 0
