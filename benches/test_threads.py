@@ -1,7 +1,6 @@
 """What XGBoost's threads gain inside `fastobj.train`: for one call, and for whole training."""
 
 import itertools
-import math
 from functools import partial
 
 import numpy as np
@@ -9,7 +8,6 @@ import pytest
 
 import fastobj
 from fastobj._adapters.xgboost import driver
-from fastobj._adapters.xgboost.c_api import view_of
 from fastobj._adapters.xgboost.team import team_of
 from fastobj._core import threads as policy
 from fastobj._core.objective import Objective
@@ -31,17 +29,17 @@ def test_call_inside(benchmark, monkeypatch, request, loss, size):
     """Rounds take turns: one thread, all of them, and the limit. Each so meets the caches that a tree left."""
     (y, margin), (dtrain, _) = data_for(loss, size, n_classes=N_CLASSES), matrices(size)
     dtrain.set_label(y)
-    times, gradients_for = {"one": [], "all": [], "limit": []}, Objective.gradients_for
+    times, gradients_in = {"one": [], "all": [], "limit": []}, Objective.gradients_in
     turns = itertools.cycle(times)
     limit = limits.on_team(margin, team_of(0))
 
-    def timed(objective, dmatrix, margins):
-        turn, call = next(turns), partial(gradients_for, objective, dmatrix, margins)
+    def timed(objective, space, rows):
+        turn, call = next(turns), partial(gradients_in, objective, space, rows)
         with policy.limited_to(1 if turn == "one" else None):
-            times[turn].append(seconds(limit(margins, view_of(dmatrix, "label")) if turn == "limit" else call))
+            times[turn].append(seconds(limit(rows.scores, rows.labels) if turn == "limit" else call))
             return call()
 
-    monkeypatch.setattr(Objective, "gradients_for", timed)
+    monkeypatch.setattr(Objective, "gradients_in", timed)
     n_turns = 2 if request.config.getoption("--quick") else 8 if is_multiclass(loss) else 16
     benchmark.pedantic(partial(fastobj.train, {}, dtrain, 3 * n_turns, obj=loss))
     one, all_threads, at_limit = (np.array(turn[1:]) for turn in times.values())
@@ -70,7 +68,6 @@ def test_threads(compare, monkeypatch, size, name):
             patch.setattr(policy, "POOL_WORK", policy.TEAM_WORK)
             train(case.loss)
 
-    monkeypatch.setattr(policy, "POOL_CELLS_PER_THREAD", math.inf)  # the team, at every size
     serial = partial(train, case.loss.replace(n_threads=1))
     # Numba's pool spins on into whatever comes next, so a training that nobody reads comes between.
     others = {"pool": on_numbas_pool, "between": serial, "serial": serial}

@@ -10,10 +10,13 @@ import xgboost as xgb
 import fastobj
 from fastobj._adapters.xgboost import team
 from fastobj._core import threads as policy
+from fastobj_kernels.runtime import processors
 
 from . import problems
 from .catalogue import data_for, matrix
 from .references import XGBOOST
+
+COLD = {"FASTOBJ_NO_CACHE": "1"}
 
 STRESS = """
     import os
@@ -132,7 +135,8 @@ SAME_THREADS = """
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.parametrize("code", [FORK_WHILE_COMPILING, FORK_BEFORE_IMPORT], ids=["while compiling", "before import"])
 def test_a_forked_child_does_not_hang(code):
-    assert problems.run_python(code, without=problems.OPTIONAL, env=os.environ | {"OMP_NUM_THREADS": "2"}) == "done\n"
+    environment = os.environ | COLD | {"OMP_NUM_THREADS": "2"}
+    assert problems.run_python(code, without=problems.OPTIONAL, env=environment) == "done\n"
 
 
 @pytest.mark.parametrize("nthread", [0, 2, 5])
@@ -146,6 +150,7 @@ def test_threads_that_meet_a_new_loss_together_compile_it_once(monkeypatch):
     loss, together = fastobj.custom_loss(lambda y, margin: (margin - y - 0.25) ** 2 / 77)(), threading.Barrier(4)
     compiled, cfunc = [], numba.cfunc
     fastobj.SquaredError().value([1], [2])  # the worker, which all losses share
+    monkeypatch.setenv("FASTOBJ_NO_CACHE", "1")
     monkeypatch.setattr(numba, "cfunc", lambda *given, **options: (compiled.append(1), cfunc(*given, **options))[1])
 
     def first_call(_):
@@ -178,7 +183,7 @@ def test_threads_that_meet_aft_together_compile_it_once():
                 list(pool.map(first_call, [fastobj.AFT(distribution=distribution)] * 4))
         print(len(compiled))
     """
-    assert problems.run_python(code, without=problems.OPTIONAL) == "2\n"
+    assert problems.run_python(code, without=problems.OPTIONAL, env=os.environ | COLD) == "2\n"
 
 
 def test_members_of_a_team_beyond_the_limit_stay_idle(launches):
@@ -201,10 +206,9 @@ def test_a_costly_loop_gets_threads_sooner(two_threads, launches):
     assert trained(fastobj.SquaredError(), 100_000, launches) == ("team", 2)
 
 
-def test_huge_data_goes_to_numbas_pool_within_the_same_limits(two_threads, launches, monkeypatch):
-    monkeypatch.setattr(policy, "POOL_CELLS_PER_THREAD", 50_000)
-    assert trained(fastobj.Logistic(), 99_999, launches) == ("team", 2)
-    assert trained(fastobj.Logistic(), 100_000, launches) == ("pool", 2)
+def test_huge_data_stays_on_the_team(two_threads, launches, monkeypatch):
+    monkeypatch.setattr(policy, "POOL_WORK", 50_000)
+    assert trained(fastobj.Logistic(), 100_000, launches) == ("team", 2)
     assert trained(fastobj.Logistic(), 100_000, launches, nthread=1) == ("alone", 1)
 
 
@@ -276,3 +280,53 @@ def test_a_containers_quota_is_read_as_xgboost_reads_it(files, expected, tmp_pat
         (tmp_path / name).write_text(text + "\n")
     monkeypatch.setattr(team, "_CGROUP", tmp_path)
     assert team._cpu_quota.__wrapped__() == expected
+
+
+@pytest.mark.parametrize(
+    "membership, files, expected",
+    [
+        ("0::/", {}, None),
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/seen/from/the/host", {"cpu.max": "50000 100000"}, 1),
+        ("0::/jobs/7", {"jobs/cpu.max": "300000 100000", "jobs/7/cpu.max": "max 100000"}, 3),
+        ("0::/jobs/7", {"jobs/cpu.max": "800000 100000", "jobs/7/cpu.max": "200000 50000", "other/cpu.max": "1 1"}, 4),
+        ("4:cpu,cpuacct:/job", {"cpu/job/cpu.cfs_quota_us": "250000", "cpu/job/cpu.cfs_period_us": "100000"}, 3),
+        ("4:cpuset:/job", {"cpu/job/cpu.cfs_quota_us": "250000", "cpu/job/cpu.cfs_period_us": "100000"}, None),
+        ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
+    ],
+)
+def test_the_tightest_quota_above_the_process_counts(membership, files, expected, tmp_path, monkeypatch):
+    for name, text in {**files, "membership": membership}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(processors, "_MOUNT", tmp_path)
+    monkeypatch.setattr(processors, "_MEMBERSHIP", tmp_path / "membership")
+    assert processors.quota.__wrapped__() == expected
+
+
+@pytest.fixture(params=["quota", "affinity"])
+def one_processor(request, monkeypatch):
+    """Calling it takes the others away."""
+    if not hasattr(os, "sched_setaffinity"):
+        pytest.skip("needs Linux")
+    before = os.sched_getaffinity(0)
+    if request.param == "quota":
+        yield lambda: monkeypatch.setattr(processors, "quota", lambda: 1)
+    else:
+        yield lambda: os.sched_setaffinity(0, {min(before)})
+    os.sched_setaffinity(0, before)
+
+
+def test_only_n_threads_gets_more_threads_than_there_are_processors(
+    one_processor, always_parallel, launches, monkeypatch
+):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    y, cases = np.ones(40_000), [fastobj.Huber(), fastobj.Huber(n_threads=2)]
+
+    def workers():
+        on_arrays = [(loss.value(y, y), launches[-1][1])[1] for loss in cases]
+        return [*on_arrays, trained(cases[0], 40_000, launches, nthread=2)[1]]
+
+    assert workers() == [2, 2, 2]
+    one_processor()
+    assert workers() == [1, 2, 1]

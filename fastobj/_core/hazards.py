@@ -1,5 +1,6 @@
 """Cox's partial likelihood as a loss's formulas, and the baseline hazard that goes with it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -34,15 +35,13 @@ def at_zero(objective: Objective, rows: Rows) -> np.ndarray:
     return start
 
 
-def _middle(bench: Workbench, margins: np.ndarray) -> float:
-    lowest, highest = risk_sets.extremes(bench, margins)
+def _require_narrow(margins: np.ndarray, lowest: float, highest: float) -> None:
     if highest - lowest > WIDEST_SPAN:
         raise ValueError(
             f"the margins run from {lowest:g} (row {margins.argmin()}) to {highest:g} (row {margins.argmax()}), and "
             f"may span {WIDEST_SPAN:g}. They are logarithms of hazard ratios; if a model gave them, it has diverged: "
             "lower the learning rate, or set max_delta_step"
         )
-    return (lowest + highest) / 2
 
 
 class PartialLikelihood(NamedTuple):
@@ -61,19 +60,31 @@ class PartialLikelihood(NamedTuple):
     def _terms(self, bench: Workbench, owner: Description, rows: Rows) -> RiskSets:
         """A round's gradient has the margins at which the last round was scored, and takes over its terms."""
         ordering.require_all_rows(owner, rows)
-        ordering.checked_weight(owner, rows)
         margins, weights = np.ascontiguousarray(rows.scores), ordering.weights_of(rows)
+        # Workers look for bad rows together. One process need only look at what has changed.
+        is_alone = rows.cluster.size == 1
+        if not is_alone:
+            ordering.checked_weight(owner, rows)
 
         def in_time_order() -> Timeline:
+            if is_alone:
+                ordering.checked_weight(owner, rows)
             return timeline(bench, rows.labels, weights, rows.groups)
 
-        def at_margins() -> RiskSets:
-            return RiskSets(bench, line, self.efron, margins, _middle(bench, margins))
+        def middle() -> float:
+            lowest, highest = risk_sets.extremes(bench, margins)
+            if not math.isfinite(highest - lowest):
+                ordering.checked_weight(owner, rows)
+            with rows.cluster.failing_together(owner.title):
+                _require_narrow(margins, lowest, highest)
+            return (lowest + highest) / 2
 
+        def at_margins() -> RiskSets:
+            return RiskSets(bench, line, self.efron, margins, middle() if checked_middle is None else checked_middle)
+
+        checked_middle = None if is_alone else middle()
         line = rows.kept.derived("timeline", in_time_order, rows.labels, weights, fixed=rows.groups, bench=bench)
-        with rows.cluster.failing_together(owner.title):
-            terms = rows.kept.derived("terms", at_margins, margins, fixed=line, bench=bench)
-        return terms
+        return rows.kept.derived("terms", at_margins, margins, fixed=line, bench=bench)
 
     def log_baselines(self, owner: Description, rows: Rows, times: np.ndarray, strata: np.ndarray) -> np.ndarray:
         """ln of the cumulative hazard at the margin 0, with a column for each time.

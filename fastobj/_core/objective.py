@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -50,7 +49,7 @@ class Objective(Description):
     def __post_init__(self) -> None:
         object.__setattr__(self, "outputs", self.link.outputs)
 
-    @cached_property
+    @property
     def _fuses_offset(self) -> bool:
         return getattr(self.formulas, "adds_offset", False)
 
@@ -62,16 +61,22 @@ class Objective(Description):
         """The same from arrays."""
         return read_arrays(self, labels, margins, weights, row_data, cluster, defer_offset=self._fuses_offset)
 
-    @cached_property
+    @property
     def offset_reader(self) -> Description:
         """Reads what the loss would, but none of its own columns and groups, which a metric's data need not have."""
-        traits = {trait.name: getattr(self, trait.name) for trait in fields(Description)}
-        return replace(Description(**traits), columns=(), grouping=self.grouping and Grouping(None))
+        if "_offset_reader" not in vars(self):  # kept, since a workspace goes with its reader
+            traits = {trait.name: getattr(self, trait.name) for trait in fields(Description)}
+            own: dict[str, Any] = {"columns": (), "grouping": self.grouping and Grouping(None)}
+            vars(self)["_offset_reader"] = Description(**traits | own)
+        return vars(self)["_offset_reader"]
 
     def gradients_for(self, dataset: Any, margins: Any) -> Pair:
         """The pair to train with, in the dataset's reused buffers, of shape (n,) or (n, K)."""
         space = workspace_for(self, dataset)
-        rows = self.rows_in(dataset, margins, space)
+        return self.gradients_in(space, self.rows_in(dataset, margins, space))
+
+    def gradients_in(self, space: Workspace, rows: Rows) -> Pair:
+        """The same, for rows that are already read."""
         return self._written(rows, space.pair(rows.scores.shape), training=True)
 
     def gradients(self, rows: Rows, *, training: bool) -> Pair:

@@ -1,5 +1,6 @@
 """Runs a checked loop over rows, and says what was wrong if it met a bad one."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,7 +37,9 @@ class Sweep:
         self._offset = rows.offset if rows.defers_offset else None
         # The per-row data of its loops. No column of the user's has a space in its name.
         self.columns = rows.columns if self._offset is None else {**rows.columns, "the offset": self._offset}
-        self._inputs = Columns([rows.scores, rows.labels, rows.weights, *self.columns.values()])
+        if rows.inputs is None:
+            rows.inputs = Columns([rows.scores, rows.labels, rows.weights, *self.columns.values()])
+        self._inputs = rows.inputs
         self._header = labels.bounds + scores.bounds
 
     def fitted(self, formula: Formula) -> Formula:
@@ -138,5 +141,7 @@ _MARGIN_HINT = (
 
 def ratio(numerator: Any, denominator: Any) -> Any:
     """A quotient that is NaN, without a warning, where there was nothing to average."""
+    if isinstance(denominator, float) and 1 <= denominator < math.inf:  # the usual case, which cannot warn
+        return numerator / denominator
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.divide(numerator, denominator)

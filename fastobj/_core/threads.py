@@ -1,7 +1,6 @@
 """Whether a job is worth threads, and whose. It never gets more than the user gave XGBoost, where that is known."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -23,23 +22,27 @@ _UNSET = Threads(None)
 _current: ContextVar[Threads] = ContextVar("fastobj_threads", default=_UNSET)
 
 
-def _lowest(*counts: int | None) -> int | None:
-    return min([count for count in counts if count and count > 0], default=None)
+def _lowest(count: int | None, limit: int | None) -> int | None:
+    return limit if count is None or count < 1 else min(count, limit or count)
 
 
-def limited_to(count: int | None, team: Team | None = None) -> AbstractContextManager[None]:
-    """In this thread, lower the limit and offer a team. None and numbers below 1 are no limit, as to XGBoost."""
-    return _changed(count, team) if count or team else nullcontext()
+class limited_to:
+    """In this thread, lower the limit and offer a team. None and numbers below 1 are no limit, as to XGBoost.
 
+    A class, not a generator, because each round enters two.
+    """
 
-@contextmanager
-def _changed(count: int | None, team: Team | None) -> Iterator[None]:
-    outer = _current.get()
-    token = _current.set(Threads(_lowest(count, outer.limit), team or outer.team))
-    try:
-        yield
-    finally:
-        _current.reset(token)
+    __slots__ = ("_threads", "_token")
+
+    def __init__(self, count: int | None, team: Team | None = None) -> None:
+        outer = _current.get()
+        self._threads = Threads(_lowest(count, outer.limit), team or outer.team)
+
+    def __enter__(self) -> None:
+        self._token = _current.set(self._threads)
+
+    def __exit__(self, *_: Any) -> None:
+        _current.reset(self._token)
 
 
 class Load(NamedTuple):

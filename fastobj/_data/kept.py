@@ -13,7 +13,7 @@ _Value = TypeVar("_Value")
 _ONE_THREAD = Workbench()
 
 
-def _is_unchanged(bench: Workbench, copy: np.ndarray | None, live: np.ndarray | None) -> bool:
+def _is_unchanged(bench: Workbench, copy: copies.Copy | None, live: np.ndarray | None) -> bool:
     return copy is live if copy is None or live is None else copies.is_copy(bench, copy, live)
 
 

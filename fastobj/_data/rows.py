@@ -45,6 +45,8 @@ class Rows:
     # What has been derived from the same dataset, and the buffers of its sorts.
     kept: Kept = NOTHING_KEPT
     buffers: dict[str, np.ndarray] | None = None
+    # These very rows as a loop's columns, once one has run. A copy starts without.
+    inputs: Columns | None = field(default=None, init=False)
 
     def at(self, margin: Any) -> "Rows":
         """The same rows with one constant score for each output, and the offset on top."""

@@ -1,7 +1,9 @@
 """The base class of every metric."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +12,7 @@ from fastobj_kernels.loops import elementwise
 from fastobj_kernels.scalar import Formula
 
 from .._core import libraries
-from .._core.description import describe
+from .._core.description import Description, describe
 from .._core.immutable import Immutable
 from .._core.links import IDENTITY, Link
 from .._core.ranges import FINITE, Range
@@ -32,6 +34,14 @@ def safe_name(name: str, maximize: bool) -> str:
 def require_loggable(title: str, name: Any) -> None:
     if name is not None and (not isinstance(name, str) or name.replace(":", " ").split() != [name]):
         raise ValueError(f"{title}: name must be text with no whitespace or ':', got {name!r}")
+
+
+class Stages(NamedTuple):
+    """A metric's call on a dataset in two halves, for a caller that can spare the first."""
+
+    reader: Description
+    read: Callable[[Any, Any], Rows]  # from the dataset and the scores
+    score: Callable[[Rows], float]
 
 
 class Metric(Immutable):
@@ -95,6 +105,11 @@ class Metric(Immutable):
         if is_dataset_call(measure, second, sample_weight, row_data):
             return measure.name, self._of_scores(read_dataset(measure, second, first), link)
         return self._of_scores(read_arrays(measure, first, second, sample_weight, row_data), link)
+
+    def __stages__(self, link: Link) -> Stages | None:
+        """Of `__after_link__`. None if it does more than read rows and score them."""
+        measure = describe(self)
+        return Stages(measure, partial(read_dataset, measure), partial(self._of_scores, link=link))
 
     def __beside__(self, is_risk: bool | None) -> "Metric":
         """This metric for a model whose high scores are risks, or long times, or (None) neither."""

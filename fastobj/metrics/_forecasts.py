@@ -27,6 +27,9 @@ class _OfForecast(Metric):
             outputs=AnyNumber(), score_noun="margin", takes_forecast=True, has_direction=self._has_direction
         )
 
+    def __stages__(self, link: Link) -> None:
+        return None
+
     def __after_link__(self, link: Link, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
         measure = describe(self)
         on_dataset = is_dataset_call(measure, second, sample_weight, row_data)

@@ -1,5 +1,7 @@
 """The metric of margins that `Loss.metric` returns."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,10 +9,11 @@ from numpy.typing import ArrayLike
 
 from .._core import libraries, threads
 from .._core.description import Described, Description, describe
-from .._core.links import Several
+from .._core.links import Link, Several
 from .._core.objective import Objective
 from .._core.reading import is_dataset_call, read_arrays, read_dataset
-from ._base import Metric, safe_name
+from .._data.rows import Rows
+from ._base import Metric, Stages, safe_name
 from ._measure import Measure
 
 
@@ -61,8 +64,30 @@ class MarginMetric(Metric):
             results = _results(self, first, second, sample_weight, row_data)
         return results[0] if len(results) == 1 else results
 
+    def __stages__(self, link: Link) -> Stages | None:
+        objective = describe(self.loss)
+        if not self.metrics:
+            stages: Stages | None = Stages(objective, objective.rows_in, objective.value)
+        elif len(self.metrics) == 1 and _is_plain(objective):
+            stages = self.metrics[0].__stages__(objective.link)
+        else:
+            return None
+        if stages is None or self.n_threads is None:
+            return stages
+        return stages._replace(score=partial(_on_threads, self.n_threads, stages.score))
+
     def __repr__(self) -> str:
         return f"{self.loss!r}.metric({', '.join(map(repr, self.metrics))})"
+
+
+def _is_plain(objective: Objective) -> bool:
+    """Whether other metrics take its margins as they come."""
+    return objective.offset is None and not isinstance(objective.link, Several)
+
+
+def _on_threads(n_threads: int, score: Callable[[Rows], float], rows: Rows) -> float:
+    with threads.limited_to(n_threads):
+        return score(rows)
 
 
 def _sharing_offset(metric: Any, offset: str) -> Metric:
@@ -86,8 +111,7 @@ def _results(whole: MarginMetric, *call: Any) -> list[Any]:
     if not whole.metrics:
         return [_own_value(whole.name, objective, *call)]
     results, link = [], objective.link
-    is_plain = objective.offset is None and not isinstance(link, Several)
-    shifted = call if is_plain else _with_offset(objective.offset_reader, *call)
+    shifted = call if _is_plain(objective) else _with_offset(objective.offset_reader, *call)
     for metric in whole.metrics:
         if isinstance(metric, MarginMetric):
             results += _results(metric, *call)

@@ -51,6 +51,8 @@ class OrderedMetric(Metric):
             rows = self._predictions_of(rows, link)
         self._check(rows)
         bench = ordering.bench_for(describe(self), rows)
+        if rows.scores.ndim == 1:
+            return float(self._of_output(bench, _contiguous(rows)))
         values = np.array([self._of_output(bench, output) for output in _outputs(rows)])
         return float(ratio(np.nansum(values), np.count_nonzero(values == values)))
 
@@ -63,11 +65,12 @@ class OrderedMetric(Metric):
         raise NotImplementedError
 
 
+def _contiguous(rows: Rows) -> Rows:
+    return rows if rows.scores.flags.c_contiguous else replace(rows, scores=np.ascontiguousarray(rows.scores))
+
+
 def _outputs(rows: Rows) -> Iterator[Rows]:
     """Each target in turn, or each class against the rest."""
-    if rows.scores.ndim == 1:
-        yield replace(rows, scores=np.ascontiguousarray(rows.scores))
-        return
     for output in range(width(rows.scores)):
         labels = rows.labels == output if rows.labels.ndim == 1 else rows.labels[:, output]
         scores, labels = (np.ascontiguousarray(column, np.float32) for column in (rows.scores[:, output], labels))
@@ -81,5 +84,7 @@ def for_sorting(bench: Workbench, rows: Rows, scores: np.ndarray) -> Arrangement
 
 def mean_over_groups(rows: Rows, values: np.ndarray) -> float:
     """Of one value for each group, or of the only one if there are no groups."""
+    if rows.groups is None and rows.cluster.size == 1:
+        return values[0]
     weight, total = ordering.group_totals(rows, values, rows.group_weights)
     return ratio(total, weight)

@@ -10,6 +10,8 @@ import numpy as np
 import xgboost
 from xgboost.core import _LIB, _check_call
 
+from fastobj_kernels.runtime.jobs import address_of_data
+
 
 class _Borrowed:
     """Memory that XGBoost owns, as NumPy can see it. Holding the owner keeps it from being freed."""
@@ -47,14 +49,60 @@ def _request(margin: bool, training: bool) -> bytes:
     return json.dumps({"type": int(margin), "training": training, **every_tree}).encode()
 
 
+class Rounds:
+    """The calls that a booster makes in every round, with their arguments made once.
+
+    Trees push Python out of the processor's caches, so between them a line takes several times its usual time.
+    """
+
+    def __init__(self, booster: xgboost.Booster) -> None:
+        self._booster = booster
+        self._shape, self._length, self._address = (
+            ctypes.POINTER(ctypes.c_uint64)(),
+            ctypes.c_uint64(),
+            ctypes.c_void_p(),
+        )
+        self._results = tuple(map(ctypes.byref, (self._shape, self._length, self._address)))
+        self._views: dict[tuple[Any, ...], np.ndarray] = {}
+        self._boosted: Any = None
+        self._interfaces: list[bytes] = []
+
+    def prediction(self, dmatrix: xgboost.DMatrix, *, margin: bool, training: bool) -> np.ndarray:
+        """What `Booster.predict` would copy out. It is read-only, and valid until this booster predicts again.
+
+        As long as XGBoost leaves it in the same place, it is the same array.
+        """
+        request = _request(margin, training)
+        _check_call(_LIB.XGBoosterPredictFromDMatrix(self._booster.handle, dmatrix.handle, request, *self._results))
+        place = self._address.value, tuple(self._shape[: self._length.value])
+        if place not in self._views:
+            self._views[place] = _view(self._booster, *place)
+        return self._views[place]
+
+    def storage(self, dmatrix: xgboost.DMatrix, fields: tuple[bytes, ...]) -> list[int | None]:
+        """Where these fields lie, and their lengths. While that stays the same, views of them stay good."""
+        found = [dmatrix.handle.value]
+        for field in fields:
+            _check_call(_LIB.XGDMatrixGetFloatInfo(dmatrix.handle, field, *self._results[1:]))
+            found += self._length.value, self._address.value
+        return found
+
+    def boost(self, dtrain: xgboost.DMatrix, iteration: int, grad: np.ndarray, hess: np.ndarray) -> None:
+        """`Booster.boost`, which need not check the same features and buffers again. These are contiguous float32."""
+        boosted = dtrain, grad.shape, address_of_data(grad), address_of_data(hess)
+        if boosted == self._boosted:
+            _check_call(_LIB.XGBoosterTrainOneIter(self._booster.handle, dtrain.handle, iteration, *self._interfaces))
+            return
+        self._booster.boost(dtrain, iteration=iteration, grad=grad, hess=hess)
+        self._interfaces = [json.dumps(array.__array_interface__).encode() for array in (grad, hess)]
+        self._boosted = boosted
+
+
 def view_of_prediction(
     booster: xgboost.Booster, dmatrix: xgboost.DMatrix, *, margin: bool, training: bool
 ) -> np.ndarray:
-    """What `Booster.predict` would copy out. It is read-only, and valid until this booster predicts again."""
-    shape, n_dimensions, address = ctypes.POINTER(ctypes.c_uint64)(), ctypes.c_uint64(), ctypes.c_void_p()
-    results = map(ctypes.byref, (shape, n_dimensions, address))
-    _check_call(_LIB.XGBoosterPredictFromDMatrix(booster.handle, dmatrix.handle, _request(margin, training), *results))
-    return _view(booster, address.value, tuple(shape[: n_dimensions.value]))
+    """`Rounds.prediction`, for one use."""
+    return Rounds(booster).prediction(dmatrix, margin=margin, training=training)
 
 
 class OpenMP(NamedTuple):

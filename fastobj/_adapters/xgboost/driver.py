@@ -1,28 +1,34 @@
 """One booster's rounds: gradients and metrics from views of its margins, computed on its own threads."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
 import xgboost
 
+from fastobj_kernels.runtime.threads import Team
+
 from ..._core import threads
 from ..._core.description import describe
-from ..._core.objective import Pair
+from ..._core.links import IDENTITY
+from ..._core.objective import Objective, Pair
 from ..._core.spread import SpreadShift, too_narrow
+from ..._core.workspace import workspace_for
 from ..._data import cluster
 from ..._losses.base import Loss
 from ...metrics._base import Metric
 from .. import no_split, settings
 from . import carriers, parameters, stored_outputs
-from .c_api import view_of, view_of_prediction
+from .c_api import Rounds, view_of
 from .carriers import learner_config
+from .rereading import Rereading
 from .team import team_of
 
 # Early stopping's default, in place of the name of an evaluation set.
 LAST_SET = ""
+_ROWS_SEEN = 1000
 
 
 class Course(NamedTuple):
@@ -50,6 +56,19 @@ def _has_a_split(booster: xgboost.Booster) -> bool:
     return any(tree["left_children"][0] >= 0 for tree in model.get("gbtree", model)["model"]["trees"])
 
 
+def _gradients_call(rounds: Rounds, objective: Objective, dtrain: xgboost.DMatrix) -> Callable[[np.ndarray], Pair]:
+    reading, space = Rereading(rounds, objective, objective.rows_in), workspace_for(objective, dtrain)
+    return lambda margins: objective.gradients_in(space, reading.rows(dtrain, margins))
+
+
+def _metric_call(rounds: Rounds, metric: Metric, dmatrix: xgboost.DMatrix) -> Callable[[np.ndarray], Any]:
+    stages = metric.__stages__(IDENTITY)
+    if stages is None:
+        return lambda scores: metric(scores, dmatrix)
+    name, reading = metric.name, Rereading(rounds, stages.reader, stages.read)
+    return lambda scores: (name, stages.score(reading.rows(dmatrix, scores)))
+
+
 class RoundDriver:
     def __init__(self, course: Course, watched: str | None) -> None:
         """`watched` names the evaluation set of early stopping, if there is any."""
@@ -58,6 +77,12 @@ class RoundDriver:
         self._shift = SpreadShift(objective) if objective and objective.shifted_output is not None else None
         self._prepared = False
         self._nthread: int | None = None
+        self._threads: tuple[int, Team | None] | None = None
+        self._rounds: Rounds | None = None
+        # The calls of the loss and of our metrics, by their ids and their matrix.
+        self._calls: dict[tuple[int, xgboost.DMatrix], Callable[[np.ndarray], Any]] = {}
+        # Whether the margins have shown that a tree has split, which spares a look at the trees.
+        self._has_split = False
         # Evaluation sets that XGBoost has checked and has no metric for. Asking again would only copy their margins.
         self._unscored: Any = None
         self._last = no_split.LastPair()
@@ -66,24 +91,29 @@ class RoundDriver:
     def prepare(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix) -> None:
         """Set the parameters that need the data."""
         self._prepared, course, loss = True, self._course, self._course.loss
-        with self._on_threads_of(booster):
+        config = learner_config(booster)
+        with self._on_threads_of(booster, config):
             if loss:
                 params = carriers.parameters(loss, dtrain, booster if course.continuing else None, course.stores_link)
-                if not parameters.sketches_by_hessian(learner_config(booster)):
+                if not parameters.sketches_by_hessian(config):
                     params = carriers.plainest(params)
                 booster.set_param({**course.defaults, **params, **course.chosen})
                 stored_outputs.store(booster, describe(loss).link)
 
     def parameters_changed(self) -> None:
-        self._unscored = None
+        self._unscored = self._threads = None
 
-    def _on_threads_of(self, booster: xgboost.Booster) -> AbstractContextManager[None]:
-        if self._nthread is None:
-            self._nthread = int(learner_config(booster)["generic_param"]["nthread"])
-        team = team_of(self._nthread)
-        if self._course.n_threads > (team.size if team else self._nthread):
-            return threads.limited_to(self._course.n_threads)
-        return threads.limited_to(self._nthread, team)
+    def _on_threads_of(self, booster: xgboost.Booster, config: Any = None) -> AbstractContextManager[None]:
+        if self._threads is None:
+            if self._nthread is None:
+                self._nthread = int((config or learner_config(booster))["generic_param"]["nthread"])
+            team, chosen = team_of(self._nthread), self._course.n_threads
+            self._threads = (chosen, None) if chosen > (team.size if team else self._nthread) else (self._nthread, team)
+        return threads.limited_to(*self._threads)
+
+    def _rounds_of(self, booster: xgboost.Booster) -> Rounds:
+        self._rounds = self._rounds or Rounds(booster)
+        return self._rounds
 
     def update(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, iteration: int, fobj: Any) -> None:
         if not self._prepared:  # a Dask worker's data is first seen here
@@ -93,19 +123,26 @@ class RoundDriver:
             with self._on_threads_of(booster):
                 xgboost.Booster.update(booster, dtrain, iteration, None if fobj is None else self._last.watching(fobj))
             return
-        grad, hess = self.gradients(booster, dtrain, view_of_prediction(booster, dtrain, margin=True, training=True))
-        booster.boost(dtrain, iteration=iteration, grad=grad, hess=hess)
+        rounds = self._rounds_of(booster)
+        rounds.boost(
+            dtrain, iteration, *self.gradients(booster, dtrain, rounds.prediction(dtrain, margin=True, training=True))
+        )
 
     def gradients(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, margins: np.ndarray) -> Pair:
         assert self._course.loss is not None
-        self._dtrain = dtrain
+        self._dtrain, key = dtrain, (id(self._course.loss), dtrain)
+        if key not in self._calls:
+            self._calls[key] = _gradients_call(self._rounds_of(booster), describe(self._course.loss), dtrain)
         with self._on_threads_of(booster):
-            pair = self._last.pair = describe(self._course.loss).gradients_for(dtrain, margins)
+            pair = self._last.pair = self._calls[key](margins)
+        if not self._has_split and (margins[:_ROWS_SEEN] != margins[:1]).any():
+            self._has_split = not len(view_of(dtrain, "base_margin"))
         return pair
 
     def finish(self, booster: xgboost.Booster) -> str:
         """Put the spread's shift into the model, and return any warning about it."""
         narrow = self._save_shift(booster)
+        self._rounds, self._calls = None, {}  # they refer to the booster, which refers to this
         return self._why_constant(booster) or narrow
 
     def _save_shift(self, booster: xgboost.Booster) -> str:
@@ -123,7 +160,7 @@ class RoundDriver:
     def _why_constant(self, booster: xgboost.Booster) -> str:
         """A warning if no tree of the finished model split although the gradients varied, else ""."""
         # A built-in objective shows no gradients, and those on a GPU are out of NumPy's reach.
-        if self._last.pair is None or hasattr(self._last.pair[0], "__cuda_array_interface__"):
+        if self._has_split or self._last.pair is None or hasattr(self._last.pair[0], "__cuda_array_interface__"):
             return ""
         limits = parameters.split_limits(learner_config(booster))
         if limits is None or _has_a_split(booster[:1]) or _has_a_split(booster):
@@ -160,7 +197,7 @@ class RoundDriver:
                     "base_margin replaces the base score, in which the spread's shift is saved. Use loss.with_offset, "
                     "or give the loss fit_spread=False"
                 )
-        self._shift.fit(watched[-1], view_of_prediction(booster, watched[-1], margin=True, training=False))
+        self._shift.fit(watched[-1], self._rounds_of(booster).prediction(watched[-1], margin=True, training=False))
         self._shift.keep(booster.num_boosted_rounds())
 
     def _as_saved(self, dmatrix: xgboost.DMatrix, scores: np.ndarray) -> np.ndarray:
@@ -173,9 +210,11 @@ class RoundDriver:
         for metric, margin in self._course.metrics:
             if isinstance(metric, Metric):
                 if margin not in views:
-                    view = view_of_prediction(booster, dmatrix, margin=margin, training=False)
+                    view = self._rounds_of(booster).prediction(dmatrix, margin=margin, training=False)
                     views = {margin: self._as_saved(dmatrix, view)}
-                results.append(metric(views[margin], dmatrix))
+                if (key := (id(metric), dmatrix)) not in self._calls:
+                    self._calls[key] = _metric_call(self._rounds_of(booster), metric, dmatrix)
+                results.append(self._calls[key](views[margin]))
             else:
                 views = {}  # any prediction overwrites the last view
                 result = metric(self._as_saved(dmatrix, booster.predict(dmatrix, output_margin=margin)), dmatrix)

@@ -4,7 +4,9 @@ import numpy as np
 
 from ..runtime.tasks import Kernel, Words, Workbench, cuts_of_rows
 
-_FEWEST_SHARED = 1 << 17
+FEWEST_SHARED = 1 << 17
+
+Copy = bytes | np.ndarray
 
 
 @Kernel
@@ -25,23 +27,25 @@ def _copy(first: int, last: int, work: int, source: Words, target: Words) -> Non
 
 
 def _is_shared_out(column: np.ndarray) -> bool:
-    return column.size >= _FEWEST_SHARED and column.itemsize == 4 and column.flags.c_contiguous
+    return column.size >= FEWEST_SHARED and column.itemsize == 4 and column.flags.c_contiguous
 
 
-def is_copy(bench: Workbench, copy: np.ndarray, column: np.ndarray) -> bool:
+def is_copy(bench: Workbench, copy: Copy, column: np.ndarray) -> bool:
     """Bit for bit."""
-    if copy.shape != column.shape or copy.dtype != column.dtype:
+    if isinstance(copy, bytes):
+        return len(copy) == column.nbytes and copy.startswith(np.ascontiguousarray(column).data)
+    if not _is_shared_out(column) or copy.size != column.size:
         return False
-    if not _is_shared_out(column):
-        return copy.tobytes() == column.tobytes()
     differs = np.zeros(1, np.int32)
-    bench.run(_compare, cuts_of_rows(column.size), copy.view(np.int32), column.view(np.int32), differs)
+    bench.run(_compare, cuts_of_rows(column.size), copy, column.view(np.int32), differs)
     return not differs[0]
 
 
-def copied(bench: Workbench, column: np.ndarray, spare: np.ndarray | None) -> np.ndarray:
+def copied(bench: Workbench, column: np.ndarray, spare: Copy | None) -> Copy:
     """In `spare`, an earlier copy, if that fits."""
-    if not _is_shared_out(column) or spare is None or spare.shape != column.shape or spare.dtype != column.dtype:
-        return column.copy()
-    bench.run(_copy, cuts_of_rows(column.size), column.view(np.int32), spare.view(np.int32))
+    if not _is_shared_out(column):
+        return column.tobytes()
+    if not isinstance(spare, np.ndarray) or spare.size != column.size:
+        return column.view(np.int32).copy()
+    bench.run(_copy, cuts_of_rows(column.size), column.view(np.int32), spare)
     return spare

@@ -157,7 +157,11 @@ def _corners(
 ) -> np.ndarray:
     extents = bench.buffer("extents", 2 * len(segments), np.float64).reshape(-1, 2)
     bench.run(_extents, segments.cuts, segments.starts, labels, weights, is_roc, extents)
-    return np.vstack([[0.0, 0.0], np.cumsum(extents, axis=0)]) if is_one_curve else extents
+    if not is_one_curve:
+        return extents
+    corners = np.zeros((len(segments) + 1, 2))
+    np.add.accumulate(extents, out=corners[1:])
+    return corners
 
 
 def trace(

@@ -25,6 +25,7 @@ from ..runtime.tasks import (
     weight_of,
 )
 from ..scalar import HALF, at_least, copysign, exp, inlined, log
+from .copies import FEWEST_SHARED
 from .sorting import key_of
 from .sums import add
 from .timelines import Timeline, dies_with_next, end_of_tie
@@ -43,12 +44,13 @@ def _extreme_keys(first: int, last: int, work: int, cuts: Integers, margins: Wor
 
 
 def extremes(bench: Workbench, margins: np.ndarray) -> tuple[float, float]:
-    """The lowest and the highest of finite margins."""
-    cuts = cuts_of_rows(len(margins))
-    found = np.empty(2 * (len(cuts) - 1), np.float32)
-    bench.run(_extreme_keys, each_of(cuts), cuts, margins.view(np.int32), found.view(np.int32))
-    listed = found.tolist()
-    return min(listed, default=0.0), max(listed, default=0.0)
+    """The lowest and the highest. If any margin is not finite, one of them is not."""
+    if len(margins) >= FEWEST_SHARED:
+        cuts = cuts_of_rows(len(margins))
+        found = np.empty(2 * (len(cuts) - 1), np.float32)
+        bench.run(_extreme_keys, each_of(cuts), cuts, margins.view(np.int32), found.view(np.int32))
+        margins = found
+    return (float(margins.min()), float(margins.max())) if len(margins) else (0.0, 0.0)
 
 
 @inlined

@@ -1,5 +1,7 @@
 """Runs of neighbouring rows, such as queries, and how they are shared out as tasks."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from ..runtime.tasks import cuts_of_rows
@@ -23,5 +25,6 @@ class Segments:
         return np.diff(self.starts)
 
 
+@lru_cache(64)
 def whole(n_rows: int) -> Segments:
     return Segments(np.array([0, n_rows]))

@@ -33,6 +33,9 @@ VectorWeights = Annotated[Any, np.float32, "compiled apart for None"]
 # Rows are numbered in 32 bits.
 MAX_ROWS = 2**31 - 1
 
+# A small call has shorter tasks than a block, or one thread would do nearly all of it.
+_FEWEST_TASKS, _SHORTEST_TASK = 8, 2048
+
 # The tasks' cuts are a job's only column, and each task is one row of it.
 _CUTS = ColumnTable(row_stride=8, n_planes=1, tile=IN_PLACE)
 _TASKS = JobTable(
@@ -51,7 +54,7 @@ _TASKS = JobTable(
 @lru_cache(64)
 def cuts_of_rows(n_rows: int, most_tasks: int = layout.MAX_TASKS) -> np.ndarray:
     """The first row of each task, and then `n_rows`. Callers share the array, and must not change it."""
-    step = max(layout.BLOCK_ROWS, -(-n_rows // most_tasks))
+    step = max(min(layout.BLOCK_ROWS, -(-n_rows // _FEWEST_TASKS)), _SHORTEST_TASK, -(-n_rows // most_tasks))
     return np.minimum(np.arange(0, n_rows + step, step, dtype=np.int64), n_rows)
 
 
