@@ -1,35 +1,37 @@
 """Fast custom objectives and metrics for XGBoost that are right by default."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from . import _released, distributions, metrics
+import lazy_loader
+
+from . import _released
 from ._adapters import connection as _connection
-from ._adapters.attaching import attach, attached
-from ._adapters.xgboost.training import cv, train
-from ._checking.checks import check
-from ._custom.decorators import custom_loss, custom_metric
-from ._jit.decorator import jit
-from ._losses.base import Loss
-from ._losses.binary import Focal, Logistic
-from ._losses.deviance import Gamma, NegativeBinomial, Poisson, Tweedie
-from ._losses.grouped import GroupSoftmax, GroupSquaredError, LambdaRank
-from ._losses.kinked import AbsoluteError, AbsolutePercentageError, Quantile
-from ._losses.multiclass import Softmax, SoftmaxFocal
-from ._losses.robust import Cauchy, Fair, Huber, Linex, LogCosh, PseudoHuber
-from ._losses.squared import (
-    AsymmetricSquaredError,
-    Expectile,
-    SquaredError,
-    SquaredLogError,
-    SquaredPercentageError,
-)
-from ._losses.survival import AFT, Cox
-from .metrics._base import Metric
-from .metrics._function import make_metric
 
 if TYPE_CHECKING:
+    from . import distributions, metrics
+    from ._adapters.attaching import attach, attached
     from ._adapters.xgboost.estimators import XGBClassifier, XGBRanker, XGBRegressor
+    from ._adapters.xgboost.training import cv, train
+    from ._checking.checks import check
+    from ._custom.decorators import custom_loss, custom_metric
+    from ._jit.decorator import jit
+    from ._losses.base import Loss
+    from ._losses.binary import Focal, Logistic
+    from ._losses.deviance import Gamma, NegativeBinomial, Poisson, Tweedie
+    from ._losses.grouped import GroupSoftmax, GroupSquaredError, LambdaRank
+    from ._losses.kinked import AbsoluteError, AbsolutePercentageError, Quantile
+    from ._losses.multiclass import Softmax, SoftmaxFocal
+    from ._losses.robust import Cauchy, Fair, Huber, Linex, LogCosh, PseudoHuber
+    from ._losses.squared import (
+        AsymmetricSquaredError,
+        Expectile,
+        SquaredError,
+        SquaredLogError,
+        SquaredPercentageError,
+    )
+    from ._losses.survival import AFT, Cox
+    from .metrics._base import Metric
+    from .metrics._function import make_metric
 
 _connection.connect()
 _released.install()
@@ -80,11 +82,30 @@ __all__ = [
     "train",
 ]
 
+# Each is imported on first use. All of them would take longer than a small training, and some need extras.
+_HOMES = {
+    "_adapters.attaching": ["attach", "attached"],
+    "_adapters.xgboost.estimators": ["XGBClassifier", "XGBRanker", "XGBRegressor"],
+    "_adapters.xgboost.training": ["cv", "train"],
+    "_checking.checks": ["check"],
+    "_custom.decorators": ["custom_loss", "custom_metric"],
+    "_jit.decorator": ["jit"],
+    "_losses.base": ["Loss"],
+    "_losses.binary": ["Focal", "Logistic"],
+    "_losses.deviance": ["Gamma", "NegativeBinomial", "Poisson", "Tweedie"],
+    "_losses.grouped": ["GroupSoftmax", "GroupSquaredError", "LambdaRank"],
+    "_losses.kinked": ["AbsoluteError", "AbsolutePercentageError", "Quantile"],
+    "_losses.multiclass": ["Softmax", "SoftmaxFocal"],
+    "_losses.robust": ["Cauchy", "Fair", "Huber", "Linex", "LogCosh", "PseudoHuber"],
+    "_losses.squared": ["AsymmetricSquaredError", "Expectile", "SquaredError", "SquaredLogError",
+        "SquaredPercentageError"],
+    "_losses.survival": ["AFT", "Cox"],
+    "metrics._base": ["Metric"],
+    "metrics._function": ["make_metric"],
+}  # fmt: skip
+_MODULES = ["dask", "distributions", "lightgbm", "metrics", "spark"]
+__getattr__, _, _ = lazy_loader.attach(__name__, _MODULES, _HOMES)
 
-def __getattr__(name: str) -> Any:
-    """The estimators and three modules need extras, so they are imported on first use."""
-    if name in ("XGBClassifier", "XGBRanker", "XGBRegressor"):
-        return getattr(importlib.import_module("._adapters.xgboost.estimators", __name__), name)
-    if name in ("dask", "lightgbm", "spark"):
-        return importlib.import_module(f".{name}", __name__)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *(name for name in globals() if name.startswith("__"))})

@@ -3,18 +3,13 @@
 A pickle imports a module by name, which first imports `fastobj`, and so finds these in `sys.modules`.
 """
 
+import pkgutil
 import sys
+from functools import partial
 from types import ModuleType
 from typing import Any
 
-from ._adapters.attaching import attach
-from ._adapters.xgboost import training
-from ._core import formulas, immutable, ranges
-from ._custom import decorators, values
-from ._jit import decorator
-from ._losses.base import Loss
-from .metrics._base import Metric
-from .metrics._scorer import Scorer
+from ._core import immutable, ranges
 
 # 0.1 stored a class's bare name. These were its metrics, whatever may take their names later.
 _METRICS_OF_0_1 = (
@@ -28,29 +23,34 @@ def _restore_by_bare_name(name: str, parameters: dict[str, Any]) -> immutable.Im
     return immutable.restore(f"fastobj.metrics.{name}" if name in _METRICS_OF_0_1 else f"fastobj.{name}", parameters)
 
 
-MOVED: dict[str, dict[str, Any]] = {
-    "fastobj._adapters.training": {"Fold": training.Fold, "cv": training.cv, "train": training.train},
-    "fastobj._immutable": {"restore": _restore_by_bare_name},
+def _in(module: str, *names: str) -> dict[str, str]:
+    return {name: f"fastobj.{module}:{name}" for name in names}
+
+
+# For each old path and name, where it is now. That is imported only when a pickle asks for it.
+MOVED: dict[str, dict[str, str]] = {
+    "fastobj._adapters.training": _in("_adapters.xgboost.training", "Fold", "cv", "train"),
+    "fastobj._immutable": {"restore": f"{__name__}:_restore_by_bare_name"},
     # `Formulas` and the ranges are for 0.1's recipe for adding a loss.
-    "fastobj._loss": {"Loss": Loss, "Formulas": formulas.Formulas},
-    "fastobj._ranges": {name: value for name, value in vars(ranges).items() if isinstance(value, ranges.Range)},
-    "fastobj._metric": {"Metric": Metric},
-    "fastobj._row_data": {"attach": attach},
-    "fastobj._scorer": {"Scorer": Scorer},
-    "fastobj._tracing": {"__path__": []},
-    "fastobj._tracing.custom": {
-        "restore": values.restore,
-        "CustomLoss": values.CustomLoss,
-        "CustomMetric": values.CustomMetric,
-        "Definition": decorators.Definition,
-        "custom_loss": decorators.custom_loss,
-        "custom_metric": decorators.custom_metric,
-    },
-    "fastobj._tracing.jit": {"restore": decorator.restore, "jit": decorator.jit},
+    "fastobj._loss": _in("_losses.base", "Loss") | _in("_core.formulas", "Formulas"),
+    "fastobj._ranges": _in("_core.ranges", *(name for name in vars(ranges) if name.isupper())),
+    "fastobj._metric": _in("metrics._base", "Metric"),
+    "fastobj._row_data": _in("_adapters.attaching", "attach"),
+    "fastobj._scorer": _in("metrics._scorer", "Scorer"),
+    "fastobj._tracing": {},
+    "fastobj._tracing.custom": _in("_custom.values", "restore", "CustomLoss", "CustomMetric")
+    | _in("_custom.decorators", "Definition", "custom_loss", "custom_metric"),
+    "fastobj._tracing.jit": _in("_jit.decorator", "restore", "jit"),
 }
 
 
+def _found(path: str, name: str) -> Any:
+    if name not in MOVED[path]:
+        raise AttributeError(f"module {path!r} has no attribute {name!r}")
+    return pkgutil.resolve_name(MOVED[path][name])
+
+
 def install() -> None:
-    for path, contents in MOVED.items():
+    for path in MOVED:
         sys.modules[path] = ModuleType(path)
-        vars(sys.modules[path]).update(contents)
+        vars(sys.modules[path]).update(__getattr__=partial(_found, path), __path__=[])

@@ -10,7 +10,7 @@ from fastobj._data.rows import Bounds
 
 EVERY_LOSS = [
     cls()
-    for cls in map(vars(fastobj).get, fastobj.__all__)
+    for cls in (getattr(fastobj, name) for name in fastobj.__all__ if not name.startswith("XGB"))
     if isinstance(cls, type) and issubclass(cls, fastobj.Loss) and cls is not fastobj.Loss
 ]
 EVERY_METRIC = [getattr(fastobj.metrics, name)() for name in fastobj.metrics.__all__]

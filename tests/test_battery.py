@@ -136,7 +136,7 @@ def test_is_an_immutable_value(loss):
         pickle.loads(pickle.dumps(loss)),
         copy.deepcopy(loss),
         sklearn.clone(loss),
-        eval(repr(loss), vars(fastobj)),
+        eval(repr(loss), {type(loss).__name__: type(loss)}),
     ]
     for twin in [*twins, loss.replace(n_threads=1)]:
         assert twin == loss and hash(twin) == hash(loss)

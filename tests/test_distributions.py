@@ -127,7 +127,7 @@ def test_is_an_immutable_value_whose_threads_change_no_bit(loss, always_parallel
         pickle.loads(pickle.dumps(loss)),
         copy.deepcopy(loss),
         sklearn.clone(loss),
-        eval(repr(loss), vars(distributions)),
+        eval(repr(loss), {type(loss).__name__: type(loss)}),
     ]
     for twin in [*copies, loss.replace(n_threads=2)]:
         assert twin == loss and hash(twin) == hash(loss)

@@ -1,5 +1,7 @@
 """Hands the layers below what they need of each library."""
 
+import importlib
+from functools import cache
 from typing import Any
 
 from .._core import libraries
@@ -7,21 +9,22 @@ from .._losses.base import Loss
 from ..metrics._base import Metric
 from . import caller
 from .lightgbm import datasets as lightgbm_datasets
-from .lightgbm import drop_in as lightgbm_drop_in
 from .xgboost import carriers, team, versions
 from .xgboost import datasets as xgboost_datasets
-from .xgboost import drop_in as xgboost_drop_in
 
-_DROP_INS = {"xgboost": xgboost_drop_in, "lightgbm": lightgbm_drop_in}
+
+@cache
+def _drop_in_for(library: str) -> Any:
+    return importlib.import_module(f".{library}.drop_in", __package__) if library in ("xgboost", "lightgbm") else None
 
 
 def _gradients(loss: Loss, first: Any, second: Any) -> Any:
-    adapter = _DROP_INS.get(caller.library_of(loss))
+    adapter = _drop_in_for(caller.library_of(loss))
     return adapter and adapter.gradients(loss, first, second)
 
 
 def _score(metric: Metric, first: Any, second: Any) -> Any:
-    adapter = _DROP_INS.get(caller.library_of(metric))
+    adapter = _drop_in_for(caller.library_of(metric))
     return adapter and adapter.score(metric, first, second)
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.description import describe
+from .._core.immutable import public_name
 from .._losses.base import Loss
 
 
@@ -16,11 +17,11 @@ class ObjectiveParameter(NamedTuple):
     # With this value it asks for nothing.
     default: Any
     # The losses that honour it, each with its own name for it.
-    twins: Mapping[type[Loss], str] = {}
+    twins: Mapping[str, str] = {}
     # The built-in metrics that read it too.
     metrics: tuple[str, ...] = ()
     # Losses that stand in for an objective that reads it. Beside those it is never meant for the metric alone.
-    binds: tuple[type[Loss], ...] = ()
+    binds: tuple[str, ...] = ()
 
 
 def plain(value: Any) -> Any:
@@ -41,14 +42,14 @@ def is_set(flag: Any, *, default: bool) -> bool:
 def absorbed(loss: Loss, params: dict[str, Any], table: Iterable[ObjectiveParameter], metrics: Collection[str]) -> Loss:
     """The loss with those parameters that it can honour. Any other is an error, unless one of `metrics` reads it."""
     for parameter in table:
-        own_name = parameter.twins.get(type(loss))
+        own_name = parameter.twins.get(public_name(loss))
         for_metric = any(metric.partition("@")[0].rstrip("-") in parameter.metrics for metric in metrics)
         for name in (name for name in parameter.names if params.get(name) is not None):
             value = plain(params[name] if for_metric else params.pop(name))
             if own_name:
                 loss = _given(loss, own_name, name, value)
-            elif value != parameter.default and not (for_metric and type(loss) not in parameter.binds):
-                twins = " or ".join(f"{cls.__name__}({key}=)" for cls, key in parameter.twins.items())
+            elif value != parameter.default and not (for_metric and public_name(loss) not in parameter.binds):
+                twins = " or ".join(f"{twin}({key}=)" for twin, key in parameter.twins.items())
                 advice = f"Remove it, or use {twins}" if twins else "Remove it"
                 raise ValueError(
                     f"{loss} cannot honour {name}={value}, which only a built-in objective reads. {advice}"

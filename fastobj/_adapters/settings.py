@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._core.description import describe
+from .._core.immutable import public_name
 from .._core.links import Several
 from .._core.outputs import PerClass
 from .._losses.base import Loss
-from .._losses.binary import Logistic
 from ..metrics._base import Metric
 from ..metrics._function import name_of
 from ..metrics._margins import MarginMetric, singly
@@ -24,11 +24,11 @@ def with_positive_weight(loss: Loss, weight: Any) -> Loss:
     """Both libraries ignore `scale_pos_weight` beside a custom objective, so move it into the loss."""
     if weight is None or float(weight) == 1:
         return loss
-    if not isinstance(loss, Logistic):
+    if public_name(loss) != "Logistic":
         raise ValueError(
             f"{loss} cannot honour scale_pos_weight={weight}. Use Logistic, Focal(alpha=), class_weight= or row weights"
         )
-    if loss.scale_pos_weight not in (1, float(weight)):
+    if describe(loss).parameters["scale_pos_weight"] not in (1, float(weight)):
         raise ValueError(f"{loss} disagrees with scale_pos_weight={weight} in the parameters. Give only one")
     return loss.replace(scale_pos_weight=float(weight))
 

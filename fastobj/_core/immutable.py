@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import numbers
+import pkgutil
 from collections.abc import Collection, Hashable, Sequence
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -19,7 +20,14 @@ def _public_path(cls: type) -> str:
 
 def restore(path: str, parameters: dict[str, Any]) -> "Immutable":
     """Rebuild a pickled value. Stored pickles refer to this function by module and name."""
+    if path not in _CLASSES:  # its module is imported on first use
+        pkgutil.resolve_name(path)
     return _CLASSES[path](**parameters)
+
+
+def public_name(value: Any) -> str:
+    """Of its class, such as `Gamma` or `distributions.Gamma`. Unlike `isinstance`, asking this imports no class."""
+    return _public_path(type(value)).removeprefix("fastobj.")
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, eq_default=False)

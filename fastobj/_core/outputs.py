@@ -40,7 +40,6 @@ class Outputs:
 PER_TARGET = Outputs()
 
 
-@dataclass(frozen=True)
 class AnyNumber(Outputs):
     """For a user's function, which knows for itself what it takes."""
 
@@ -55,7 +54,6 @@ def _for_one_label(outputs: Outputs, title: str, rows: Rows, count: int) -> int:
     return count
 
 
-@dataclass(frozen=True)
 class Single(Outputs):
     """One label, and one score."""
 
@@ -67,7 +65,6 @@ class Single(Outputs):
         return _for_one_label(self, title, rows, 1)
 
 
-@dataclass(frozen=True)
 class PerTargetOrClass(Outputs):
     """One score for each label, or one class number and a score for each class."""
 

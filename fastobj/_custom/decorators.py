@@ -6,14 +6,17 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, Literal, TypeVar, overload
 
-import cloudpickle
 import numpy as np
+
+from fastobj_kernels.deferred import LateModule
 
 from .._core.links import ELEMENTWISE
 from ..metrics._base import require_loggable
 from .hessians import RULES
 from .recording import Function, Recording, defaults_of, row_arguments
 from .values import CustomLoss, CustomMetric, class_of_loss
+
+_cloudpickle = LateModule("cloudpickle")
 
 MAX_OUTPUTS = 16
 _LINKS = [*ELEMENTWISE, "softmax"]
@@ -133,7 +136,7 @@ def custom_loss(
     options = {
         "link": link,
         "labels": _label_bounds((None, None) if labels is None else labels),
-        "intercept": cloudpickle.dumps(intercept) if callable(intercept) else intercept,
+        "intercept": _cloudpickle.dumps(intercept) if callable(intercept) else intercept,
         "hessian": "function" if callable(hessian) else hessian,
     } | ({} if outputs is None else _named(outputs, link, spread))
 

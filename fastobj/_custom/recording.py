@@ -8,13 +8,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import cloudpickle
 import numpy as np
+
+from fastobj_kernels.deferred import LateModule
 
 from .._graph import algebra
 from .._graph.nodes import Node, from_table, ordered, to_table
 from .stand_ins import ClassStandIns, Links, StandIns, column, margin_of
 from .symbols import UnsupportedCode
+
+_cloudpickle = LateModule("cloudpickle")
 
 Function = Callable[..., Any]
 
@@ -124,7 +127,7 @@ class Recording:
         functions = self.functions
         return vars(self) | {
             "formulas": [to_table(formula) for formula in self.formulas],
-            "functions": cloudpickle.dumps(functions) if functions and not isinstance(functions, bytes) else functions,
+            "functions": _cloudpickle.dumps(functions) if functions and not isinstance(functions, bytes) else functions,
         }
 
     @classmethod

@@ -1,7 +1,12 @@
 """Losses that predict a whole distribution for each row, by its negative log-likelihood."""
 
-from ._continuous import Beta, Gamma, LogNormal, Normal, StudentT, ZeroInflatedLogNormal
-from ._counts import NegativeBinomial, ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
+from typing import TYPE_CHECKING
+
+import lazy_loader
+
+if TYPE_CHECKING:
+    from ._continuous import Beta, Gamma, LogNormal, Normal, StudentT, ZeroInflatedLogNormal
+    from ._counts import NegativeBinomial, ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 
 __all__ = [
     "Beta",
@@ -14,3 +19,9 @@ __all__ = [
     "ZeroInflatedNegativeBinomial",
     "ZeroInflatedPoisson",
 ]
+
+_HOMES = {
+    "_continuous": ["Beta", "Gamma", "LogNormal", "Normal", "StudentT", "ZeroInflatedLogNormal"],
+    "_counts": ["NegativeBinomial", "ZeroInflatedNegativeBinomial", "ZeroInflatedPoisson"],
+}  # fmt: skip
+__getattr__, __dir__, _ = lazy_loader.attach(__name__, submod_attrs=_HOMES)

@@ -1,27 +1,32 @@
 """Weighted metrics for `custom_metric=`. They take predictions; `loss.metric(...)` makes them take margins."""
 
-from ._classification import F1, MCC, Accuracy, Brier, LogLoss, MultiLogLoss, QuadraticKappa
-from ._concordance import Concordance
-from ._correlations import Pearson, Spearman
-from ._curves import AUC, KS, AveragePrecision, Capture, Gini
-from ._forecasts import CRPS, Coverage
-from ._ranking import MAP, MRR, NDCG
-from ._regression import (
-    MAE,
-    MAPE,
-    MSE,
-    R2,
-    RMSE,
-    RMSLE,
-    RMSPE,
-    SMAPE,
-    SSE,
-    WAPE,
-    GammaDeviance,
-    Pinball,
-    PoissonDeviance,
-    TweedieDeviance,
-)
+from typing import TYPE_CHECKING
+
+import lazy_loader
+
+if TYPE_CHECKING:
+    from ._classification import F1, MCC, Accuracy, Brier, LogLoss, MultiLogLoss, QuadraticKappa
+    from ._concordance import Concordance
+    from ._correlations import Pearson, Spearman
+    from ._curves import AUC, KS, AveragePrecision, Capture, Gini
+    from ._forecasts import CRPS, Coverage
+    from ._ranking import MAP, MRR, NDCG
+    from ._regression import (
+        MAE,
+        MAPE,
+        MSE,
+        R2,
+        RMSE,
+        RMSLE,
+        RMSPE,
+        SMAPE,
+        SSE,
+        WAPE,
+        GammaDeviance,
+        Pinball,
+        PoissonDeviance,
+        TweedieDeviance,
+    )
 
 __all__ = [
     "AUC",
@@ -59,3 +64,15 @@ __all__ = [
     "TweedieDeviance",
     "WAPE",
 ]
+
+_HOMES = {
+    "_classification": ["F1", "MCC", "Accuracy", "Brier", "LogLoss", "MultiLogLoss", "QuadraticKappa"],
+    "_concordance": ["Concordance"],
+    "_correlations": ["Pearson", "Spearman"],
+    "_curves": ["AUC", "KS", "AveragePrecision", "Capture", "Gini"],
+    "_forecasts": ["CRPS", "Coverage"],
+    "_ranking": ["MAP", "MRR", "NDCG"],
+    "_regression": ["MAE", "MAPE", "MSE", "R2", "RMSE", "RMSLE", "RMSPE", "SMAPE", "SSE", "WAPE", "GammaDeviance",
+        "Pinball", "PoissonDeviance", "TweedieDeviance"],
+}  # fmt: skip
+__getattr__, __dir__, _ = lazy_loader.attach(__name__, submod_attrs=_HOMES)

@@ -6,8 +6,9 @@ import pickle
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import cloudpickle
 import numpy as np
+
+from fastobj_kernels.deferred import LateModule
 
 from .._core.links import Link
 from .._core.outputs import AnyNumber
@@ -15,6 +16,8 @@ from .._data import cluster
 from .._data.rows import Rows
 from ._base import Metric, require_loggable, safe_name
 from ._measure import Measure
+
+_cloudpickle = LateModule("cloudpickle")
 
 _WEIGHT = "sample_weight"
 
@@ -102,7 +105,7 @@ class FunctionMetric(Metric):
     def __reduce__(self) -> tuple[Any, ...]:
         """Plain pickle cannot store a lambda, nor send a notebook's function to a worker."""
         restore, (path, fields) = super().__reduce__()
-        return restore, (path, fields | {"_function": cloudpickle.dumps(self._function)})
+        return restore, (path, fields | {"_function": _cloudpickle.dumps(self._function)})
 
     def __deepcopy__(self, memo: Any) -> "FunctionMetric":
         return self.replace()

@@ -7,10 +7,6 @@ from ..._core.links import Several, Sorted
 from ..._core.outputs import PerClass
 from ..._core.reading import read_arrays
 from ..._losses.base import Loss
-from ..._losses.deviance import Tweedie
-from ..._losses.grouped import LambdaRank
-from ..._losses.kinked import Quantile
-from ..._losses.robust import Fair, Huber
 from ...metrics._base import Metric
 from .. import settings
 from ..objective_parameters import ObjectiveParameter, absorbed, is_set
@@ -29,19 +25,19 @@ _LINK_OF_OBJECTIVE = {
 }  # fmt: skip
 NOTHING = ("", "none", "null", "na", "custom")
 _OF_OBJECTIVES = (
-    ObjectiveParameter(("alpha",), 0.9, {Quantile: "alpha", Huber: "delta"}),
-    ObjectiveParameter(("fair_c",), 1.0, {Fair: "delta"}),
-    ObjectiveParameter(("tweedie_variance_power",), 1.5, {Tweedie: "power"}),
+    ObjectiveParameter(("alpha",), 0.9, {"Quantile": "alpha", "Huber": "delta"}),
+    ObjectiveParameter(("fair_c",), 1.0, {"Fair": "delta"}),
+    ObjectiveParameter(("tweedie_variance_power",), 1.5, {"Tweedie": "power"}),
     ObjectiveParameter(("poisson_max_delta_step",), 0.7),
     ObjectiveParameter(("sigmoid",), 1.0),
     ObjectiveParameter(("reg_sqrt",), False),
     # Only the binary objective tells LightGBM how many rows are positive.
     ObjectiveParameter(("pos_bagging_fraction", "pos_sub_row", "pos_subsample", "pos_bagging"), 1.0),
     ObjectiveParameter(("neg_bagging_fraction", "neg_sub_row", "neg_subsample", "neg_bagging"), 1.0),
-    ObjectiveParameter(("lambdarank_truncation_level",), 30, {LambdaRank: "k"}),
+    ObjectiveParameter(("lambdarank_truncation_level",), 30, {"LambdaRank": "k"}),
     ObjectiveParameter(("lambdarank_norm",), True),
     ObjectiveParameter(("lambdarank_position_bias_regularization",), 0.0),
-    ObjectiveParameter(("label_gain",), None, metrics=NDCG, binds=(LambdaRank,)),
+    ObjectiveParameter(("label_gain",), None, metrics=NDCG, binds=("LambdaRank",)),
 )
 
 

@@ -11,12 +11,9 @@ import numpy as np
 import xgboost
 
 from ..._core.description import describe
+from ..._core.immutable import public_name
 from ..._core.links import LOG, Link, Several, Sorted, Task
 from ..._losses.base import Loss
-from ..._losses.deviance import Gamma, Poisson, Tweedie
-from ..._losses.grouped import LambdaRank
-from ..._losses.squared import SquaredError
-from ..._losses.survival import AFT, Cox
 from .. import settings
 from . import stored_outputs, versions
 
@@ -177,7 +174,7 @@ def _base_score(link: Link, margins: np.ndarray) -> Any:
 
 
 def _particular_to(loss: Loss, n_outputs: int) -> dict[str, Any]:
-    link = describe(loss).link
+    link, given, kind = describe(loss).link, describe(loss).parameters, public_name(loss)
     if link.task is Task.MULTICLASS:
         return {"num_class": n_outputs}
     if isinstance(link, Several):
@@ -188,29 +185,27 @@ def _particular_to(loss: Loss, n_outputs: int) -> dict[str, Any]:
                 f"{loss}: several alphas in one model need XGBoost 3.4 or later; earlier versions refit the "
                 "leaves and let quantiles cross. Upgrade, or train one model for each alpha"
             )
-        alphas = list(describe(loss).parameters["alpha"])
+        alphas = list(given["alpha"])
         # A booster that has already predicted no longer counts its outputs from the alphas.
         return {"objective": "reg:quantileerror", "quantile_alpha": alphas, "num_target": len(alphas)}
-    if isinstance(loss, AFT):  # the only one under which `aft-nloglik` gets the margins that it wants
+    if kind == "AFT":  # the only one under which `aft-nloglik` gets the margins that it wants
         return {
             "objective": "survival:aft",
-            "aft_loss_distribution": loss.distribution,
-            "aft_loss_distribution_scale": loss.scale,
+            "aft_loss_distribution": given["distribution"],
+            "aft_loss_distribution_scale": given["scale"],
         }
-    if isinstance(loss, Cox):
+    if kind == "Cox":
         return {"objective": "survival:cox"}
-    if isinstance(loss, LambdaRank):
-        return {"objective": f"rank:{loss.metric}"}
-    if link.is_identity and not isinstance(loss, SquaredError):
+    if kind == "LambdaRank":
+        return {"objective": f"rank:{given['metric']}"}
+    if link.is_identity and kind != "SquaredError":
         return {"objective": _CARRIER_OF_VARYING_HESSIAN}
-    step = (
-        {"max_delta_step": versions.POISSON_STEP} if isinstance(loss, Poisson) and not versions.BOUNDED_HESSIANS else {}
-    )
-    if isinstance(loss, Gamma) or (link == LOG and n_outputs > 1 and not versions.COUNTS_TAKE_TARGETS):
+    step = {"max_delta_step": versions.POISSON_STEP} if kind == "Poisson" and not versions.BOUNDED_HESSIANS else {}
+    if kind == "Gamma" or (link == LOG and n_outputs > 1 and not versions.COUNTS_TAKE_TARGETS):
         return {"objective": "reg:gamma", **step}
-    if isinstance(loss, Poisson):
+    if kind == "Poisson":
         return {"objective": "count:poisson", **step}
-    return {"tweedie_variance_power": loss.power} if isinstance(loss, Tweedie) else {}
+    return {"tweedie_variance_power": given["power"]} if kind == "Tweedie" else {}
 
 
 def bare_margins(n_outputs: int) -> dict[str, Any]:

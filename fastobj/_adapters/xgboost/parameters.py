@@ -7,26 +7,20 @@ from typing import Any
 from ..._core.description import describe
 from ..._core.links import Task
 from ..._losses.base import Loss
-from ..._losses.deviance import Tweedie
-from ..._losses.grouped import LambdaRank
-from ..._losses.kinked import Quantile
-from ..._losses.robust import PseudoHuber
-from ..._losses.squared import Expectile
-from ..._losses.survival import AFT
 from ..no_split import Limits
 from ..objective_parameters import ObjectiveParameter
 
 _RANKING = ("ndcg", "map", "pre")
 OF_OBJECTIVES = (
-    ObjectiveParameter(("quantile_alpha",), None, {Quantile: "alpha"}, ("quantile",)),
-    ObjectiveParameter(("expectile_alpha",), None, {Expectile: "alpha"}, ("expectile",)),
-    ObjectiveParameter(("huber_slope",), 1.0, {PseudoHuber: "delta"}, ("mphe",)),
-    ObjectiveParameter(("tweedie_variance_power",), 1.5, {Tweedie: "power"}),
-    ObjectiveParameter(("aft_loss_distribution",), "normal", {AFT: "distribution"}, ("aft-nloglik",)),
-    ObjectiveParameter(("aft_loss_distribution_scale",), 1.0, {AFT: "scale"}, ("aft-nloglik",)),
-    ObjectiveParameter(("ndcg_exp_gain",), True, {LambdaRank: "exp_gain"}, _RANKING),
-    ObjectiveParameter(("lambdarank_pair_method",), "topk", metrics=_RANKING, binds=(LambdaRank,)),
-    ObjectiveParameter(("lambdarank_num_pair_per_sample",), None, {LambdaRank: "k"}, _RANKING),
+    ObjectiveParameter(("quantile_alpha",), None, {"Quantile": "alpha"}, ("quantile",)),
+    ObjectiveParameter(("expectile_alpha",), None, {"Expectile": "alpha"}, ("expectile",)),
+    ObjectiveParameter(("huber_slope",), 1.0, {"PseudoHuber": "delta"}, ("mphe",)),
+    ObjectiveParameter(("tweedie_variance_power",), 1.5, {"Tweedie": "power"}),
+    ObjectiveParameter(("aft_loss_distribution",), "normal", {"AFT": "distribution"}, ("aft-nloglik",)),
+    ObjectiveParameter(("aft_loss_distribution_scale",), 1.0, {"AFT": "scale"}, ("aft-nloglik",)),
+    ObjectiveParameter(("ndcg_exp_gain",), True, {"LambdaRank": "exp_gain"}, _RANKING),
+    ObjectiveParameter(("lambdarank_pair_method",), "topk", metrics=_RANKING, binds=("LambdaRank",)),
+    ObjectiveParameter(("lambdarank_num_pair_per_sample",), None, {"LambdaRank": "k"}, _RANKING),
     ObjectiveParameter(("lambdarank_normalization",), True),
     ObjectiveParameter(("lambdarank_score_normalization",), True),
     ObjectiveParameter(("lambdarank_unbiased",), False),

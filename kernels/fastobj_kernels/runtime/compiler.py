@@ -87,9 +87,9 @@ def compile_function(signature: str, function: Callable[..., Any], **options: An
     with compiling:
         folder = code_cache.location()
         key = folder and fingerprint.key_of(signature, function, options)
-        if folder and key and (stored := code_cache.read(folder, key)):
-            address, vector_operations, engine = object_code.loaded(stored)
-            return Compiled(name, address, vector_operations, cache(lambda: build().inspect_llvm()), engine)
+        if folder and key and (stored := code_cache.read(folder, key)) and (found := object_code.loaded(stored)):
+            address, vector_operations, library = found
+            return Compiled(name, address, vector_operations, cache(lambda: build().inspect_llvm()), library)
         built = build()
         llvm_code = built.inspect_llvm()
         vector_operations = _vector_operations(llvm_code)

@@ -33,17 +33,17 @@ def _digest(*parts: Any) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def _digest_of_sources() -> str | None:
-    """None if they cannot be read, as in a zip file."""
-    paths = sorted(Path(__file__).parent.parent.rglob("*.py"))
+def _stamps(paths: list[str]) -> list[tuple[int, int]]:
     try:
-        return _digest([hashlib.sha256(path.read_bytes()).digest() for path in paths]) if paths else None
+        return [(status.st_mtime_ns, status.st_size) for status in map(os.stat, paths)]
     except OSError:
-        return None
+        return []
 
 
-# Read at import: an upgrade under a running process must not file the old code under the new source.
-_SOURCES = _digest_of_sources()
+# In a zip file none is found, and nothing is kept.
+_SOURCES = sorted(map(str, Path(__file__).parent.parent.rglob("*.py")))
+# If they change under a running process, that has parts of both versions, and its code belongs under neither.
+_STAMPS_AT_IMPORT = _stamps(_SOURCES)
 
 
 def _numba_version() -> bytes:
@@ -62,11 +62,10 @@ def _numba_settings() -> Any:
 
 @cache
 def _toolchain() -> str:
-    if _SOURCES is None:
-        raise _NoKeyError
+    sources = [hashlib.sha256(Path(path).read_bytes()).digest() for path in _SOURCES]
     versions = sys.version, np.__version__, llvmlite.__version__, _numba_version()
     processor = _llvm.get_process_triple(), _llvm.get_host_cpu_name(), _llvm.get_host_cpu_features().flatten()
-    return _digest(_SOURCES, versions, processor, _numba_settings())
+    return _digest(sources, versions, processor, _numba_settings())
 
 
 def _package_of(module_name: str | None) -> str:
@@ -127,6 +126,7 @@ class _Describer:
 def key_of(*recipe: Any) -> str | None:
     """Of a function, its signature and its options. None if it has no key, and so cannot be kept."""
     try:
-        return _digest(_toolchain(), _Describer().of(recipe))
+        key = _digest(_toolchain(), _Describer().of(recipe))
     except (_NoKeyError, OSError, RuntimeError):  # the last, if LLVM does not know the processor's features
         return None
+    return key if _STAMPS_AT_IMPORT and _stamps(_SOURCES) == _STAMPS_AT_IMPORT else None

@@ -4,6 +4,7 @@ The bytes are a line of JSON, and then the very object file that Numba runs, so 
 """
 
 import ctypes
+import itertools
 import json
 import re
 from functools import cache
@@ -12,6 +13,7 @@ from typing import Any
 from ..deferred import LateModule
 
 _llvm = LateModule("llvmlite.binding")
+_numbers = itertools.count()
 
 # A function or variable that the code takes from its process.
 _OUTSIDE_SYMBOL = re.compile(r'^declare [^@\n]*@"?(?!"?llvm\.)([^"(]+)|^@"?([^"\s]+)"? = extern', re.MULTILINE)
@@ -42,23 +44,24 @@ def stored_form(built: Any, llvm_code: str, vector_operations: int) -> bytes | N
 
 
 @cache
-def _target() -> Any:
+def _linker() -> Any:
     _llvm.initialize_native_target()
     _llvm.initialize_native_asmprinter()
-    return _llvm.Target.from_triple(_llvm.get_process_triple())
+    return _llvm.create_lljit_compiler(suppress_errors=True)
 
 
-def loaded(stored: bytes) -> tuple[int, int, Any]:
-    """The function's address, its count of vector operations, and the engine that it lives in.
+def loaded(stored: bytes) -> tuple[int, int, Any] | None:
+    """The function's address, its count of vector operations, and what keeps it in memory. None if it will not link.
 
-    Each has an engine of its own, because Numba gives one name to different functions in different processes.
+    Each is a library of its own, because Numba gives one name to different functions in different processes.
     """
     header, _, object_file = stored.partition(b"\n")
     name, unreached, vector_operations = json.loads(header)
-    module = _llvm.parse_assembly("\n".join(f'@"{symbol}" = external global i8' for symbol in unreached))
-    engine = _llvm.create_mcjit_compiler(module, _target().create_target_machine(jit=True))
-    for symbol in module.global_variables:  # the linker wants an address for each
-        engine.add_global_mapping(symbol, ctypes.cast(ctypes.CDLL(None).abort, ctypes.c_void_p).value)
-    engine.add_object_file(_llvm.ObjectFileRef.from_data(object_file))
-    engine.finalize_object()
-    return engine.get_function_address(name), vector_operations, engine
+    builder = _llvm.JITLibraryBuilder().add_object_img(object_file).add_current_process().export_symbol(name)
+    for symbol in unreached:  # the linker wants an address for each
+        builder.import_symbol(symbol, ctypes.cast(ctypes.CDLL(None).abort, ctypes.c_void_p).value)
+    try:
+        library = builder.link(_linker(), f"loop {next(_numbers)}")
+    except RuntimeError:
+        return None
+    return library[name], vector_operations, library
