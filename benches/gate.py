@@ -1,4 +1,4 @@
-"""Save a baseline of every kernel's time over the limit's, or compare with one and fail on a slowdown.
+"""Save a baseline of the time of every call and of each kernel in it, or compare with one and fail on a slowdown.
 
 python -m benches.gate save
 python -m benches.gate compare
@@ -6,34 +6,48 @@ python -m benches.gate compare
 
 import argparse
 import json
+import re
+import statistics
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
+from tests.calls import CALLS
+
+from .kernel_times import kernels_in_source
 from .results import ROOT
 
-# One thread on data that fits the cache: memory speed then hides nothing, and a busy neighbour matters least.
-CASES = "1000000-one and not -weighted"
-# A case fails only if it is slow every time.
-ATTEMPTS = 3
+TOLERANCE = 1.25
+# Where a process's arrays happen to lie can slow a loop. So a baseline is the median of several processes, and a
+# case fails only if it is slow in every one.
+BASELINE_RUNS, ATTEMPTS = 3, 4
 
 
-def measure(selection):
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "results.json")
-        options = ["-q", "--no-peers", "--benchmark-quiet", f"--benchmark-json={path}", "-k", selection]
-        subprocess.run([sys.executable, "-m", "pytest", "benches/test_call.py", *options], cwd=ROOT, check=True)
-        return {
-            case["name"]: case["extra_info"]["ratios"]["limit"] for case in json.loads(path.read_text())["benchmarks"]
-        }
+def measure(cases):
+    command = [sys.executable, "-m", "benches.kernel_times"]
+    ended = subprocess.run(command, input=json.dumps(cases), stdout=subprocess.PIPE, text=True, cwd=ROOT, check=True)
+    return json.loads(ended.stdout)
 
 
-def slowdowns(baseline, tolerance, measure=measure, selection=CASES):
-    """The cases that stay slower than the baseline allows, each with its best slowdown."""
+def case_of(name):
+    return name.partition(": ")[0]
+
+
+def untimed(figures):
+    """The kernels in the source that no case has run."""
+    return sorted(kernels_in_source() - {name.partition(": ")[2].partition(" ")[0] for name in figures})
+
+
+def baseline_of(cases):
+    runs = [measure(cases) for _ in range(BASELINE_RUNS)]
+    return {name: statistics.median(run[name] for run in runs) for name in runs[0]}
+
+
+def slowdowns(baseline, tolerance, cases, measure=measure):
+    """The calls and kernels that stay slower than the baseline allows, each with its best slowdown."""
     best = {}
     for _ in range(ATTEMPTS):
-        for name, ratio in measure(selection).items():
+        for name, ratio in measure(cases).items():
             if name in baseline:
                 best[name] = min(ratio / baseline[name], best.get(name, float("inf")))
         if not best:
@@ -41,7 +55,7 @@ def slowdowns(baseline, tolerance, measure=measure, selection=CASES):
         slow = {name: factor for name, factor in best.items() if factor > tolerance}
         if not slow:
             break
-        selection = " or ".join(slow)
+        cases = sorted({*map(case_of, slow)})
     return slow
 
 
@@ -49,17 +63,22 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("command", choices=["save", "compare"])
     parser.add_argument("--baseline", type=Path, default=ROOT / ".benchmarks" / "baseline.json")
-    parser.add_argument("--tolerance", type=float, default=1.4, help="the slowdown that fails (default 1.4)")
-    parser.add_argument("--cases", default=CASES, help="which benchmarks, as for pytest's -k")
+    parser.add_argument("--tolerance", type=float, default=TOLERANCE, help=f"the slowdown that fails ({TOLERANCE})")
+    parser.add_argument("--cases", default="", help="a regular expression for the calls of tests/calls.py to time")
     arguments = parser.parse_args()
+    if not (cases := [case for case in CALLS if re.search(arguments.cases, case)]):
+        sys.exit(f"No call matches {arguments.cases!r}.")
     if arguments.command == "save":
+        baseline = baseline_of(cases)
+        if not arguments.cases and (missing := untimed(baseline)):
+            sys.exit(f"No call in tests/calls.py runs {', '.join(missing)}. Add one.")
         arguments.baseline.parent.mkdir(exist_ok=True)
-        arguments.baseline.write_text(json.dumps(measure(arguments.cases), indent=1))
-        print(f"Saved {arguments.baseline}")
+        arguments.baseline.write_text(json.dumps(baseline, indent=1))
+        print(f"Saved {len(baseline)} times of {len(cases)} calls in {arguments.baseline}")
     elif not arguments.baseline.exists():
         sys.exit(f"There is no baseline at {arguments.baseline}. Run `python -m benches.gate save` first.")
-    elif slow := slowdowns(json.loads(arguments.baseline.read_text()), arguments.tolerance, selection=arguments.cases):
-        sys.exit("\n".join(f"{name} is {factor:.1f}x slower than the baseline" for name, factor in slow.items()))
+    elif slow := slowdowns(json.loads(arguments.baseline.read_text()), arguments.tolerance, cases):
+        sys.exit("\n".join(f"{name} is {factor:.2f}x slower than the baseline" for name, factor in slow.items()))
     else:
         print("No slowdown.")
 

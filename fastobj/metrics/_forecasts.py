@@ -1,26 +1,37 @@
 """Metrics of a whole predictive distribution."""
 
+import math
 from typing import Any, ClassVar
 
 import numpy as np
 
+from fastobj_kernels.formulas import forecasts
 from fastobj_kernels.formulas.squared import label_term
+from fastobj_kernels.ordered import frozen
+from fastobj_kernels.scalar import Formula
 
+from .._core import ordering
 from .._core.description import describe
 from .._core.links import Link, Several
 from .._core.outputs import AnyNumber
 from .._core.ranges import FINITE, STRICT_PROBABILITY
 from .._core.reading import is_dataset_call, read_arrays, read_dataset
 from .._core.sweep import JointSweep, Sweep, ratio
+from .._core.zero_inflated import ZeroInflated
 from .._data.rows import Rows
 from ._base import Metric
 from ._measure import Measure
+
+# SciPy's names of the centre and the spread, in the families that have kernels.
+_PARAMETERS: dict[Any, tuple[str, str]] = {"norm": ("loc", "scale"), "lognorm": ("scale", "s")}
 
 
 class _OfForecast(Metric):
     """The weighted mean of a score for each row. Its predictions are a frozen distribution, or a loss's margins."""
 
     _has_direction: ClassVar[bool] = True
+    # By SciPy's name of the family.
+    _of_frozen: ClassVar[dict[Any, Formula]]
 
     def _describe(self) -> Measure:
         return self._measure(
@@ -59,7 +70,26 @@ class _OfForecast(Metric):
     def _formula_arguments(self) -> list[float]:
         return []
 
+    def _total_by_kernel(self, forecast: Any, rows: Rows) -> float:
+        """NaN leaves it to SciPy: another family, parameters in another form than a loss gives, or a bad row."""
+        base, zeros = (
+            (forecast.base, forecast.zero_probability) if isinstance(forecast, ZeroInflated) else (forecast, None)
+        )
+        family = getattr(getattr(base, "dist", None), "name", None)
+        names = _PARAMETERS.get(family)
+        if names is None or base.args or base.kwds.keys() != {*names} or (zeros is not None and family == "norm"):
+            return math.nan
+        given = [base.kwds[name] for name in names] + [zeros] * (zeros is not None)
+        if rows.labels.ndim != 1 or any(np.shape(column) != rows.labels.shape for column in given):
+            return math.nan
+        columns = [*(np.ascontiguousarray(column, np.float64) for column in given), None][:3]
+        bench, weights = ordering.bench_for(describe(self), rows), ordering.weights_of(rows)
+        level = self._formula_arguments() or [0.0, 0.0]
+        return frozen.total(bench, self._of_frozen[family], rows.labels, weights, columns, level)
+
     def _total(self, forecast: Any, rows: Rows) -> float:
+        if math.isfinite(total := self._total_by_kernel(forecast, rows)):
+            return total
         shape = np.shape(forecast.support()[0])
         if rows.labels.ndim != 1 or shape not in ((), rows.labels.shape):
             raise ValueError(f"shapes disagree: labels {rows.labels.shape}, the distribution {shape}")
@@ -76,6 +106,8 @@ class _OfForecast(Metric):
 class CRPS(_OfForecast):
     """The continuous ranked probability score: the mean of ∫(F(x) − [x ≥ y])² dx, in the label's units."""
 
+    _of_frozen = {"norm": forecasts.frozen_normal_crps, "lognorm": forecasts.frozen_amount_crps}
+
     def _scores(self, forecast: Any, y: np.ndarray) -> np.ndarray:
         from . import _crps  # on first use, as SciPy is slow to import
 
@@ -90,6 +122,7 @@ class Coverage(_OfForecast):
     maximize = True
     _ranges = {"level": STRICT_PROBABILITY}
     _has_direction = False
+    _of_frozen = {"norm": forecasts.frozen_normal_covers, "lognorm": forecasts.frozen_amount_covers}
 
     def _formula_arguments(self) -> list[float]:
         from statistics import NormalDist  # on first use, as it is slow to import

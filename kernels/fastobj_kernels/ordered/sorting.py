@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..deferred import once
+from ..deferred import once, spliced
 from ..runtime.compiler import Compiled, compile_function, signature_of_integers
 from ..runtime.layout import CACHE_LINE, whole_lines
 from ..runtime.memory import address_of, after, call, integers_at, words_at
@@ -51,7 +51,7 @@ def are_tied(item: int, other: int) -> bool:
     return item >> 32 == other >> 32
 
 
-@inlined
+@spliced
 def _by_counting(scores: Words, n_rows: int, work: int) -> Integers:
     """A row's place is the number of rows that come before it."""
     keys, places, items = words_at(work), words_at(work + 4 * _MOST_COUNTED), integers_at(work + 8 * _MOST_COUNTED)
@@ -72,7 +72,7 @@ def _by_counting(scores: Words, n_rows: int, work: int) -> Integers:
     return items
 
 
-@inlined
+@spliced
 def _by_digits(items: Integers, n_rows: int, work: int) -> Integers:
     """A radix sort from the lowest digit up, of only those bits in which the keys differ."""
     counters, target = words_at(work), integers_at(work + _COUNTER_BYTES)

@@ -65,7 +65,7 @@ def name_of(function: Callable[..., Any]) -> str:
 
 
 def _by_numba(signature: str, function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    # Numba makes millions of objects and frees few, so searching them for garbage took a seventh of its time.
+    # Numba makes millions of objects and frees few, so a search for garbage among them is time lost.
     was_collecting = gc.isenabled()
     try:
         gc.disable()
