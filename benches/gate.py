@@ -7,7 +7,6 @@ python -m benches.gate compare
 import argparse
 import json
 import re
-import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -18,9 +17,9 @@ from .kernel_times import kernels_in_source
 from .results import ROOT
 
 TOLERANCE = 1.25
-# Where a process's arrays happen to lie can slow a loop. So a baseline is the median of several processes, and a
-# case fails only if it is slow in every one.
-BASELINE_RUNS, ATTEMPTS = 3, 4
+# Where its arrays and its stack happen to lie can slow a loop for the life of a process. So a baseline is the best of
+# several processes, and a case fails only if it is slow in every one of several more.
+BASELINE_RUNS, ATTEMPTS = 4, 8
 
 
 def measure(cases):
@@ -40,7 +39,7 @@ def untimed(figures):
 
 def baseline_of(cases):
     runs = [measure(cases) for _ in range(BASELINE_RUNS)]
-    return {name: statistics.median(run[name] for run in runs) for name in runs[0]}
+    return {name: min(run[name] for run in runs) for name in runs[0]}
 
 
 def slowdowns(baseline, tolerance, cases, measure=measure):

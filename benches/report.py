@@ -9,10 +9,12 @@ from importlib.metadata import version
 
 from matplotlib.figure import Figure
 
+from .cores import serial_share
 from .results import BIG, MILLION, ROOT, Results, column, gains, median, run, span, table
 
 CASES = (
-    r"test_(job|first_call)",
+    r"test_(job|first_call|second_process)",
+    r"test_(serial_share\[4|forecast_metric\[1)000000\b",
     r"test_(beside_xgboost|ordered_metric|shapes)\[1000000-",
     r"test_training\[(20000|1000000)-.*-evaluated",
     r"test_(offset|threads)\[200000\b",
@@ -48,7 +50,22 @@ SHAPES = {
     "queries of 1 row": "Queries of 1",
     "margins of ±100": "Margins of ±100",
 }
-PROJECTED_CORES = 64
+# By the names of `tests/calls.py`. A call counts for the first that matches it.
+KINDS_OF_CALLS = {
+    "Calls that keep nothing: on arrays, `predict` and `intercept`": r"on arrays|frozen|\.predict|\.intercept",
+    "`Cox`": r"Cox",
+    "`Concordance`": r"Concordance",
+    "`LambdaRank`, `NDCG`, `MAP` and `MRR`": r"LambdaRank|NDCG|MAP$|MRR",
+    "`AUC` and the other metrics of a curve": r"AUC|AveragePrecision|KS|Gini|Capture",
+    "Correlations, and the losses of whole groups": r"Pearson|Spearman|Group",
+    "`AFT`": r"AFT",
+    "A loss with an offset": r"offset",
+    "`CRPS` and `Coverage`": r"CRPS|Coverage",
+    "Distributions": r"distributions",
+    "`custom_loss`, `custom_metric` and `jit`": r"custom|jit",
+    "Other metrics": r"metric",
+    "Other losses": r"",
+}
 
 
 def gain(case, name):
@@ -85,12 +102,35 @@ def elementwise_jobs(results):
     return table([*header, "fastobj's part", "NumPy's part"], rows)
 
 
-def projected(results, who):
-    shares = {
-        name: case["shares"][who] for name, case in results.select("training", MILLION, None, "evaluated").items()
-    }
-    trees_shrink = results.machine["cpu"]["count"] / PROJECTED_CORES
-    return f"{median({name: share / (share + (1 - share) * trees_shrink) for name, share in shares.items()}):.0%}"
+def serial_shares(results):
+    kinds = {kind: {} for kind in KINDS_OF_CALLS}
+    for name, busy in results.cases["serial_share", "4000000"]["busy"].items():
+        kind = next(kind for kind, pattern in KINDS_OF_CALLS.items() if re.search(pattern, name))
+        kinds[kind][name] = 100 * serial_share(busy)
+    rows = [
+        [kind, len(shares), f"{median(shares):.0f}%", f"{max(shares.values()):.0f}%", max(shares, key=shares.get)]
+        for kind, shares in sorted(kinds.items(), key=lambda item: median(item[1]))
+    ]
+    return table(["Kind", "Calls", "Median share", "Highest", "Which is that of"], rows)
+
+
+def forecast_metrics(results):
+    columns = [(metric, given) for given in ("margins", "frozen") for metric in ("CRPS", "Coverage")]
+    rows = [
+        [f"`{name}`"]
+        + [f"{results.cases['forecast_metric', MILLION, name, *key]['likelihood']:.1f}" for key in columns]
+        for name in results.select("forecast_metric", MILLION, None, "CRPS", "margins")
+    ]
+    return table(["Family", "`CRPS`", "`Coverage`", "`CRPS`, frozen", "`Coverage`, frozen"], rows)
+
+
+def second_process(results):
+    titles = {"elementwise": "Logistic and LogLoss", "sorting": "Logistic and AUC", "custom": "A custom loss and MAE"}
+    rows = [
+        [titles[name], *(f"{case[key]:.2f}" for key in ("first_seconds", "seconds", "numpy_seconds", "NumPy"))]
+        for name, case in results.select("second_process", None).items()
+    ]
+    return table(["Script", "First run, s", "Later runs, s", "With NumPy, s", "Later runs over NumPy's"], rows)
 
 
 def ordered_metrics(results):
@@ -162,13 +202,16 @@ def headline(results):
     ranking = {name: value for name, value in narrow.items() if name.startswith("ranking")}
     elementwise = gains(results.select("training", MILLION, None, "evaluated"), "built-in")
     log_error = elementwise.pop("SquaredLogError")
+    second = column(results.select("second_process", None), "NumPy")
     return (
         f"On 1M rows, 20 features and {results.machine['cpu']['count']} cores, whole training is "
         f"**{span(ranking)}x faster than XGBoost's own for ranking**, {narrow['Cox']:.1f}x for Cox,\n"
         f"{narrow['AUC']:.1f}x for logistic loss with AUC and {narrow['AFT']:.1f}x for AFT. With 136 features those "
         f"gains are {span(wide)}x, and on 20k rows {span(job_gains(results, '20000'))}x.\n"
         f"Squared log error gains {log_error:.1f}x; cheaper losses run at "
-        f"{span(elementwise, 2)}x the built-ins' speed."
+        f"{span(elementwise, 2)}x the built-ins' speed.\n"
+        f"Compiled code is kept, so from its second run a short script takes {span(second)}x the CPU time that it "
+        "takes with NumPy callbacks."
     )
 
 
@@ -189,8 +232,9 @@ def page(results):
         small_drop_in=span(gains(results.select("job", "20000", "20", None), "drop-in"), 2),
         metric_alone=f"{with_auc['metric alone'] / with_auc['built-in']:.2f}",
         elementwise_jobs=elementwise_jobs(results),
-        projected=projected(results, "wrapped"),
-        projected_numpy=projected(results, "NumPy"),
+        serial_shares=serial_shares(results),
+        forecast_metrics=forecast_metrics(results),
+        second_process=second_process(results),
         offset=gain(results.cases["offset", "200000"], "base_margin"),
         pool=span({name: case["serial"] / case["pool"] for name, case in threads.items()}, 2),
         team=span(column(threads, "serial"), 2),

@@ -1,5 +1,6 @@
 """Run every benchmark, and print each of the project's speed and memory targets beside what was reached.
 
+It fails if any is missed.
 Given the JSON files of finished runs, it only prints, and leaves out the targets whose cases did not run.
 """
 
@@ -9,6 +10,11 @@ from typing import NamedTuple
 from .results import BIG, MILLION, PEERS, Results, column, gains, median, run, span, table
 
 GAINS_OF_JOBS = {"AUC": 1.6, "ranking20": 1.6, "ranking100": 3.3, "ranking1000": 3, "Cox": 2.2, "AFT": 1.5}
+GAINS_OF_SMALL_JOBS = {
+    "SquaredError": 0.9, "Cox": 1.0, "AUC": 1.1, "AFT": 0.93,
+    "ranking20": 1.08, "ranking100": 1.79, "ranking1000": 2.05,
+}  # fmt: skip
+ON_EVERY_CORE = ("Cox", "metrics.Concordance", "metrics.NDCG", "Poisson with an offset")
 
 
 class Target(NamedTuple):
@@ -17,14 +23,17 @@ class Target(NamedTuple):
     bound: float
     is_gain: bool = False
 
-    def row(self):
-        missed = [
-            f"{name} ({value:.2f})"
+    def missed(self):
+        """A figure that is NaN is missed too."""
+        return {
+            name: value
             for name, value in self.figures.items()
-            if (value < self.bound if self.is_gain else value > self.bound)
-        ]
-        bound = f"{'≥' if self.is_gain else '≤'} {self.bound:g}"
-        return [self.measure, bound, span(self.figures, 2), "; ".join(missed) or "no"]
+            if not (value >= self.bound if self.is_gain else value <= self.bound)
+        }
+
+    def row(self):
+        missed = "; ".join(f"{name} ({value:.2f})" for name, value in self.missed().items())
+        return [self.measure, f"{'≥' if self.is_gain else '≤'} {self.bound:g}", span(self.figures, 2), missed or "no"]
 
 
 def median_of(cases, name):
@@ -51,6 +60,24 @@ def of_ordered_rows(select):
     shapes = column(select("shapes", MILLION, None), "per_row")
     per_row = {f"{name} with {shape}": value for name, found in shapes.items() for shape, value in found.items()}
     yield Target("Unusual shapes, time per row × the usual", per_row, 1.5)
+
+
+def of_small_jobs(select):
+    ordered, elementwise = select("job", "20000", "20", None), select("training", "20000", None, "evaluated")
+    for name, bound in GAINS_OF_SMALL_JOBS.items():
+        figures = gains(among(ordered | elementwise, name), "built-in")
+        yield Target(f"{name} on 20k rows, gain on the built-ins", figures, bound, True)
+    yield Target("A second process, CPU time × NumPy's", column(select("second_process", None), "NumPy"), 1.3)
+
+
+def of_many_cores(select):
+    busy = column(select("serial_share", None), "busy").get("4000000", {})
+    chosen = {name: busy[name] for name in ON_EVERY_CORE if name in busy}
+    yield Target("4M rows on two threads, CPU time × wall time", chosen, 1.8, True)
+    of_normal = select("forecast_metric", MILLION, "Normal", None, None)
+    yield Target("CRPS and Coverage of Normal, × its likelihood", column(of_normal, "likelihood"), 5)
+    millionths = {name: 1e6 * error for name, error in column(of_normal, "error").items()}
+    yield Target("Their distance from SciPy's, in millionths", millionths, 10)
 
 
 def of_calls(select):
@@ -116,8 +143,16 @@ def of_resources(select):
     ]
 
 
+def main(paths):
+    results = Results(paths)
+    groups = of_ordered_rows, of_small_jobs, of_many_cores, of_calls, of_several_outputs, of_training, of_resources
+    targets = [target for find in groups for target in find(results.select) if target.figures]
+    print(table(["Measure", "Target", "Reached", "Missed"], [target.row() for target in targets]))
+    if not targets:
+        sys.exit("No target was measured.")
+    if missed := [target for target in targets if target.missed()]:
+        sys.exit(f"{len(missed)} of {len(targets)} targets are missed.")
+
+
 if __name__ == "__main__":
-    results = Results(sys.argv[1:] or run())
-    groups = of_ordered_rows, of_calls, of_several_outputs, of_training, of_resources
-    targets = [target for find in groups for target in find(results.select)]
-    print(table(["Measure", "Target", "Reached", "Missed"], [target.row() for target in targets if target.figures]))
+    main(sys.argv[1:] or run())

@@ -11,8 +11,9 @@ import xgboost as xgb
 
 import fastobj
 from fastobj import metrics
+from tests.calls import ordered_data, ready
 from tests.catalogue import ORDERED_LOSSES, ORDERED_METRICS, matrix, weights_for
-from tests.ordered_references import bounds_of, labels_for
+from tests.ordered_references import bounds_of
 
 from . import ordered_peers
 from .test_call import large, named
@@ -99,7 +100,7 @@ def test_job(compare, n_rows, n_features, name):
         params |= {"max_depth": 6, "num_leaves": 64, "eta": 0.3, "eval_at": 32, "lambdarank_truncation_level": 32}
         others["LightGBM"] = partial(lgb.train, params | {"verbose": -1}, dataset, N_ROUNDS, [dataset])
     fastobj.train({}, dtrain, **fresh(), **options | {"num_boost_round": 1})
-    repeats = 5 if n_features == 20 else 3
+    repeats = 31 if n_rows == SIZES[0] else 5 if n_features == 20 else 3
     compare(subject, others, rounds=repeats, slow_rounds=repeats, warm=False)["n_rounds"] = N_ROUNDS
     ours, theirs = ("".join(model.get_dump()).count("leaf") for model in models.values())
     assert ours == pytest.approx(theirs, rel=0.1), "the times are not those of like trees"
@@ -129,21 +130,6 @@ def classifier(n_rows, n_trees):
     return dtrain, xgb.train({"objective": "binary:logistic"}, dtrain, n_trees)
 
 
-def ready(value):
-    return value.replace(risk=False) if isinstance(value, metrics.Concordance) else value
-
-
-def data_for(value, n_rows):
-    random = np.random.default_rng(0)
-    scores = random.standard_normal(n_rows, "float32")
-    y = labels_for(value, scores, random)
-    if isinstance(value, metrics.Gini | metrics.Capture | metrics.Pearson | metrics.Spearman):
-        y = np.exp(scores + random.standard_normal(n_rows, "float32"))
-    if isinstance(value, fastobj.Cox | fastobj.AFT | metrics.Concordance):  # with hardly a tie
-        y *= random.uniform(1, 2, n_rows).astype("float32")
-    return y, scores
-
-
 def call_of(value, y, scores, query_rows=100):
     """Two sets of scores take turns, since Cox would reuse its terms at the same margins."""
     dmatrix, turns = matrix(y), cycle([scores, 0.99 * scores])
@@ -155,7 +141,7 @@ def call_of(value, y, scores, query_rows=100):
 @pytest.mark.parametrize("n_rows", SIZES)
 def test_ordered_metric(compare, n_rows, metric):
     """On one thread. On a DMatrix what depends on the labels alone is kept, and on arrays nothing is."""
-    y, scores = data_for(metric, n_rows)
+    y, scores = ordered_data(metric, n_rows)
     qid, metric = np.arange(n_rows) // 100, metric.replace(n_threads=1)
     source, peer = ordered_peers.PEERS[metric.name]
     others = {"peer": partial(peer, y, scores, qid), "arrays": partial(metric, y, scores, None, {"qid": qid})}
@@ -167,10 +153,10 @@ def test_ordered_metric(compare, n_rows, metric):
 def test_shapes(compare, n_rows, value):
     """On one thread, the time and memory for a row over those of the usual case: queries of 100, and margins near 0."""
     value = value.replace(n_threads=1)
-    y, scores = data_for(value, n_rows)
+    y, scores = ordered_data(value, n_rows)
     cases = {
         "margins of ±100": call_of(value, y, 100 * np.tanh(scores)),
-        "ten times the rows": call_of(value, *data_for(value, 10 * n_rows)),
+        "ten times the rows": call_of(value, *ordered_data(value, 10 * n_rows)),
     }
     if getattr(value, "by", None):
         cases["queries of 1 row"] = call_of(value, y, scores, 1)

@@ -1,7 +1,6 @@
-"""Memory, the first call in a process, and growth to 100 million rows."""
+"""Memory, and growth to 100 million rows."""
 
 import gc
-import statistics
 import tracemalloc
 from functools import partial
 
@@ -11,7 +10,6 @@ import pytest
 
 import fastobj
 from tests.catalogue import LOSSES, METRICS, data_for, matrix, metric_data
-from tests.problems import run_python
 
 from .test_call import BIGGEST, large, problem
 
@@ -56,35 +54,3 @@ def test_growth(compare, name, n_rows):
     grown = resident() - before
     found = compare(partial(loss, margins, dtrain), {"a tenth": tenth}, rounds=7)
     found["traced"], found["resident"] = traced / buffers, grown / buffers
-
-
-FIRST_CALL = """
-    import operator, sys, time
-    import numpy as np, xgboost as xgb, fastobj
-    n_rows, classes = int(sys.argv[2]), (10,) if "Softmax" in sys.argv[1] else ()
-    dtrain = xgb.DMatrix(np.zeros((n_rows, 1), "float32"), np.ones(n_rows, "float32"))
-    dtrain.set_group([100] * (n_rows // 100))
-    margin = np.full((n_rows, *classes), 0.5, "float32")
-    start = time.perf_counter()
-    operator.attrgetter(sys.argv[1])(fastobj)()(margin, dtrain)
-    print(time.perf_counter() - start)
-"""
-
-
-@pytest.mark.parametrize(
-    "name, n_rows",
-    [
-        ("SquaredError", 10_000),
-        large("SquaredLogError", 10_000),
-        large("Logistic", 10_000_000),
-        large("SquaredLogError", 10_000_000),
-        large("Quantile", 10_000_000),
-        large("Softmax", 10_000),
-        large("Softmax", 1_000_000),
-        *(large(name, 1_000_000) for name in ("metrics.AUC", "LambdaRank", "Cox", "AFT")),
-    ],
-)
-def test_first_call(benchmark, name, n_rows):
-    seconds = []
-    benchmark.pedantic(lambda: seconds.append(float(run_python(FIRST_CALL, name, n_rows))), rounds=3)
-    benchmark.extra_info["seconds"] = statistics.median(seconds)

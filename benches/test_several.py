@@ -47,6 +47,20 @@ def test_custom_softmax(compare, function, cells):
     compare(partial(custom, margin, dtrain), {"kernel": partial(fastobj.Softmax(), margin, dtrain)})
 
 
+@pytest.mark.parametrize("given", ["margins", "frozen"])
+@pytest.mark.parametrize("metric", [fastobj.metrics.CRPS(), fastobj.metrics.Coverage()], ids=named)
+@pytest.mark.parametrize("name", ["Normal", large("LogNormal"), large("ZeroInflatedLogNormal"), large("Gamma")])
+@pytest.mark.parametrize("n_rows", [10_000, large(1_000_000)])
+def test_forecast_metric(compare, n_rows, name, metric, given):
+    """Beside the log-likelihood, on one thread. `error` is the relative distance from SciPy's result."""
+    loss, metric = getattr(fastobj.distributions, name)(n_threads=1), metric.replace(n_threads=1)
+    y, margin, dtrain = problem(loss, n_rows * len(loss.outputs))
+    forecast = loss.distribution(margin)
+    subject = partial(loss.metric(metric), margin, dtrain) if given == "margins" else partial(metric, forecast, dtrain)
+    found = compare(subject, {"likelihood": partial(loss.metric(), margin, dtrain)}, rounds=7)
+    found["error"] = abs(subject()[1] / metric(y, references.left_to_scipy(forecast)) - 1)
+
+
 @pytest.mark.skipif(XGBOOST < (3, 5), reason="reg:normal is new in XGBoost 3.5")
 @pytest.mark.parametrize("evaluation", ["stopping", large("alone")])
 @pytest.mark.parametrize("size", [20_000, large(1_000_000)])

@@ -1,4 +1,4 @@
-"""What XGBoost's threads gain inside `fastobj.train`: for one call, and for whole training."""
+"""What XGBoost's threads gain inside `fastobj.train`: for one call, and for whole training. And what none can."""
 
 import itertools
 from functools import partial
@@ -11,9 +11,10 @@ from fastobj._adapters.xgboost import driver
 from fastobj._adapters.xgboost.team import team_of
 from fastobj._core import threads as policy
 from fastobj._core.objective import Objective
+from tests.calls import CALLS
 from tests.catalogue import LOSSES, data_for, is_multiclass
 
-from . import limits
+from . import cores, limits
 from .conftest import seconds
 from .test_call import large, named
 from .test_training import CASES, matrices, table
@@ -73,3 +74,9 @@ def test_threads(compare, monkeypatch, size, name):
     others = {"pool": on_numbas_pool, "between": serial, "serial": serial}
     on_numbas_pool()
     compare(partial(train, case.loss), others, rounds=repeats, slow_rounds=repeats, warm=False)
+
+
+@pytest.mark.parametrize("n_rows", [200_000, large(4_000_000)])
+def test_serial_share(benchmark, n_rows):
+    cases = list(CALLS) if n_rows > 200_000 else ["Cox"]
+    benchmark.extra_info["busy"] = benchmark.pedantic(cores.busy_threads, (cases, n_rows))

@@ -46,6 +46,8 @@ def amounts(target):
     return np.maximum(target, 0)
 
 
+# The first is squared error on ln(1 + y). XGBoost 3.5 deprecates the second.
+SQUARED_LOG_ERROR = "reg:squaredlog1perror" if XGBOOST >= (3, 5) else "reg:squaredlogerror"
 CASES = {
     "SquaredError": Case(
         fastobj.SquaredError(), metrics.RMSE(), ("reg:squarederror", "rmse"), callbacks.squared_error, rmse, np.positive
@@ -64,12 +66,12 @@ CASES = {
         lambda target: np.digitize(target, [-0.3, 0.5]),
     ),
     "SquaredLogError": Case(
-        fastobj.SquaredLogError(hessian="exact"), metrics.RMSLE(), ("reg:squaredlogerror", "rmsle"),
+        fastobj.SquaredLogError(hessian="exact"), metrics.RMSLE(), (SQUARED_LOG_ERROR, "rmsle"),
         callbacks.squared_log_error, callbacks.rmsle, lambda target: np.log1p(np.exp(np.minimum(target, 20))),
     ),
 }  # fmt: skip
 # Boosting rounds, and how often each contender trains.
-EFFORT = {20_000: (50, 11), 200_000: (15, 7), 1_000_000: (10, 5), 5_000_000: (5, 3), "flights": (15, 7)}
+EFFORT = {20_000: (50, 21), 200_000: (15, 7), 1_000_000: (10, 5), 5_000_000: (5, 3), "flights": (15, 7)}
 
 
 @lru_cache(1)

@@ -30,18 +30,11 @@ def pytest_addoption(parser):
     parser.addoption("--every-float", action="store_true", help="hold the vector math to its bounds on all 2^32 inputs")
 
 
-# Half of the tests' time goes on compiling, so the files that use the catalogue's kernels all run in one process.
-# These others mostly compile their own, or few.
-APART = (
-    "test_auto_hessian", "test_check", "test_custom", "test_jit", "test_outliers", "test_packaging", "test_real_data",
-    "test_special_functions", "test_threads", "test_vector_math",
-)  # fmt: skip
-
-
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """A file's tests stay in one process, and share its fixtures."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(item.path.stem if item.path.stem.startswith(APART) else "catalogue"))
+        item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @pytest.fixture

@@ -60,6 +60,15 @@ def data_for(loss, n_rows=500, seed=0):
     return draw(loss, true, seed), (true + 0.3 * random.standard_normal(true.shape)).astype("float32")
 
 
+def left_to_scipy(forecast):
+    """The same frozen distribution with `loc` in another place, for which no kernel is taken."""
+    if hasattr(forecast, "base"):
+        return type(forecast)(left_to_scipy(forecast.base), forecast.zero_probability)
+    given = {"loc": 0.0} | forecast.kwds
+    shapes = [given.pop(name) for name in (forecast.dist.shapes or "").replace(",", " ").split()]
+    return forecast.dist(*shapes, given.pop("loc"), **given)
+
+
 def _trigamma(x):
     return polygamma(1, x)
 

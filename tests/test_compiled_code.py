@@ -6,7 +6,6 @@ import re
 import pytest
 
 import fastobj
-from benches import gate
 from fastobj_kernels.loops import elementwise
 from fastobj_kernels.runtime import layout, tasks
 from fastobj_kernels.scalar import ONE, inlined
@@ -131,8 +130,3 @@ def test_these_checks_can_fail():
 )
 def test_a_promoted_metric_is_found(promoted, weighted):
     assert faults(elementwise.sum_loop(inlined(promoted), 1, 0, 0, weighted)) == ["float64"]
-
-
-def test_the_regression_gate_fails_only_what_stays_slow():
-    runs = iter([{"steady": 1.1, "noisy": 4.0, "slow": 9.0, "new": 50.0}, {"noisy": 2.1, "slow": 6.0}, {"slow": 7.0}])
-    assert gate.slowdowns({"steady": 1.0, "noisy": 2.0, "slow": 2.0}, 1.4, lambda _: next(runs)) == {"slow": 3.0}

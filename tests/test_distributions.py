@@ -257,3 +257,34 @@ def test_metrics_take_scipys_distributions_and_refuse_what_is_none():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+WITH_KERNELS = [loss for loss in DISTRIBUTIONS if describe(loss).link.family.scores]
+
+
+@pytest.mark.parametrize("loss", WITH_KERNELS, ids=repr)
+@pytest.mark.parametrize("metric", [CRPS(), Coverage(), Coverage(level=0.05), Coverage(level=0.9999)], ids=repr)
+@pytest.mark.parametrize("shift", [(0, 0), (12, -6), (-20, 2)], ids=["plain", "large and narrow", "small and wide"])
+def test_kernels_score_a_forecast_as_scipy_does(loss, metric, shift, monkeypatch):
+    margins = data_for(loss, 20_000)[1] + np.float32([*shift, 0][: len(loss.outputs)])
+    y, weight = references.draw(loss, margins), weights_for(len(margins))
+    y[:50], y[50:100], y[100:150] = 0, -y[50:100], 1000 * y[100:150]
+    forecast = loss.distribution(margins)
+    expected = [metric(y, references.left_to_scipy(forecast), w) for w in (None, weight)]
+    monkeypatch.setattr(type(metric), "_scores", None)
+    assert [metric(y, forecast, w) for w in (None, weight)] == pytest.approx(expected, rel=1e-6)
+    assert [loss.metric(metric)(y, margins, w) for w in (None, weight)] == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("loss", WITH_KERNELS, ids=repr)
+@pytest.mark.parametrize("metric", [CRPS(), Coverage()], ids=repr)
+def test_kernels_name_a_forecasts_bad_row(loss, metric):
+    y, margins = data_for(loss, 10)
+    forecast = loss.distribution(margins)
+    getattr(forecast, "base", forecast).kwds["scale"][4] = -1
+    with pytest.raises(ValueError, match="not finite in row 4"):
+        metric(y, forecast)
+    margins[3, 1] = np.nan
+    with pytest.raises(ValueError, match="margin nan in row 3"):
+        loss.metric(metric)(y, margins)
+    assert np.isnan(loss.metric(metric)(y[:0], margins[:0]))

@@ -13,7 +13,7 @@ from sklearn.model_selection import cross_val_score
 import fastobj as fo
 from fastobj.metrics import MAE, PoissonDeviance
 
-from . import problems, references
+from . import distribution_references, families, problems, references
 from .catalogue import LOSSES, VARIANTS, data_for, is_multiclass, matrix, weights_for
 from .problems import X
 
@@ -42,6 +42,36 @@ def test_every_loss_adds_it_to_the_margin_and_starts_at_the_minimum(loss):
     steps = 0.02 * np.eye(margin[0].size)
     nearby = [ours.value(y, start + step, **given) for step in (*steps, *-steps)]
     assert ours.value(y, start, **given) <= min(nearby) + 1e-7
+
+
+def long_formula(y, margin):
+    return sum(np.tanh((margin - y) / k) ** 2 for k in range(1, 40))
+
+
+@pytest.mark.parametrize(
+    "loss, like",
+    [
+        (fo.Poisson(), None),
+        (fo.AbsoluteError(), None),
+        (fo.custom_loss(long_formula)(), fo.Huber()),
+        (fo.distributions.NegativeBinomial(), None),
+        (families.laplace(), fo.distributions.Normal()),
+        (fo.AFT(), None),
+    ],
+    ids=lambda value: value and value._name,
+)
+def test_the_loop_adds_it_with_no_pass_of_its_own(loss, like, launches):
+    """With outliers, so that the passes which find the scales are all made."""
+    like = like or loss
+    y, margin = (distribution_references.data_for if hasattr(like, "outputs") else data_for)(like, 40_000)
+    y[::50] *= 1000
+    offset = np.random.default_rng(1).uniform(-1, 1, len(y)).astype("float32")
+    shifted, ours = margin.copy(), loss.with_offset("o")
+    shifted.reshape(len(y), -1)[:, 0] += offset
+    expected = loss(y, shifted), loss.value(y, shifted)
+    n_passes = len(launches)
+    found = ours(y, margin, None, {"o": offset}), ours.value(y, margin, row_data={"o": offset})
+    assert np.array_equal(found[0], expected[0]) and found[1] == expected[1] and len(launches) == 2 * n_passes
 
 
 def test_is_part_of_the_value():

@@ -85,6 +85,53 @@ def test_cox_on_many_rows_is_cox_in_one_stratum():
     assert fo.Cox().value(y, margins, w) == pytest.approx(expected, rel=1e-9)
 
 
+def cox_by_scans(y, margins, w):
+    """Breslow's gradient and Hessian, by NumPy's sums over the whole stratum."""
+    times, at = np.unique(np.abs(y), return_inverse=True)
+    risks, deaths = w * np.exp(margins), np.bincount(at, w * (y > 0))
+    at_risk = np.cumsum(np.bincount(at, risks)[::-1])[::-1]
+    first, second = (np.cumsum(np.divide(deaths, at_risk**k, out=0 * deaths, where=deaths > 0))[at] for k in (1, 2))
+    return risks * first - w * (y > 0), risks * first - risks**2 * second
+
+
+@pytest.mark.any_xgboost
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("n_times", [1, 3, 500, 10**7])
+@pytest.mark.parametrize("sizes", [[9000], [140_000], [3, 50_000, 1, 2048, 2048, 30_000, 7]], ids=str)
+def test_cox_carries_its_sums_from_piece_to_piece(sizes, n_times, weighted):
+    """With few times, a tie is longer than many tasks."""
+    random, qid = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
+    y = (random.integers(1, n_times + 1, len(qid)) * random.choice([-1, 1], len(qid), p=[0.2, 0.8])).astype("float32")
+    margins, w = (
+        random.standard_normal(len(y), "float32"),
+        random.integers(0, 4, len(y)) if weighted else np.ones(len(y)),
+    )
+    loss, given = fo.Cox(ties="breslow", by="qid" if len(sizes) > 1 else None), w if weighted else None
+    parts = [cox_by_scans(*wide(y[rows], margins[rows], w[rows])) for rows in each_group(qid)]
+    assert_allclose(loss.grad_hess(y, margins, given, row_data={"qid": qid}), np.hstack(parts), rtol=1e-6, atol=1e-7)
+    if n_times < 1000:
+        expected = sum(references.cox(*wide(y[rows], margins[rows], w[rows]), efron=True) for rows in each_group(qid))
+        found = loss.replace(ties="efron").value(y, margins, given, row_data={"qid": qid})
+        assert found == pytest.approx(expected / w[y > 0].sum(), rel=1e-9)
+
+
+@pytest.mark.parametrize("n_rows", [100, 140_000])
+def test_cox_sees_one_changed_value_on_a_matrix_that_it_has_kept(n_rows):
+    """Long columns are compared and searched by kernels."""
+    loss, (y, margins, w, _) = fo.Cox(), problem(fo.Cox(), [n_rows])
+    dmatrix = matrix(y, w)
+    for row, column in [(0, w), (-1, margins), (n_rows // 2, y), (-1, w), (0, margins)]:
+        column[row] *= 1.5
+        dmatrix.set_info(label=y, weight=w)
+        assert_array_equal(loss(margins, dmatrix), loss(y, margins, w))
+    for bad, message in [(np.nan, "nan in row 77"), (-np.inf, "inf in row 77"), (-700, r"from -700 \(row 77\)")]:
+        with pytest.raises(ValueError, match=message):
+            loss(np.where(np.arange(n_rows) == 77, bad, margins), dmatrix)
+    dmatrix.set_label(np.where(np.arange(n_rows) == 78, 0, y))
+    with pytest.raises(ValueError, match="label 0.0 in row 78"):
+        loss(margins, dmatrix)
+
+
 def exact_aft(distribution, lower, upper, margin):
     """The loss and its two derivatives at the scale 1, from whichever tail is smaller."""
     density, below, above = {

@@ -57,6 +57,24 @@ def test_many_rows_equal_the_reference(metric, shape):
 
 
 @pytest.mark.any_xgboost
+@pytest.mark.any_xgboost
+@pytest.mark.parametrize("shape", ["spread", "tied", "constant", "outliers"])
+@pytest.mark.parametrize("n_times", [5, 10**6])
+def test_concordance_of_many_rows_counts_every_pair(shape, n_times):
+    """As the only group of two that has any pair, the rows take one sweep, which the references cover."""
+    random, n_rows = np.random.default_rng(0), 300_000
+    y = random.integers(1, n_times, n_rows) * random.choice([-1, 1], n_rows, p=[0.3, 0.7])
+    p = np.abs(y) / n_times + random.standard_normal(n_rows)
+    p = {"spread": p, "tied": np.round(p), "constant": 0 * p, "outliers": np.where(y % 999, 1 + p / 1e4, -3e38)}[shape]
+    metric, groups = m.Concordance(risk=False), {"qid": np.arange(n_rows + 1) == n_rows}
+    for w in (None, random.integers(0, 5, n_rows) / 3):
+        longer = [None if column is None else np.append(column, 1) for column in (y, p, w)]
+        assert metric(y, p, w) == pytest.approx(metric.replace(by="qid")(*longer, groups), rel=1e-11)
+    times = np.abs(y).astype("float32")
+    if shape == "tied" and n_times == 5:
+        assert metric(times, p) == pytest.approx((stats.somersd(times, p).statistic + 1) / 2, rel=1e-11)
+
+
 def test_agrees_with_scipy():
     y, p, w, _ = problem(m.Gini(), [40_000])
     binary, counts = y > 0, np.ceil(w).astype(int)

@@ -321,6 +321,7 @@ def test_only_n_threads_gets_more_threads_than_there_are_processors(
     one_processor, always_parallel, launches, monkeypatch
 ):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr(xgb, "get_config", dict)  # its `nthread` cannot be unset, once a test has set it
     y, cases = np.ones(40_000), [fastobj.Huber(), fastobj.Huber(n_threads=2)]
 
     def workers():

@@ -197,3 +197,51 @@ def test_cv_honours_what_fpreproc_sets_for_each_fold():
     assert_allclose(
         ours, xgb.cv(MATCHING | {"objective": "binary:logistic"}, dmatrix("binary"), 5, **options), atol=1e-5
     )
+
+
+CHANGES = {
+    "labels": lambda data: data.set_label(data.get_label()[::-1].copy()),
+    "weights": lambda data: data.set_weight(WEIGHTS[::-1].copy()),
+    "no weights": lambda data: data.set_weight(np.empty(0)),
+    "a column": lambda data: fo.attach(data, offset=X[:, 2] / 2),
+    "groups": lambda data: data.set_group([1500, 500]),
+    "groups' weights": lambda data: data.set_weight(data.get_weight()[::-1].copy()),
+}
+
+
+@pytest.mark.parametrize(
+    "loss, metric, change",
+    [
+        *((fo.SquaredError(), m.MAE(), change) for change in ("labels", "weights", "no weights")),
+        *((loss.with_offset("offset"), m.RMSE(), "a column") for loss in (fo.Poisson(), fo.Cox())),
+        *((fo.LambdaRank(), m.NDCG(), change) for change in ("labels", "groups", "groups' weights")),
+    ],
+    ids=str,
+)
+def test_a_round_sees_what_a_callback_has_changed(loss, metric, change):
+    """Although it reads a matrix again only if that has moved."""
+    is_ranking, log, expected = isinstance(loss, fo.LambdaRank), {}, []
+    y = np.minimum(labels("count"), 4) + 1
+    groups = {"group": [700, 1300], "weight": [1, 5]} if is_ranking else {"weight": WEIGHTS}
+    dtrain, twin = (fo.attach(xgb.DMatrix(X, y, **groups), offset=X[:, 3] / 2) for _ in range(2))
+
+    class Change(xgb.callback.TrainingCallback):
+        def before_iteration(self, model, epoch, evals_log):
+            if epoch == 2:
+                CHANGES[change](dtrain)
+
+    options = {"evals": [(dtrain, "t")], "custom_metric": metric, "evals_result": log, "verbose_eval": False}
+    model = fo.train({}, dtrain, 4, obj=loss, callbacks=[Change()], **options)
+    plain = xgb.Booster(loss.params(twin), [twin])
+    for epoch in range(4):
+        if epoch == 2:
+            CHANGES[change](twin)
+        plain.update(twin, epoch, lambda *call: loss(*call))
+        expected.append(loss.metric(metric)(plain.predict(twin, output_margin=True), twin)[1])
+    assert model.get_dump() == plain.get_dump() and log["t"][metric.name] == expected
+
+
+def test_a_base_margin_is_not_taken_for_a_split():
+    dtrain = xgb.DMatrix(0 * X, labels("real"), base_margin=X[:, 0])
+    with pytest.warns(UserWarning, match="no tree split"):
+        fo.train({}, dtrain, 3, obj=fo.SquaredError())

@@ -18,6 +18,9 @@ from fastobj.metrics import AUC, NDCG, RMSLE
 N_ROUNDS = 100
 TREES = {"max_depth": 6, "eta": 0.2, "verbosity": 0}
 NUMBERS, CATEGORIES = ["month", "weekday", "sched_dep_time", "distance"], ["carrier", "origin", "dest"]
+# XGBoost 3.5 deprecates the second for the first.
+IS_RECENT = tuple(map(int, xgb.__version__.split(".")[:2])) >= (3, 5)
+SQUARED_LOG_ERROR = "reg:squaredlog1perror" if IS_RECENT else "reg:squaredlogerror"
 
 
 class Job(NamedTuple):
@@ -31,7 +34,7 @@ class Job(NamedTuple):
 
 JOBS = [
     Job(
-        "Time in the air", "hours", {"objective": "reg:squaredlogerror", "eval_metric": "rmsle"},
+        "Time in the air", "hours", {"objective": SQUARED_LOG_ERROR, "eval_metric": "rmsle"},
         fastobj.SquaredLogError(), RMSLE(),
     ),
     Job("Is it late?", "is_late", {"objective": "binary:logistic", "eval_metric": "auc"}, fastobj.Logistic(), AUC()),
@@ -52,7 +55,7 @@ def load_flights():
         weekday=date.day_of_week,
         is_held_out=date.day_of_year % 5 == 0,
         qid=table.groupby(["month", "day", "origin"], observed=True).ngroup(),
-        # On labels in the hundreds, such as minutes, the built-in squared log error trains badly.
+        # On labels in the hundreds, such as minutes, `reg:squaredlogerror` trains badly.
         hours=table["air_time"] / 60,
         is_late=table["arr_delay"] > 15,
         lateness=np.digitize(table["arr_delay"], [15, 60, 120]),
@@ -79,7 +82,7 @@ def compare(job, training, held_out):
         return fastobj.train(TREES, dtrain, n_rounds, obj=job.loss, custom_metric=job.metric, **options)
 
     _, once = timed(ours, 1)
-    print(f"{job.title}: compiling and binning took {once:.1f} s, once. Training...", flush=True)
+    print(f"{job.title}: compiling or loading, and binning, took {once:.1f} s, once. Training...", flush=True)
     models, (their_time, our_time) = zip(timed(built_in, N_ROUNDS), timed(ours, N_ROUNDS), strict=True)
     their_score, our_score = (job.metric(model.predict(dtest), dtest)[1] for model in models)
     return (

@@ -1,6 +1,6 @@
 """The continuous ranked probability score of each row, E|X − y| − E|X − X'|/2, by SciPy's special functions.
 
-With F the distribution function, E|X − y| = y·(2F(y) − 1) + E[X] − 2·E[X; X ≤ y].
+With F the distribution function, that is y·(2F(y) − 1) − 2·E[X; X ≤ y] + E[min(X, X')].
 """
 
 from collections.abc import Callable
@@ -15,14 +15,13 @@ from .._core.zero_inflated import ZeroInflated
 class _Parts(NamedTuple):
     """Of a distribution with no location or scale."""
 
-    mean: Any
     below: Any  # F(y)
     mean_below: Any  # E[X; X <= y]
-    half_difference: Any  # E|X - X'| / 2
+    mean_lesser: Any  # E[min(X, X')], which is E[X] - E|X - X'| / 2
 
 
 def _normal(y: np.ndarray) -> _Parts:
-    return _Parts(0, special.ndtr(y), -np.exp(-y * y / 2) / np.sqrt(2 * np.pi), 1 / np.sqrt(np.pi))
+    return _Parts(special.ndtr(y), -np.exp(-y * y / 2) / np.sqrt(2 * np.pi), -1 / np.sqrt(np.pi))
 
 
 def _student(y: np.ndarray, df: Any) -> _Parts:
@@ -30,24 +29,24 @@ def _student(y: np.ndarray, df: Any) -> _Parts:
     log_beta = special.betaln(0.5, df / 2)
     size = np.sqrt(df) / (df - 1)
     mean_below = -size * np.exp((1 - df) / 2 * np.log1p(y * y / df) - log_beta)
-    return _Parts(0, special.stdtr(df, y), mean_below, 2 * size * np.exp(special.betaln(0.5, df - 0.5) - 2 * log_beta))
+    return _Parts(special.stdtr(df, y), mean_below, -2 * size * np.exp(special.betaln(0.5, df - 0.5) - 2 * log_beta))
 
 
 def _log_normal(y: np.ndarray, s: Any) -> _Parts:
     with np.errstate(divide="ignore"):
         mean, z = np.exp(s * s / 2), np.log(np.maximum(y, 0)) / s
-    return _Parts(mean, special.ndtr(z), mean * special.ndtr(z - s), mean * special.erf(s / 2))
+    return _Parts(special.ndtr(z), mean * special.ndtr(z - s), mean * special.erfc(s / 2))
 
 
 def _gamma(y: np.ndarray, a: Any) -> _Parts:
     y = np.maximum(y, 0)
-    return _Parts(a, special.gammainc(a, y), a * special.gammainc(a + 1, y), 1 / special.beta(0.5, a))
+    return _Parts(special.gammainc(a, y), a * special.gammainc(a + 1, y), a - 1 / special.beta(0.5, a))
 
 
 def _beta(y: np.ndarray, a: Any, b: Any) -> _Parts:
     y, mean = np.clip(y, 0, 1), a / (a + b)
     half = special.beta(0.5, a + b) / (special.beta(0.5, a) * special.beta(0.5, b) * (a + b))
-    return _Parts(mean, special.betainc(a, b, y), mean * special.betainc(a + 1, b, y), half)
+    return _Parts(special.betainc(a, b, y), mean * special.betainc(a + 1, b, y), mean - half)
 
 
 def _of_counts(y: np.ndarray, cdf: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -56,7 +55,7 @@ def _of_counts(y: np.ndarray, cdf: Callable[[np.ndarray], np.ndarray]) -> np.nda
 
 def _poisson(y: np.ndarray, mu: Any) -> _Parts:
     below, before = (_of_counts(at, lambda k: special.pdtr(k, mu)) for at in (y, y - 1))
-    return _Parts(mu, below, mu * before, mu * (special.i0e(2 * mu) + special.i1e(2 * mu)))
+    return _Parts(below, mu * before, mu * (1 - special.i0e(2 * mu) - special.i1e(2 * mu)))
 
 
 def _negative_binomial(y: np.ndarray, n: Any, p: Any) -> _Parts:
@@ -71,7 +70,7 @@ def _negative_binomial(y: np.ndarray, n: Any, p: Any) -> _Parts:
         total = total - np.expm1(-n * np.log1p(rate * (u * u / (1 + u * u)))) / u
     below = _of_counts(y, lambda k: special.betainc(n, k + 1, p))
     before = _of_counts(y - 1, lambda k: special.betainc(n + 1, k + 1, p))
-    return _Parts(mean, below, mean * before, total * step / (2 * np.pi))
+    return _Parts(below, mean * before, mean - total * step / (2 * np.pi))
 
 
 _FAMILIES: dict[str, Callable[..., _Parts]] = {
@@ -80,7 +79,8 @@ _FAMILIES: dict[str, Callable[..., _Parts]] = {
 }  # fmt: skip
 
 
-def _distance_and_half_difference(frozen: Any, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _with_zeros(frozen: Any, y: np.ndarray, zeros: Any) -> np.ndarray:
+    """Of 0 with the probability `zeros`, and otherwise a draw from `frozen`."""
     name = getattr(getattr(frozen, "dist", None), "name", type(frozen).__name__)
     if name not in _FAMILIES:
         raise ValueError(f"it has no formula for {name}, only for SciPy's frozen {', '.join(_FAMILIES)}")
@@ -90,12 +90,12 @@ def _distance_and_half_difference(frozen: Any, y: np.ndarray) -> tuple[np.ndarra
     location, scale = shapes.pop("loc", 0), shapes.pop("scale", 1)
     z = (y - location) / scale
     parts = _FAMILIES[name](z, **shapes)
-    return scale * (z * (2 * parts.below - 1) + parts.mean - 2 * parts.mean_below), scale * parts.half_difference
+    rest = 1 - zeros
+    of_base = scale * (z * (2 * parts.below - 1) - 2 * parts.mean_below + rest * parts.mean_lesser) - zeros * location
+    return zeros * np.abs(y) + rest * of_base
 
 
 def scores(forecast: Any, y: np.ndarray) -> np.ndarray:
-    if not isinstance(forecast, ZeroInflated):
-        return np.subtract(*_distance_and_half_difference(forecast, y))
-    distance, half_difference = _distance_and_half_difference(forecast.base, y)
-    zero, rest = forecast.zero_probability, 1 - forecast.zero_probability
-    return zero * (np.abs(y) - forecast.mean()) + rest * (distance - rest * half_difference)
+    if isinstance(forecast, ZeroInflated):
+        return _with_zeros(forecast.base, y, forecast.zero_probability)
+    return _with_zeros(forecast, y, 0)

@@ -90,11 +90,12 @@ class _OfForecast(Metric):
     def _total(self, forecast: Any, rows: Rows) -> float:
         if math.isfinite(total := self._total_by_kernel(forecast, rows)):
             return total
-        shape = np.shape(forecast.support()[0])
+        lowest = forecast.support()[0]  # NaN where the parameters are unsound
+        shape = np.shape(lowest)
         if rows.labels.ndim != 1 or shape not in ((), rows.labels.shape):
             raise ValueError(f"shapes disagree: labels {rows.labels.shape}, the distribution {shape}")
         scores = self._scores(forecast, rows.labels.astype(np.float64))
-        if not (finite := np.isfinite(scores)).all():
+        if not (finite := np.isfinite(scores) & ~np.isnan(lowest)).all():
             row = int(np.argmin(finite))
             raise ValueError(f"the value is not finite in row {row} (label {rows.labels[row]!s})")
         return float((scores * rows.weights).sum())
