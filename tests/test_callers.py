@@ -88,8 +88,8 @@ def test_an_interrupted_training_leaves_plain_objects(run, place, monkeypatch):
     callbacks = [Each(lambda model, _: kept.append(model), "before_iteration"), stopping]
     callbacks += [Each(interrupt, place)] * place.endswith("iteration")
     if place == "gradients":
-        compute = Objective.gradients_for
-        monkeypatch.setattr(Objective, "gradients_for", lambda *call: interrupt() or compute(*call))
+        compute = Objective.gradients_in
+        monkeypatch.setattr(Objective, "gradients_in", lambda *call: interrupt() or compute(*call))
     metric = fo.make_metric(lambda y, p, sample_weight: interrupt() if place == "metric" else 0.0, maximize=True)
     evals = {"evals": [(dtrain, "t")], "verbose_eval": False} if run is xgb.train else {}
     with pytest.raises(KeyboardInterrupt):

@@ -59,7 +59,8 @@ def reciprocal_rank(query: Query, k: int, discounts: Doubles) -> float:
         return 1.0 * (query.gains[0] > 0)
     bits, best, rank = words_at(address_of(query.scores)), _NO_ITEM, 1
     for row in range(query.n_rows):
-        best = min(best, item_of(bits[row], row) if query.gains[row] > 0 else _NO_ITEM)
+        item = item_of(bits[row], row)  # outside the choice, or it is loaded under a mask
+        best = min(best, item if query.gains[row] > 0 else _NO_ITEM)
     for row in range(query.n_rows):
         rank += item_of(bits[row], row) < best
     return 0.0 if best == _NO_ITEM else 1 / rank
