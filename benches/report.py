@@ -220,6 +220,7 @@ def page(results):
     vectors = "AVX-512" if "avx512f" in cpu["flags"] else "no AVX-512"
     versions = [f"Python {results.machine['python_version']}", *(f"{name} {version(name)}" for name in packages)]
     with_auc, threads = results.cases["job", MILLION, "20", "AUC"], results.select("threads", "200000", None)
+    small_cox = results.cases["job", "20000", "20", "Cox"]
     first_calls = column(results.select("first_call", None, None), "seconds")
     ordered = {name for name in first_calls if re.match("metrics|LambdaRank|Cox|AFT", name)}
     template = (ROOT / "benches" / "report.md").read_text(encoding="utf-8")
@@ -231,6 +232,7 @@ def page(results):
         drop_in=span(gains(results.select("job", MILLION, "20", None), "drop-in"), 2),
         small_drop_in=span(gains(results.select("job", "20000", "20", None), "drop-in"), 2),
         metric_alone=f"{with_auc['metric alone'] / with_auc['built-in']:.2f}",
+        cox_with_no_cap=f"{small_cox['no cap'] / small_cox['built-in']:.2f}",
         elementwise_jobs=elementwise_jobs(results),
         serial_shares=serial_shares(results),
         forecast_metrics=forecast_metrics(results),

@@ -94,6 +94,8 @@ def test_job(compare, n_rows, n_features, name):
     (objective, eval_metric), models, others = job.built_in, {}, {"built-in": built_in}
     if n_features == 20:
         others |= {"drop-in": drop_in} | ({"metric alone": metric_alone} if name == "AUC" else {})
+    if name == "Cox" and n_rows == SIZES[0]:
+        others["no cap"] = lambda: fastobj.train({"max_delta_step": 0}, dtrain, **fresh(), **options)
     if job.lightgbm:
         dataset.set_label(y).set_field("group", sizes)
         params = dict(zip(("objective", "metric"), job.lightgbm, strict=True))

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import os
 import pickle
 import re
 import sys
@@ -15,7 +16,7 @@ from numpy.testing import assert_allclose
 import fastobj
 from fastobj._core import immutable
 
-from .catalogue import LOSSES, METRICS, VARIANTS
+from .catalogue import DISTRIBUTIONS, EVERY_LOSS, EVERY_METRIC, LOSSES, METRICS, VARIANTS
 from .problems import OPTIONAL, run_python
 from .references import XGBOOST
 from .stored.results import QUESTIONS, of_saved_model
@@ -151,3 +152,25 @@ def test_classes_of_one_name_unpickle_as_themselves(monkeypatch):
     assert fastobj.Gamma() in stored("catalogue-0.1.pickle")
     with pytest.raises(TypeError, match="would both be pickled as fastobj.Gamma"):
         namesake(fastobj.Loss, "fastobj._losses.other")
+
+
+OPEN_EACH_ALONE = """
+    import os, pickle, sys
+    import fastobj
+
+    assert "fastobj._losses.robust" not in sys.modules
+    for stored in pickle.loads(open(sys.argv[1], "rb").read()):
+        if os.fork() == 0:
+            pickle.loads(stored)
+            os._exit(0)
+        assert os.wait()[1] == 0
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_each_opens_in_a_process_that_has_imported_no_part_yet(tmp_path):
+    made = [fastobj.make_metric(np.dot, maximize=True), fastobj.Cox().metric(), fastobj.metrics.MAE().scorer()]
+    values = [*EVERY_LOSS, *EVERY_METRIC, *DISTRIBUTIONS, *made, fastobj.custom_loss(lambda y, margin: margin - y)()]
+    released = [path.read_bytes() for path in FIXTURES if not path.stem.endswith("with-models")]
+    (tmp_path / "all").write_bytes(pickle.dumps([*map(pickle.dumps, values), *released]))
+    assert len(released) > 3 and run_python(OPEN_EACH_ALONE, tmp_path / "all") == ""

@@ -71,8 +71,10 @@ _HOMES = {
     "_correlations": ["Pearson", "Spearman"],
     "_curves": ["AUC", "KS", "AveragePrecision", "Capture", "Gini"],
     "_forecasts": ["CRPS", "Coverage"],
+    "_function": ["FunctionMetric"],  # which is not public, but pickles name it here
     "_ranking": ["MAP", "MRR", "NDCG"],
     "_regression": ["MAE", "MAPE", "MSE", "R2", "RMSE", "RMSLE", "RMSPE", "SMAPE", "SSE", "WAPE", "GammaDeviance",
         "Pinball", "PoissonDeviance", "TweedieDeviance"],
 }  # fmt: skip
-__getattr__, __dir__, _ = lazy_loader.attach(__name__, submod_attrs=_HOMES)
+__getattr__, _, _ = lazy_loader.attach(__name__, submod_attrs=_HOMES)
+__dir__ = __all__.copy
