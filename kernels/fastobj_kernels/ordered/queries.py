@@ -59,8 +59,9 @@ def reciprocal_rank(query: Query, k: int, discounts: Doubles) -> float:
         return 1.0 * (query.gains[0] > 0)
     bits, best, rank = words_at(address_of(query.scores)), _NO_ITEM, 1
     for row in range(query.n_rows):
-        item = item_of(bits[row], row)  # outside the choice, or it is loaded under a mask
-        best = min(best, item if query.gains[row] > 0 else _NO_ITEM)
+        # A choice between items becomes a masked load, or a scalar loop. A choice between floors stays vector code.
+        floor = -_NO_ITEM - 1 if query.gains[row] > 0 else _NO_ITEM
+        best = min(best, max(item_of(bits[row], row), floor))
     for row in range(query.n_rows):
         rank += item_of(bits[row], row) < best
     return 0.0 if best == _NO_ITEM else 1 / rank
