@@ -10,6 +10,9 @@ import pytest
 SLOW = 0.05
 # Peers leave threads spinning and memory to unmap, which would slow the limit and flatter fastobj.
 SETTLE = 0.01
+# LightGBM's threads spin on after it returns, and cost the next small job a tenth of its time. Contenders that are
+# not warmed up all start after this rest.
+REST = 0.05
 
 
 def pytest_addoption(parser):
@@ -46,10 +49,14 @@ def compare(benchmark, request):
                 if not (slow and len(times[name]) >= slow_rounds):
                     if name == "limit" and len(others) > 2:
                         time.sleep(SETTLE if len(times[name]) >= slow_rounds else 10 * SETTLE)
+                    if not warm:
+                        time.sleep(REST)
                     # The first call wakes the contender's threads.
                     times[name].append([seconds(function) for _ in range(1 if slow else 2)][-1])
             if warm:
                 subject()
+            else:
+                time.sleep(REST)
 
         benchmark.pedantic(subject, setup=time_the_others, rounds=rounds)
         own = benchmark.stats.stats.data

@@ -11,8 +11,8 @@ from .results import BIG, MILLION, PEERS, Results, column, gains, median, run, s
 
 GAINS_OF_JOBS = {"AUC": 1.6, "ranking20": 1.6, "ranking100": 3.3, "ranking1000": 3, "Cox": 2.2, "AFT": 1.5}
 GAINS_OF_SMALL_JOBS = {
-    "SquaredError": 0.9, "Cox": 1.0, "AUC": 1.1, "AFT": 0.93,
-    "ranking20": 1.08, "ranking100": 1.79, "ranking1000": 2.05,
+    "SquaredError": 0.9, "Cox": 1.0, "AUC": 1.1, "AFT": 1.0,
+    "ranking20": 1.12, "ranking100": 1.88, "ranking1000": 2.41,
 }  # fmt: skip
 ON_EVERY_CORE = ("Cox", "metrics.Concordance", "metrics.NDCG", "Poisson with an offset")
 
