@@ -198,6 +198,7 @@ def test_early_stopping_on_a_plain_function_needs_a_direction(objective):
     assert logged({}, dtrain, early_stopping_rounds=5, maximize=False, **options)[0].best_iteration >= 0
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_plain_function_may_be_logged_while_another_metric_stops():
     loss, named = fo.AbsoluteError(), partial(xgb.callback.EarlyStopping, rounds=5)
     expected = best_round(loss, m.MAE(), early_stopping_rounds=5)

@@ -48,7 +48,7 @@ def require_directions(callbacks: Iterable[Any], metrics: Sequence[Any]) -> None
 
 def _is_built_in(name: str) -> bool:
     try:
-        xgboost.Booster({"eval_metric": name, "num_feature": 1}).save_config()
+        xgboost.Booster({"eval_metric": name}, [xgboost.DMatrix([[0.0]])]).save_config()
     except xgboost.core.XGBoostError:
         return False
     return True
