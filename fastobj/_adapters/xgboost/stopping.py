@@ -47,8 +47,10 @@ def require_directions(callbacks: Iterable[Any], metrics: Sequence[Any]) -> None
 
 
 def _is_built_in(name: str) -> bool:
+    # A booster needs a count of features, and does not keep its matrices alive.
+    one_cell = xgboost.DMatrix([[0.0]])
     try:
-        xgboost.Booster({"eval_metric": name}, [xgboost.DMatrix([[0.0]])]).save_config()
+        xgboost.Booster({"eval_metric": name}, [one_cell]).save_config()
     except xgboost.core.XGBoostError:
         return False
     return True
