@@ -10,6 +10,7 @@ from ._adapters import connection as _connection
 if TYPE_CHECKING:
     from . import distributions, metrics
     from ._adapters.attaching import attach, attached
+    from ._adapters.holding_back import held_back
     from ._adapters.xgboost.estimators import XGBClassifier, XGBRanker, XGBRegressor
     from ._adapters.xgboost.training import cv, train
     from ._checking.checks import check
@@ -76,6 +77,7 @@ __all__ = [
     "custom_metric",
     "cv",
     "distributions",
+    "held_back",
     "jit",
     "make_metric",
     "metrics",
@@ -85,6 +87,7 @@ __all__ = [
 # Each is imported on first use. All of them would take longer than a small training, and some need extras.
 _HOMES = {
     "_adapters.attaching": ["attach", "attached"],
+    "_adapters.holding_back": ["held_back"],
     "_adapters.xgboost.estimators": ["XGBClassifier", "XGBRanker", "XGBRegressor"],
     "_adapters.xgboost.training": ["cv", "train"],
     "_checking.checks": ["check"],

@@ -10,7 +10,7 @@ except ImportError as error:
 
 from ._adapters import settings
 from ._adapters.lightgbm import parameters
-from ._adapters.lightgbm.folds import ByFold, WholeQueries, with_its_columns
+from ._adapters.lightgbm.folds import ByFold, WholeQueries, finish_folds, with_its_columns
 from ._adapters.lightgbm.steering import Steering
 from ._core.description import describe
 from ._core.links import Task
@@ -56,10 +56,10 @@ def train(
         steering.hold_out((dataset for dataset in settings.as_list(valid_sets) if dataset is not train_set), steered)
         booster = lightgbm.train(
             steering.params, train_set, num_boost_round, valid_sets, valid_names,
-            feval=steering.fevals or None, init_model=init_model,
+            feval=steering.evaluate if steering.fevals else None, init_model=init_model,
             keep_training_booster=keep_training_booster, callbacks=steered,
         )  # fmt: skip
-    for verdict in steering.finish(booster, train_set):
+    if verdict := steering.finish(booster, train_set):
         warn(verdict)
     return booster
 
@@ -123,14 +123,7 @@ def cv(
             feval=by_fold.evaluate if steering.fevals else None, init_model=init_model, fpreproc=prepare_fold,
             seed=seed, callbacks=steered, eval_train_metric=eval_train_metric, return_cvbooster=True,
         )  # fmt: skip
-    boosters = (results["cvbooster"] if return_cvbooster else results.pop("cvbooster")).boosters
-    verdicts = []
-    for fold, booster in zip(steering.folds, boosters, strict=True):
-        valid_sets = booster.valid_sets
-        verdicts += fold.finish(booster, booster.train_set)
-        booster.valid_sets = valid_sets  # whose `used_indices` say which rows the fold has not seen
-    if verdicts:
-        warn(verdicts[0])
+    finish_folds(steering, results["cvbooster"] if return_cvbooster else results.pop("cvbooster"))
     return results
 
 

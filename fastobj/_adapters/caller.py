@@ -49,6 +49,18 @@ def within(library: str, callee: Any, *codes: CodeType) -> Variables | None:
     return None
 
 
+def nearest(code: CodeType) -> Variables:
+    """Those of the nearest caller that has this code, for a callback that only that function can be calling."""
+    frame = inspect.currentframe()
+    for _ in range(_DEPTH):
+        if frame is None:
+            break
+        if frame.f_code is code:
+            return frame.f_locals
+        frame = frame.f_back
+    raise RuntimeError(f"{code.co_qualname} was expected among the callers")
+
+
 def _package_of(frame: FrameType | None) -> str:
     return str(frame and frame.f_globals.get("__name__")).partition(".")[0]
 

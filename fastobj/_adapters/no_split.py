@@ -1,4 +1,8 @@
-"""The last net: says why no tree of a finished model split, if the gradients gave them reason to."""
+"""The last net: says why no tree of a finished model split, if the gradients gave them reason to.
+
+If the loss's scale is the cause, the model is wrong, and is refused. If the data or the user's own limits left nothing
+to split, the constant is the right model, and draws a warning.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,6 +15,10 @@ from .._data.cluster import Cluster
 _ROUNDING = 1e-5
 # If no split could gain more than this, the gradients' size is the likely cause.
 _TINY_GAIN = 1e-4
+# With fewer rows that pull, such as a handful of rare events, no library's default would split.
+_ENOUGH_PULLING = 50
+# Neither library's default for the least Hessian of a leaf is above this.
+_USUAL_LEAST_HESSIAN = 1.0
 
 
 class Limits(NamedTuple):
@@ -45,13 +53,15 @@ def explain(title: str, grad: np.ndarray, hess: np.ndarray, weights: Any, limits
     counted = weights > 0
     grad, hess = (np.asarray(part[counted], np.float64) for part in (grad, hess))
     if cluster.max([not (np.isfinite(grad).all() and np.isfinite(hess).all())])[0]:
-        return f"{title}: no tree split, so the model is a constant. The gradient or Hessian is NaN or infinite"
+        raise ValueError(f"{title}: no tree split, because the gradient or Hessian is NaN or infinite")
     # A plain callback may or may not have applied the weights.
     if not (_varies(grad, cluster) and _varies(grad / weights[counted, None], cluster)):
         return ""
-    return f"{title}: no tree split although the gradients vary, so the model is a constant. " + _cause(
-        grad, hess, limits, cluster
-    )
+    cause, is_fault = _cause(grad, hess, limits, cluster)
+    verdict = f"{title}: no tree split although the gradients vary, so the model is a constant. {cause}"
+    if is_fault:
+        raise ValueError(verdict)
+    return verdict
 
 
 def _varies(grad: np.ndarray, cluster: Cluster) -> bool:
@@ -59,25 +69,35 @@ def _varies(grad: np.ndarray, cluster: Cluster) -> bool:
     return bool((highest - lowest > _ROUNDING * np.maximum(np.abs(highest), np.abs(lowest))).any())
 
 
-def _cause(grad: np.ndarray, hess: np.ndarray, limits: Limits, cluster: Cluster) -> str:
-    n_rows, total, pull = cluster.sum([len(grad), hess.sum(axis=0).max(), np.abs(grad).sum(axis=0).max()])
-    largest = cluster.max([hess.max(initial=0)])[0]
+def _cause(grad: np.ndarray, hess: np.ndarray, limits: Limits, cluster: Cluster) -> tuple[str, bool]:
+    """The likely one, and whether it is a fault of the loss's scale."""
+    sums = [len(grad), *(part.sum(axis=0).max() for part in (hess, np.abs(grad), grad * grad))]
+    n_rows, total, pull, squares = cluster.sum(sums)
+    largest, many_pull = cluster.max([hess.max(initial=0)])[0], pull * pull >= _ENOUGH_PULLING * squares
     (hessian_name, least_hessian), (rows_name, least_rows) = limits.least_hessian, limits.least_rows
     penalties = [f"{name}={value:g}" for name, value in limits.penalties.items() if value > 0]
     if n_rows < 2 * least_rows:
-        return f"There are {n_rows:g} rows, and each side of a split needs {rows_name}={least_rows:g}. Lower that"
+        return (
+            f"There are {n_rows:g} rows, and each side of a split needs {rows_name}={least_rows:g}. Lower that",
+            False,
+        )
     if total < 2 * least_hessian or total <= 0:
         return (
             f"The Hessians add up to {total:.3g}, and each side of a split needs {hessian_name}={least_hessian:g}. "
             "Lower that, or scale up the loss or the rows' weights"
-        )
+        ), many_pull and total < 2 * _USUAL_LEAST_HESSIAN
     if n_rows > 100 and largest > total / 10:
         return (
             f"One row holds {largest / total:.0%} of the Hessian: the loss is too steep for labels of this size, or "
             "that row's weight is too large. Rescale the labels, or the loss's parameter"
-        )
+        ), not penalties
     if penalties:
-        return f"The likely cause is {' or '.join(penalties)}, which no split's gain outweighs. Lower it"
+        return f"The likely cause is {' or '.join(penalties)}, which no split's gain outweighs. Lower it", False
     if pull * pull / (total + 1) < _TINY_GAIN:
-        return f"They are tiny, {pull / n_rows:.3g} on average, and so is any split's gain. Scale up the labels or loss"
-    return "The likely cause is that the features are constant or missing, or that constraints forbid every split"
+        return (
+            f"They are tiny, {pull / n_rows:.3g} on average, and so is any split's gain. Scale up the labels or loss"
+        ), many_pull
+    return (
+        "The likely cause is that the features are constant or missing, or that constraints forbid every split",
+        False,
+    )

@@ -57,14 +57,23 @@ def one_by_one(metrics: Iterable[Any], loss: Loss | None) -> list[Any]:
         if isinstance(metric, type) or not callable(metric):
             raise TypeError(f"a custom metric must be a function or an instance such as RMSE(), got {metric!r}")
         metric = adopted(metric)
+        if isinstance(metric, MarginMetric) and loss is not None:
+            _require_same_margins(metric, loss)
         if isinstance(metric, Metric) and loss is not None and (describe(loss).offset or not metric.takes_margin):
             metric = loss.metric(metric)
         singles += singly(metric) if isinstance(metric, MarginMetric) else [metric]
     return singles
 
 
+def _require_same_margins(metric: MarginMetric, loss: Loss) -> None:
+    """Another loss's metric applies its own link."""
+    own, other = describe(loss).link.name, describe(metric.loss).link.name
+    if other not in (own, "identity"):
+        raise ValueError(f"{metric} applies the {other} link, but would get the margins of {loss}, which has another")
+
+
 def has_direction(metric: Any) -> bool:
-    return not isinstance(metric, Metric) or describe(metric).has_direction
+    return not isinstance(metric, Metric) or describe(metric).target is None
 
 
 def with_one_to_stop_on(singles: list[Any], loss: Loss | None) -> list[Any]:
@@ -76,8 +85,12 @@ def with_one_to_stop_on(singles: list[Any], loss: Loss | None) -> list[Any]:
 def require_fit_for(loss: Loss, built_in_metrics: Sequence[str]) -> None:
     """The library's own metrics see only what its model predicts."""
     objective = describe(loss)
-    if built_in_metrics and (objective.offset or isinstance(objective.link, Several)):
-        lack = "see the offset" if objective.offset else "tell the outputs apart"
+    lacks = {
+        "see the offset": objective.offset,
+        "tell the outputs apart": isinstance(objective.link, Several),
+        "see the entry times or the strata": objective.is_risk and (objective.columns or objective.parameters["by"]),
+    }
+    if built_in_metrics and (lack := next((what for what, applies in lacks.items() if applies), None)):
         raise ValueError(
             f"{loss}: a built-in metric ({', '.join(built_in_metrics)}) cannot {lack}. Use one from "
             "fastobj.metrics or sklearn.metrics, or fastobj.make_metric"

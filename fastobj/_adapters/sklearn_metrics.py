@@ -55,6 +55,11 @@ class _Call:
     def __signature__(self) -> inspect.Signature:
         return inspect.signature(self.function)
 
+    @property
+    def quantile_levels(self) -> tuple[float, ...]:
+        """Beside a distribution, a pinball loss gets that quantile of it."""
+        return (self.__signature__.parameters["alpha"].default,) if "pinball" in self.kind else ()
+
     def __call__(self, y: np.ndarray, prediction: np.ndarray, **options: Any) -> Any:
         if self.of_classes:
             return self.function(y, self._classes(y, prediction), **options)

@@ -14,14 +14,13 @@ from .description import Description
 from .objective import Objective
 from .scales import Scaling
 from .sweep import ratio
-from .warning import warn
 
 
 def at_zero(objective: Objective, rows: Rows) -> np.ndarray:
     """The start of a loss that no constant changes."""
     intercept.require_weight(objective, ordering.checked_weight(objective, rows))
     if rows.groups is not None and rows.cluster.max([rows.groups.segments.longest])[0] == 1:
-        warn(f"{objective.title}: every group has one row, so there is nothing to learn, and the model is a constant")
+        raise ValueError(f"{objective.title}: every group has one row, so there is nothing to learn. Check the groups")
     return np.zeros(1)
 
 

@@ -7,6 +7,8 @@ import pkgutil
 from collections.abc import Collection, Hashable, Sequence
 from typing import Any, ClassVar, Self, dataclass_transform
 
+import numpy as np
+
 from .ranges import Range
 
 _CLASSES: dict[str, type["Immutable"]] = {}
@@ -43,6 +45,8 @@ class Immutable(_Frozen):
 
     # The numeric parameters, each with the values it may take.
     _ranges: ClassVar[dict[str, Range]] = {}
+    # Parameters that few need, and that are printed only if they are not at their defaults.
+    _rare: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -81,6 +85,11 @@ class Immutable(_Frozen):
             raise ValueError(f"{type(self).__name__}: {name} must be an integer from {least} up, got {value!r}")
         return int(value)
 
+    def _flag(self, name: str, value: Any) -> bool:
+        if not isinstance(value, bool | np.bool_):
+            raise ValueError(f"{self._name}: {name} must be True or False, got {value!r}")
+        return bool(value)
+
     def _choice(self, name: str, choices: Collection[Any]) -> None:
         value = getattr(self, name)
         if not isinstance(value, Hashable) or value not in choices:
@@ -92,7 +101,7 @@ class Immutable(_Frozen):
 
     def _parameters(self) -> dict[str, Any]:
         """The arguments that affect results, as the user names them."""
-        given = {name: value for name, value in self._fields().items() if name not in ("n_threads", "_offset")}
+        given = {name: value for name, value in self._fields().items() if name != "n_threads" and name[0] != "_"}
         return dict(sorted(given.items(), key=lambda item: item[0] == "by"))  # which base classes declare
 
     def _arguments(self) -> Sequence[Any]:
@@ -119,7 +128,9 @@ class Immutable(_Frozen):
         return hash((self._name, *(v for v in self._parameters().values() if isinstance(v, numbers.Real))))
 
     def __repr__(self) -> str:
-        shown = self._parameters() | ({"n_threads": self.n_threads} if self.n_threads else {})
+        usual = [name for name in self._rare if getattr(self, name) == getattr(type(self), name)]
+        shown = {name: value for name, value in self._parameters().items() if name not in usual}
+        shown |= {"n_threads": self.n_threads} if self.n_threads else {}
         return f"{self._name}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
     def __reduce__(self) -> tuple[Any, ...]:

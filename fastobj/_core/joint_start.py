@@ -4,7 +4,12 @@ Bounded steps, which are blind to the labels' size, come near the minimum. A qua
 valleys between outputs. Both see only sums, so they work unchanged across workers.
 """
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
+
+from fastobj_kernels.formulas import kinked
 
 from .._data.rows import Rows
 from . import intercept
@@ -30,37 +35,58 @@ class _Surface:
     def __init__(self, objective: Objective, rows: Rows, sample: bool) -> None:
         assert isinstance(objective.formulas, JointFormulas) and isinstance(objective.link, Several)
         self._objective, self._formulas, self._rows, self._sample = objective, objective.formulas, rows, sample
-        self.locations = np.array(self._formulas.locations)
-        self.reach = np.where(self.locations, np.inf, _REACH)
+        self.have_units = np.array(self._formulas.have_units)
+        self.reach = np.where(self.have_units, np.inf, _REACH)
         self.reach[0] = objective.link.parts[0].reach
+        # Of the loss, since the limits above are those for a likelihood.
+        self.unit = 1.0
 
     def height(self, margins: np.ndarray) -> float:
-        return self._formulas.mean_loss(self._objective, self._rows.at(margins), sample=self._sample)
+        return self._formulas.mean_loss(self._objective, self._rows.at(margins), sample=self._sample) / self.unit
 
     def derivatives(self, margins: np.ndarray) -> np.ndarray:
-        return self._formulas.means(self._objective, self._rows.at(margins), sample=self._sample)
+        return self._formulas.means(self._objective, self._rows.at(margins), sample=self._sample) / self.unit
 
 
 def start(objective: Objective, rows: Rows) -> np.ndarray:
     link = objective.link
     assert isinstance(link, Several)
     sampled, whole = _Surface(objective, rows, sample=True), _Surface(objective, rows, sample=False)
-    outputs = np.arange(len(link.parts))
-    at_mean = link.parts[0].invert(intercept.label_means(objective, rows)[0, 0]) - intercept.mean_offset(rows)
-    is_first, is_spread = outputs == 0, outputs == (1 if link.spread is None else link.spread)
-    # The first output may be no mean, as when it is that of the label's logarithm. A spread far too small overflows.
-    guesses = [first * is_first + size * is_spread for first in (at_mean, 0) for size in np.linspace(0, _REACH, 5)]
-    margins = min(guesses, key=sampled.height)
+    formulas, outputs = objective.formulas, np.arange(len(link.parts))
+    assert isinstance(formulas, JointFormulas)
+    is_spread = np.isin(outputs, formulas.sizes) | (outputs == (1 if link.spread is None else link.spread))
+    margins = min(_guesses(objective, rows, is_spread), key=sampled.height)
     # Until the spread fits the labels, a shape would run far off to make up for it.
-    leading = is_first | is_spread
-    for surface, movable in ((sampled, leading), (sampled, True), (whole, True)):
-        margins = _approached(surface, margins, movable)
+    margins = _approached(sampled, margins, (outputs == 0) | is_spread)
+    sampled.unit = whole.unit = formulas.unit(objective, rows.at(margins))
+    for surface in (sampled, whole):
+        margins = _approached(surface, margins, True)
     margins = _settled(whole, margins)
     # The search took bad rows for margins gone too far. This raises for them.
     objective.value(rows.at(margins))
-    if link.spread is not None and margins[link.spread] >= _REACH:
+    if link.spread is not None and margins[link.spread] >= whole.reach[link.spread]:
         raise ValueError(f"{objective.title}: the labels spread over more than {np.exp(_REACH):.0e}. Rescale them")
     return margins
+
+
+def _guesses(objective: Objective, rows: Rows, is_spread: np.ndarray) -> Iterator[np.ndarray]:
+    formulas, link = objective.formulas, objective.link
+    assert isinstance(formulas, JointFormulas) and isinstance(link, Several)
+    outputs = np.arange(len(link.parts))
+    is_size = np.isin(outputs, formulas.sizes)
+    is_later_location = np.array(formulas.have_units) & ~is_size & (outputs > 0)
+    mean = intercept.label_means(objective, rows)[0, 0]
+    at_mean = link.parts[0].invert(mean) - intercept.mean_offset(rows)
+    # Two losses that differ only in the labels' units must get the same guesses.
+    distance = 1.0
+    if (is_size | is_later_location).any():
+        distance = intercept.label_means(objective, rows.at(mean), kinked.absolute_loss)[0, 0] or 1.0
+    # A later location is an effect, near 0, or a mixture's centre. Two of those would stay alike if they started so.
+    centres = [0.0, *[mean + distance * outputs / len(outputs)] * bool(is_later_location.any())]
+    # The first output may be no mean, as when it is that of the label's logarithm. A spread far too small overflows.
+    for first, centre, spread in itertools.product((at_mean, 0), centres, np.linspace(0, _REACH, 5)):
+        others = np.select([is_size, is_later_location, is_spread], [distance, centre, spread])
+        yield np.where(outputs == 0, first + others, others)
 
 
 def _approached(surface: _Surface, margins: np.ndarray, movable: np.ndarray | bool) -> np.ndarray:
@@ -82,7 +108,7 @@ def _approached(surface: _Surface, margins: np.ndarray, movable: np.ndarray | bo
 
 
 def _settled(surface: _Surface, margins: np.ndarray) -> np.ndarray:
-    strides = np.where(surface.locations, np.inf, _STRIDE)
+    strides = np.where(surface.have_units, np.inf, _STRIDE)
     for _ in range(_MOST_SEARCHES):
         found, gain = _searched(surface, margins, strides)
         escaped = (strides > 0) & (np.abs(found - margins) > strides / 4)
@@ -135,5 +161,5 @@ def _polished(surface: _Surface, margins: np.ndarray, free: np.ndarray) -> np.nd
     steps[free] = -np.linalg.lstsq(bends[:, free].T, (grad * units)[free])[0]
     there = margins + units * steps
     before, after = (np.linalg.norm((slope * units)[free]) for slope in (grad, surface.derivatives(there)[0]))
-    is_near = (np.abs(steps) < 10 * _NUDGE).all() and (np.abs(there - margins) < 1)[~surface.locations].all()
+    is_near = (np.abs(steps) < 10 * _NUDGE).all() and (np.abs(there - margins) < 1)[~surface.have_units].all()
     return there if is_near and after < before else margins

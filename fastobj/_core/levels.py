@@ -22,9 +22,18 @@ class Levels(Immutable):
             raise ValueError(f"{self._name}: alpha must be one level, or several that ascend; got {self.alpha!r}")
         self._set(alpha=levels if several else levels[0])
 
+    def _levels(self) -> tuple[float, ...]:
+        return tuple(np.atleast_1d(self.alpha).tolist())
+
     def _outputs(self) -> Outputs:
-        return PerLevel(np.size(self.alpha)) if np.size(self.alpha) > 1 else PER_TARGET
+        return PerLevel(self._levels()) if np.size(self.alpha) > 1 else PER_TARGET
 
     def _arguments(self) -> Sequence[Any]:
         levels = np.atleast_1d(self.alpha)
         return [levels if len(levels) > 1 else float(levels[0])]
+
+
+def quantiles_of(forecast: Any, levels: Sequence[float], n_rows: int) -> np.ndarray:
+    """With a column for each level. The distribution may be one for all rows."""
+    columns = [forecast.ppf(level) for level in levels]
+    return np.column_stack([np.full(n_rows, column) if np.ndim(column) == 0 else column for column in columns])

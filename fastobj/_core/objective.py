@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from .scales import UNSCALED, Scaling
 from .sweep import ratio
 from .workspace import Workspace, new_pair, workspace_for
 
+if TYPE_CHECKING:
+    from .shifts import Shift
+
 Pair = tuple[np.ndarray, np.ndarray]
 
 
@@ -37,13 +40,17 @@ class Objective(Description):
     start: Callable[["Objective", Rows], np.ndarray]
     # The library's `max_delta_step`, unless the user gives one.
     longest_leaf: float | None = None
-    # The output to which the entry points add a constant, fitted on the rows that early stopping watches.
-    shifted_output: int | None = None
+    # The kind of constant that the entry points fit to unseen rows, and add to the model.
+    shift: "type[Shift] | None" = None
+    # Whether the entry points may train it under the log link instead, which its `link=` then names.
+    has_open_link: bool = False
+    # Whether it is least at the mean or the true probabilities, so that R2 or accuracy agree with it.
+    has_usual_score: bool = False
     # Of a survival loss: whether a high margin is a high risk, or else a long time.
     is_risk: bool | None = None
     # Sees the gradient and Hessian of every call, and raises if they cannot train.
     guard: Callable[["Objective", Rows, Pair], None] | None = None
-    # Sees the rows after every pass over the loss or its gradient, and may warn.
+    # Sees the rows after every pass over the loss or its gradient, and may refuse them.
     watch: Callable[[Description, Rows], None] | None = None
 
     def __post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """What every loss and metric that sorts, pairs or groups rows does around its kernels."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ def checked_weight(owner: Description, rows: Rows, labels: Range | None = None) 
     """The total weight. Raises for the first bad row, which the kernels do not look for."""
     labels = labels or owner.labels
     formula = scores.whole_label if labels.whole else scores.nonzero_label if labels.nonzero else scores.any_label
-    return Sweep(owner, rows, labels).sums(formula)[0]
+    return Sweep(owner, replace(rows, columns={}) if rows.columns else rows, labels).sums(formula)[0]
 
 
 def bench_for(owner: Description, rows: Rows) -> Workbench:

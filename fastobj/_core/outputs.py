@@ -77,7 +77,11 @@ class PerTargetOrClass(Outputs):
 class PerLevel(Outputs):
     """One label, and a score for each of several quantiles."""
 
-    n_levels: int
+    levels: tuple[float, ...]
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.levels)
 
     def check(self, n_labels: int, n_scores: int, noun: str) -> None:
         if (n_labels, n_scores) != (1, self.n_levels):

@@ -36,7 +36,7 @@ def read_dataset(
     space = space or workspace_for(owner, dataset)
     with cluster.failing_together(owner.title):
         rows = rows_of(owner, dataset, scores, cluster, space.kept)
-        rows.jobs, rows.warned, rows.kept, rows.buffers = space.jobs, space.warned, space.kept, space.buffers
+        rows.jobs, rows.kept, rows.buffers = space.jobs, space.kept, space.buffers
         if rows.offset is not None:
             _settle_offset(owner, rows, scores is not None, defer_offset)
     return _agreed(owner, rows, scores is not None)

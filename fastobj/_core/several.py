@@ -1,5 +1,6 @@
 """Several outputs for one label: the formulas of such a loss, and the factors that it trains with."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -22,29 +23,39 @@ SLOW = 0.25
 _LEAST_FACTOR = 1e-6
 # An output that has ceased to matter, such as the share of zeros where there are none, must be let to come to rest.
 _MOST_FACTOR_WITHOUT_UNITS = 1e4
+# A likelihood's typical gain is about 1. One far from that is of a loss in the label's units, or their square.
+_GAIN_OF_A_LIKELIHOOD = (0.1, 10.0)
 
 
 class LocationFloor(NamedTuple):
-    """The floor under a location's distance from its label. Its formulas take that margin alone."""
+    """The floor under a location's distance from its label. Its formulas take that margin as their only score."""
 
     output: int
     floor: scales.Floor
     arguments: Sequence[Any]
+    # The outputs whose margins they take as their first per-row columns.
+    others: Sequence[int]
 
-
-def _of_output(rows: Rows, output: int) -> Rows:
-    """An offset goes to the first alone."""
-    return replace(rows, scores=rows.scores[:, output], offset=rows.offset if output == 0 else None)
+    def rows_of(self, rows: Rows) -> Rows:
+        """An offset goes to the first output alone."""
+        margins = rows.with_offset(rows.scores) if 0 in self.others and rows.defers_offset else rows.scores
+        columns = {f"margin {k}": margins[:, k] for k in self.others} | rows.columns
+        offset = rows.offset if self.output == 0 else None
+        return replace(rows, scores=rows.scores[:, self.output], columns=columns, offset=offset)
 
 
 class JointFormulas(NamedTuple):
     derivatives: Formula  # (*margins, y, *arguments, *floors, *row_data) -> (*gradients, *hessians)
     loss: Formula  # (*margins, y, *arguments, *row_data) -> loss
-    # For each output: whether it is measured as the label is, and what training multiplies its gradient by.
-    locations: Sequence[bool]
+    # For each output: whether it has units, as the label has, and what training multiplies its gradient by.
+    have_units: Sequence[bool]
     paces: Sequence[float]
     arguments: Sequence[Any] = ()
     floors: Sequence[LocationFloor] = ()
+    # The outputs that must stay positive although they have no link.
+    sizes: Sequence[int] = ()
+    # g²/h of the first output, with the inputs of `derivatives`, if the loss need not be a likelihood.
+    gain: Formula | None = None
 
     @property
     def adds_offset(self) -> bool:
@@ -75,10 +86,19 @@ class JointFormulas(NamedTuple):
         sums = sweep.sums(*call) if checked else sweep.unchecked_sums(*call, sample=sample)
         return ratio(sums[1:], sums[0]).reshape(2, -1)
 
+    def unit(self, owner: Description, rows: Rows) -> float:
+        """The size of a change in the loss that matters, by which limits that suit a likelihood are scaled."""
+        if self.gain is None:
+            return 1.0
+        sweep, arguments = self._prepared(owner, rows)
+        ((gain,),) = scales.typical(sweep, self.gain, arguments, 1, needed=0).means
+        lowest, highest = _GAIN_OF_A_LIKELIHOOD
+        return gain if 0 < gain < lowest or highest < gain < math.inf else 1.0
+
     def _prepared(self, owner: Description, rows: Rows) -> tuple[Sweep, list[Any]]:
         floors = [
-            scales.floor_alone(Sweep(owner, _of_output(rows, output), owner.labels), floor, given)
-            for output, floor, given in self.floors
+            scales.floor_alone(Sweep(owner, location.rows_of(rows), owner.labels), location.floor, location.arguments)
+            for location in self.floors
         ]
         return JointSweep(owner, rows, owner.labels, result="the gradient or Hessian"), [*self.arguments, *floors]
 
@@ -86,8 +106,10 @@ class JointFormulas(NamedTuple):
         """Those of the gradients, then those of the Hessians, which bring each output's mean Hessian to 1."""
         count = width(sweep.rows.scores)
         means = scales.typical(sweep, self.derivatives, arguments, 2 * count, needed=count).means[count:]
-        factors = []
-        for output, ((mean,), is_location) in enumerate(zip(means, self.locations, strict=True)):
-            factor = max(scales.factors_of([mean], scales.UNIT_MEAN), _LEAST_FACTOR)
-            factors.append(factor if is_location or output == 0 else min(factor, _MOST_FACTOR_WITHOUT_UNITS))
+        factors = [scales.factors_of([mean], scales.UNIT_MEAN) for (mean,) in means]
+        if not _LEAST_FACTOR <= min(factors) <= max(factors) <= _MOST_FACTOR_WITHOUT_UNITS:
+            unit = self.unit(sweep.owner, sweep.rows)
+            for output, has_units in enumerate(self.have_units):
+                most = math.inf if has_units or output == 0 else _MOST_FACTOR_WITHOUT_UNITS / unit
+                factors[output] = min(max(factors[output], _LEAST_FACTOR / unit), most)
         return [factor * pace for factor, pace in zip(factors, self.paces, strict=True)] + factors

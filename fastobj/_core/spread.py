@@ -1,70 +1,70 @@
-"""The held-out shift. Trees fit their own rows too well, so the spread that they learn is too small for any other."""
+"""The shift of a distribution's spread, which trees make too small for any rows but their own."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from .._data.rows import Rows
+from .links import Several
 from .objective import Objective
+from .repeats import RepeatedLabel
 from .several import JointFormulas
+from .shifts import Shift
 
 _MOST_STEPS = 30
 # After a step this short the shift is within about 1e-4 of the best.
 _SETTLED = 3e-3
+_FEWEST_ROWS = 5
 
 
-def too_narrow(title: object) -> str:
-    return (
-        f"{title}: there was no early stopping on held-out rows, so the spread is that of the training residuals, and "
-        "intervals will be too narrow. Stop early on held-out rows, or give the loss fit_spread=False"
-    )
+class NoShift(Shift):
+    """For counts, whose variance follows their mean. The unseen rows only say when to stop."""
+
+    switch = "hold_back"
+    stops_growing = is_required = True
+
+    def __init__(self, objective: Objective, n_unseen: float) -> None:
+        super().__init__(objective, n_unseen)
+        assert isinstance(objective.link, Several)
+        self._link, self.values = objective.link, np.zeros(len(objective.link.parts))
+        self.is_possible = n_unseen >= _FEWEST_ROWS
+
+    def _fitted(self, rows: Rows, n_rounds: int) -> np.ndarray:
+        return self.values
 
 
-class SpreadShift:
-    """One constant on the spread's margin, fitted anew after each round of one training."""
+class SpreadShift(NoShift):
+    """One constant on the spread's margin, which minimises the loss of the unseen rows."""
 
-    def __init__(self, objective: Objective) -> None:
-        assert objective.shifted_output is not None
-        self._objective, self._output = objective, objective.shifted_output
-        self._shift, self._n_outputs = 0.0, 0
+    switch = "fit_spread"
+
+    def __init__(self, objective: Objective, n_unseen: float) -> None:
+        super().__init__(objective, n_unseen)
+        assert isinstance(objective.formulas, JointFormulas) and self._link.spread is not None
+        self._formulas, self._output = objective.formulas, self._link.spread
         # The last round's change of the shift, and the loss's true curvature over the Hessian that bounds it.
         self._trend, self._share = 0.0, 1.0
-        self._by_round: dict[int, float] = {}
+        self._repeated = RepeatedLabel(objective.title, self._link, n_unseen)
 
-    def fit(self, dataset: Any, margins: np.ndarray) -> None:
-        """Minimise the loss of these rows by secant steps. From where the shift is heading, one is mostly enough."""
-        objective, formulas = self._objective, self._objective.formulas
-        assert isinstance(formulas, JointFormulas)
-        rows = objective.rows_in(dataset, margins)
-        self._n_outputs = len(formulas.paces)
-        before, step, last_slope = self._shift, 0.0, 0.0
-        self._shift += self._trend
+    def _fitted(self, rows: Rows, n_rounds: int) -> np.ndarray:
+        """By secant steps. From where the shift is heading, one is mostly enough."""
+        output, before, step, last_slope = self._output, self.values[self._output], 0.0, 0.0
+        self.values = self.values.copy()
+        self.values[output] += self._trend
         for _ in range(_MOST_STEPS):
             shifted = replace(rows, scores=self.applied(rows.scores))
-            slope, bound = formulas.means(objective, shifted, checked=True)[:, self._output]
+            slope, bound = self._formulas.means(self.objective, shifted, checked=True)[:, output]
             if step and bound > 0 and (slope - last_slope) / step > 0:
                 self._share = (slope - last_slope) / step / bound
             curvature = self._share * bound
-            step, last_slope = float(np.clip(-slope / curvature, -1, 1)) if curvature > 0 else 0.0, slope
-            self._shift += step
-            if abs(step) < _SETTLED:
+            unit = bound**-0.5 if self._formulas.have_units[output] and bound > 0 else 1.0
+            step, last_slope = float(np.clip(-slope / curvature, -unit, unit)) if curvature > 0 else 0.0, slope
+            self.values[output] += step
+            if abs(step) < _SETTLED * unit:
                 break
-        self._trend = self._shift - before
+        self._trend = self.values[output] - before
+        self._repeated.remember(rows, n_rounds)
+        return self.values
 
-    def applied(self, margins: np.ndarray) -> np.ndarray:
-        """In a new array."""
-        shifted = np.array(margins, np.float32)
-        if shifted.size:
-            shifted[:, self._output] += self._shift
-        return shifted
-
-    def keep(self, n_rounds: int) -> None:
-        """Remember the present shift, if one has been fitted, as that of the model of so many rounds."""
-        if self._n_outputs:
-            self._by_round[n_rounds] = self._shift
-
-    def of(self, n_rounds: int) -> np.ndarray | None:
-        """What to add to the start of each output, or None if no rows were held out."""
-        if not self._by_round:
-            return None
-        return np.eye(self._n_outputs)[self._output] * self._by_round.get(n_rounds, self._shift)
+    def final(self, n_rounds: int) -> np.ndarray:
+        return self._repeated.widened(super().final(n_rounds), n_rounds)

@@ -22,7 +22,6 @@ def new_pair(shape: tuple[int, ...]) -> Columns:
 class Workspace:
     def __init__(self) -> None:
         self.jobs: dict[Any, Job] = {}
-        self.warned: set[str] = set()
         self.kept = Kept()
         self.buffers: dict[str, np.ndarray] = {}
         self._pair = NO_COLUMNS

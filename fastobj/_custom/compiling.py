@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from fastobj_kernels.loops import stepwise
 from fastobj_kernels.scalar import Formula
 
-from .._graph.nodes import Node
-from .._graph.programs import program
+from .._graph.nodes import Node, ordered
+from .._graph.programs import in_float64, program
 from .recording import Recording
 from .stand_ins import column
 
 MARGIN, LABEL = column("margin"), column("y")
 # Not a Python name, so no column of the user's can have it.
 FLOOR = column("secant floor")
+# A likelihood's terms of ln Γ grow as n ln n, and cancel to a few units. At a million, float32 would leave no digit.
+_CANCELLING = ("gammaln", "betaln", "digamma")
 
 
 class Compiler:
@@ -22,7 +26,18 @@ class Compiler:
         """The formulas take all the recording's scores, unless others are given."""
         self._recording, self._scores = recording, scores or recording.scores
         self._parts, self.arguments = recording.arguments(roots)
+        self._in_float64 = any(x.operation in _CANCELLING for x in ordered(recording.formulas))
+        # A loop's arguments are float32, so each then comes with what that rounds off.
+        self._remainders = [column(f"remainder {index}") for index in range(len(self._parts) * self._in_float64)]
+        if self._in_float64:
+            with np.errstate(all="ignore"):
+                remainders = np.array(self.arguments) - np.array(self.arguments, np.float32)
+            self.arguments += np.where(np.isfinite(remainders), remainders, 0).tolist()
 
-    def formula(self, *roots: Node, floors: Sequence[Node] = ()) -> Formula:
-        columns = map(column, self._recording.columns)
-        return stepwise.formula(program(roots, [*self._scores, LABEL, *self._parts, *floors, *columns]))
+    def formula(self, *roots: Node, further: Sequence[Node] = ()) -> Formula:
+        """It takes `further` inputs, such as floors, after the arguments and before the recording's columns."""
+        leading, columns = [*self._scores, LABEL], map(column, self._recording.columns)
+        steps = program(roots, [*leading, *self._parts, *self._remainders, *further, *columns])
+        if self._in_float64:
+            steps = in_float64(steps, range(len(leading), len(leading) + len(self._parts)))
+        return stepwise.formula(steps)

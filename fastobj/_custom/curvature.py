@@ -39,7 +39,8 @@ def _residuals(value: Node) -> list[Node]:
         scaled = len(inner) == 1 and (
             x.operation == "multiply" or x.operation == "divide" and inner[0] is x.operands[0]
         )
-        if inner and straight.issuperset(inner) and (scaled or x.operation in ("add", "subtract", "negative")):
+        # A condition on the margin is no straight line, so a choice that counts is made by the row's data.
+        if inner and straight.issuperset(inner) and (scaled or x.operation in ("add", "subtract", "negative", "where")):
             straight.add(x)
     return [x for x in nodes if x in straight and x in labelled]
 
@@ -58,6 +59,16 @@ def _root_of_residual(value: Node, residuals: list[Node]) -> Node | None:
 
 def centre_in(value: Node) -> Node | None:
     return _root_of_residual(value, _residuals(value))
+
+
+def is_size(value: Node, margin: Node) -> bool:
+    """Whether the loss divides by it or takes its logarithm, as it does with a width that has no link."""
+    nodes, multiples = ordered([value]), {margin}
+    for x in nodes:
+        factors = x.operands if x.operation in ("multiply", "absolute", "sqrt") else ()
+        if not multiples.isdisjoint(x.operands[:1] if x.operation in ("divide", "power") else factors):
+            multiples.add(x)
+    return any(x.operation in ("log", "divide", "xlogy") and x.operands[-1] in multiples for x in nodes)
 
 
 @dataclass(frozen=True)

@@ -67,8 +67,8 @@ def _floored(
     value, root = recording.formulas[0], shape.root_residual
     sampled = [root, multiply(root, root), hessian]
     compiler = Compiler(recording, [shape.gradient, value, *sampled])
-    gradient = compiler.formula(shape.gradient, hessian, floors=[FLOOR])
-    floor = Floor(share, compiler.formula(root, floors=[FLOOR]), sampled=compiler.formula(*sampled, floors=[FLOOR]))
+    gradient = compiler.formula(shape.gradient, hessian, further=[FLOOR])
+    floor = Floor(share, compiler.formula(root, further=[FLOOR]), sampled=compiler.formula(*sampled, further=[FLOOR]))
     return Formulas(gradient, compiler.formula(value), compiler.arguments), ScaleRule(floor, mean)
 
 

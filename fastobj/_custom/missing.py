@@ -1,4 +1,4 @@
-"""Warns of a NaN in a per-row column that decides a comparison: every one but `!=` is false, and nothing else shows."""
+"""Refuses a NaN in a per-row column that decides a comparison: every one but `!=` is false, and nothing else shows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,7 +9,6 @@ import numpy as np
 from .._core.description import Description
 from .._core.ranges import FINITE
 from .._core.sweep import JointSweep, Sweep
-from .._core.warning import warn
 from .._data.columns import has_missing
 from .._data.rows import Rows
 from .._graph import classwise
@@ -68,9 +67,8 @@ def counter(recording: Recording) -> Counter:
 
 
 def watch(count_of: Counter, roots: Sequence[Node], owner: Description, rows: Rows) -> None:
-    """Warn once for each dataset and column."""
     for name, values in rows.columns.items():
-        if name in rows.warned or not has_missing(values):
+        if not has_missing(values):
             continue
         swayed = _swayed(roots, classwise.by_class(name) if name in owner.class_columns else column(name))
         if swayed is FALSE:
@@ -78,8 +76,7 @@ def watch(count_of: Counter, roots: Sequence[Node], owner: Description, rows: Ro
         sweep = Sweep(owner, replace(rows, weights=np.sign(rows.weights)), FINITE)
         count = count_of(sweep, as_type(swayed, "float32"))
         if count > 0:
-            rows.warned.add(name)
-            warn(
+            raise ValueError(
                 f"{owner.title}: the per-row column {name!r} is NaN in {count:.0f} row(s) where it decides a "
                 "comparison, which takes a NaN to be neither larger, smaller nor equal. Fill those values in, or "
                 f"choose for them with np.where({name} != {name}, ..., ...)"

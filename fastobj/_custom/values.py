@@ -18,6 +18,7 @@ from .._core.immutable import Immutable
 from .._core.objective import Objective, Pair
 from .._core.outputs import PerClass
 from .._core.ranges import CLASS, Range
+from .._core.spread import SpreadShift
 from .._data.arrays import width
 from .._data.columns import has_missing
 from .._data.rows import Rows
@@ -163,8 +164,8 @@ class CustomOutputs(CustomLoss, SeveralOutputs):
         parts = {name: links.ELEMENTWISE[link] for name, link in self._options["link"]}
         link = links.Several.of(parts, self._options["spread"])
         formulas, gradients = named.build(self._recording, link, self._options["hessian"])
-        shifted = link.spread if self._flag("fit_spread", self.fit_spread) else None
-        traits = {"link": link, "formulas": formulas, "shifted_output": shifted}
+        is_shifted = self._flag("fit_spread", self.fit_spread) and link.spread is not None
+        traits = {"link": link, "formulas": formulas, "shift": SpreadShift if is_shifted else None}
         return self._recorded(gradients, joint_start.start, missing.counter(self._recording), **traits)
 
 

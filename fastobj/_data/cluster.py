@@ -31,6 +31,15 @@ class Cluster:
         slots[collective.get_rank() if self.size > 1 else 0] = values
         return self.sum(slots)
 
+    def concatenate(self, rows: np.ndarray) -> np.ndarray:
+        """Every worker's rows, one after the other. They may have different numbers of them."""
+        if self.size == 1:
+            return rows
+        ends = np.cumsum(self.gather(np.array(len(rows)))).astype(int)
+        joined, end = np.zeros((ends[-1], *rows.shape[1:])), ends[collective.get_rank()]
+        joined[end - len(rows) : end] = rows
+        return self.sum(joined)
+
     def failing_together(self, title: object) -> "_SharedFailure":
         """Put `title` before a ValueError's message, and raise it on every worker, so that none waits."""
         return _SharedFailure(self, title)

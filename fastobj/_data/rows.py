@@ -35,8 +35,6 @@ class Rows:
     from_xgboost: bool = False
     # The jobs that have run on these rows, and on earlier ones from the same dataset.
     jobs: dict[Any, Job] = field(default_factory=dict)
-    # The columns of that dataset that have drawn a warning.
-    warned: set[str] = field(default_factory=set)
     # The groups that the reader's `by` names, and their weights if they were given one each.
     groups: Arrangement | None = None
     group_weights: np.ndarray | None = None
@@ -52,6 +50,23 @@ class Rows:
         """The same rows with one constant score for each output, and the offset on top."""
         scores = constant(np.squeeze(margin), len(self.labels))
         return replace(self, scores=scores if self.defers_offset else self.with_offset(scores))
+
+    def among(self, indices: np.ndarray) -> "Rows":
+        """Copies of some rows, which must stand alone and not in groups."""
+
+        def part(column: Any) -> Any:
+            return None if column is None else column.take(indices, axis=0)
+
+        return replace(
+            self,
+            scores=part(self.scores),
+            labels=part(self.labels),
+            weights=part(self.weights) if self.weighted else ones(len(indices)),
+            columns={name: part(column) for name, column in self.columns.items()},
+            offset=part(self.offset),
+            jobs={},
+            kept=NOTHING_KEPT,
+        )
 
     def with_offset(
         self, scores: np.ndarray, allowed: Threads = SERIAL, target: np.ndarray | None = None

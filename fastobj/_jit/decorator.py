@@ -21,6 +21,7 @@ import cloudpickle
 import numpy as np
 import xgboost
 
+from .._adapters import caller
 from .._adapters.xgboost import patches, versions
 from .._adapters.xgboost.c_api import view_of
 from .._core.warning import is_library
@@ -82,8 +83,8 @@ class Jitted:
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         given = [*arguments, *options.values()]
-        # Inside another call the arguments are stand-ins already.
-        if _active() or aliases.any_between(self.__callback, given):
+        # Inside another call the arguments are stand-ins already. XGBoost makes new arrays for each call.
+        if _active() or (caller.library_of(self) != "xgboost" and aliases.any_between(self.__callback, given)):
             return self.__callback(*arguments, **options)
         dmatrix = next((value for value in given if isinstance(value, xgboost.DMatrix)), None)
         pool = self.__pools.for_arrays if dmatrix is None else self.__pools.by_dmatrix.setdefault(dmatrix, Pool())

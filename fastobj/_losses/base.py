@@ -54,7 +54,7 @@ class Loss(Immutable):
         return Objective(**self._common_traits(), offset=self._offset, **traits)
 
     def _fields(self) -> dict[str, Any]:
-        return {name: value for name, value in super()._fields().items() if name != "_offset" or value is not None}
+        return {name: value for name, value in super()._fields().items() if name[0] != "_" or value is not None}
 
     def _identity(self) -> Any:
         return super()._identity(), self._offset
@@ -127,6 +127,10 @@ class Loss(Immutable):
     def __for_classes__(self, count: int) -> Self:
         """A copy of a multiclass loss that has this number of classes."""
         return self.replace(n_classes=count)
+
+    def __at_rate__(self, learning_rate: float) -> Self:
+        """The loss to train with at this learning rate."""
+        return self
 
     def predict(self, margin: ArrayLike) -> np.ndarray:
         """Predictions from margins, in a new float32 array. No offset is added."""

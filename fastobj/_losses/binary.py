@@ -61,7 +61,9 @@ class Logistic(Loss):
     _ranges = {"scale_pos_weight": POSITIVE}
 
     def _describe(self) -> Objective:
-        return self._objective(link=links.LOGIT, labels=PROBABILITY, start=_at_positive_share)
+        return self._objective(
+            link=links.LOGIT, labels=PROBABILITY, start=_at_positive_share, has_usual_score=self.scale_pos_weight == 1
+        )
 
     def calibrate(self, prediction: ArrayLike) -> np.ndarray:
         """The probability of the positive class, p/(p + w·(1−p)), which undoes the weight w of `scale_pos_weight`.
@@ -95,7 +97,9 @@ class Focal(Loss):
         return [self.gamma, 1, 1] if self.alpha is None else [self.gamma, self.alpha, 1 - self.alpha]
 
     def _describe(self) -> Objective:
-        return self._objective(link=links.LOGIT, labels=BINARY, start=_search_two_rows)
+        return self._objective(
+            link=links.LOGIT, labels=BINARY, start=_search_two_rows, has_usual_score=self.alpha in (None, 0.5)
+        )
 
     def calibrate(self, prediction: ArrayLike) -> np.ndarray:
         """The probability of the positive class at which each score minimises the expected loss.

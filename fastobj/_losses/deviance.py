@@ -24,7 +24,9 @@ def _hessian_shares(power: float) -> list[float]:
 
 class _Deviance(Loss):
     def _deviance(self, shares: Sequence[float] = (), labels: Range = NON_NEGATIVE) -> Objective:
-        return self._objective(link=LOG, labels=labels, hessian_arguments=shares, start=intercept.at_mean)
+        return self._objective(
+            link=LOG, labels=labels, hessian_arguments=shares, start=intercept.at_mean, has_usual_score=True
+        )
 
 
 class Poisson(_Deviance):

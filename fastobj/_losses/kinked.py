@@ -1,5 +1,9 @@
 """Losses with a kink and no curvature, which train on a secant."""
 
+from typing import Self
+
+import numpy as np
+
 from fastobj_kernels.formulas import kinked
 
 from .._core import links
@@ -9,7 +13,13 @@ from .._core.objective import Objective
 from .._core.outputs import PER_TARGET
 from .._core.ranges import NONZERO
 from .._core.scales import UNIT_MEAN, Floor, ScaleRule
+from .._core.shifts import QuantileShift
 from .base import Loss
+
+# XGBoost's default, for a caller that does not tell its own.
+_USUAL_RATE = 0.3
+# Above it, the full pace in a tail would make a quantile jump about.
+_GENTLE_RATE = 0.1
 
 
 class AbsoluteError(Loss):
@@ -27,16 +37,34 @@ class AbsoluteError(Loss):
 class Quantile(Levels, Loss):
     """The pinball loss: (1−α)·r if r > 0, else −α·r. Predicts the α-quantile; `alpha` has no units.
 
-    Several ascending alphas fit in one model, whose predictions never cross. That needs XGBoost 3.4.
+    Several ascending alphas fit in one model, whose predictions never cross. That needs XGBoost 3.4, or LightGBM.
+    With `fit_shift`, training ends with a constant that is fitted to unseen rows, so that new ones are covered.
 
-    Hessian: the secant 1/(2·max(|r|, 0.1·S)), with the factor c.
+    Hessian: max(|g|, p)/(|r| + 0.3·S), with the factor c. The floor p is √(α(1−α)), times the learning rate over 0.1
+    if that is above 1, and at most ½.
     """
 
+    fit_shift: bool = True
+    _learning_rate: float | None = None
+
     _formulas = Formulas(kinked.pinball_gradient, kinked.pinball_loss)
+    _rare = ("fit_shift",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(fit_shift=self._flag("fit_shift", self.fit_shift))
+
+    def __at_rate__(self, learning_rate: float) -> Self:
+        return self.replace(_learning_rate=learning_rate)
 
     def _describe(self) -> Objective:
-        link = links.IDENTITY if self._outputs() == PER_TARGET else links.Sorted(self._outputs())
-        return self._objective(link=link, scale=ScaleRule(Floor(0.1), UNIT_MEAN))
+        (levels,), rate = self._arguments(), self._learning_rate or _USUAL_RATE
+        return self._objective(
+            link=links.IDENTITY if self._outputs() == PER_TARGET else links.Sorted(self._outputs()),
+            hessian_arguments=[np.minimum(np.sqrt(levels * (1 - levels)) * max(rate / _GENTLE_RATE, 1), 0.5)],
+            scale=ScaleRule(Floor(0.3), UNIT_MEAN),
+            shift=QuantileShift if self.fit_shift else None,
+        )
 
 
 class AbsolutePercentageError(Loss):

@@ -1,9 +1,5 @@
 """The base class of losses that give one label several named outputs."""
 
-from typing import Any
-
-import numpy as np
-
 from .._core.description import describe
 from .._core.outputs import Named
 from .base import Loss
@@ -16,8 +12,3 @@ class SeveralOutputs(Loss):
         outputs = describe(self).outputs
         assert isinstance(outputs, Named)
         return outputs.names
-
-    def _flag(self, name: str, value: Any) -> bool:
-        if not isinstance(value, bool | np.bool_):
-            raise ValueError(f"{self._name}: {name} must be True or False, got {value!r}")
-        return bool(value)

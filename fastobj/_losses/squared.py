@@ -1,7 +1,10 @@
 """Losses that square a residual."""
 
+import math
 from collections.abc import Sequence
-from typing import Literal
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,11 +12,15 @@ from fastobj_kernels.formulas import squared
 
 from .._core import intercept
 from .._core.formulas import Formulas
+from .._core.links import LOG
 from .._core.objective import Objective
-from .._core.ranges import ABOVE_MINUS_ONE, NONZERO, POSITIVE, STRICT_PROBABILITY
+from .._core.ranges import ABOVE_MINUS_ONE, NON_NEGATIVE, NONZERO, POSITIVE, STRICT_PROBABILITY
 from .._core.scales import UNIT_MEAN, ScaleRule
 from .._data.rows import Rows
 from .base import Loss
+
+# Only labels far below 1 need the factor c. At a mean Hessian of 1 single rows hold leaves, and the model is worse.
+_SPLITTABLE_UNDER_LOG = (0.25, math.inf)
 
 
 class SquaredError(Loss):
@@ -25,34 +32,69 @@ class SquaredError(Loss):
     _formulas = Formulas(squared.squared_gradient, squared.squared_loss)
 
     def _describe(self) -> Objective:
-        return self._objective(start=intercept.at_mean)
+        return self._objective(start=intercept.at_mean, has_usual_score=True)
 
 
 def _at_mean_logarithm(objective: Objective, rows: Rows) -> np.ndarray:
     return np.expm1(intercept.label_means(objective, rows, squared.log1p_label_term)[0])
 
 
-class SquaredLogError(Loss):
-    """(ln(1+m) − ln(1+y))²/2, whose root is RMSLE. Margins are clamped to −1 + 10⁻⁶, as the built-in does.
+def _at_log_of_mean_logarithm(objective: Objective, rows: Rows) -> np.ndarray:
+    return LOG.invert(_at_mean_logarithm(objective, rows))
 
-    Hessian: with `hessian="scaled"`, max(1, d)/(1+m)² and the factor c, where d = ln(1+m) − ln(1+y). That
-    trains on labels of any size. With `"exact"`, the built-in's: the second derivative, at least 10⁻⁶,
+
+def _if_reachable(start: Any, objective: Objective, rows: Rows) -> np.ndarray:
+    """Under the log link a negative label can be scored, but not learnt."""
+    hint = 'The log link predicts nothing below 0: leave link= out, or give link="identity"'
+    intercept.label_means(replace(objective, labels=NON_NEGATIVE, label_hint=hint), rows)
+    return start(objective, rows)
+
+
+class SquaredLogError(Loss):
+    """(ln(1+p) − ln(1+y))²/2 of the prediction p, whose root is RMSLE.
+
+    `link` is `"log"` or `"identity"`. Left out, it is the log in fastobj's entry points where that is safe, and
+    otherwise the identity, under which predictions are clamped to −1 + 10⁻⁶, as the built-in does.
+
+    Hessian: under the log link, s·max(s, y/(1+y)), where s = p/(1+p), with the factor c if its mean is below ¼.
+    Under the identity, with `hessian="scaled"`, max(1, d)/(1+m)² and the factor c, where d = ln(1+m) − ln(1+y).
+    With `"exact"`, the identity and the built-in's: the second derivative, at least 10⁻⁶,
     which is too small to split on once labels are in the hundreds, and can diverge where d is near 1.
     """
 
     hessian: Literal["scaled", "exact"] = "scaled"
+    link: Literal["log", "identity"] | None = None
 
     _formulas = Formulas(squared.squared_log_gradient, squared.squared_log_loss)
+    _rare = ("link",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.hessian not in ("scaled", "exact"):
             raise ValueError(f"SquaredLogError: hessian must be 'scaled' or 'exact', got {self.hessian!r}")
+        self._choice("link", (None, "log", "identity"))
+        if self.link == "log" and self.hessian == "exact":
+            raise ValueError("SquaredLogError: hessian='exact' is the built-in's, for the identity link. Leave it out")
 
     def _describe(self) -> Objective:
+        if self.link == "log":
+            return self._objective(
+                link=LOG,
+                labels=ABOVE_MINUS_ONE,
+                formulas=Formulas(squared.log_linked_gradient, squared.log_linked_loss),
+                scale=ScaleRule(mean_hessian=_SPLITTABLE_UNDER_LOG),
+                start=partial(_if_reachable, _at_log_of_mean_logarithm),
+                start_with_offset=partial(_if_reachable, intercept.search),
+            )
         exact = self.hessian == "exact"
-        scale = ScaleRule(mean_hessian=None if exact else UNIT_MEAN)
-        return self._objective(labels=ABOVE_MINUS_ONE, hessian_arguments=[exact], scale=scale, start=_at_mean_logarithm)
+        return self._objective(
+            labels=ABOVE_MINUS_ONE,
+            hessian_arguments=[exact],
+            scale=ScaleRule(mean_hessian=None if exact else UNIT_MEAN),
+            start=_at_mean_logarithm,
+            # An offset that adds to the prediction would come to multiply it.
+            has_open_link=self.link is None and not exact and self._offset is None,
+        )
 
 
 class AsymmetricSquaredError(Loss):

@@ -29,22 +29,33 @@ class Cox(Loss):
 
     `ties` is `"efron"` or `"breslow"`, and `by` gives strata, each with its own baseline hazard. Weights enter the
     risk sets. `value` is the mean over the deaths, as XGBoost's `cox-nloglik` is.
+    `entry` names a per-row column: a row is at risk only after that time, as with late entry or start and stop rows.
 
     Hessian: the exact diagonal, with a floor of |g|/20 where training would otherwise diverge.
     """
 
     ties: Literal["efron", "breslow"] = "efron"
     by: str | None = None
+    entry: str | None = None
+
+    _rare = ("entry",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._choice("ties", ("efron", "breslow"))
         checked_name(self._name, self.by, optional=True)
+        if self.entry is not None and not (isinstance(self.entry, str) and self.entry):
+            raise TypeError(
+                f"Cox: entry takes the name of a per-row column, got {self.entry!r:.60}. Give the values with "
+                "fastobj.attach(dmatrix, name=values), or as row_data="
+            )
 
     def _describe(self) -> Objective:
         return self._objective(
             formulas=self._likelihood(),
             grouping=Grouping(self.by),
+            columns=(self.entry,) if self.entry else (),
+            bounds=Bounds.IF_GIVEN,
             is_risk=True,
             longest_leaf=hazards.LONGEST_STEP,
             start=hazards.at_zero,
@@ -53,7 +64,7 @@ class Cox(Loss):
         )
 
     def _likelihood(self) -> hazards.PartialLikelihood:
-        return hazards.PartialLikelihood(self.ties == "efron")
+        return hazards.PartialLikelihood(self.ties == "efron", self.entry)
 
     def survival(
         self,
@@ -70,7 +81,7 @@ class Cox(Loss):
 
         H is the baseline hazard of the training rows: Breslow's estimate, with Efron's correction if that is `ties`.
         Margins come from `predict(..., output_margin=True)`. Strata and an offset are read from `row_data` and
-        `row_data_train`.
+        `row_data_train`, and the entry times from the latter.
         """
         objective = describe(self)
         training = read_arrays(objective, y_train, margin_train, sample_weight_train, row_data_train)

@@ -16,6 +16,7 @@ from .._core.objective import Objective
 from .._core.ranges import FINITE, Range
 from .._core.reading import check_widths, read_arrays
 from .._core.several import SLOW, JointFormulas
+from .._core.shifts import Shift
 from .._data.arrays import as_columns, as_floats, width
 from .._losses.several import SeveralOutputs
 
@@ -38,7 +39,7 @@ class Distribution(SeveralOutputs):
     _mean: ClassVar[Callable[..., np.ndarray] | None] = None
     _scores: ClassVar[dict[str, Formula]] = {}
 
-    def _joint(self, *, spread: int | None, fit_spread: bool) -> Objective:
+    def _joint(self, *, spread: int | None, shift: type[Shift] | None) -> Objective:
         cls, others = type(self), len(self._links) - 1
         paces = [1.0] + [1.0 if spread is None else SLOW] * others
         return self._objective(
@@ -48,7 +49,7 @@ class Distribution(SeveralOutputs):
             formulas=JointFormulas(*self._kernels, [self._has_location] + [False] * others, paces),
             start=joint_start.start,
             start_with_offset=joint_start.start,
-            shifted_output=spread if fit_spread else None,
+            shift=shift,
         )
 
     def distribution(self, margin: ArrayLike, *, row_data: Any = None) -> Any:

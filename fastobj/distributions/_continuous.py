@@ -9,6 +9,7 @@ from fastobj_kernels.formulas import continuous, counts, forecasts
 from .._core.links import IDENTITY, LOG, LOGIT
 from .._core.objective import Objective
 from .._core.ranges import NON_NEGATIVE, POSITIVE, STRICT_PROBABILITY
+from .._core.spread import SpreadShift
 from .._core.zero_inflated import ZeroInflatedAmounts
 from ._base import Distribution, stats
 
@@ -23,7 +24,7 @@ class _Continuous(Distribution):
         self._set(fit_spread=self._flag("fit_spread", self.fit_spread))
 
     def _describe(self) -> Objective:
-        return self._joint(spread=1, fit_spread=self.fit_spread)
+        return self._joint(spread=1, shift=SpreadShift if self.fit_spread else None)
 
 
 class Normal(_Continuous):

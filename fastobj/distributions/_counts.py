@@ -9,6 +9,7 @@ from fastobj_kernels.formulas import counts
 from .._core.links import LOG, LOGIT
 from .._core.objective import Objective
 from .._core.ranges import Range
+from .._core.spread import NoShift
 from .._core.zero_inflated import ZeroInflatedCounts
 from ._base import Distribution, stats
 
@@ -20,11 +21,18 @@ def _negative_binomial(mean: np.ndarray, dispersion: np.ndarray) -> Any:
 
 
 class _Counts(Distribution):
+    hold_back: bool = True
+
+    _rare = ("hold_back",)
     _labels = Range(0, whole=True)
     _label_hint = "For a rate, give the count as the label and the logarithm of the exposure as an offset"
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(hold_back=self._flag("hold_back", self.hold_back))
+
     def _describe(self) -> Objective:
-        return self._joint(spread=None, fit_spread=False)
+        return self._joint(spread=None, shift=NoShift if self.hold_back else None)
 
 
 class NegativeBinomial(_Counts):

@@ -15,6 +15,7 @@ from .._core import libraries
 from .._core.description import Description, describe
 from .._core.immutable import Immutable
 from .._core.links import IDENTITY, Link
+from .._core.objective import Objective
 from .._core.ranges import FINITE, Range
 from .._core.reading import is_dataset_call, read_arrays, read_dataset
 from .._core.sweep import Sweep, ratio
@@ -115,8 +116,14 @@ class Metric(Immutable):
         """This metric for a model whose high scores are risks, or long times, or (None) neither."""
         return self
 
+    def __require_fit__(self, loss: Objective) -> None:
+        """Raise if this metric cannot score the models of that loss."""
+
     def scorer(self) -> Scorer:
-        """This metric for scikit-learn's `scoring=`, negated if lower is better."""
+        """This metric for scikit-learn's `scoring=`, negated if lower is better.
+
+        Of `Coverage` it gives the distance from the level, negated.
+        """
         return Scorer(self)
 
     def _of_scores(self, rows: Rows, link: Link) -> float:

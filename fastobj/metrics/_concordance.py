@@ -7,6 +7,7 @@ from fastobj_kernels.runtime.tasks import Workbench
 
 from .._core import ordering, ranges, times
 from .._core.description import describe
+from .._core.objective import Objective
 from .._core.outputs import Single
 from .._core.sweep import ratio
 from .._data.rows import Bounds, Rows
@@ -33,7 +34,7 @@ class Concordance(OrderedMetric):
         self._set(risk=None if self.risk is None else bool(self.risk))
 
     def _describe(self) -> Measure:
-        bounds = Bounds.IF_GIVEN if self.risk is False else Bounds.IF_NO_LABELS
+        bounds = Bounds.IF_NO_LABELS if self.risk is None else Bounds.IF_GIVEN
         return self._measure(outputs=Single(), bounds=bounds, label_hint=times.SIGNED_TIMES)
 
     def _log_name(self) -> str:
@@ -43,11 +44,18 @@ class Concordance(OrderedMetric):
     def __beside__(self, is_risk: bool | None) -> Metric:
         return self if self.risk is not None or is_risk is None else self.replace(risk=is_risk)
 
+    def __require_fit__(self, loss: Objective) -> None:
+        if loss.is_risk and loss.parameters["entry"]:
+            raise ValueError(
+                f"{self} would compare rows that were never at risk together, since it cannot see the entry times of "
+                f"{loss.title}. Use the loss's own metric"
+            )
+
     def _check(self, rows: Rows) -> None:
         measure = describe(self)
         ordering.require_all_rows(measure, rows)
         with rows.cluster.failing_together(measure.title):
-            # Only AFT has bounds.
+            # Bounds are mostly those of AFT.
             if self.risk is None and rows.upper is None and len(rows.labels):
                 raise ValueError(
                     "nothing here says whether a high score is a high risk, as Cox's is, or a long time, as AFT's is. "

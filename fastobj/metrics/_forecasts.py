@@ -1,6 +1,8 @@
 """Metrics of a whole predictive distribution."""
 
+import itertools
 import math
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,11 +15,13 @@ from fastobj_kernels.scalar import Formula
 from .._core import ordering
 from .._core.description import describe
 from .._core.links import Link, Several
-from .._core.outputs import AnyNumber
+from .._core.objective import Objective
+from .._core.outputs import AnyNumber, PerLevel
 from .._core.ranges import FINITE, STRICT_PROBABILITY
 from .._core.reading import is_dataset_call, read_arrays, read_dataset
 from .._core.sweep import JointSweep, Sweep, ratio
 from .._core.zero_inflated import ZeroInflated
+from .._data.arrays import as_floats
 from .._data.rows import Rows
 from ._base import Metric
 from ._measure import Measure
@@ -29,14 +33,15 @@ _PARAMETERS: dict[Any, tuple[str, str]] = {"norm": ("loc", "scale"), "lognorm": 
 class _OfForecast(Metric):
     """The weighted mean of a score for each row. Its predictions are a frozen distribution, or a loss's margins."""
 
-    _has_direction: ClassVar[bool] = True
     # By SciPy's name of the family.
     _of_frozen: ClassVar[dict[Any, Formula]]
 
     def _describe(self) -> Measure:
-        return self._measure(
-            outputs=AnyNumber(), score_noun="margin", takes_forecast=True, has_direction=self._has_direction
-        )
+        return self._measure(outputs=AnyNumber(), score_noun="margin", takes_forecast=True)
+
+    def __require_fit__(self, loss: Objective) -> None:
+        if not getattr(loss.link, "family", None):
+            raise ValueError(f"{self} needs a loss from fastobj.distributions, and {loss.title} is none")
 
     def __stages__(self, link: Link) -> None:
         return None
@@ -116,14 +121,66 @@ class CRPS(_OfForecast):
 
 
 class Coverage(_OfForecast):
-    """The share of labels inside the distribution's `interval(level)`, ends included. Early stopping passes it over."""
+    """The share of labels inside the distribution's `interval(level)`, ends included. Early stopping passes it over.
+
+    It also takes the intervals themselves, as a lower and an upper bound for each row, and a model of two quantiles.
+    """
 
     level: float = 0.9
 
     maximize = True
     _ranges = {"level": STRICT_PROBABILITY}
-    _has_direction = False
     _of_frozen = {"norm": forecasts.frozen_normal_covers, "lognorm": forecasts.frozen_amount_covers}
+
+    def _describe(self) -> Measure:
+        return replace(super()._describe(), target=self.level)
+
+    def __require_fit__(self, loss: Objective) -> None:
+        if isinstance(loss.outputs, PerLevel):
+            self._columns_among(loss.outputs.levels)
+        else:
+            super().__require_fit__(loss)
+
+    def _columns_among(self, levels: tuple[float, ...]) -> list[int]:
+        """Of the two quantiles that bound the interval."""
+        pairs = itertools.combinations(range(len(levels)), 2)
+        found = [[low, high] for low, high in pairs if math.isclose(levels[high] - levels[low], self.level)]
+        if not found:
+            raise ValueError(f"{self}: no two of the quantiles {levels} lie that far apart. Give it their level=")
+        return min(found, key=lambda pair: abs(levels[pair[0]] + levels[pair[1]] - 1))
+
+    def __after_link__(self, link: Link, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
+        measure = describe(self)
+        on_dataset = is_dataset_call(measure, second, sample_weight, row_data)
+        given = first if on_dataset else second
+        if isinstance(link, Several) or hasattr(given, "cdf"):
+            return super().__after_link__(link, first, second, sample_weight, row_data)
+        bounds = as_floats(given, f"{self}: the bounds")
+        if isinstance(link.outputs, PerLevel):
+            levels = link.outputs.levels
+            bounds = link.apply(bounds.reshape(-1, len(levels)), None)[:, self._columns_among(levels)]
+        if bounds.shape[1:] != (2,):
+            raise ValueError(
+                f"{self} scores a distribution, or bounds of the shape (rows, 2), and got the shape {bounds.shape}. "
+                "Give it loss.distribution(margins), or train with a loss from fastobj.distributions or two quantiles"
+            )
+        if on_dataset:
+            return measure.name, self._of_bounds(read_dataset(measure, second, bounds))
+        return self._of_bounds(read_arrays(measure, first, bounds, sample_weight, row_data))
+
+    def _of_bounds(self, rows: Rows) -> float:
+        if rows.scores.ndim == 1:  # only no rows at all come without outputs
+            return math.nan
+        with rows.cluster.failing_together(self):
+            if rows.labels.ndim != 1:
+                raise ValueError(f"shapes disagree: labels {rows.labels.shape}, bounds {rows.scores.shape}")
+            if (is_crossed := rows.scores[:, 0] > rows.scores[:, 1]).any():
+                raise ValueError(
+                    f"the bounds {rows.scores[is_crossed.argmax()]} in row {is_crossed.argmax()} are crossed. If they "
+                    "are a distribution's margins, give loss.distribution(margins)"
+                )
+        weight, total = JointSweep(describe(self), rows, FINITE).sums(forecasts.bounds_cover)[:, 0]
+        return float(ratio(total, weight))
 
     def _formula_arguments(self) -> list[float]:
         from statistics import NormalDist  # on first use, as it is slow to import

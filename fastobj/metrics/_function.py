@@ -74,6 +74,7 @@ class FunctionMetric(Metric):
     def _describe(self) -> Measure:
         return self._measure(
             outputs=AnyNumber(),
+            levels=getattr(self._function, "quantile_levels", ()),
             columns=tuple(name for name in self._required if name != _WEIGHT),
             score_noun="margin" if self.takes_margin else "prediction",
         )

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._core import libraries, threads
 from .._core.description import Described, Description, describe
+from .._core.levels import quantiles_of
 from .._core.links import Link, Several
 from .._core.objective import Objective
 from .._core.reading import is_dataset_call, read_arrays, read_dataset
@@ -33,8 +34,7 @@ class MarginMetric(Metric):
                     f"{self.loss}.metric() takes fastobj metrics such as fastobj.metrics.RMSE(), or one made "
                     f"with fastobj.custom_metric or fastobj.make_metric; got {metric!r}"
                 )
-            if describe(metric).takes_forecast and not getattr(describe(self.loss).link, "family", None):
-                raise ValueError(f"{metric} needs a loss from fastobj.distributions, and {self.loss} is none")
+            metric.__require_fit__(describe(self.loss))
         if (offset := describe(self.loss).offset) is not None:
             self._set(metrics=tuple(_sharing_offset(metric, offset) for metric in self.metrics))
         self._set(metrics=tuple(metric.__beside__(describe(self.loss).is_risk) for metric in self.metrics))
@@ -45,8 +45,8 @@ class MarginMetric(Metric):
     def _describe(self) -> Measure:
         readers: list[Description] = [*map(describe, self.metrics)] or [describe(self.loss)]
         columns = [name for reader in (*readers, describe(self.loss).offset_reader) for name in reader.all_columns]
-        has_direction = not self.metrics or describe(self.metrics[-1]).has_direction
-        return self._measure(columns=tuple(columns), grouping=readers[-1].grouping, has_direction=has_direction)
+        target = describe(self.metrics[-1]).target if self.metrics else None
+        return self._measure(columns=tuple(columns), grouping=readers[-1].grouping, target=target)
 
     def _log_name(self) -> str:
         return self.metrics[-1].name if self.metrics else safe_name(describe(self.loss).name, maximize=False)
@@ -116,7 +116,7 @@ def _results(whole: MarginMetric, *call: Any) -> list[Any]:
         if isinstance(metric, MarginMetric):
             results += _results(metric, *call)
         elif isinstance(link, Several) and not (metric.takes_margin or describe(metric).takes_forecast):
-            results.append(metric(*_at_point(objective, link, *shifted)))
+            results.append(metric(*_at_point(objective, link, describe(metric).levels, *shifted)))
         else:
             results.append(metric.__after_link__(link, *shifted))
     return results
@@ -129,11 +129,16 @@ def _with_offset(reader: Description, first: Any, second: Any, sample_weight: An
     return first, read_arrays(reader, first, second, None, row_data).scores, sample_weight, row_data
 
 
-def _at_point(objective: Objective, link: Several, first: Any, second: Any, *rest: Any) -> tuple[Any, ...]:
-    """The same call, with one prediction for each row in place of its margins."""
+def _at_point(
+    objective: Objective, link: Several, levels: tuple[float, ...], first: Any, second: Any, *rest: Any
+) -> tuple[Any, ...]:
+    """The same call, with one prediction for each row in place of its margins, or those quantiles of its forecast."""
 
     def point(margins: np.ndarray) -> np.ndarray:
-        return link.point(margins.reshape(-1, len(link.parts)), objective.n_threads)  # a worker may have no rows
+        margins = margins.reshape(-1, len(link.parts))  # a worker may have no rows
+        if levels and link.family:
+            return quantiles_of(link.forecast(margins), levels, len(margins))
+        return link.point(margins, objective.n_threads)
 
     return (point(first), second, *rest) if is_dataset_call(objective, second, *rest) else (first, point(second), *rest)
 

@@ -14,5 +14,7 @@ class Measure(Description):
     needs_classes: bool = False
     # Whether it scores each row's distribution.
     takes_forecast: bool = False
-    # Whether training should push it either way. Early stopping passes over one that it should not.
-    has_direction: bool = True
+    # The quantiles that it scores, which a distribution can give.
+    levels: tuple[float, ...] = ()
+    # Its best value, if it is neither to rise nor to fall. Early stopping passes such a metric over.
+    target: float | None = None

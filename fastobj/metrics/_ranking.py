@@ -1,4 +1,4 @@
-"""Metrics of queries. Rows of equal score rank in their own order, as in XGBoost."""
+"""Metrics of queries. Rows of equal score get the mean over all their orders, so that their own gives nothing away."""
 
 from typing import ClassVar
 

@@ -7,7 +7,8 @@ import numpy as np
 from fastobj_kernels.formulas import deviance, kinked, scores, squared
 from fastobj_kernels.scalar import Formula
 
-from .._core.levels import Levels
+from .._core.levels import Levels, quantiles_of
+from .._core.links import Link
 from .._core.ranges import ABOVE_MINUS_ONE, FINITE, NON_NEGATIVE, NONZERO, POSITIVE
 from .._core.sweep import ratio
 from ._base import Metric
@@ -105,12 +106,22 @@ class R2(Metric):
 
 
 class Pinball(Levels, Metric):
-    """The mean of (1−α)·(p − y) if p > y, else α·(y − p). Several alphas take a column each."""
+    """The mean of (1−α)·(p − y) if p > y, else α·(y − p). Several alphas take a column each.
+
+    Of a distribution it scores those quantiles.
+    """
 
     _formula = kinked.pinball_loss
 
     def _describe(self) -> Measure:
-        return self._measure(outputs=self._outputs())
+        return self._measure(outputs=self._outputs(), levels=self._levels())
+
+    def __after_link__(self, link: Link, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
+        if hasattr(first, "ppf"):  # and a dataset second
+            first = quantiles_of(first, self._levels(), len(second.get_label()))
+        elif hasattr(second, "ppf"):
+            second = quantiles_of(second, self._levels(), len(first))
+        return super().__after_link__(link, first, second, sample_weight, row_data)
 
 
 class PoissonDeviance(Doubled):

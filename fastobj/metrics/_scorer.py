@@ -8,6 +8,8 @@ import numpy as np
 
 from .._core import libraries
 from .._core.description import describe
+from .._core.levels import quantiles_of
+from .._core.links import Sorted
 from .._data.arrays import numbers_of_classes
 
 
@@ -24,18 +26,26 @@ def _inside(estimator: Any, X: Any) -> tuple[Any, Any]:
     return estimator, X
 
 
-def _margins(model: Any, X: Any) -> Any:
-    """LightGBM would pass over XGBoost's keyword in silence, and give predictions."""
+def margins_of(model: Any, X: Any, loss: Any) -> Any:
+    """As this loss understands them. If its link is open they are the predictions, whichever link the model has."""
+    if hasattr(loss, "with_offset") and describe(loss).has_open_link:
+        return model.predict(X)
+    # LightGBM would pass over XGBoost's keyword in silence, and give predictions.
     is_lightgbm = "raw_score" in inspect.signature(model.predict).parameters
     return model.predict(X, raw_score=True) if is_lightgbm else model.predict(X, output_margin=True)
 
 
-def _class_numbers(estimator: Any, y: Any) -> Any:
+def class_numbers(estimator: Any, y: Any) -> Any:
     """A classifier's labels as the columns of its probabilities, if it knows its classes by other names."""
     classes = getattr(estimator, "classes_", None)
     if not isinstance(classes, np.ndarray) or np.array_equal(classes, np.arange(len(classes))):
         return y
     return numbers_of_classes(classes, y)
+
+
+def _forecasts(model: Any) -> bool:
+    """Whether it was fitted with a distribution. Our regressors have the method either way."""
+    return getattr(model, "_has_distribution", hasattr(model, "predict_distribution"))
 
 
 @dataclass(frozen=True)
@@ -48,18 +58,27 @@ class Scorer:
         loss: Any = getattr(_innermost(estimator), "objective", None)
         is_ours = hasattr(loss, "with_offset")
         metric = self.metric.__beside__(describe(loss).is_risk if is_ours else libraries.host.is_risk(loss))
-        if is_ours and describe(loss).offset is not None:
+        measure = describe(metric)
+        if is_ours and describe(loss).is_risk:
+            metric.__require_fit__(describe(loss))
+        of_quantiles = is_ours and measure.takes_forecast and isinstance(describe(loss).link, Sorted)
+        if of_quantiles or (is_ours and describe(loss).offset is not None):
             metric = loss.metric(metric)
-        if metric.takes_margin or describe(metric).takes_forecast:
+        if metric.takes_margin:
+            scores = margins_of(*_inside(estimator, X), loss)
+        elif (measure.takes_forecast or measure.levels) and _forecasts(_innermost(estimator)):
             model, X = _inside(estimator, X)
-            scores = _margins(model, X) if metric.takes_margin else model.predict_distribution(X)
+            scores = model.predict_distribution(X)
+            scores = quantiles_of(scores, measure.levels, len(y)) if measure.levels else scores
         elif hasattr(estimator, "predict_proba"):
             scores = estimator.predict_proba(X)
             if np.size(y) == len(scores) and scores.shape[1] == 2 and not describe(self.metric).needs_classes:
                 scores = scores[:, 1]
         else:
             scores = estimator.predict(X)
-        value = float(np.ravel(metric(_class_numbers(estimator, y), scores, sample_weight, row_data))[-1])
+        value = float(np.ravel(metric(class_numbers(estimator, y), scores, sample_weight, row_data))[-1])
+        if measure.target is not None:
+            return -abs(value - measure.target)
         return value if self.metric.maximize else -value
 
     def _accept_sample_weight(self) -> bool:

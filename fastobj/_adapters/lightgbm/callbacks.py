@@ -5,64 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.description import describe
-from ..._core.objective import Pair
-from ..._core.spread import SpreadShift
-from ..._losses.base import Loss
 from ...metrics._base import Metric
+from .scores import ScoreObjective
 
 
-class ScoreObjective:
-    """A loss on LightGBM's scores, which lack the start value until the model is finished."""
+def as_feval(
+    metric: Any, objective: ScoreObjective | None, name: str | None = None, *, as_error: bool = False
+) -> Callable[..., Any]:
+    """With `as_error`, a share that should rise is logged as its shortfall from 1."""
 
-    def __init__(self, loss: Loss, n_outputs: int, fits_a_start: bool) -> None:
-        self.loss, self.start = loss, np.zeros(n_outputs)
-        self._started = not fits_a_start
-        self._margins: dict[tuple[int, ...], np.ndarray] = {}
-        objective = describe(loss)
-        self.shift = None if objective.shifted_output is None else SpreadShift(objective)
-        # The set on which that is fitted.
-        self.held_out: Any = None
-        self._train_set: Any = None
-        self._is_fitted = False
-
-    def margins(self, scores: np.ndarray) -> np.ndarray:
-        """From float64 in column-major order, in one pass, into a reused array."""
-        if scores.shape not in self._margins:
-            self._margins[scores.shape] = np.empty(scores.shape, np.float32)
-        return np.add(scores, self.start, out=self._margins[scores.shape], casting="same_kind")
-
-    def to_evaluate(self, scores: np.ndarray, dataset: Any) -> np.ndarray:
-        """Margins. Those of held-out rows are as the finished model will predict them."""
-        margins = self.margins(scores)
-        if self.shift is None or dataset is self._train_set:
-            return margins
-        if dataset is self.held_out and not self._is_fitted:
-            self.shift.fit(dataset, margins)
-            self._is_fitted = True
-        return self.shift.applied(margins)
-
-    def __call__(self, scores: np.ndarray, dataset: Any) -> Pair:
-        # As with a built-in, initial scores (from the user, or from a model to continue) replace the start.
-        if not self._started and dataset.get_init_score() is None:
-            objective = describe(self.loss)
-            self.start = objective.intercept(objective.rows_in(dataset))
-        self._started, self._train_set, self._is_fitted = True, dataset, False
-        return self.loss(self.margins(scores), dataset)
-
-
-def as_feval(metric: Any, objective: ScoreObjective | None, name: str | None = None) -> Callable[..., Any]:
     def evaluate(scores: np.ndarray, dataset: Any) -> Any:
+        scores = objective.to_evaluate(scores, dataset) if objective else scores
         if not isinstance(metric, Metric):
-            if objective and objective.shift:
-                return metric(objective.to_evaluate(scores, dataset).astype(np.float64), dataset)
-            return metric(scores + objective.start if objective else scores, dataset)
-        own_name, value = metric(objective.to_evaluate(scores, dataset) if objective else scores, dataset)
-        if name is None:
-            return own_name, value, metric.maximize
-        return name, 1 - value if metric.maximize else value, False
+            return metric(scores.astype(np.float64, copy=False), dataset)
+        own_name, value = metric(scores, dataset)
+        return (name, 1 - value, False) if as_error else (name or own_name, value, metric.maximize)
 
     return evaluate
+
+
+def boosters_in(model: Any) -> list[Any]:
+    """A callback's model is one booster, or those of all folds."""
+    return vars(model).get("boosters", [model])
 
 
 def name_in(result: Any) -> str:
@@ -80,5 +44,5 @@ class WithoutReset:
         self.before_iteration = True
 
     def __call__(self, env: Any) -> None:
-        for booster in vars(env.model).get("boosters", [env.model]):
+        for booster in boosters_in(env.model):
             vars(booster)["_Booster__set_objective_to_none"] = True

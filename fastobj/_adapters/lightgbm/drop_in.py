@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ..._core.description import describe
 from ..._core.links import Task
+from ..._core.objective import Pair
 from ..._losses.base import Loss
 from ...metrics._base import Metric
 from .. import caller, estimator_rules, settings
@@ -18,6 +19,7 @@ _of_scores: dict[tuple[int, int], list[Metric]] = {}
 
 
 class _Codes(NamedTuple):
+    update: CodeType
     evaluate: CodeType
     loops: tuple[CodeType, CodeType]
     fit: CodeType
@@ -31,6 +33,7 @@ def _codes() -> _Codes:
     engine, basic, sklearn = (sys.modules[f"lightgbm.{name}"] for name in ("engine", "basic", "sklearn"))
     wrappers = (vars(sklearn)[name].__call__ for name in ("_ObjectiveFunctionWrapper", "_EvalFunctionWrapper"))
     return _Codes(
+        caller.code_of(basic.Booster.update),
         caller.code_of(vars(basic.Booster)["_Booster__inner_eval"]),
         (caller.code_of(engine.train), caller.code_of(engine.cv)),
         caller.code_of(sklearn.LGBMModel.fit),
@@ -38,16 +41,33 @@ def _codes() -> _Codes:
     )
 
 
-def gradients(loss: Loss, *_: Any) -> None:
-    """A loss stays plain, but refuses an estimator that would pass its margins off as amounts.
+def gradients(loss: Loss, scores: Any, _: Any) -> Pair | None:
+    """What LightGBM's own training is to get from this loss. None for any other caller."""
+    codes = _codes()
+    loop, update = caller.within("lightgbm", loss, *codes.loops), caller.within("lightgbm", loss, codes.update)
+    if loop is None or update is None:
+        return None
+    in_estimator = caller.directly(loss, codes.objective_wrapper)
+    if (in_estimator[0]["self"].func if in_estimator else loop["fobj"]) is not loss:
+        return None
+    from .joining import Joined  # which imports LightGBM
 
-    LightGBM's classifier says that it gives raw scores, and its ranker needs no more.
-    """
-    calls = estimator_rules.needs_a_link(loss) and caller.directly(loss, _codes().objective_wrapper)
-    if not calls or calls[0]["self"].func is not loss or not (fit := caller.within("lightgbm", loss, _codes().fit)):
-        return
-    if isinstance(fit["self"], sys.modules["lightgbm"].LGBMRegressor) or describe(loss).link.task is Task.REGRESSION:
+    joined = next(iter(loop["callbacks_after_iter"]), None)
+    if not isinstance(joined, Joined):
+        if fit := caller.within("lightgbm", loss, codes.fit):
+            _require_no_link(loss, fit["self"])
+        joined = Joined(loss, loop)
+    return joined.gradients(update["self"], in_estimator[0]["preds"] if in_estimator else scores)
+
+
+def _require_no_link(loss: Loss, estimator: Any) -> None:
+    """Beside a custom objective an estimator predicts margins, and a classifier does so in place of classes."""
+    lightgbm = sys.modules["lightgbm"]
+    is_ranked = isinstance(estimator, lightgbm.LGBMRanker) and describe(loss).link.task is Task.BINARY
+    if estimator_rules.needs_a_link(loss) and not is_ranked:
         raise estimator_rules.lost_link(loss, "LightGBM", "fastobj.lightgbm.LGBM")
+    if isinstance(estimator, lightgbm.LGBMClassifier):
+        estimator_rules.require_task(loss, "fastobj.lightgbm.LGBM", "Classifier")
 
 
 def score(metric: Metric, scores: Any, dataset: Any) -> list[tuple[str, float, bool]] | None:
@@ -74,11 +94,9 @@ def _kept_for_loop(metric: Metric, loop: caller.Variables) -> list[Any]:
 
 
 def _for_loop(metric: Metric, loop: caller.Variables) -> list[Metric]:
-    """Beside a custom objective LightGBM's scores are margins. Beside one of its own they are predictions."""
-    objective = loop["fobj"]
-    loss = getattr(objective, "func", None) if type(objective).__module__ == "lightgbm.sklearn" else objective
-    singles = settings.one_by_one([metric], loss if isinstance(loss, Loss) else None)
-    if objective is None:
+    """Beside a loss of ours the steering calls the metrics. This is for a built-in objective or a plain callback."""
+    singles = settings.one_by_one([metric], None)
+    if loop["fobj"] is None:
         parameters.require_no_margins(singles)
     undirected = [single.name for single in singles if not settings.has_direction(single)]
     if undirected and held_out.stops_early(loop["params"], loop["callbacks"] or ()):

@@ -11,12 +11,12 @@ import numpy as np
 from lightgbm.sklearn import _EvalFunctionWrapper
 
 from ..._core.description import describe
-from ..._core.links import Several, Task
+from ..._core.links import Several, Sorted, Task
 from ..._core.warning import warn
 from ..._data.arrays import as_floats
 from ..._losses.base import Loss
 from .. import estimator_rules as rules
-from .. import settings
+from .. import scoring, settings
 from ..overriding import overriding
 from . import model_text, parameters
 from .steering import Steering
@@ -89,6 +89,8 @@ class _Steerable:
     _objective: Any
     # The loss of the last fit, whatever `objective` is now.
     _loss: Loss | None = None
+    # The same with the parameters that it took over, such as `alpha`.
+    _trained_loss: Loss | None = None
 
     def fit(
         self,
@@ -119,7 +121,7 @@ class _Steerable:
         objective = parameters.pop(model.get_params(), parameters.OBJECTIVE[1:]) or self.objective
         rules.require_a_reader(row_data, objective, eval_metric)
         if not callable(objective) and not rules.needs_steering(eval_metric):
-            self._objective, self._loss = self.objective, None
+            self._objective, self._loss, self._trained_loss = self.objective, None, None
             return fit(eval_metric=eval_metric, callbacks=callbacks, **options)
 
         names = _names_of_sets(options)
@@ -138,8 +140,10 @@ class _Steerable:
             fit(eval_metric=datasets.evaluate, callbacks=steered, **self._with_labels_as_trained(y, options))
             chosen = self._objective
         self._loss = objective if isinstance(objective, Loss) else None
-        self._objective = (self._loss and model_text.objective_for(describe(self._loss).link)) or chosen
-        for verdict in datasets.steering.finish(model.booster_, datasets.train_set):
+        steering = datasets.steering
+        self._objective = (steering.link and model_text.objective_for(steering.link)) or chosen
+        self._trained_loss = steering.loss
+        if verdict := steering.finish(model.booster_, datasets.train_set):
             warn(verdict)
         return self
 
@@ -217,10 +221,19 @@ class LGBMRegressor(_Steerable, lightgbm.LGBMRegressor):  # type: ignore[misc]
         scores = super().predict(
             X, raw_score, start_iteration, num_iteration, pred_leaf, pred_contrib, validate_features, **options
         )
-        link = self._loss and describe(self._loss).link
-        if raw_score or pred_leaf or pred_contrib or not isinstance(link, Several):
-            return scores
-        return link.point(as_floats(scores, "margins"), None)
+        loss = self._trained_loss or self._loss
+        link = None if loss is None or raw_score or pred_leaf or pred_contrib else describe(loss).link
+        if isinstance(link, Several):
+            return link.point(as_floats(scores, "margins"), None)
+        return link.apply_exactly(scores) if isinstance(link, Sorted) else scores
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, row_data: Any = None) -> float:
+        """R² where the loss predicts the mean. Otherwise it follows the loss, and higher is better."""
+        return scoring.score(self, self._trained_loss or self._loss, super().score, X, y, sample_weight, row_data)
+
+    @property
+    def _has_distribution(self) -> bool:
+        return self._loss is not None and getattr(describe(self._loss).link, "family", None) is not None
 
     def predict_distribution(self, X: Any, *, row_data: Any = None, **options: Any) -> Any:
         """Each row's distribution, as from `loss.distribution`. Further options are those of `predict`.
@@ -240,6 +253,10 @@ class LGBMClassifier(_Steerable, lightgbm.LGBMClassifier):  # type: ignore[misc]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, row_data: Any = None) -> float:
+        """Accuracy where the loss weighs all classes alike. Otherwise it follows the loss, and higher is better."""
+        return scoring.score(self, self._trained_loss or self._loss, super().score, X, y, sample_weight, row_data)
 
     def decision_function(self, X: Any, **options: Any) -> Any:
         """Margins. For two classes scikit-learn wants one column, the log-odds, where a softmax has two."""

@@ -7,8 +7,10 @@ import lightgbm
 import numpy as np
 
 from ..._core.objective import Pair
+from ..._core.warning import warn
 from ..._data.columns import exactly_attached_to
 from .. import folds
+from .callbacks import boosters_in
 from .datasets import boundaries_of
 from .steering import Steering
 
@@ -29,7 +31,19 @@ def with_its_columns(part: lightgbm.Dataset, whole: lightgbm.Dataset) -> lightgb
     for name, column in exactly_attached_to(whole).items():
         if len(column) != whole.num_data():
             raise ValueError(f"cv: the column {name!r} has {len(column)} rows, but the Dataset has {whole.num_data()}")
+    if (positions := whole.get_position()) is not None:  # which a subset loses
+        part.position = np.asarray(positions)[part.used_indices]
     return folds.attach_rows(part, whole, np.asarray(part.used_indices))
+
+
+def finish_folds(steering: Steering, model: Any) -> None:
+    verdicts = []
+    for fold, booster in zip(steering.folds, boosters_in(model), strict=True):
+        valid_sets = booster.valid_sets
+        verdicts.append(fold.finish(booster, booster.train_set))
+        booster.valid_sets = valid_sets  # whose `used_indices` say which rows the fold has not seen
+    if verdict := next(filter(None, verdicts), None):
+        warn(verdict)
 
 
 class ByFold:

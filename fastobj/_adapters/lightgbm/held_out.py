@@ -1,5 +1,6 @@
-"""What LightGBM's early stopping needs to know, and to be spared."""
+"""The ends of a round: what early stopping must be spared, and a model that stops by itself."""
 
+import math
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -16,14 +17,25 @@ def stops_early(params: dict[str, Any], callbacks: Any) -> bool:
     return any(int(patience or 0) > 0 for patience in patiences)
 
 
-class BeforeStopping:
-    """Keeps each round's shift of the spread. Hides the metrics that have no direction, since any one could stop it."""
+class Hook:
+    """A function of LightGBM's `env`, called before each round or after it, in its place among the callbacks."""
 
-    def __init__(self, keep_shift: Callable[[int], None], undirected: Collection[str]) -> None:
-        self.order = _BEFORE_STOPPING
-        self._keep_shift, self._undirected = keep_shift, undirected
+    def __init__(self, call: Callable[[Any], None], order: float, *, before_iteration: bool = False) -> None:
+        self._call, self.order, self.before_iteration = call, order, before_iteration
 
     def __call__(self, env: Any) -> None:
-        self._keep_shift(env.iteration + 1)
+        self._call(env)
+
+
+def hiding(undirected: Collection[str]) -> Hook:
+    """Hides the metrics that have no direction from early stopping, since any one could stop it."""
+
+    def hide(env: Any) -> None:
         results = env.evaluation_result_list
-        results[:] = [result for result in results if name_in(result) not in self._undirected]
+        results[:] = [result for result in results if name_in(result) not in undirected]
+
+    return Hook(hide, _BEFORE_STOPPING)
+
+
+def first(call: Callable[[Any], None], *, before_iteration: bool = False) -> Hook:
+    return Hook(call, -math.inf, before_iteration=before_iteration)

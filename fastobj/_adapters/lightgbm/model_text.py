@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from ..._core.links import Link, Several
+from ..._core.links import Link, Several, Sorted
 from ..no_split import Limits
 
 # For each link, the built-in objective that applies it, and what follows its name in a model.
@@ -21,22 +21,26 @@ def _shifted(tree: str, start: float) -> str:
     return _TREE_VALUES.sub(lambda line: f"{line[1]}={' '.join(repr(float(v) + start) for v in line[2].split())}", tree)
 
 
-def completed(model: str, link: Link, start: np.ndarray) -> str:
-    """The model with `start` added to each output's first tree, as LightGBM's own objectives do it."""
+def completed(model: str, link: Link | None, start: np.ndarray) -> str:
+    """The model with `start` added to each output's first tree, as LightGBM's own objectives do it.
+
+    `predict` takes its link from the header. The parameters keep `[objective: custom]`, so that `refit`, which reads
+    those, refuses to fit the leaves to another loss.
+    """
     header, *trees = re.split(r"^(?=Tree=\d+$)", model, flags=re.MULTILINE)
     trees[: len(start)] = map(_shifted, trees, start.tolist())
     # The trees' sizes in bytes are optional, and no longer right.
     header = re.sub(r"^(objective|tree_sizes)=.*\n", "", header, flags=re.MULTILINE)
-    if isinstance(link, Several):  # with no objective, it predicts margins
-        return header + "".join(trees)
-    name, settings = _OBJECTIVES[link.name]
-    header = header.replace("\nfeature_names=", f"\nobjective={name}{settings.format(len(start))}\nfeature_names=", 1)
-    return header + "".join(trees).replace("\n[objective: custom]\n", f"\n[objective: {name}]\n")
+    if link and objective_for(link):
+        name, settings = _OBJECTIVES[link.name]
+        line = f"objective={name}{settings.format(len(start))}"
+        header = header.replace("\nfeature_names=", f"\n{line}\nfeature_names=", 1)
+    return header + "".join(trees)
 
 
 def objective_for(link: Link) -> str | None:
-    """The objective that `completed` names."""
-    return None if isinstance(link, Several) else _OBJECTIVES[link.name][0]
+    """The objective that `completed` names. With none, the model predicts margins."""
+    return None if isinstance(link, Several | Sorted) else _OBJECTIVES[link.name][0]
 
 
 def objective_of(model: str) -> str:

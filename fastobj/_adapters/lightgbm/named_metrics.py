@@ -8,19 +8,25 @@ from typing import Any
 import numpy as np
 
 from ... import metrics
+from ..._core.description import describe
+from ..._core.immutable import public_name
+from ..._losses.base import Loss
 from ...metrics._base import Metric
 from ...metrics._function import make_metric
 from .. import settings
-from .callbacks import ScoreObjective, as_feval, name_in
+from ..objective_parameters import plain
+from .callbacks import as_feval, name_in
 from .parameters import METRIC, NDCG, metric_names, pop
+from .scores import ScoreObjective
 
-# Each entry has LightGBM's name for a metric, then its aliases. These only rank rows, and stay with LightGBM.
+# Each entry has LightGBM's name for a metric, then its aliases. These only rank rows, and can stay with LightGBM.
 _RANKING = (
     ("auc",),
     ("average_precision",),
     NDCG,
     ("map", "mean_average_precision"),
 )
+_DEPTHS = ("eval_at", "ndcg_eval_at", "ndcg_at", "map_eval_at", "map_at")
 # The usual others are computed here. An error rate is 1 - accuracy.
 _EQUIVALENTS: dict[tuple[str, ...], Metric] = {
     ("l1", "mae", "mean_absolute_error", "regression_l1"): metrics.MAE(),
@@ -67,18 +73,36 @@ class InGivenOrder:
         results.sort(key=place)
 
 
-def take_over(params: dict[str, Any], objective: ScoreObjective) -> tuple[list[Callable[..., Any]], InGivenOrder]:
+def _at_depths(name: str, params: dict[str, Any], loss: Loss) -> dict[str, Metric]:
+    """Ours for `ndcg` or `map`, by their names. LightGBM's know nothing of the loss's gain, and rank ties by row."""
+    own = describe(loss).parameters if public_name(loss) == "LambdaRank" else {}
+    if name == "ndcg" and params.get("label_gain") is None:
+        metric: Metric = metrics.NDCG(exp_gain=own.get("exp_gain", True), by=own.get("by", "qid"))
+    elif name == "map" and own.get("metric") == "map":  # LightGBM's takes grades too
+        metric = metrics.MAP(by=own["by"])
+    else:
+        return {}
+    given = pop(dict(params), _DEPTHS)
+    depths = range(1, 6) if given is None else plain(f"[{given}]" if isinstance(given, str) else [*np.ravel(given)])
+    return {f"{name}@{k}": metric.replace(k=k) for k in sorted({*map(int, np.ravel(depths))})}
+
+
+def take_over(
+    params: dict[str, Any], loss: Loss, objective: ScoreObjective
+) -> tuple[list[Callable[..., Any]], InGivenOrder]:
     """Leave to LightGBM the metrics it gets right, and return the others."""
     wanted = list(dict.fromkeys(map(_aliases, metric_names(params))))
     pop(params, METRIC)
-    ranking = [aliases[0] for aliases in wanted if aliases in _RANKING]
-    settings.require_fit_for(objective.loss, ranking)
-    params["metric"] = ranking or "None"
-    top_k, fevals = int(params.get("multi_error_top_k") or 1), []
-    for aliases in (aliases for aliases in wanted if aliases in _EQUIVALENTS):
-        name, metric = aliases[0], _EQUIVALENTS[aliases]
+    top_k, fevals, left = int(params.get("multi_error_top_k") or 1), [], []
+    for aliases in wanted:
+        name = aliases[0]
+        ours = {name: _EQUIVALENTS[aliases]} if aliases in _EQUIVALENTS else _at_depths(name, params, loss)
         if name == "multi_error" and top_k > 1:
             error = functools.partial(_top_k_error, k=top_k)
-            name, metric = f"{name}@{top_k}", make_metric(error, maximize=False, takes_margin=True)
-        fevals.append(as_feval(objective.loss.metric(metric), objective, name))
+            ours = {f"{name}@{top_k}": make_metric(error, maximize=False, takes_margin=True)}
+        left += [name] * (not ours)
+        for title, metric in ours.items():
+            fevals.append(as_feval(loss.metric(metric), objective, title, as_error=metric == metrics.Accuracy()))
+    settings.require_fit_for(loss, left)
+    params["metric"] = left or "None"
     return fevals, InGivenOrder([aliases[0] for aliases in wanted])

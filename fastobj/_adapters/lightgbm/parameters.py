@@ -1,6 +1,6 @@
 """LightGBM's parameters: their aliases, and those that a loss takes over or cannot honour."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._core.description import describe
 from ..._core.links import Several, Sorted
@@ -23,6 +23,10 @@ _LINK_OF_OBJECTIVE = {
     "logit": ("binary", "cross_entropy", "xentropy"),
     "softmax": ("multiclass", "softmax"),
 }  # fmt: skip
+_LEARNING_RATE = ("learning_rate", "shrinkage_rate", "eta")
+_SEED = ("seed", "random_seed", "random_state")
+_BOOSTING = ("boosting", "boosting_type", "boost")
+_MONOTONE = ("monotone_constraints", "mc", "monotone_constraint", "monotonic_cst")
 NOTHING = ("", "none", "null", "na", "custom")
 _OF_OBJECTIVES = (
     ObjectiveParameter(("alpha",), 0.9, {"Quantile": "alpha", "Huber": "delta"}),
@@ -36,7 +40,6 @@ _OF_OBJECTIVES = (
     ObjectiveParameter(("neg_bagging_fraction", "neg_sub_row", "neg_subsample", "neg_bagging"), 1.0),
     ObjectiveParameter(("lambdarank_truncation_level",), 30, {"LambdaRank": "k"}),
     ObjectiveParameter(("lambdarank_norm",), True),
-    ObjectiveParameter(("lambdarank_position_bias_regularization",), 0.0),
     ObjectiveParameter(("label_gain",), None, metrics=NDCG, binds=("LambdaRank",)),
 )
 
@@ -67,23 +70,49 @@ def metric_names(params: dict[str, Any]) -> list[str]:
     return [name.strip().lower() for name in names if name.strip().lower() not in NOTHING]
 
 
-def fits_a_start(params: dict[str, Any]) -> bool:
-    return is_set(params.get("boost_from_average"), default=True)
+class Regime(NamedTuple):
+    """What a loss has to know of the training that it is part of."""
+
+    n_outputs: int
+    learning_rate: float
+    seed: int
+    # Whether a round leaves the earlier trees as they are.
+    trees_last: bool
+    monotone_constraints: Any
+    position_penalty: float
+    continues: bool
+    fits_a_start: bool
+    # Whether the user's loss left its link to us.
+    link_was_open: bool
+
+
+def regime_of(params: dict[str, Any], *, continues: bool, link_was_open: bool) -> Regime:
+    params = {name: value for name, value in params.items() if value is not None}
+    return Regime(
+        n_outputs=params.get("num_class", 1),
+        learning_rate=float(pop(params, _LEARNING_RATE) or 0.1),
+        seed=int(pop(params, _SEED) or 0),
+        trees_last=str(pop(params, _BOOSTING)).lower() not in ("dart", "rf", "random_forest"),
+        monotone_constraints=pop(params, _MONOTONE),
+        position_penalty=float(params.get("lambdarank_position_bias_regularization", 0)),
+        continues=continues,
+        fits_a_start=not continues and is_set(params.get("boost_from_average"), default=True),
+        link_was_open=link_was_open,
+    )
 
 
 def reconciled(loss: Loss, params: dict[str, Any], labels: Any) -> Loss:
     """The loss with the parameters that are its business. Of those, only `num_class` is in `params` afterwards."""
-    if isinstance(describe(loss).link, Sorted):
-        raise ValueError(f"{loss}: a LightGBM model cannot keep several quantiles in order. Train one for each alpha")
     if is_set(pop(params, ("is_unbalance", "unbalance", "unbalanced_sets")), default=False):
         raise ValueError(f"{loss} cannot honour is_unbalance. Use Logistic(scale_pos_weight=) or row weights")
     loss = absorbed(loss, params, _OF_OBJECTIVES, metric_names(params))
     loss = settings.with_positive_weight(loss, params.pop("scale_pos_weight", None))
     count, link = pop(params, ("num_class", "num_classes")), describe(loss).link
-    if isinstance(link, Several):  # LightGBM has no other word for several outputs
-        if int(count or 1) not in (1, len(link.parts)):
-            raise ValueError(f"{loss} has {len(link.parts)} outputs, and disagrees with num_class={count}")
-        params["num_class"] = len(link.parts)
+    if isinstance(link, Several | Sorted):  # LightGBM has no other word for several outputs
+        n_outputs = len(link.parts if isinstance(link, Several) else describe(loss).parameters["alpha"])
+        if int(count or 1) not in (1, n_outputs):
+            raise ValueError(f"{loss} has {n_outputs} outputs, and disagrees with num_class={count}")
+        params["num_class"] = n_outputs
         return loss
     loss = settings.with_classes(loss, count)
     objective = describe(loss)

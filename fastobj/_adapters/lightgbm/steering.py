@@ -1,5 +1,6 @@
 """One booster's training, as `train`, each fold of `cv` and the estimators set it up and finish it."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,24 +10,27 @@ import numpy as np
 
 from ..._core import threads
 from ..._core.description import describe
-from ..._core.spread import too_narrow
+from ..._core.links import Link
 from ..._data.cluster import ALONE
 from ..._losses.base import Loss
 from ...metrics._function import name_of
-from .. import no_split, settings
+from .. import holding_back, no_split, open_link, settings
 from ..attaching import RowReaders
 from . import held_out, model_text, named_metrics, parameters
-from .callbacks import ScoreObjective, WithoutReset, as_feval
+from .callbacks import WithoutReset, as_feval, boosters_in
+from .scores import ScoreObjective
 
 
 class Steering:
-    """`params` and `fevals` are what to start LightGBM with.
+    """`params` is what to start LightGBM with, and `evaluate` its metric.
 
     The objective is `obj`, or else the one in the parameters. `labels` serve to count a softmax's classes.
     """
 
-    def __init__(self, params: Any, obj: Any, metrics: list[Any], labels: Any, init_model: Any) -> None:
-        self.params = dict(params)
+    def __init__(
+        self, params: Any, obj: Any, metrics: list[Any], labels: Any, init_model: Any, *, stores_link: bool = True
+    ) -> None:
+        self.params, self._stores_link = dict(params), stores_link
         named = parameters.pop(self.params, parameters.OBJECTIVE)
         if obj is None:
             obj, named = named, None
@@ -37,14 +41,16 @@ class Steering:
         # In cross-validation each fold has settings of its own.
         self.folds: list[Steering] = []
         self._scored: ScoreObjective | None = None
+        # Each dataset's results in the best round, for a model that will end there.
+        self._best_results: dict[Any, list[Any]] = {}
         if isinstance(obj, Loss):
-            _require_same_link(obj, named, init_model)
             self.loss = parameters.reconciled(obj, self.params, labels)
-            n_outputs, fits_a_start = self.params.get("num_class", 1), parameters.fits_a_start(self.params)
-            obj = self._scored = ScoreObjective(self.loss, n_outputs, fits_a_start)
+            was_open, continues = describe(obj).has_open_link, init_model is not None
+            regime = parameters.regime_of(self.params, continues=continues, link_was_open=was_open)
+            obj = self._scored = ScoreObjective(_with_same_link(self.loss, named, init_model, stores_link), regime)
             if not metrics and not self.params.keys() & set(parameters.METRIC):
                 metrics = [self.loss.metric()]
-            self.fevals, self._reordering = named_metrics.take_over(self.params, self._scored)
+            self.fevals, self._reordering = named_metrics.take_over(self.params, self.loss, self._scored)
         self._metrics = settings.one_by_one(metrics, self.loss)
         if self.loss:
             self._metrics = settings.with_one_to_stop_on(self._metrics, self.loss)
@@ -65,47 +71,79 @@ class Steering:
     def reads(self) -> RowReaders:
         return RowReaders([self.loss, *self._metrics])
 
+    @property
+    def link(self) -> Link | None:
+        """That which the model stores. Until the first round it may be open."""
+        return describe(self._scored.loss).link if self._scored and self._stores_link else None
+
+    def on_its_threads(self) -> Any:
+        """A block in which kernels keep to LightGBM's number of threads."""
+        return threads.limited_to(int(parameters.pop(dict(self.params), parameters.THREADS) or 0))
+
     @contextmanager
     def callbacks(self, others: Any) -> Iterator[list[Any]]:
-        """Ours and the user's. Train inside the block, where kernels keep to LightGBM's number of threads."""
+        """Ours and the user's. Train inside the block."""
         callbacks = list(others or ()) + [WithoutReset()] * self.has_own_objective
         if self.loss:
             settings.require_no_plain_margins(self._metrics, self.loss, describe(self.loss).link.name)
-            undirected = [metric.name for metric in self._metrics if not settings.has_direction(metric)]
-            callbacks = [self._reordering, *callbacks, held_out.BeforeStopping(self.keep_shift, undirected)]
-        with threads.limited_to(int(parameters.pop(dict(self.params), parameters.THREADS) or 0)):
+            callbacks += [held_out.first(lambda env: self.meet(env.model), before_iteration=True), *self.after_rounds()]
+        with self.on_its_threads():
             yield callbacks
 
-    def hold_out(self, valid_sets: Iterable[Any], callbacks: Any) -> None:
-        """Name the sets that are not trained on. With early stopping, the first fits the spread's shift."""
-        if self._scored and held_out.stops_early(self.params, callbacks or ()):
-            self._scored.held_out = next(iter(valid_sets), None)
+    def after_rounds(self) -> list[Any]:
+        """A loss's callbacks for the end of a round."""
+        undirected = [metric.name for metric in self._metrics if not settings.has_direction(metric)]
+        ending = held_out.Hook(self._stop_if_spent, math.inf)
+        return [self._reordering, held_out.first(self._after_round), held_out.hiding(undirected), ending]
 
-    def keep_shift(self, n_rounds: int) -> None:
-        for fold in self.folds:
-            fold.keep_shift(n_rounds)
-        if self._scored and self._scored.shift:
-            self._scored.shift.keep(n_rounds)
+    def _of_boosters(self) -> list[ScoreObjective]:
+        return [one._scored for one in self.folds or [self] if one._scored]  # noqa: SLF001
+
+    def meet(self, model: Any) -> None:
+        for scored, booster in zip(self._of_boosters(), boosters_in(model), strict=True):
+            scored.booster = booster
+
+    def _after_round(self, env: Any) -> None:
+        for scored in self._of_boosters():
+            scored.after_round(is_last=env.iteration + 1 == env.end_iteration)
+
+    def _stop_if_spent(self, env: Any) -> None:
+        if all(scored.unseen and scored.unseen.has_stopped for scored in self._of_boosters()):
+            raise lightgbm.callback.EarlyStopException(env.iteration, env.evaluation_result_list)
+
+    def hold_out(self, valid_sets: Iterable[Any], callbacks: Any) -> None:
+        """Name the sets that are not trained on. With early stopping, the first fits the shift."""
+        if self._scored and held_out.stops_early(self.params, callbacks or ()):
+            self._scored.watched = next(iter(valid_sets), None)
 
     def evaluate(self, scores: np.ndarray, dataset: Any) -> list[Any]:
         """All of `fevals` as one."""
+        if self._scored and self._scored.unseen:
+            self._scored.observe()
+            if not self._scored.unseen.is_best:
+                return self._best_results[dataset]
         results = [feval(scores, dataset) for feval in self.fevals]
-        return [one for result in results for one in (result if isinstance(result, list) else [result])]
+        flat = [one for result in results for one in (result if isinstance(result, list) else [result])]
+        self._best_results[dataset] = flat
+        return flat
 
-    def finish(self, booster: lightgbm.Booster, train_set: Any) -> list[str]:
-        """Write the start value and the link into the model, and return any warnings about it."""
-        verdicts = [self._why_constant(booster, train_set)]
-        if self._scored:
-            start, link = self._scored.start, describe(self._scored.loss).link
-            if self._scored.shift:
-                shift = self._scored.shift.of(booster.best_iteration) if booster.best_iteration > 0 else None
-                verdicts += [too_narrow(self.loss)] * (shift is None)
-                start = start if shift is None else start + shift
-            text = model_text.completed(booster.model_to_string(num_iteration=-1), link, start)
-            booster.model_from_string(text).free_dataset()
-            # SHAP and the converters to ONNX look here for the link, and not in the model.
-            booster.params["objective"] = model_text.objective_for(link) or "none"
-        return [verdict for verdict in verdicts if verdict]
+    def finish(self, booster: lightgbm.Booster, train_set: Any) -> str:
+        """Write the start value, the shift and the link into the model, and return any warning about it."""
+        verdict, scored = self._why_constant(booster, train_set), self._scored
+        if scored is None:
+            return verdict
+        start, n_rounds, report = scored.start, booster.current_iteration(), None
+        if unseen := scored.unseen:
+            n_rounds = min(n_rounds, unseen.best_rounds or n_rounds, max(booster.best_iteration, 0) or n_rounds)
+            shift = unseen.shift.final(n_rounds)
+            start, report = start + shift, holding_back.report_of(unseen, n_rounds, shift)
+            booster.best_iteration = min(booster.best_iteration, n_rounds)
+        text = model_text.completed(booster.model_to_string(num_iteration=n_rounds), self.link, start)
+        booster.model_from_string(holding_back.into_lightgbm(text, report)).free_dataset()
+        # SHAP and the converters to ONNX look here for the link, and not in the model.
+        booster.params["objective"] = (self.link and model_text.objective_for(self.link)) or "none"
+        scored.booster = None
+        return verdict
 
     def _why_constant(self, booster: lightgbm.Booster, train_set: Any) -> str:
         if self._last.pair is None or booster.feature_importance(iteration=-1).any():
@@ -115,9 +153,18 @@ class Steering:
         return no_split.explain(self._title, grad, hess, train_set.get_weight(), limits, ALONE)
 
 
-def _require_same_link(loss: Loss, named: Any, init_model: Any) -> None:
-    parameters.require_link(loss, named, "the parameters ask for the objective")
+def _with_same_link(loss: Loss, named: Any, init_model: Any, stores_link: bool) -> Loss:
+    """The loss, once it is known to have the link of the parameters and of the model to continue."""
+    if not stores_link:
+        return open_link.closed(loss, "identity")
+    objectives = {"the parameters ask for the objective": named}
     if init_model is not None:
         model = init_model if isinstance(init_model, lightgbm.Booster) else lightgbm.Booster(model_file=init_model)
-        stored = model_text.objective_of(model.model_to_string(num_iteration=1))
-        parameters.require_link(loss, stored, "the model to continue has the objective")
+        objectives["the model to continue has the objective"] = model_text.objective_of(
+            model.model_to_string(num_iteration=1)
+        )
+    for source, objective in objectives.items():
+        loss = open_link.closed(loss, parameters.link_of(objective))
+        parameters.require_link(loss, objective, source)
+    # A model that names no objective predicts margins.
+    return loss if init_model is None else open_link.closed(loss, "identity")

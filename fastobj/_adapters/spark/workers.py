@@ -101,12 +101,14 @@ def _set_queries(dmatrix: xgboost.DMatrix, qid: np.ndarray, weights: np.ndarray 
 
 
 class _Driver(RoundDriver):
-    def __init__(self, course: Course, watched: str | None, share: Share) -> None:
+    def __init__(self, course: Course, watched: xgboost.DMatrix | None, share: Share) -> None:
         super().__init__(course, watched)
         self._share = share
 
     def prepare(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix) -> None:
         self._share.furnish(dtrain, for_validation=False)
+        if self._watched is not None:
+            self._share.furnish(self._watched, for_validation=self._watched is not dtrain)
         super().prepare(booster, dtrain)
 
     def eval_set(self, booster: xgboost.Booster, evals: Any, iteration: int, feval: Any, output_margin: bool) -> str:
@@ -120,5 +122,5 @@ class WorkerSteering(Steering):
 
     share: Share
 
-    def new_driver(self, course: Course, watched: str | None) -> RoundDriver:
+    def new_driver(self, course: Course, watched: xgboost.DMatrix | None) -> RoundDriver:
         return _Driver(course, watched, self.share)

@@ -121,8 +121,10 @@ def predicts_class_probabilities(model: Any) -> bool:
     return learner_config(model)["objective"]["name"] == _CARRIERS["softmax"]
 
 
-def parameters(loss: Loss, dtrain: xgboost.DMatrix, xgb_model: Any, stores_link: bool = True) -> dict[str, Any]:
-    """What `Loss.params` returns, or the same for a model that is to predict margins."""
+def parameters(
+    loss: Loss, dtrain: xgboost.DMatrix, xgb_model: Any, stores_link: bool = True, start: Any = None
+) -> dict[str, Any]:
+    """What `Loss.params` returns, or the same for a model that is to predict margins, or has its own `start(rows)`."""
     if not isinstance(dtrain, xgboost.DMatrix):
         raise TypeError(f"{loss}: params() takes an xgboost.DMatrix, got {type(dtrain).__name__}")
     require_version(loss)
@@ -145,7 +147,7 @@ def parameters(loss: Loss, dtrain: xgboost.DMatrix, xgb_model: Any, stores_link:
             raise ValueError(f"{loss} has {len(objective.link.parts)} outputs, but the model to continue {n_outputs}")
         params |= _particular_to(loss, n_outputs)
     else:
-        margins = objective.intercept(objective.rows_in(dtrain))
+        margins = (start or objective.intercept)(objective.rows_in(dtrain))
         params |= _particular_to(loss, len(margins)) | {"base_score": _base_score(objective.link, margins).tolist()}
     return params if stores_link else _without_link(objective.link, params)
 
@@ -201,7 +203,7 @@ def _particular_to(loss: Loss, n_outputs: int) -> dict[str, Any]:
     if link.is_identity and kind != "SquaredError":
         return {"objective": _CARRIER_OF_VARYING_HESSIAN}
     step = {"max_delta_step": versions.POISSON_STEP} if kind == "Poisson" and not versions.BOUNDED_HESSIANS else {}
-    if kind == "Gamma" or (link == LOG and n_outputs > 1 and not versions.COUNTS_TAKE_TARGETS):
+    if kind in ("Gamma", "SquaredLogError") or (link == LOG and n_outputs > 1 and not versions.COUNTS_TAKE_TARGETS):
         return {"objective": "reg:gamma", **step}
     if kind == "Poisson":
         return {"objective": "count:poisson", **step}

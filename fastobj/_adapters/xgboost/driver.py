@@ -14,20 +14,21 @@ from ..._core import threads
 from ..._core.description import describe
 from ..._core.links import IDENTITY
 from ..._core.objective import Objective, Pair
-from ..._core.spread import SpreadShift, too_narrow
+from ..._core.unseen import UnseenRows
 from ..._core.workspace import workspace_for
 from ..._data import cluster
 from ..._losses.base import Loss
 from ...metrics._base import Metric
-from .. import no_split, settings
+from .. import holding_back, no_split, open_link, settings
+from ..objective_parameters import plain
+from ..turns import Turns
 from . import carriers, parameters, stored_outputs
 from .c_api import Rounds, view_of
 from .carriers import learner_config
 from .rereading import Rereading
+from .shifting import Shifting
 from .team import team_of
 
-# Early stopping's default, in place of the name of an evaluation set.
-LAST_SET = ""
 _ROWS_SEEN = 1000
 
 
@@ -56,9 +57,13 @@ def _has_a_split(booster: xgboost.Booster) -> bool:
     return any(tree["left_children"][0] >= 0 for tree in model.get("gbtree", model)["model"]["trees"])
 
 
-def _gradients_call(rounds: Rounds, objective: Objective, dtrain: xgboost.DMatrix) -> Callable[[np.ndarray], Pair]:
+def _gradients_call(
+    rounds: Rounds, objective: Objective, dtrain: xgboost.DMatrix, unseen: UnseenRows | None
+) -> Callable[[np.ndarray], Pair]:
     reading, space = Rereading(rounds, objective, objective.rows_in), workspace_for(objective, dtrain)
-    return lambda margins: objective.gradients_in(space, reading.rows(dtrain, margins))
+    if unseen is None:
+        return lambda margins: objective.gradients_in(space, reading.rows(dtrain, margins))
+    return lambda margins: objective.gradients_in(space, unseen.for_training(reading.rows(dtrain, margins)))
 
 
 def _metric_call(rounds: Rounds, metric: Metric, dmatrix: xgboost.DMatrix) -> Callable[[np.ndarray], Any]:
@@ -69,12 +74,32 @@ def _metric_call(rounds: Rounds, metric: Metric, dmatrix: xgboost.DMatrix) -> Ca
     return lambda scores: (name, stages.score(reading.rows(dmatrix, scores)))
 
 
+def _with_link_settled(
+    loss: Loss, course: Course, dtrain: xgboost.DMatrix, config: dict[str, Any]
+) -> tuple[Loss, Sequence[tuple[Any, bool]]]:
+    """The loss and the course's metrics, under the log link if the loss's own is open and that suits."""
+    if not describe(loss).has_open_link:
+        return loss, course.metrics
+    if course.continuing:
+        is_log = carriers.link_of(config["objective"]["name"]) == "log"
+    else:
+        has_margins = len(view_of(dtrain, "base_margin")) > 0 or np.min(plain(course.chosen.get("base_score", 1))) <= 0
+        is_log = open_link.suits_the_log(loss, dtrain, has_margins)
+    if not is_log:
+        return loss, course.metrics
+    under_log = open_link.closed(loss, "log")
+    twins = [(open_link.twin_of(metric, loss, under_log), metric) for metric, _ in course.metrics]
+    return under_log, [(twin or metric, twin is not None) for twin, metric in twins]
+
+
 class RoundDriver:
-    def __init__(self, course: Course, watched: str | None) -> None:
-        """`watched` names the evaluation set of early stopping, if there is any."""
+    def __init__(self, course: Course, watched: xgboost.DMatrix | None) -> None:
+        """`watched` is the evaluation set of early stopping, if there is any."""
         self._course, self._watched = course, watched
-        objective = course.loss and describe(course.loss)
-        self._shift = SpreadShift(objective) if objective and objective.shifted_output is not None else None
+        self._shifting: Shifting | None = None
+        self._turns: Turns | None = None
+        # The results of the best round, for a model that will end there.
+        self._best_results = ""
         self._prepared = False
         self._nthread: int | None = None
         self._threads: tuple[int, Team | None] | None = None
@@ -90,15 +115,30 @@ class RoundDriver:
 
     def prepare(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix) -> None:
         """Set the parameters that need the data."""
-        self._prepared, course, loss = True, self._course, self._course.loss
-        config = learner_config(booster)
+        self._prepared, config, course = True, learner_config(booster), self._course
         with self._on_threads_of(booster, config):
-            if loss:
-                params = carriers.parameters(loss, dtrain, booster if course.continuing else None, course.stores_link)
-                if not parameters.sketches_by_hessian(config):
-                    params = carriers.plainest(params)
-                booster.set_param({**course.defaults, **params, **course.chosen})
-                stored_outputs.store(booster, describe(loss).link)
+            if course.loss is None:
+                return
+            trees = parameters.of_trees(config) or {}
+            loss, metrics = _with_link_settled(course.loss, course, dtrain, config)
+            loss = loss.__at_rate__(float(trees.get("eta", 0)))
+            self._course = course._replace(loss=loss, metrics=metrics)
+            self._shifting = Shifting.of(loss, dtrain, self._watched, config)
+            self._turns = Turns.of(describe(loss), trees.get("monotone_constraints"))
+            start = self._shifting and self._shifting.unseen.shift.start
+            params = carriers.parameters(
+                loss, dtrain, booster if course.continuing else None, course.stores_link, start
+            )
+            if not parameters.sketches_by_hessian(config):
+                params = carriers.plainest(params)
+            booster.set_param({**course.defaults, **params, **course.chosen})
+            stored_outputs.store(booster, describe(loss).link)
+            booster.set_attr(**{holding_back.ATTRIBUTE: None})
+
+    @property
+    def has_stopped(self) -> bool:
+        """Whether more trees would only be cut off again."""
+        return self._shifting is not None and self._shifting.unseen.has_stopped
 
     def parameters_changed(self) -> None:
         self._unscored = self._threads = None
@@ -123,6 +163,8 @@ class RoundDriver:
             with self._on_threads_of(booster):
                 xgboost.Booster.update(booster, dtrain, iteration, None if fobj is None else self._last.watching(fobj))
             return
+        if self.has_stopped:  # while other folds go on
+            return
         rounds = self._rounds_of(booster)
         rounds.boost(
             dtrain, iteration, *self.gradients(booster, dtrain, rounds.prediction(dtrain, margin=True, training=True))
@@ -132,30 +174,31 @@ class RoundDriver:
         assert self._course.loss is not None
         self._dtrain, key = dtrain, (id(self._course.loss), dtrain)
         if key not in self._calls:
-            self._calls[key] = _gradients_call(self._rounds_of(booster), describe(self._course.loss), dtrain)
+            unseen = self._shifting.unseen if self._shifting else None
+            self._calls[key] = _gradients_call(self._rounds_of(booster), describe(self._course.loss), dtrain, unseen)
         with self._on_threads_of(booster):
             pair = self._last.pair = self._calls[key](margins)
+        if self._turns:
+            self._constrain(booster, self._turns.next_round())
+            self._turns.restrict(pair)
         if not self._has_split and (margins[:_ROWS_SEEN] != margins[:1]).any():
             self._has_split = not len(view_of(dtrain, "base_margin"))
         return pair
 
-    def finish(self, booster: xgboost.Booster) -> str:
-        """Put the spread's shift into the model, and return any warning about it."""
-        narrow = self._save_shift(booster)
-        self._rounds, self._calls = None, {}  # they refer to the booster, which refers to this
-        return self._why_constant(booster) or narrow
+    def _constrain(self, booster: xgboost.Booster, signs: list[int]) -> None:
+        updater = {name: value for name, value in self._course.chosen.items() if name == "updater"}
+        xgboost.Booster.set_param(booster, updater | {"monotone_constraints": f"({','.join(map(str, signs))})"})
 
-    def _save_shift(self, booster: xgboost.Booster) -> str:
-        if self._shift is None:
-            return ""
-        best = booster.attr("best_iteration")
-        shift = self._shift.of(booster.num_boosted_rounds() if best is None else int(best) + 1)
-        if shift is None:
-            return too_narrow(self._course.title)
-        start = json.loads(learner_config(booster)["learner_model_param"]["base_score"])
-        booster.set_param(self._course.chosen | {"base_score": (start + shift).tolist()})
-        booster.reset()  # or it would answer from the margins that it has kept
-        return ""
+    def finish(self, booster: xgboost.Booster) -> str:
+        """Put any shift into the model, and return any warning about it."""
+        self._rounds, self._calls = None, {}  # they refer to the booster, which refers to this
+        verdict = self._why_constant(booster)
+        if self._turns:
+            self._constrain(booster, self._turns.constraints)
+        if self._shifting and self._last.pair is not None:
+            with self._on_threads_of(booster):
+                self._shifting.finish(booster, self._watched is not None, self._course.chosen)
+        return verdict
 
     def _why_constant(self, booster: xgboost.Booster) -> str:
         """A warning if no tree of the finished model split although the gradients varied, else ""."""
@@ -173,36 +216,27 @@ class RoundDriver:
 
     def eval_set(self, booster: xgboost.Booster, evals: Any, iteration: int, feval: Any, output_margin: bool) -> str:
         """XGBoost's line of results, and after it the custom metrics with all their digits."""
-        line = f"[{iteration}]"
+        line = head = f"[{iteration}]"
+        if self._shifting:
+            with self._on_threads_of(booster):
+                self._shifting.after_round(booster, self._rounds_of(booster), evals)
+            if not self._shifting.unseen.is_best:
+                return head + self._best_results
         if evals is not self._unscored or feval is not None:
             line = xgboost.Booster.eval_set(booster, evals, iteration, feval, output_margin)
             self._unscored = None if "\t" in line or feval is not None else evals
         with self._on_threads_of(booster):
-            self._fit_shift(booster, evals)
+            if self._shifting and "\t" in line:
+                line = self._shifting.corrected(line, self._rounds_of(booster), evals)
             for dmatrix, dataset in evals:
                 for name, value in self._evaluate(booster, dmatrix):
                     line += f"\t{dataset}-{name}:{float(value)!r}"
         settings.require_distinct([result.rpartition(":")[0] for result in line.split("\t")[1:]])
+        self._best_results = line.removeprefix(head)
         return line
 
-    def _fit_shift(self, booster: xgboost.Booster, evals: Any) -> None:
-        if self._shift is None or self._watched is None:
-            return
-        watched = [dmatrix for dmatrix, name in evals if self._watched in (name, LAST_SET)]
-        if not watched or watched[-1] is self._dtrain:
-            return
-        with cluster.current().failing_together(self._course.title):
-            if len(view_of(watched[-1], "base_margin")):
-                raise ValueError(
-                    "base_margin replaces the base score, in which the spread's shift is saved. Use loss.with_offset, "
-                    "or give the loss fit_spread=False"
-                )
-        self._shift.fit(watched[-1], self._rounds_of(booster).prediction(watched[-1], margin=True, training=False))
-        self._shift.keep(booster.num_boosted_rounds())
-
     def _as_saved(self, dmatrix: xgboost.DMatrix, scores: np.ndarray) -> np.ndarray:
-        """Held-out rows are scored as the finished model will predict them."""
-        return scores if self._shift is None or dmatrix is self._dtrain else self._shift.applied(scores)
+        return self._shifting.as_saved(dmatrix, scores) if self._shifting else scores
 
     def _evaluate(self, booster: xgboost.Booster, dmatrix: xgboost.DMatrix) -> list[tuple[str, float]]:
         results: list[tuple[str, float]] = []

@@ -23,7 +23,7 @@ from ...metrics._base import Metric
 from .. import caller, estimator_rules, settings
 from . import carriers, parameters, patches, stopping
 from .c_api import view_of_boundaries, view_of_prediction
-from .driver import Course, RoundDriver
+from .driver import Course
 from .folds import Folding
 from .steering import Steering, as_dict
 
@@ -57,17 +57,16 @@ class _LateSteering(Steering):
         names = {name for parameter in parameters.OF_OBJECTIVES for name in parameter.names}
         self.chosen = {name: value for name, value in self.params.items() if name in names} | self.chosen
         self._defaults = carriers.neutral_parameters(objective)
-        self._drivers: dict[xgboost.Booster, RoundDriver] = {}
         self._directions: patches.Directions = []
 
     def course(self) -> Course:
         ours = [value for value in (self.loss, *self.custom_metrics) if isinstance(value, Loss | Metric)]
         return super().course()._replace(defaults=self._defaults, n_threads=max(one.n_threads or 0 for one in ours))
 
-    def join(self, container: CallbackContainer, boosters: list[tuple[xgboost.Booster, xgboost.DMatrix]]) -> None:
+    def join(self, container: CallbackContainer, boosters: list[tuple[xgboost.Booster, Any, Any]]) -> None:
         self.watch(container.callbacks)
         self._directions = stopping.directions(container.callbacks, self.custom_metrics)
-        self._drivers = self._drivers_for(boosters)
+        self._make_drivers(boosters)
         patches.steer(container, self)
 
     def gradients(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, margins: np.ndarray) -> Pair:
@@ -141,7 +140,7 @@ def _join_train(loss: Loss, booster: xgboost.Booster, container: Any, train: cal
     steering = _LateSteering(
         _settled(booster, params, xgb_model) | params, loss, _unwrapped(container.metric), xgb_model
     )
-    steering.join(container, [(booster, train["dtrain"])])
+    steering.join(container, [(booster, train["dtrain"], train["evals"])])
     return steering
 
 
@@ -162,7 +161,7 @@ def _join_cv(loss: Loss, booster: xgboost.Booster, container: Any, cv: caller.Va
             patches.exchange(pack.dtest, new.dtest)
     else:
         folding.steering.folds = [steer(folding.params) for _ in packs]
-    folding.steering.join(container, [(pack.bst, pack.dtrain) for pack in packs])
+    folding.steering.join(container, [(pack.bst, pack.dtrain, pack.watchlist) for pack in packs])
     return folding.steering
 
 

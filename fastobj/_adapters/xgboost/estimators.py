@@ -15,7 +15,7 @@ from ..._losses.grouped import LambdaRank
 from ...metrics import MAP, NDCG
 from ...metrics._base import Metric
 from .. import estimator_rules as rules
-from .. import settings
+from .. import scoring, settings
 from ..overriding import overriding
 from . import carriers, patches, stopping, stored_outputs
 from .steering import Steering
@@ -38,6 +38,7 @@ class _Steerable:
     eval_metric: Any
     # What follows "XGB" in the name of the class.
     _kind: str
+    _trained_loss: Loss | None
 
     def fit(
         self,
@@ -73,6 +74,7 @@ class _Steerable:
             base_margin_eval_set=base_margin_eval_set,
             **options,
         )
+        self._trained_loss = None
         rules.require_a_reader(row_data, self.objective, self.eval_metric)
         callbacks = settings.as_list(model.callbacks) + stopping.after(model.early_stopping_rounds)
         if not callable(self.objective) and not rules.needs_steering(self.eval_metric):
@@ -80,7 +82,7 @@ class _Steerable:
             return fit(eval_set=eval_set)
 
         steering = self._steering(y, xgb_model)
-        eval_set = list(eval_set or ())
+        self._trained_loss, eval_set = steering.loss, list(eval_set or ())
         rules.require_a_table_each(row_data_eval_set, len(eval_set))
         # XGBoost builds one matrix from each pair of X and y, but reuses the training matrix for the same pair.
         tables = {id(y): row_data}
@@ -113,6 +115,11 @@ class _Steerable:
             patches.making_matrices(self, make),
         ):
             return fit(eval_set=eval_set or None)
+
+    def _loss_of_model(self) -> Loss | None:
+        """That of the last fit, with the parameters that it took over. For a model from elsewhere, the objective."""
+        loss = vars(self).get("_trained_loss", self.objective)
+        return loss if isinstance(loss, Loss) else None
 
     def _as_callback(self, metric: Any) -> Any:
         """An estimator's plain metric takes `(y_true, y_pred)`, but in training it is called on a DMatrix."""
@@ -156,6 +163,7 @@ class _Steerable:
         kept = (
             {name: getattr(self, name) for name in ("objective", "base_score")} if rules.is_ours(self.objective) else {}
         )
+        vars(self).pop("_trained_loss", None)
         with overriding(self, kept):
             super().load_model(fname)  # type: ignore[misc]
 
@@ -205,6 +213,14 @@ class XGBRegressor(_Steerable, xgboost.XGBRegressor):  # type: ignore[misc]
             raise ValueError(f"row_data is for an offset, which the objective names. It is {loss!r}, not the model's")
         return loss.distribution(margins, row_data=row_data)  # type: ignore[attr-defined]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, row_data: Any = None) -> float:
+        """R² where the loss predicts the mean. Otherwise it follows the loss, and higher is better."""
+        return scoring.score(self, self._loss_of_model(), super().score, X, y, sample_weight, row_data)
+
+    @property
+    def _has_distribution(self) -> bool:
+        return getattr(self._several(), "family", None) is not None
+
     def _several(self) -> Several | None:
         """The model says what its outputs are: `objective` may have been changed for the next `fit`."""
         return stored_outputs.link_of(self.get_booster())
@@ -241,6 +257,10 @@ class XGBClassifier(_Steerable, xgboost.XGBClassifier):  # type: ignore[misc]
         if not output_margin and classes.ndim == 2 and carriers.predicts_class_probabilities(self):
             return classes[:, 1].astype(np.int64)
         return classes
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, row_data: Any = None) -> float:
+        """Accuracy where the loss weighs all classes alike. Otherwise it follows the loss, and higher is better."""
+        return scoring.score(self, self._loss_of_model(), super().score, X, y, sample_weight, row_data)
 
 
 class XGBRanker(_Steerable, xgboost.XGBRanker):  # type: ignore[misc]

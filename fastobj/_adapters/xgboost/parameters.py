@@ -52,11 +52,24 @@ def sketches_by_hessian(learner: dict[str, Any]) -> bool:
     return "approx" in booster or "grow_histmaker" in booster
 
 
-def split_limits(learner: dict[str, Any]) -> Limits | None:
-    """None for a model that has no trees."""
+def of_trees(learner: dict[str, Any]) -> dict[str, str] | None:
+    """The parameters of the trees. None for a model that has none."""
     booster = learner["gradient_booster"]
-    trees = booster.get("gbtree", booster).get("tree_train_param")
-    if trees is None:
+    return booster.get("gbtree", booster).get("tree_train_param")
+
+
+def drops_trees(learner: dict[str, Any]) -> bool:
+    dart = learner["gradient_booster"].get("dart_train_param", {})
+    return any(float(dart.get(name, 0)) for name in ("rate_drop", "one_drop"))
+
+
+def has_plain_leaves(learner: dict[str, Any]) -> bool:
+    """Whether it has trees with one number in each leaf."""
+    return of_trees(learner) is not None and learner["learner_train_param"]["multi_strategy"] != "multi_output_tree"
+
+
+def split_limits(learner: dict[str, Any]) -> Limits | None:
+    if (trees := of_trees(learner)) is None:
         return None
     penalties = {name: float(trees[name]) for name in ("gamma", "reg_alpha")}
     return Limits(("min_child_weight", float(trees["min_child_weight"])), penalties)

@@ -73,6 +73,11 @@ def exchange(used: xgboost.DMatrix, new: xgboost.DMatrix) -> None:
     attach(used, **exactly_attached_to(new))
 
 
+def become(booster: xgboost.Booster, other: xgboost.Booster) -> None:
+    """Give a booster the model of another. XGBoost returns the object that it has trained."""
+    booster.handle, other.handle = other.handle, booster.handle
+
+
 class Recounted(np.ndarray):
     """Gradients for a matrix that `exchange` has given another number of rows since XGBoost began the round.
 
@@ -168,7 +173,8 @@ class _Steered(CallbackContainer):
     fastobj_steering: Any
 
     def before_iteration(self, *arguments: Any) -> bool:  # type: ignore[override]
-        return self.fastobj_steering.steered(functools.partial(super().before_iteration, *arguments))
+        steering = self.fastobj_steering
+        return steering.has_stopped or steering.steered(functools.partial(super().before_iteration, *arguments))
 
     def after_iteration(self, *arguments: Any) -> bool:  # type: ignore[override]
         return self.fastobj_steering.steered(functools.partial(super().after_iteration, *arguments))

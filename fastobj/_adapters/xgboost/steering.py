@@ -13,14 +13,17 @@ from ..._data.rows import Bounds
 from ..._losses.base import Loss
 from ...metrics._base import Metric
 from ...metrics._function import name_of
-from .. import settings
+from .. import caller, open_link, settings
 from ..attaching import RowReaders
 from ..objective_parameters import absorbed, is_set
 from . import carriers, parameters, patches, stopping
-from .driver import LAST_SET, Course, RoundDriver
+from .driver import Course, RoundDriver
 
 # The attribute in which a worker's booster takes a warning to the client.
 _WARNING = "fastobj_warning"
+# Early stopping's default, in place of the name of an evaluation set.
+_LAST_SET = ""
+_TRAIN = caller.code_of(xgboost.training.train)
 
 
 def as_dict(params: Any) -> dict[str, Any]:
@@ -55,6 +58,7 @@ class Steering(TrainingCallback):
         # Whether training runs in another process, whose warnings nobody would see.
         self.remote = False
         self._watched: str | None = None
+        self._drivers: dict[xgboost.Booster, RoundDriver] = {}
 
         named = settings.as_list(self.params.pop("eval_metric", None))
         built_in = [metric for metric in named if isinstance(metric, str)]
@@ -87,6 +91,7 @@ class Steering(TrainingCallback):
         carriers.require_version(loss)
         objective = self.params.pop("objective", None)
         if objective is not None and self.stores_link:
+            loss = open_link.closed(loss, carriers.link_of(objective))
             carriers.require_link(loss, objective, "the parameters ask for the objective")
         default_metric = not is_set(self.params.get("disable_default_eval_metric"), default=True)
         logged = built_in_metrics or ["disable_default_eval_metric=0"] * default_metric
@@ -127,7 +132,7 @@ class Steering(TrainingCallback):
 
     def watch(self, callbacks: Iterable[Any]) -> None:
         """Note which evaluation set early stopping goes by."""
-        self._watched = next((callback.data or LAST_SET for callback in reversed(stopping.among(callbacks))), None)
+        self._watched = next((callback.data or _LAST_SET for callback in reversed(stopping.among(callbacks))), None)
 
     @contextmanager
     def callbacks(self, others: Any, xgboosts: Iterable[Any] = ()) -> Iterator[list[Any]]:
@@ -146,28 +151,39 @@ class Steering(TrainingCallback):
         title = repr(self.loss) if self.loss else name_of(self.obj)
         return Course(self.loss, title, self.metrics, self.chosen, self.continuing, self.stores_link)
 
-    def new_driver(self, course: Course, watched: str | None) -> RoundDriver:
+    def new_driver(self, course: Course, watched: xgboost.DMatrix | None) -> RoundDriver:
         return RoundDriver(course, watched)
 
-    def _drivers_for(self, boosters: Sequence[tuple[xgboost.Booster, Any]]) -> dict[xgboost.Booster, RoundDriver]:
-        """Each booster comes with its matrix, and is prepared for it. A worker's has None until its first round."""
-        drivers = {}
-        for (booster, dtrain), steering in zip(boosters, self.folds or [self], strict=True):
-            drivers[booster] = self.new_driver(steering.course(), self._watched)
+    def _make_drivers(self, boosters: Sequence[tuple[xgboost.Booster, Any, Any]]) -> None:
+        """Each booster comes with its matrix and its evaluation sets. A worker's has None until its first round."""
+        self._drivers = {}
+        for (booster, dtrain, evals), steering in zip(boosters, self.folds or [self], strict=True):
+            watched = [dmatrix for dmatrix, name in evals or () if self._watched in (name, _LAST_SET)]
+            self._drivers[booster] = self.new_driver(steering.course(), watched[-1] if watched else None)
             if dtrain is not None:
-                drivers[booster].prepare(booster, dtrain)
-        return drivers
+                self._drivers[booster].prepare(booster, dtrain)
 
     def before_training(self, model: Any) -> Any:
-        single = isinstance(model, xgboost.Booster)
-        boosters = [(model, self.dtrain)] if single else [(fold.bst, fold.dtrain) for fold in model.cvfolds]
-        for booster, driver in self._drivers_for(boosters).items():
+        if isinstance(model, xgboost.Booster):
+            # No callback is told the evaluation sets, and those of an estimator or a worker are made out of our sight.
+            self._make_drivers([(model, self.dtrain, caller.nearest(_TRAIN)["evals"])])
+        else:
+            self._make_drivers([(fold.bst, fold.dtrain, fold.watchlist) for fold in model.cvfolds])
+        for booster, driver in self._drivers.items():
             self._driven.add(booster, driver)
         return model
+
+    @property
+    def has_stopped(self) -> bool:
+        return all(driver.has_stopped for driver in self._drivers.values())
+
+    def before_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+        return self.has_stopped
 
     def after_training(self, model: Any) -> Any:
         """Later callbacks get a plain booster, and so does the client of a worker that has only a copy of this."""
         verdicts = [driver.finish(booster) for booster, driver in self._driven.release()]
+        self._drivers = {}
         if (verdict := next(filter(None, verdicts), None)) and self.remote:
             model.set_attr(**{_WARNING: verdict})
         elif verdict:

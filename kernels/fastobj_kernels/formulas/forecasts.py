@@ -132,3 +132,8 @@ def frozen_amount_crps(median: float, sigma: float, zeros: float, y: float, tail
 @inlined
 def frozen_amount_covers(median: float, sigma: float, zeros: float, y: float, tail: float, quantile: float) -> float:
     return _amount_covers(log(median), sigma, zeros, y, tail) if median > 0 else np.nan
+
+
+@inlined
+def bounds_cover(low: float, high: float, y: float) -> float:
+    return ONE if (low <= y) & (y <= high) else ZERO

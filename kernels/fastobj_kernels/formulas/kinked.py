@@ -1,10 +1,9 @@
 """Losses with a kink at r = 0 and no curvature.
 
-Their Hessian is the secant (g(+a) - g(-a)) / 2a, where a is |r| kept away from zero: by adding a floor for
-absolute errors, and as max(|r|, floor) for the pinball loss. Each trained closer to its built-in that way.
+Their Hessian is a secant: the slope over |r|, which a floor keeps away from zero.
 """
 
-from ..scalar import HALF, ONE, ZERO, at_least, inlined, sqrt
+from ..scalar import ONE, ZERO, at_least, inlined, sqrt
 
 
 @inlined
@@ -28,8 +27,10 @@ def root_residual(m: float, y: float, *unused: float) -> float:
 
 
 @inlined
-def pinball_gradient(m: float, y: float, alpha: float, floor: float) -> tuple[float, float]:
-    return ONE - alpha if m > y else (-alpha if m < y else ZERO), HALF / at_least(abs(m - y), floor)
+def pinball_gradient(m: float, y: float, alpha: float, least_slope: float, floor: float) -> tuple[float, float]:
+    """Each side has the secant of its own slope. One of their mean would let a tail's gentle side hardly move."""
+    g = ONE - alpha if m > y else (-alpha if m < y else ZERO)
+    return g, at_least(abs(g), least_slope) / (abs(m - y) + floor)
 
 
 @inlined

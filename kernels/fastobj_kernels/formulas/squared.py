@@ -1,6 +1,6 @@
 """Losses that square a residual. `*_gradient` gives (grad, hess), and `*_loss` the row's loss."""
 
-from ..scalar import HALF, ONE, ZERO, at_least, at_most, finite_log1p, inlined, log_ratio, single
+from ..scalar import HALF, ONE, ZERO, at_least, at_most, finite_log1p, inlined, log_ratio, saturating_exp, single
 
 # XGBoost's clamp on the margin, and its floor on the Hessian, in `reg:squaredlogerror`.
 LOWEST_MARGIN = single(-1 + 1e-6)
@@ -52,6 +52,26 @@ def squared_log_gradient(m: float, y: float, exact: float) -> tuple[float, float
 @inlined
 def squared_log_loss(m: float, y: float) -> float:
     d = log_residual(m, y)
+    return HALF * d * d
+
+
+@inlined
+def _log_residual_of_exponent(m: float, y: float) -> tuple[float, float]:
+    """ln(1 + p) - ln(1 + y) for the prediction p = e^m, and its slope p/(1 + p)."""
+    p = saturating_exp(m)
+    return log_ratio(p - y, ONE + at_most(p, y)), p / (ONE + p)
+
+
+@inlined
+def log_linked_gradient(m: float, y: float) -> tuple[float, float]:
+    """Gauss-Newton's Hessian is the slope squared. With the label's slope as a floor, no step flies past a label."""
+    d, slope = _log_residual_of_exponent(m, y)
+    return d * slope, slope * at_least(slope, y / (ONE + y))
+
+
+@inlined
+def log_linked_loss(m: float, y: float) -> float:
+    d, _ = _log_residual_of_exponent(m, y)
     return HALF * d * d
 
 

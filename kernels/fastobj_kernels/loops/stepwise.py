@@ -74,10 +74,11 @@ def _calls(program: Program, sources: list[list[int]]) -> tuple[np.ndarray, np.n
     table = np.zeros((len(steps), _CALL_SIZE), np.int64)
     tiles: list[int] = []
     free: list[int] = []
-    n_tiles = 0
+    # Rows of float64 fill two neighbours.
+    n_tiles, span = 0, 2 if any(step.dtype == "float64" for step in steps) else 1
     for row, step in enumerate(steps):
         if not free:
-            free, n_tiles = [n_tiles], n_tiles + 1
+            free, n_tiles = [n_tiles], n_tiles + span
         tiles.append(free.pop())
         if step.operation != "input":
             loop = _loop_of(step, [steps[read].dtype for read in step.operands])
@@ -90,14 +91,14 @@ def _calls(program: Program, sources: list[list[int]]) -> tuple[np.ndarray, np.n
 
 
 def _with_float_inputs(program: Program) -> Program:
-    """Truth values take a byte a row in a tile, but all that comes from outside is a float32."""
+    """A tile has the type of its step, but all that comes from outside is a float32."""
     steps: list[Step] = []
     rows: list[int] = []
     for step in program.steps:
         if step.operation == "input":
             steps.append(step._replace(dtype="float32"))
-            if step.dtype == "bool":
-                steps.append(Step("cast", "bool", (len(steps) - 1,)))
+            if step.dtype != "float32":
+                steps.append(Step("cast", step.dtype, (len(steps) - 1,)))
         else:
             steps.append(step._replace(operands=tuple(rows[read] for read in step.operands)))
         rows.append(len(steps) - 1)

@@ -1,4 +1,4 @@
-"""The quality of each query's ranking. Rows of equal score keep their order, as in XGBoost."""
+"""The quality of each query's ranking. Rows of equal score get the mean over all their orders."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,9 +12,7 @@ from ..scalar import Formula, at_most, inlined
 from . import sorting
 from .packs import LANES
 from .segments import Segments
-from .sorting import item_of, row_of, sorted_items
-
-_NO_ITEM = 2**63 - 1
+from .sorting import LOWEST_KEY, are_tied, key_of, row_of, sorted_items
 
 
 class Query(NamedTuple):
@@ -30,41 +28,94 @@ class Query(NamedTuple):
 
 
 @inlined
+def _has_ties(items: Integers, n_rows: int, k: int) -> bool:
+    """Whether any of the top k is tied with the next row."""
+    found = False
+    for place in range(min(k, n_rows - 1)):
+        found |= are_tied(items[place], items[place + 1])
+    return found
+
+
+@inlined
+def _tie_from(query: Query, items: Integers, place: int) -> tuple[int, float]:
+    """The end of the rows that are tied with this one, and their total gain."""
+    end, gain = place + 1, np.float64(query.gains[row_of(items[place])])
+    while end < query.n_rows and are_tied(items[place], items[end]):
+        end, gain = end + 1, gain + query.gains[row_of(items[end])]
+    return end, gain
+
+
+@inlined
 def discounted_gain(query: Query, k: int, discounts: Doubles) -> float:
+    """Tied rows each have their mean gain."""
     items, total = sorted_items(query.sort, query.scores, query.n_rows, query.work), 0.0
-    for place in range(min(k, query.n_rows)):
-        total += query.gains[row_of(items[place])] * discounts[place]
+    if not _has_ties(items, query.n_rows, k):
+        for place in range(min(k, query.n_rows)):
+            total += query.gains[row_of(items[place])] * discounts[place]
+        return total
+    start = 0
+    while start < min(k, query.n_rows):
+        end, gain = _tie_from(query, items, start)
+        mean = gain / (end - start) if end - start > 1 else gain
+        for place in range(start, min(end, k)):
+            total += mean * discounts[place]
+        start = end
     return total
 
 
 @inlined
 def average_precision(query: Query, k: int, discounts: Doubles) -> float:
-    """1 for a query with no relevant row, as in XGBoost."""
+    """1 for a query with no relevant row, as in XGBoost.
+
+    If r of n tied rows are relevant, each place has one with the chance r/n. Each of the tie's earlier places then
+    has another with the chance (r - 1)/(n - 1).
+    """
     if query.n_rows <= 1:
         return 1.0
     items = sorted_items(query.sort, query.scores, query.n_rows, query.work)
     hits = total = 0.0
-    for place in range(query.n_rows):
-        gain = query.gains[row_of(items[place])]
-        hits += gain
-        if place < k:
-            total += gain * hits / (place + 1)
+    if not _has_ties(items, query.n_rows, k):
+        for place in range(query.n_rows):
+            gain = query.gains[row_of(items[place])]
+            hits += gain
+            if place < k:
+                total += gain * hits / (place + 1)
+    else:
+        start = 0
+        while start < query.n_rows:
+            end, relevant = _tie_from(query, items, start)
+            if relevant > 0:
+                chance, further = relevant / (end - start), (relevant - 1) / max(end - start - 1, 1)
+                for place in range(start, min(end, k)):
+                    total += chance * (hits + 1 + (place - start) * further) / (place + 1)
+            hits, start = hits + relevant, end
     return total / min(hits, k) if hits > 0 else 1.0
 
 
 @inlined
 def reciprocal_rank(query: Query, k: int, discounts: Doubles) -> float:
-    """It needs no sort: a row's rank is one more than the number of items below its own."""
+    """It needs no sort, but only the numbers of rows above the best relevant one, and tied with it."""
     if query.n_rows == 1:
         return 1.0 * (query.gains[0] > 0)
-    bits, best, rank = words_at(address_of(query.scores)), _NO_ITEM, 1
+    bits, best = words_at(address_of(query.scores)), np.int32(LOWEST_KEY)
     for row in range(query.n_rows):
-        # A choice between items becomes a masked load, or a scalar loop. A choice between floors stays vector code.
-        floor = -_NO_ITEM - 1 if query.gains[row] > 0 else _NO_ITEM
-        best = min(best, max(item_of(bits[row], row), floor))
+        # A choice between keys becomes a masked load, or a scalar loop. A choice between ceilings stays vector code.
+        ceiling = np.int32(-LOWEST_KEY - 1 if query.gains[row] > 0 else LOWEST_KEY)
+        best = max(best, min(key_of(bits[row]), ceiling))
+    if best == LOWEST_KEY:
+        return 0.0
+    above = tied = 0
     for row in range(query.n_rows):
-        rank += item_of(bits[row], row) < best
-    return 0.0 if best == _NO_ITEM else 1 / rank
+        above, tied = above + (key_of(bits[row]) > best), tied + (key_of(bits[row]) == best)
+    if tied == 1:
+        return 1 / (above + 1)
+    relevant, total, none_yet = 0, 0.0, 1.0
+    for row in range(query.n_rows):
+        relevant += (key_of(bits[row]) == best) & (query.gains[row] > 0)
+    for passed in range(tied - relevant + 1):
+        is_first = none_yet * relevant / (tied - passed)
+        total, none_yet = total + is_first / (above + passed + 1), none_yet - is_first
+    return total
 
 
 @once

@@ -254,3 +254,11 @@ class RiskSets:
             self.at_risk, totals,
         )  # fmt: skip
         return totals.sum(axis=0)
+
+    def steps_in(self, stratum: int) -> tuple[np.ndarray, np.ndarray]:
+        """The times of its deaths, rising, and what each adds to the hazard at the middle margin."""
+        line = self.line
+        places = np.arange(line.strata.starts[stratum + 1] - 1, line.strata.starts[stratum] - 1, -1)
+        deaths = places[line.death_times[places] > 0]
+        weights = 1 if line.tie_weights is None else line.tie_weights[deaths]
+        return line.death_times[deaths], weights / self.at_risk[deaths]

@@ -1,0 +1,79 @@
+"""LightGBM's own `train` or `cv`, once a loss has found itself in one, and hands it to a `Steering`."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+import lightgbm
+import numpy as np
+from lightgbm.sklearn import _EvalFunctionWrapper
+
+from ..._core.objective import Pair
+from ..._losses.base import Loss
+from .. import caller, estimator_rules, settings
+from ..overriding import overriding
+from .callbacks import boosters_in
+from .folds import finish_folds
+from .steering import Steering
+
+
+def _unwrapped(metric: Any) -> Any:
+    """One of ours or of scikit-learn's, without the wrapper that an estimator has put around it."""
+    is_wrapped = isinstance(metric, _EvalFunctionWrapper) and estimator_rules.needs_steering(metric.func)
+    return metric.func if is_wrapped else metric
+
+
+def _steering_of(loss: Loss, booster: lightgbm.Booster, loop: caller.Variables) -> Steering:
+    metrics, training = [*map(_unwrapped, settings.as_list(loop["feval"]))], booster.train_set
+    steering = Steering(booster.params, loss, metrics, training.get_label(), loop["init_model"], stores_link=False)
+    if (n_outputs := steering.params.get("num_class", 1)) != booster.num_model_per_iteration():
+        raise ValueError(f"{loss} has {n_outputs} outputs. Give num_class={n_outputs}, or use fastobj.lightgbm.train")
+    if steering.params.get("max_delta_step") != booster.params.get("max_delta_step"):
+        booster.reset_parameter({"max_delta_step": steering.params["max_delta_step"]})
+    steering.hold_out((dataset for dataset in booster.valid_sets if dataset is not training), loop["callbacks"])
+    return steering
+
+
+def _evaluated(evaluate: Callable[[Any], list[Any]], steering: Steering, _: Any = None) -> list[Any]:
+    """LightGBM's own metrics lack the start value. Ours of the same names come later, and replace them."""
+    with steering.on_its_threads():
+        return [*{(result[0], result[1]): result for result in evaluate(steering.evaluate)}.values()]
+
+
+class Joined:
+    """It takes the place of the loop's callbacks after a round, and so sees the training end, however it does."""
+
+    def __init__(self, loss: Loss, loop: caller.Variables) -> None:
+        if loop.get("keep_training_booster"):
+            raise ValueError("keep_training_booster is not supported with a fastobj loss. Continue with init_model=")
+        self._model = loop["booster" if "keep_training_booster" in loop else "cvbooster"]
+        self._steerings = {booster: _steering_of(loss, booster, loop) for booster in boosters_in(self._model)}
+        self._lead = next(iter(self._steerings.values()))
+        self._lead.folds = list(self._steerings.values())
+        self._lead.meet(self._model)
+        self._callbacks = sorted([*loop["callbacks_after_iter"], *self._lead.after_rounds()], key=attrgetter("order"))
+        self._until_evaluated = ExitStack()
+        loop["callbacks_after_iter"][:] = [self]
+
+    def gradients(self, booster: lightgbm.Booster, scores: np.ndarray) -> Pair:
+        steering = self._steerings[booster]
+        with steering.on_its_threads():
+            pair = steering.params["objective"](scores, booster.train_set)
+        ours = {name: partial(_evaluated, getattr(booster, name), steering) for name in ("eval_train", "eval_valid")}
+        self._until_evaluated.enter_context(overriding(booster, ours))
+        return pair
+
+    def __call__(self, env: Any) -> None:
+        self._until_evaluated.close()
+        try:
+            for callback in self._callbacks:
+                callback(env)
+        except lightgbm.callback.EarlyStopException as stop:
+            for booster in self._steerings:
+                booster.best_iteration = stop.best_iteration + 1
+            finish_folds(self._lead, self._model)
+            raise
+        if env.iteration + 1 == env.end_iteration:
+            finish_folds(self._lead, self._model)

@@ -1,0 +1,30 @@
+"""An estimator's `score`, by which a search with no `scoring=` chooses."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._core.description import describe
+from .._core.links import Several, Task
+from .._losses.base import Loss
+from ..metrics._scorer import class_numbers, margins_of
+
+
+def score(
+    model: Any, loss: Loss | None, usual: Callable[..., float], X: Any, y: Any, weights: Any, row_data: Any
+) -> float:
+    """`usual` is R² or accuracy, which serve only where they prefer the model that the loss does.
+
+    Otherwise it is D², the share of the best constant's loss that the model removes, as R² is for squared error. A
+    likelihood has no such share, and is negated.
+    """
+    if loss is None or (describe(loss).has_usual_score and describe(loss).offset is None):
+        return usual(X, y, sample_weight=weights)
+    objective = describe(loss)
+    rows = objective.rows_of(class_numbers(model, y), margins_of(model, X, loss), weights, row_data)
+    value = objective.value(rows)
+    if isinstance(objective.link, Several) or objective.is_risk is not None or objective.grouping:
+        return -value
+    if objective.link.task is Task.MULTICLASS:  # these rows may lack a class
+        objective = describe(loss.__for_classes__(rows.scores.shape[1]))
+    of_constant = objective.value(rows.at(objective.intercept(rows)))
+    return (of_constant - value) / abs(of_constant) if of_constant else float(value == 0)

@@ -1,0 +1,108 @@
+"""A booster's shift: fitted to unseen rows as it trains, and stored in it at the end."""
+
+import json
+import re
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from ... import metrics
+from ..._core.description import describe
+from ..._core.unseen import UnseenRows, unseen_rows
+from ..._data import cluster
+from ..._losses.base import Loss
+from .. import holding_back
+from . import parameters, patches, versions
+from .c_api import Rounds, view_of, view_of_prediction
+from .carriers import learner_config
+
+# XGBoost's own metrics cannot see the shift, so these are computed again. Only a quantile can have any.
+_TWINS = {"quantile": "Pinball", "mae": "MAE", "rmse": "RMSE", "mape": "MAPE", "rmsle": "RMSLE"}
+
+
+class Shifting:
+    def __init__(self, loss: Loss, unseen: UnseenRows, dtrain: xgboost.DMatrix, config: dict[str, Any]) -> None:
+        self._loss, self.unseen, self._dtrain = loss, unseen, dtrain
+        self._has_trees = parameters.of_trees(config) is not None
+        # Whether the first trees of a longer model are the model that they once were.
+        self._trees_last = self._has_trees and not parameters.drops_trees(config)
+        has_margins = any(len(view_of(dmatrix, "base_margin")) for dmatrix in (dtrain, unseen.dataset))
+        self._has_margins = bool(cluster.current().max([has_margins])[0])
+        if self._has_margins and not parameters.has_plain_leaves(config):
+            raise ValueError(
+                f"{loss}: base_margin replaces the base score, and this kind of booster has no other place for the "
+                f"shift. Use loss.with_offset, or give the loss {unseen.shift.switch}=False"
+            )
+
+    @classmethod
+    def of(cls, loss: Loss, dtrain: xgboost.DMatrix, watched: Any, config: dict[str, Any]) -> "Shifting | None":
+        seed, can_cut = int(config["generic_param"]["seed"]), parameters.of_trees(config) is not None
+        unseen = unseen_rows(describe(loss), dtrain, watched, seed, can_cut)
+        return None if unseen is None else cls(loss, unseen, dtrain, config)
+
+    def after_round(self, booster: xgboost.Booster, rounds: Rounds, evals: Any) -> None:
+        unseen = self.unseen
+        if unseen.stops_growing or any(dmatrix is not self._dtrain for dmatrix, _ in evals):
+            unseen.observe(rounds.prediction(unseen.dataset, margin=True, training=False), booster.num_boosted_rounds())
+
+    def as_saved(self, dmatrix: xgboost.DMatrix, scores: np.ndarray) -> np.ndarray:
+        """Other rows than the training set's are scored as the finished model will predict them."""
+        return scores if dmatrix is self._dtrain else self.unseen.shift.applied(scores)
+
+    def corrected(self, line: str, rounds: Rounds, evals: Any) -> str:
+        """XGBoost's line of results."""
+        others = {name: dmatrix for dmatrix, name in evals if dmatrix is not self._dtrain}
+
+        def again(result: re.Match[str]) -> str:
+            if result[1] not in others or result[2] not in _TWINS:
+                return result[0]
+            twin, dmatrix = getattr(metrics, _TWINS[result[2]]), others[result[1]]
+            twin = twin(alpha=describe(self._loss).parameters["alpha"]) if result[2] == "quantile" else twin()
+            margins = self.as_saved(dmatrix, rounds.prediction(dmatrix, margin=True, training=False))
+            return f"\t{result[1]}-{result[2]}:{self._loss.metric(twin)(margins, dmatrix)[1]!r}"
+
+        return re.sub(r"\t([^\t]*)-(\w+):[^\t]*", again, line)
+
+    def finish(self, booster: xgboost.Booster, stopped_early: bool, chosen: dict[str, Any]) -> None:
+        """End the model at its best round, for which alone the shift is right, and store that shift."""
+        unseen, n_rounds = self.unseen, booster.num_boosted_rounds()
+        if n_rounds == 0:
+            return
+        best = booster.attr("best_iteration") if stopped_early else None
+        if self._has_trees:
+            n_rounds = min(unseen.best_rounds or n_rounds, n_rounds if best is None else int(best) + 1)
+        # The booster that has trained still has the margins of its last round.
+        is_whole = n_rounds == booster.num_boosted_rounds()
+        finished = booster[:n_rounds] if self._has_trees else booster.copy()
+        if not (self._trees_last and n_rounds in unseen.shift.by_round):
+            unseen.has_stopped = False
+            margins = view_of_prediction(booster if is_whole else finished, unseen.dataset, margin=True, training=False)
+            unseen.observe(margins, n_rounds)
+        shift = unseen.shift.final(n_rounds)
+        if self._has_margins or (len(shift) > 1 and not versions.BASE_SCORE_PER_OUTPUT):
+            _add_to_first_trees(finished, shift)
+        else:
+            start = json.loads(learner_config(finished)["learner_model_param"]["base_score"]) + shift
+            finished.set_param(chosen | {"base_score": start.tolist() if len(start) > 1 else start[0]})
+        report = holding_back.report_of(unseen, n_rounds, shift)
+        # A model that was continued may still name the best round of its earlier training.
+        stopping = {
+            "best_iteration": best and min(int(best), n_rounds - 1),
+            "best_score": best and booster.attr("best_score"),
+        }
+        finished.set_attr(**stopping, **{holding_back.ATTRIBUTE: report and json.dumps(report)})
+        patches.become(booster, finished)
+
+
+def _add_to_first_trees(booster: xgboost.Booster, shift: np.ndarray) -> None:
+    stored = json.loads(booster.save_raw("json"))
+    whole = stored["learner"]["gradient_booster"]
+    model = whole.get("gbtree", whole)["model"]
+    weights = whole.get("weight_drop") or model.get("weight_drop")
+    for output, amount in enumerate(shift):
+        index = model["tree_info"].index(output)
+        tree, step = model["trees"][index], amount / (weights[index] if weights else 1)
+        for node in np.flatnonzero(np.array(tree["left_children"]) < 0):
+            tree["split_conditions"][node] += step
+    booster.load_model(bytearray(json.dumps(stored), "utf-8"))

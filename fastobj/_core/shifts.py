@@ -1,0 +1,107 @@
+"""Trees fit their own rows too well. A *shift* is a constant on the margins that puts them right for other rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._data.rows import Rows
+from .formulas import Formulas
+from .objective import Objective
+
+# With so many rows, the share that a quantile covers is known to 0.002 or better.
+ENOUGH_ROWS = 1 << 16
+# Trees pull a quantile towards the median, so one this near to it is hardly moved.
+_NEAR_THE_MEDIAN = 0.1 + 1e-9
+_FEWEST_BEYOND = 3
+# From further out, all but a few rows lie on the side with the gentle slope, and the trees hardly move them.
+_STARTING_LEVELS = (0.1, 0.9)
+
+
+def some_rows(n_rows: int, share: float, seed: int = 0) -> np.ndarray:
+    """A random choice, in rising order."""
+    return np.sort(np.random.default_rng(seed).choice(n_rows, round(share * n_rows), replace=False, shuffle=False))
+
+
+class Shift:
+    """That of one training. It is made for the number of unseen rows that all workers have together."""
+
+    # The loss's parameter that turns it off.
+    switch = ""
+    # Whether later trees can make a model so much worse that it must stop when the unseen rows stop gaining.
+    stops_growing = False
+    # Whether the model would be wrong without it, and not only less exact.
+    is_required = False
+
+    def __init__(self, objective: Objective, n_unseen: float) -> None:
+        self.objective = objective
+        self.is_possible = True
+        # What it adds to each output at present.
+        self.values = np.zeros(1)
+        self.by_round: dict[int, np.ndarray] = {}
+
+    def start(self, rows: Rows) -> np.ndarray:
+        """The margins that training starts from."""
+        return self.objective.intercept(rows)
+
+    def fit(self, rows: Rows, n_rounds: int) -> None:
+        """To unseen rows, with the margins of the model of so many rounds."""
+        self.values = self.by_round[n_rounds] = self._fitted(rows, n_rounds)
+
+    def _fitted(self, rows: Rows, n_rounds: int) -> np.ndarray:
+        raise NotImplementedError
+
+    def final(self, n_rounds: int) -> np.ndarray:
+        """What the finished model is to store."""
+        return self.by_round[n_rounds]
+
+    def applied(self, margins: np.ndarray) -> np.ndarray:
+        """In a new array."""
+        return margins + self.values.astype(np.float32) if margins.size else margins
+
+
+class QuantileShift(Shift):
+    """For each output, that quantile of the unseen rows' residuals."""
+
+    switch = "fit_shift"
+
+    def __init__(self, objective: Objective, n_unseen: float) -> None:
+        super().__init__(objective, n_unseen)
+        self._levels = np.atleast_1d(objective.parameters["alpha"])
+        self._share = min(ENOUGH_ROWS / max(n_unseen, 1), 1.0)
+        n_beyond = self._share * n_unseen * np.minimum(self._levels, 1 - self._levels)
+        self._is_shifted = (np.abs(self._levels - 0.5) > _NEAR_THE_MEDIAN) & (n_beyond.round(6) >= _FEWEST_BEYOND)
+        self.is_possible = bool(self._is_shifted.any())
+        self._sample: np.ndarray | None = None
+
+    def start(self, rows: Rows) -> np.ndarray:
+        formulas = self.objective.formulas
+        assert isinstance(formulas, Formulas)
+        levels = np.where(self._is_shifted, np.clip(self._levels, *_STARTING_LEVELS), self._levels)
+        nearer = formulas._replace(arguments=[levels if len(levels) > 1 else float(levels[0])])
+        return replace(self.objective, formulas=nearer).intercept(rows)
+
+    def _fitted(self, rows: Rows, n_rounds: int) -> np.ndarray:
+        if self._share < 1:
+            self._sample = some_rows(len(rows.labels), self._share) if self._sample is None else self._sample
+            rows = rows.among(self._sample)
+        margins = rows.with_offset(rows.scores) if rows.defers_offset else rows.scores
+        labels = rows.labels[:, None] if margins.ndim > rows.labels.ndim else rows.labels
+        residuals = rows.cluster.concatenate(labels - margins)
+        weights = rows.cluster.concatenate(rows.weights) if rows.weighted or rows.cluster.size > 1 else None
+        columns = residuals.reshape(len(residuals), -1).T
+        levels, is_shifted = (np.broadcast_to(part, len(columns)) for part in (self._levels, self._is_shifted))
+        shifts = np.zeros(len(columns))
+        for output in np.flatnonzero(is_shifted):
+            shifts[output] = _covering(columns[output], weights, levels[output])
+        return shifts
+
+
+def _covering(values: np.ndarray, weights: np.ndarray | None, level: float) -> float:
+    """The value below which a new one falls with that chance. For the k-th of n, the chance is k/(n + 1)."""
+    count = len(values) if weights is None else np.count_nonzero(weights)
+    rank = min(max(level * (count + 1) - 0.5, 0.5), count - 0.5)
+    if weights is None:
+        return float(np.partition(values, int(rank))[int(rank)])
+    order = np.argsort(values)
+    below = np.cumsum(weights[order], dtype=np.float64)
+    return float(values[order[np.searchsorted(below, rank / count * below[-1], "right")]]) if count else 0.0

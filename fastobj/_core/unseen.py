@@ -1,0 +1,116 @@
+"""The rows that no tree of a model has seen: those that early stopping watches, or else some that are held back."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._data.rows import Rows
+from .objective import Objective
+from .shifts import ENOUGH_ROWS, Shift, some_rows
+
+_SHARE = 0.15
+# Where a shift is required, a small table gives up so many rows, or a third.
+_FEW_ROWS = 30
+# A model stops after so many rounds with no gain, or after half as many again as it had at its best.
+_PATIENCE = 20
+
+
+class UnseenRows:
+    """Those of one training, and the shift that is fitted to them."""
+
+    def __init__(self, shift: Shift, dataset: Any) -> None:
+        self.shift, self.dataset = shift, dataset
+        # The rounds of the model as it would be returned, if it chooses those itself.
+        self.best_rounds: int | None = None
+        self.stops_growing = self.has_stopped = False
+        self.is_best = True
+
+    def for_training(self, rows: Rows) -> Rows:
+        return rows
+
+    def observe(self, margins: np.ndarray, n_rounds: int) -> None:
+        """Take the dataset's margins after a round."""
+        self.shift.fit(self.shift.objective.rows_in(self.dataset, margins), n_rounds)
+
+    def report(self) -> dict[str, int] | None:
+        return None
+
+
+class HeldBackRows(UnseenRows):
+    """They stay in the training set, with no weight."""
+
+    def __init__(self, shift: Shift, dataset: Any, rows: Rows, share: float, seed: int, can_cut: bool) -> None:
+        super().__init__(shift, dataset)
+        self.stops_growing = shift.stops_growing and can_cut
+        # Every worker uses the same seed, since their ranks may differ from run to run.
+        weighted = np.flatnonzero(rows.weights) if rows.weighted else None
+        chosen = some_rows(len(rows.labels if weighted is None else weighted), share, seed % 2**64)
+        self.indices = chosen if weighted is None else weighted[chosen]
+        n_held, n_rows = rows.cluster.sum([len(chosen), len(rows.labels)])
+        self._report = {"rows": int(n_held), "of": int(n_rows), "seed": seed}
+        self._least_loss, self._n_judged, self._best_judged = math.inf, 0, 0
+        self._jobs: dict[Any, Any] = {}
+        self._last: Any = (None, None)
+
+    def for_training(self, rows: Rows) -> Rows:
+        def without_ours() -> np.ndarray:
+            weights = np.array(rows.weights)
+            weights[self.indices] = 0
+            return weights
+
+        weights = rows.kept.derived(
+            "trained weights", without_ours, rows.weights if rows.weighted else None, fixed=self
+        )
+        if self._last[0] is not rows or self._last[1].weights is not weights:
+            self._last = rows, replace(rows, weights=weights, weighted=True)
+        return self._last[1]
+
+    def observe(self, margins: np.ndarray, n_rounds: int) -> None:
+        if self.has_stopped:
+            return
+        objective = self.shift.objective
+        rows = objective.rows_in(self.dataset, margins).among(self.indices)
+        rows.jobs = self._jobs
+        self.shift.fit(rows, n_rounds)
+        if self.stops_growing:
+            self._judge(objective.value(replace(rows, scores=self.shift.applied(rows.scores))), n_rounds)
+
+    def _judge(self, loss: float, n_rounds: int) -> None:
+        self.is_best = self.best_rounds is None or loss < self._least_loss
+        self._n_judged += 1
+        if self.is_best:
+            self._least_loss, self.best_rounds, self._best_judged = loss, n_rounds, self._n_judged
+        self.has_stopped = self._n_judged - self._best_judged >= max(_PATIENCE, self._best_judged // 2)
+
+    def report(self) -> dict[str, int]:
+        return self._report
+
+
+def unseen_rows(objective: Objective, training: Any, watched: Any, seed: int, can_cut: bool) -> UnseenRows | None:
+    """From the two datasets. None if the loss fits nothing to such rows, or if there are too few to help it."""
+    kind = objective.shift
+    if kind is None:
+        return None
+    rows = objective.rows_in(training)
+    if watched is not None and watched is not training:
+        others = objective.rows_in(watched)
+        n_watched, differs = rows.cluster.sum([_count(others), not np.array_equal(rows.labels, others.labels)])
+        if differs and (shift := kind(objective, n_watched)).is_possible:
+            return UnseenRows(shift, watched)
+    n_rows = max(rows.cluster.sum([_count(rows)])[0], 1)
+    share = min(max(_SHARE, kind.is_required * min(_FEW_ROWS / n_rows, 1 / 3)), ENOUGH_ROWS / n_rows)
+    if (shift := kind(objective, share * n_rows)).is_possible:
+        return HeldBackRows(shift, training, rows, share, seed, can_cut)
+    if shift.is_required:
+        objective.intercept(rows)  # a bad row is the better thing to say
+        raise ValueError(
+            f"{objective.title}: {n_rows:g} rows are too few to hold some back, and without that intervals would be "
+            f"too narrow. To train on them all the same, give the loss {shift.switch}=False"
+        )
+    return None
+
+
+def _count(rows: Rows) -> int:
+    return int(np.count_nonzero(rows.weights)) if rows.weighted else len(rows.labels)
