@@ -28,6 +28,7 @@ ORDERED_LOSSES = [loss for loss in EVERY_LOSS if is_ordered(loss)]
 ORDERED_METRICS = [metric for metric in EVERY_METRIC if is_ordered(metric)]
 VARIANTS = [
     fastobj.SquaredLogError(hessian="exact"),
+    fastobj.SquaredLogError(link="log"),
     fastobj.AsymmetricSquaredError(over=3, under=0.5),
     fastobj.Expectile(alpha=0.8),
     fastobj.Quantile(alpha=0.9),

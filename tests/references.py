@@ -17,8 +17,9 @@ def squared_error(y, margin):
     return (margin - y) ** 2 / 2
 
 
-def squared_log_error(y, margin, *, hessian="scaled"):
-    return (np.log1p(np.maximum(margin, -1 + 1e-6)) - np.log1p(y)) ** 2 / 2
+def squared_log_error(y, margin, *, hessian="scaled", link=None):
+    prediction = np.exp(margin) if link == "log" else np.maximum(margin, -1 + 1e-6)
+    return (np.log1p(prediction) - np.log1p(y)) ** 2 / 2
 
 
 def asymmetric_squared_error(y, margin, *, over=1.0, under=1.0):
@@ -37,7 +38,7 @@ def absolute_error(y, margin):
     return np.abs(margin - y)
 
 
-def quantile(y, margin, *, alpha=0.5):
+def quantile(y, margin, *, alpha=0.5, fit_shift=True):
     if isinstance(alpha, tuple):
         y, alpha = y[:, None], np.array(alpha)
     return np.maximum((1 - alpha) * (margin - y), alpha * (y - margin))
@@ -155,6 +156,8 @@ def hessian(loss, y, margin):
         return np.sqrt(np.abs(residual)).mean(axis=0) ** 2
 
     match type(loss).__name__:
+        case "SquaredLogError" if loss.link == "log":
+            return expit(m) * np.maximum(expit(m), y / (1 + y))
         case "SquaredLogError" if loss.hessian == "scaled":
             return np.maximum(1, np.log1p(m) - np.log1p(y)) / (1 + m) ** 2
         case "SquaredLogError":
@@ -162,7 +165,9 @@ def hessian(loss, y, margin):
         case "AbsoluteError":
             return 1 / (np.abs(r) + 0.3 * spread(r))
         case "Quantile":
-            return 0.5 / np.maximum(np.abs(r), 0.1 * spread(r))
+            alpha = np.array(loss.alpha)
+            least_slope = np.minimum(3 * np.sqrt(alpha * (1 - alpha)), 0.5)
+            return np.maximum(np.abs(g), least_slope) / (np.abs(r) + 0.3 * spread(r))
         case "AbsolutePercentageError":
             return 1 / (y**2 * (np.abs(r / y) + 0.3 * spread(r / y)))
         case "Huber" | "PseudoHuber" | "LogCosh" | "Fair" | "Cauchy":
@@ -195,6 +200,8 @@ def hessian(loss, y, margin):
 def mean_hessian_in_training(loss):
     """The range into which the factor c brings the mean Hessian, or None for a loss that has no factor."""
     name = type(loss).__name__
+    if name == "SquaredLogError" and loss.link == "log":
+        return 0.25, np.inf
     if name in (*KINKED, "SquaredPercentageError") or (name == "SquaredLogError" and loss.hessian == "scaled"):
         return 1, 1
     return (0.05, np.inf) if name in ("Huber", "PseudoHuber", "LogCosh", "Fair", "Cauchy", "Linex") else None

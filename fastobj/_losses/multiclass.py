@@ -116,7 +116,14 @@ class _Multiclass(Loss):
         outputs = PerClass(self.n_classes, len(self.class_weight) if isinstance(self.class_weight, tuple) else None)
         formulas = ClassFormulas(emphasis, loss, gamma, smoothing, absolute, weights)
         link, offset_start = links.Softmax(outputs), partial(_beside_offset, start)
-        return self._objective(link=link, labels=CLASS, formulas=formulas, start=start, start_with_offset=offset_start)
+        return self._objective(
+            link=link,
+            labels=CLASS,
+            formulas=formulas,
+            start=start,
+            start_with_offset=offset_start,
+            has_usual_score=self.class_weight is None,
+        )
 
 
 class Softmax(_Multiclass):
