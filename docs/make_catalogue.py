@@ -25,7 +25,7 @@ INTRODUCTION = """\
 | I want | Loss | Metric |
 |---|---|---|
 | The mean | `SquaredError` | `RMSE`, `R2` |
-| The median, or an interval | `AbsoluteError`, `Quantile` | `MAE`, `Pinball` |
+| The median, or an interval | `AbsoluteError`, [`Quantile`](unseen-rows.md) | `MAE`, `Pinball`, `Coverage` |
 | The mean, without outliers pulling it | `Huber`; smoother: `PseudoHuber`, `LogCosh`, `Fair` | `MAE` |
 | Far outliers ignored altogether | `Cauchy` | `MAE` |
 | One side to cost more | `AsymmetricSquaredError`, `Expectile`; steeply: `Linex` | the loss |
@@ -88,7 +88,7 @@ def page():
     parts += ["", METRICS]
     for name in fastobj.metrics.__all__:
         metric = getattr(fastobj.metrics, name)()
-        better = ("higher" if metric.maximize else "lower") if describe(metric).has_direction else "at its level"
+        better = ("higher" if metric.maximize else "lower") if describe(metric).target is None else "at its level"
         parts += [f"| `{metric!r}` | {in_a_cell(metric)} | {better} |"]
     return "\n".join(parts) + "\n"
 
