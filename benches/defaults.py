@@ -107,7 +107,7 @@ def interval_coverage():
             )
             for source in sources
         ]
-        spans = (" to ".join(figures([column.min(), column.max()])) for column in np.transpose(shares))
+        spans = (f"{column.min():.3f} to {column.max():.3f}" for column in np.transpose(shares))
         rows.append([f"`{name}`", str(len(sources)), *spans])
     return table(["", "Tables", "XGBoost", "with no rows held back", "LightGBM"], rows)
 

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import cycle
 
 import numpy as np
+from scipy.special import gammaln
 
 import fastobj
 from fastobj import distributions, metrics
@@ -87,6 +88,25 @@ def _with_intervals(dmatrix, y):
     dmatrix.set_info(label_lower_bound=lower, label_upper_bound=1.5 * upper)
 
 
+def _with_entries(dmatrix, y):
+    fastobj.attach(dmatrix, entry=np.abs(y) / 2)
+
+
+def _tied(metric, n_rows):
+    y, scores = _data(metric, n_rows)
+    return partial(metric, y, np.round(scores, 1), None, {"qid": np.arange(n_rows) // QUERY_ROWS})
+
+
+def _of_bounds(n_rows):
+    y, prediction = _data(metrics.MAE(), n_rows)
+    return partial(metrics.Coverage(), y, np.column_stack([0.8 * prediction, 1.2 * prediction]))
+
+
+def _counts(y, margin):
+    """In float64, for its gammaln."""
+    return gammaln(y + 1) - gammaln(y + 2) + (y + 2) * np.logaddexp(margin, 0) - y * margin
+
+
 def _long_formula(y, margin):
     """Too long for one loop."""
     return sum(np.tanh((margin - y) / k) ** 2 for k in range(1, 40))
@@ -97,6 +117,7 @@ def _of_losses():
         **{f"LambdaRank of {name}": fastobj.LambdaRank(metric=name) for name in ("map", "pairwise")},
         **{f"AFT of {name}": fastobj.AFT(distribution=name) for name in ("logistic", "extreme")},
         "Cox by strata": fastobj.Cox(by="qid"),
+        "SquaredLogError with the log link": fastobj.SquaredLogError(link="log"),
         "Quantile of three": fastobj.Quantile(alpha=(0.1, 0.5, 0.9)),
     }
     losses = {type(loss).__name__: loss for loss in LOSSES + ORDERED_LOSSES} | variants
@@ -112,6 +133,7 @@ def _of_losses():
     yield "Softmax.intercept", partial(_on_arrays, lambda y, margins: softmax.intercept(y), softmax)
     yield "AbsoluteError with outliers", partial(_on_matrix, absolute, absolute, change=_with_outliers)
     yield "AFT of intervals", partial(_on_matrix, aft, aft, change=_with_intervals)
+    yield "Cox with late entry", partial(_on_matrix, fastobj.Cox(entry="entry"), cox, change=_with_entries)
     yield "Cox on arrays", partial(_on_arrays, lambda y, margins: cox(y, margins, np.abs(y)), cox)
 
 
@@ -121,6 +143,9 @@ def _of_metrics():
     for metric in (ready(metric) for metric in ORDERED_METRICS if metric.by is None):
         yield f"metrics.{type(metric).__name__} with weights", partial(_on_matrix, metric, metric, weighted=True)
         yield f"metrics.{type(metric).__name__} by groups", partial(_on_matrix, metric.replace(by="qid"), metric)
+    for metric in (metrics.NDCG(), metrics.MAP(), metrics.MRR()):
+        yield f"metrics.{type(metric).__name__} with ties", partial(_tied, metric)
+    yield "metrics.Coverage of bounds", _of_bounds
     yield "metrics.Spearman on arrays", partial(_on_arrays, metrics.Spearman(), metrics.Spearman())
     for loss, metric in [(fastobj.Logistic(), metrics.LogLoss()), (fastobj.Softmax(), metrics.MultiLogLoss())]:
         yield f"metrics.{metric.name} of margins", partial(_on_matrix, loss.metric(metric), loss)
@@ -138,6 +163,7 @@ def _of_users_code():
         "custom_loss of two outputs": (distribution_references.CUSTOM_TWINS["Normal"](), normal),
         "custom_loss of classes": (fastobj.custom_loss(link="softmax")(textbook.cross_entropy)(), softmax),
         "custom_loss in steps": (fastobj.custom_loss(hessian="abs")(_long_formula)(), huber),
+        "custom_loss in float64": (fastobj.custom_loss(link="log")(_counts)(), fastobj.Poisson()),
         "custom_metric": (fastobj.custom_metric(lambda y, prediction: np.abs(prediction - y) ** 1.5)(), huber),
         "jit of a loss": (fastobj.jit(callbacks.squared_log_error), fastobj.SquaredLogError()),
         "jit of a metric": (fastobj.jit(callbacks.rmsle), fastobj.SquaredLogError()),

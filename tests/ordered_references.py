@@ -65,8 +65,36 @@ def average_precision(ranked, k=None):
     return precisions[:k].sum() / min(ranked.sum(), k or np.inf) if ranked.any() else 1.0
 
 
+def reciprocal_rank(ranked):
+    return 1 / (np.argmax(ranked > 0) + 1) if ranked.any() else 0.0
+
+
+def tied_ndcg(y, p, k, exp_gain):
+    gains = 2.0**y - 1 if exp_gain else y
+    return sk.ndcg_score([gains], [p], k=k) if gains.any() and len(y) > 1 else 1.0
+
+
+def tied_average_precision(y, p, k):
+    """From the chance that two places both have a relevant row."""
+    _, ties, sizes = np.unique(-p, return_inverse=True, return_counts=True)
+    relevant, size, tie = (np.repeat(column, sizes) for column in (np.bincount(ties, y), sizes, np.arange(len(sizes))))
+    chance = relevant / size
+    both = chance[:, None] * np.where(tie[:, None] == tie, (relevant - 1) / np.maximum(size - 1, 1), chance)
+    precisions = (chance + np.tril(both, -1).sum(axis=1)) / np.arange(1, len(y) + 1)
+    return precisions[:k].sum() / min(y.sum(), k or np.inf) if y.any() else 1.0
+
+
+def tied_reciprocal_rank(y, p):
+    if not y.any():
+        return 0.0
+    best = p[y > 0].max()
+    n_tied, n_irrelevant = (p == best).sum(), ((p == best) & (y == 0)).sum()
+    passed = np.arange(n_irrelevant + 1)
+    return (stats.nhypergeom.pmf(passed, n_tied, n_irrelevant, 1) / ((p > best).sum() + passed + 1)).sum()
+
+
 def metric_of_a_group(metric, y, p, w):
-    ranked, varies = y[np.argsort(-p, kind="stable")], np.ptp(y[w > 0]) > 0
+    varies = np.ptp(y[w > 0]) > 0
     both_vary = varies and np.ptp(p[w > 0]) > 0
     return {
         "AUC": lambda: sk.roc_auc_score(y, p, sample_weight=w) if varies else np.nan,
@@ -76,9 +104,9 @@ def metric_of_a_group(metric, y, p, w):
         "Capture": lambda: np.interp(metric.top, *lorenz(y, p, w)) if y.any() else np.nan,
         "Pearson": lambda: pearson(y, p, w) if both_vary else np.nan,
         "Spearman": lambda: spearman(y, p, w) if both_vary else np.nan,
-        "NDCG": lambda: ndcg(ranked, metric.k, metric.exp_gain),
-        "MAP": lambda: average_precision(ranked, metric.k),
-        "MRR": lambda: 1 / (np.argmax(ranked > 0) + 1) if ranked.any() else 0.0,
+        "NDCG": lambda: tied_ndcg(y, p, metric.k, metric.exp_gain),
+        "MAP": lambda: tied_average_precision(y, p, metric.k),
+        "MRR": lambda: tied_reciprocal_rank(y, p),
         "Concordance": lambda: concordance(*bounds_of(y), -p if metric.risk else p, w),
     }[type(metric).__name__]()
 
@@ -93,12 +121,12 @@ def metric_value(metric, y, p, w=None, groups=None, group_weights=None):
     return np.average(values[values == values], weights=group_weights[values == values])
 
 
-def cox(y, m, w, efron):
+def cox(y, m, w, efron, entries=-np.inf):
     total = 0.0
     for time in np.unique(y[(y > 0) & (w > 0)]):
         dead, risks = (y == time) & (w > 0), w * np.exp(m)
         shares = 1 - efron * np.arange(dead.sum()) / dead.sum()
-        at_risk = risks[(np.abs(y) >= time) & ~dead].sum() + shares * risks[dead].sum()
+        at_risk = risks[(entries < time) & (np.abs(y) >= time) & ~dead].sum() + shares * risks[dead].sum()
         total += w[dead].mean() * np.log(at_risk).sum() - (w * m)[dead].sum()
     return total
 

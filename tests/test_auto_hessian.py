@@ -116,14 +116,13 @@ def test_a_formula_past_the_limit_is_refused_as_it_is_recorded():
         fo.custom_loss(terms(10**9))()
 
 
-def test_nan_in_a_column_that_decides_a_comparison_warns_once():
+def test_nan_in_a_column_that_decides_a_comparison_is_refused():
     loss = fo.custom_loss(lambda y, margin, cost: np.where(cost > 1, 2, 1) * (margin - y) ** 2)()
     dtrain = fo.attach(xgb.DMatrix(problems.X, problems.X[:, 0]), cost=np.where(np.arange(2000) < 7, np.nan, 2))
-    with pytest.warns(UserWarning, match="'cost' is NaN in 7 row") as caught:
+    with pytest.raises(ValueError, match="'cost' is NaN in 7 row"):
         fo.train({}, dtrain, 3, obj=loss)
-    assert [warning.filename for warning in caught] == [__file__]
     metric = fo.custom_metric(lambda y, prediction, limit: prediction > limit)()
-    with pytest.warns(UserWarning, match="'limit' is NaN in 1 row"):
+    with pytest.raises(ValueError, match="'limit' is NaN in 1 row"):
         metric([0, 0], [1, 1], row_data={"limit": [0, np.nan]})
 
 

@@ -303,10 +303,10 @@ def test_lightgbms_finished_model_does_not_keep_the_metric_alive(run):
 
 def test_in_lightgbms_own_estimators_and_eval_too():
     y, train = labels("binary"), datasets("binary")[0]
-    model = lgb.LGBMClassifier(objective=fo.Logistic(), n_estimators=5, **QUIET)
+    model = lgb.LGBMRegressor(objective=fo.Huber(), n_estimators=5, **QUIET)
     pair = {"eval_X": X, "eval_y": y} if "eval_X" in inspect.signature(model.fit).parameters else {"eval_set": [(X, y)]}
-    (log,) = model.fit(X, y, eval_metric=m.Brier(), **pair).evals_result_.values()
-    assert log["Brier"][-1] == pytest.approx(m.Brier()(y, fo.Logistic().predict(model.booster_.predict(X))), rel=1e-5)
+    (log,) = model.fit(X, y, eval_metric=m.R2(), **pair).evals_result_.values()
+    assert log["R2"][-1] == pytest.approx(m.R2()(y, model.predict(X)), rel=1e-5)
     booster = lgb.train(QUIET | {"objective": "binary", "metric": "None"}, train, 5, keep_training_booster=True)
     expected = m.F1()(y[:1400], booster.predict(X[:1400]), WEIGHTS[:1400])
     assert [tuple(result)[1:4] for result in booster.eval_train(m.F1())] == [("F1", pytest.approx(expected), True)]
@@ -317,7 +317,7 @@ def test_lightgbms_own_train_refuses_a_metric_that_it_would_get_wrong():
     train, valid = datasets("positive")
     with pytest.raises(ValueError, match="gives metrics no margins"):
         lgb.train(QUIET | {"objective": "gamma"}, train, 2, [valid], feval=fo.Gamma().metric())
-    params = QUIET | {"objective": fo.distributions.Normal(), "num_class": 2, "early_stopping_round": 3}
+    params = QUIET | {"objective": "regression", "early_stopping_round": 3}
     with pytest.raises(ValueError, match="Coverage has no direction"):
         lgb.train(params, datasets("real")[0], 2, datasets("real")[1:], feval=[m.Coverage(), m.R2()])
 

@@ -1,4 +1,4 @@
-"""A model in which no tree split draws a warning that names the likely cause."""
+"""A model in which no tree split is refused if its loss's scale is to blame, and otherwise draws a warning."""
 
 import warnings
 
@@ -24,25 +24,38 @@ def tiny_hessian(margin, dataset):
         ({}, xgb.DMatrix(X, 1000 * Y), fo.Linex(), "One row holds .* too steep"),
         ({}, xgb.DMatrix(X, 1e4 * labels("positive")), fo.SquaredLogError(hessian="exact"), "min_child_weight=1"),
         ({}, xgb.DMatrix(X, Y, weight=WEIGHTS / 1e4), fo.SquaredError(), "min_child_weight=1.*weights"),
-        ({"min_split_loss": 1e9}, xgb.DMatrix(X, labels("classes")), fo.Softmax(), r"gamma=1e\+09"),
         ({}, xgb.DMatrix(X, Y * 1e-25), fo.SquaredError(), "tiny"),
-        ({}, xgb.DMatrix(0 * X, Y), fo.Huber(), "features are constant"),
         ({}, xgb.DMatrix(X, Y), tiny_hessian, "tiny_hessian: .*min_child_weight"),
+    ],
+)
+def test_a_fault_of_scale_is_refused(params, dtrain, obj, cause):
+    with pytest.raises(ValueError, match=f"(?=.*no tree split).*{cause}"):
+        fo.train(params, dtrain, 5, obj=obj)
+
+
+@pytest.mark.parametrize(
+    "params, dtrain, obj, cause",
+    [
+        ({"min_split_loss": 1e9}, xgb.DMatrix(X, labels("classes")), fo.Softmax(), r"gamma=1e\+09"),
+        ({}, xgb.DMatrix(X[:200], np.arange(200) < 1), fo.Logistic(), "min_child_weight=1"),
+        ({}, xgb.DMatrix(0 * X, Y), fo.Huber(), "features are constant"),
         ({"multi_strategy": "multi_output_tree"}, xgb.DMatrix(0 * X, X[:, :2]), fo.Huber(), "features are constant"),
     ],
 )
-def test_causes(params, dtrain, obj, cause):
+def test_a_constant_that_is_right_draws_a_warning(params, dtrain, obj, cause):
     with pytest.warns(UserWarning, match=cause) as caught:
         fo.train(params, dtrain, 5, obj=obj)
     assert [(warning.filename, "no tree split" in str(warning.message)) for warning in caught] == [(__file__, True)]
 
 
-def test_an_estimators_plain_objective_is_named():
+def test_a_plain_objective_is_named():
     def flat(y, margin):
         return margin - y, np.zeros_like(margin)
 
-    with pytest.warns(UserWarning, match="^flat: no tree split"):
+    with pytest.raises(ValueError, match="^flat: no tree split.*add up to 0"):
         fo.XGBRegressor(objective=flat, n_estimators=2).fit(X, Y)
+    with pytest.raises(ValueError, match="^tiny_hessian: no tree split.*min_sum_hessian_in_leaf"):
+        fo.lightgbm.train({"verbose": -1}, lgb.Dataset(X, Y), 2, obj=tiny_hessian)
 
 
 def test_every_entry_point_warns_once():
@@ -50,8 +63,6 @@ def test_every_entry_point_warns_once():
     for train, cause in (
         (lambda: fo.cv({"min_child_weight": 1e6}, xgb.DMatrix(X, Y), 2, obj=loss), "min_child_weight"),
         (lambda: fo.XGBRegressor(objective=loss, reg_alpha=1e9, n_estimators=2).fit(X, Y), "reg_alpha"),
-        (lambda: fo.XGBRegressor(objective=lambda y, p: (p - y, 0 * p), n_estimators=2).fit(X, Y), "add up to 0"),
-        (lambda: fo.lightgbm.train({"verbose": -1}, lgb.Dataset(X, Y), 2, obj=tiny_hessian), "min_sum_hessian_in_leaf"),
         (lambda: fo.lightgbm.train({"verbose": -1, "reg_alpha": 1e9}, lgb.Dataset(X, Y), 2, obj=loss), "lambda_l1"),
     ):
         with pytest.warns(UserWarning, match=f"no tree split.*{cause}") as caught:

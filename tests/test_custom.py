@@ -48,7 +48,10 @@ def test_catalogue_rewritten(loss):
     (grad, hess), expected = custom.grad_hess(y, margin, weight), loss.grad_hess(y, margin, weight)
     assert_allclose(grad, expected[0], rtol=0, atol=1e-5 * np.abs(expected[0]).max())
     if isinstance(loss, fo.Quantile):
-        assert_allclose(hess, expected[1], rtol=1e-4)
+        distance = np.abs(margin - y)
+        assert_allclose(
+            hess, weight / 2 / np.maximum(distance, 0.1 * np.average(distance**0.5, weights=weight) ** 2), 1e-4
+        )
     elif not kinked:
         exact = weight * references.differences(loss, y, margin)[1]
         assert np.isclose(hess, exact, rtol=1e-3, atol=1e-5).mean() > 0.99

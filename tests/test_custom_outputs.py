@@ -124,7 +124,7 @@ def test_columns_parameters_and_a_long_formula():
     assert series().value(y, margin, row_data={"gain": gain}) == pytest.approx(exactly(margin).mean(), rel=1e-5)
     assert_allclose(series()(y, margin, row_data={"gain": gain})[1].mean(axis=0), 1, rtol=1e-4)
     gain[:3] = np.nan
-    with pytest.warns(UserWarning, match="'gain' is NaN in 3 row"):
+    with pytest.raises(ValueError, match="'gain' is NaN in 3 row"):
         series(terms=1).value(y, margin, row_data={"gain": gain})
 
 

@@ -188,7 +188,7 @@ def test_an_offset_and_a_missing_value():
     assert loss.with_offset("price").value(y, margin, row_data=columns) == loss.value(y, margin + columns["price"])
     capped = softmax_loss(lambda y, prediction, price: np.sum(np.where(price > 0.5, prediction, 0), axis=1))()
     columns["price"][[3, 3, 9], [0, 1, 2]] = np.nan
-    with pytest.warns(UserWarning, match=r"'price' is NaN in 2 row"):
+    with pytest.raises(ValueError, match=r"'price' is NaN in 2 row"):
         capped.value(y, margin, row_data=columns)
 
 

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastobj as fo
 from fastobj import metrics as m
+from fastobj._core.shifts import some_rows
 
 from . import families, problems
 from .ordered_references import bounds_of, grouped_matrix, labels_for
@@ -64,8 +65,8 @@ def tilted(y, margin, *, slope=3.0):
 
 
 CASES = [
-    (fo.SquaredLogError(), "positive", [m.RMSE(), m.R2()]),
-    (fo.Quantile(alpha=0.95), "real", [m.Pinball(alpha=0.95)]),
+    (fo.SquaredLogError(link="log"), "positive", [m.RMSE(), m.R2()]),
+    (fo.Quantile(alpha=0.95, fit_shift=False), "real", [m.Pinball(alpha=0.95)]),
     (fo.Cauchy(), "real", [m.WAPE()]),
     (fo.Focal(), "binary", [m.MCC()]),
     (fo.Softmax(), "classes", [m.MultiLogLoss(), m.QuadraticKappa()]),
@@ -73,7 +74,7 @@ CASES = [
     (fo.custom_loss(link="softmax")(lambda y, prediction: np.sum((y - prediction) ** 2, axis=1))(), "classes", []),
 ]
 if XGBOOST >= (3, 4):
-    CASES += [(fo.Quantile(alpha=[0.1, 0.9]), "real", [m.Pinball(alpha=[0.1, 0.9])])]
+    CASES += [(fo.Quantile(alpha=[0.1, 0.9], fit_shift=False), "real", [m.Pinball(alpha=[0.1, 0.9])])]
 
 
 @pytest.mark.parametrize("loss, kind, metrics", CASES, ids=repr)
@@ -181,6 +182,33 @@ def test_a_python_metric_is_refused_on_several_workers(client):
     assert result["history"]["t"]["rows"] == [len(y)]
     with pytest.raises(ValueError, match="one worker's rows only"):
         fo.dask.train(client, {}, two, 1, obj=fo.Huber(), custom_metric=metric, evals=[(two, "t")])
+
+
+@pytest.mark.parametrize("cut", [1800, 2000], ids=["90 and 10", "a worker with no rows"])
+@pytest.mark.parametrize(
+    "loss", [fo.Quantile(alpha=0.8), pytest.param(fo.distributions.Normal(), marks=problems.needs_starts)], ids=repr
+)
+def test_rows_are_held_back_on_every_worker_and_alike_each_time(client, loss, cut):
+    y, dtrain = labels("real"), sharded(client, labels("real"), cut)
+    first, again = (fo.dask.train(client, {}, dtrain, 30, obj=loss)["booster"] for _ in range(2))
+    report, margins = fo.held_back(first), problems.margins(first)
+    assert (report["rows"], report["of"]) == (300, 2000)
+    assert_allclose(problems.margins(again), margins, atol=1e-5)
+    shares = np.split(np.argsort(y, kind="stable"), [cut])
+    held = np.concatenate([rows[some_rows(len(rows), 0.15)] for rows in shares])
+    slope = loss.grad_hess(y[held], margins[held], WEIGHTS[held])[0].reshape(300, -1)[:, -1].mean()
+    assert abs(slope) < 0.01 and report["shift"][-1] > 0
+
+
+def test_one_workers_negative_label_keeps_the_identity_link_for_all(client):
+    for y, is_log in ((labels("positive"), True), (np.r_[-0.5, labels("positive")[1:]], False)):
+        booster = fo.dask.train(client, {}, sharded(client, y, 200), 4, obj=fo.SquaredLogError())["booster"]
+        margins, alone = (
+            problems.margins(booster),
+            fo.train({}, xgb.DMatrix(X, y, weight=WEIGHTS), 4, obj=fo.SquaredLogError()),
+        )
+        assert_allclose(booster.predict(xgb.DMatrix(X)), np.exp(margins) if is_log else margins, rtol=1e-5)
+        assert_allclose(problems.base_score(booster), problems.base_score(alone), rtol=1e-5)
 
 
 def test_a_constant_model_warns_on_the_client(client):

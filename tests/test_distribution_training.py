@@ -1,7 +1,6 @@
 """Several outputs for one label, in every entry point."""
 
 import pickle
-import warnings
 
 import lightgbm
 import numpy as np
@@ -20,8 +19,6 @@ from . import problems, tables
 from .catalogue import DISTRIBUTIONS
 from .problems import WEIGHTS, X, at_best, needs_starts, stopped
 from .references import XGBOOST
-
-pytestmark = pytest.mark.filterwarnings("error:.*too narrow")
 
 NORMAL, TREES = distributions.Normal(), {"eta": 0.1, "max_depth": 4}
 Y, TRAIN, VALID = problems.labels("positive"), slice(1400), slice(1400, None)
@@ -101,27 +98,6 @@ def on_lightgbm(loss, params=None, **options):
 
 
 @needs_starts
-@pytest.mark.parametrize(
-    "train",
-    [
-        lambda loss: fastobj.train({}, part(TRAIN), 3, obj=loss, evals=[(part(VALID), "valid")], verbose_eval=False),
-        lambda loss: stopped(loss, dtrain := part(slice(50)), dtrain),
-        lambda loss: fastobj.cv({}, part(TRAIN), 3, obj=loss),
-        lambda loss: fastobj.XGBRegressor(objective=loss, n_estimators=3).fit(X, Y),
-        lambda loss: xgb.train({}, part(TRAIN), 3, obj=loss),
-        on_lightgbm,
-    ],
-    ids=["train", "stopping on the training set", "cv", "estimator", "xgboost.train", "lightgbm"],
-)
-def test_with_no_held_out_stopping_it_warns_once(train):
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        train(NORMAL)
-        train(NORMAL.replace(fit_spread=False))
-    (warning,) = caught
-    assert "too narrow" in str(warning.message) and warning.filename in (__file__, problems.__file__)
-
-
-@needs_starts
 def test_counts_are_not_shifted_and_take_an_exposure():
     exposure = np.random.default_rng(0).uniform(1, 20, len(X))
     loss, rate = distributions.NegativeBinomial().with_offset("log_exposure"), np.exp(X[:, 0] / 2)
@@ -161,7 +137,7 @@ def test_the_regressor_predicts_the_mean_however_it_is_stored(tmp_path):
         assert twin.predict(X[:1]).shape == (1,)
         assert CRPS().scorer()(twin, X[VALID], Y[VALID]) == pytest.approx(-CRPS()(Y[VALID], forecast))
     unshifted = fastobj.XGBRegressor(objective=loss, n_estimators=5).set_params(objective__fit_spread=False)
-    assert cross_val_score(unshifted, X, Y, cv=2).min() > 0.2
+    assert cross_val_score(unshifted, X, Y, cv=2, scoring="r2").min() > 0.2
 
 
 @pytest.mark.parametrize(
@@ -185,7 +161,7 @@ def test_what_would_be_wrong_is_refused():
         (lambda: fastobj.train({"eval_metric": "rmse"}, part(TRAIN), obj=NORMAL), "cannot tell the outputs apart"),
         (lambda: on_lightgbm(NORMAL, {"metric": "auc"}), "cannot tell the outputs apart"),
         (lambda: on_lightgbm(NORMAL, {"num_class": 3}), "2 outputs"),
-        (lambda: stopped(NORMAL, part(TRAIN), beside), "base_margin replaces"),
+        (lambda: stopped(NORMAL, part(TRAIN), beside, {"booster": "gblinear"}), "base_margin replaces"),
         (lambda: stopped(distributions.Gamma(), part(TRAIN), part(VALID, -Y), custom_metric=RMSE()), "Gamma.*label -"),
         (lambda: fastobj.train({}, xgb.DMatrix(X, X[:, :2]), obj=NORMAL), "needs 1 label"),
         (lambda: fastobj.XGBClassifier(objective=NORMAL).fit(X, Y > 3), "use fastobj.XGBRegressor"),

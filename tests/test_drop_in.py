@@ -112,7 +112,11 @@ def assert_validates_as_ours(loss, params=TREES, **options):
 
 
 EVERY_KIND = [
-    *EVERY_LOSS,
+    # With its link left out, it has the log in ours alone.
+    *(loss for loss in EVERY_LOSS if loss != fo.SquaredLogError()),
+    fo.SquaredLogError(link="log"),
+    fo.SquaredLogError(link="identity"),
+    fo.Quantile(alpha=0.9),
     fo.Poisson().with_offset("shift"),
     fo.Logistic().with_offset("shift"),
     fo.LambdaRank(by="era"),

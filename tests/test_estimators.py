@@ -137,10 +137,12 @@ def test_row_data_reaches_fits_folds_and_evaluation_sets():
         X, y, row_data=table, eval_set=[(X, y), (X[:300], y[:300]), (X, y)], row_data_eval_set=tables, verbose=False
     )
     assert [log["offset"][-1] < 2 for log in model.evals_result().values()] == [True, True, False]
-    search = GridSearchCV(model, {"objective__power": [2, 2.5]}, cv=2, error_score="raise").fit(X, y, row_data=table)
-    assert abs(search.predict(X) - labels("real")).mean() < 1
+    with pytest.raises(ValueError, match="set_score_request"):
+        cross_val_score(model, X, y, params={"row_data": table}, cv=2, error_score="raise")
     with sklearn.config_context(enable_metadata_routing=True):
-        routed = sklearn.clone(model).set_fit_request(row_data=True)
+        routed = sklearn.clone(model).set_fit_request(row_data=True).set_score_request(row_data=True)
+        search = GridSearchCV(routed, {"objective__power": [2, 2.5]}, cv=2).fit(X, y, row_data=table)
+        assert abs(search.predict(X) - labels("real")).mean() < 1 and 0.3 < search.best_score_ < 0.8
         assert (
             cross_val_score(routed, X, y, params={"row_data": table}, scoring=offset().metric().scorer(), cv=2).min()
             > -2

@@ -5,6 +5,7 @@ import pickle
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numba
 import numpy as np
@@ -171,6 +172,37 @@ def test_an_argument_that_has_another_name():
     for callback in (by_closure, functools.partial(by_closure, other=buffer), owner, owner.__call__):
         buffer[:] = 1
         assert_array_equal(fastobj.jit(callback)(buffer), 2)
+
+
+KEPT = {"deep": [SimpleNamespace(buffer=np.ones(4))]}
+
+
+def _clear_what_is_kept():
+    KEPT["deep"][0].buffer[:] = 0
+
+
+def test_an_argument_that_lies_deep_in_a_container_or_behind_a_helper():
+    buffer = KEPT["deep"][0].buffer
+    views = ({"tail": [buffer[::-1]]},)
+
+    def by_helper(p):
+        before = p * 2
+        _clear_what_is_kept()
+        return before
+
+    def by_container(p, given=views):
+        before = p * 2
+        given[0]["tail"][0][:] = 0
+        return before
+
+    def by_argument(p, given):
+        before = p * 2
+        given[0]["tail"][0][:] = 0
+        return before
+
+    for callback, rest in ((by_helper, ()), (by_container, ()), (by_argument, (views,))):
+        buffer[:] = 1
+        assert_array_equal(fastobj.jit(callback)(buffer, *rest), 2)
 
 
 def test_attributes_are_the_callbacks_own():

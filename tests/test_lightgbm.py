@@ -46,7 +46,7 @@ def test_matches_the_built_in_and_its_metrics(loss, objective, kind, params):
 
 def test_models_hold_start_value_and_link(tmp_path):
     cases = [
-        (fo.Quantile(alpha=0.9), "real"),
+        (fo.Quantile(alpha=0.9, fit_shift=False), "real"),
         (fo.Tweedie(), "count"),
         (fo.Focal(), "binary"),
         (fo.Softmax(), "classes"),
@@ -63,13 +63,23 @@ def test_models_hold_start_value_and_link(tmp_path):
 
 def test_initial_scores_and_models_act_as_with_a_built_in():
     built_in = PARAMS | {"objective": "binary"}
-    ours = fo.lightgbm.train(PARAMS, dataset("binary", init_score=X[:, 3]), 5, obj=fo.Logistic())
+    unfitted = PARAMS | {"boost_from_average": False}
+    ours = fo.lightgbm.train(unfitted, dataset("binary", init_score=X[:, 3]), 5, obj=fo.Logistic())
     assert_allclose(
         ours.predict(X), lgb.train(built_in, dataset("binary", init_score=X[:, 3]), 5).predict(X), atol=1e-4
     )
     first = fo.lightgbm.train(PARAMS, dataset("binary"), 5, obj=fo.Logistic())
     second = fo.lightgbm.train(PARAMS, dataset("binary"), 5, obj=fo.Logistic(), init_model=first)
     assert_allclose(second.predict(X), lgb.train(built_in, dataset("binary"), 10).predict(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("loss", [fo.Poisson(), fo.Tweedie(), fo.NegativeBinomial(dispersion=0.1)], ids=repr)
+def test_beside_initial_scores_the_totals_are_right_at_once(loss):
+    random = np.random.default_rng(0)
+    exposure = random.uniform(100, 1000, len(X))
+    y = random.poisson(1e-3 * exposure * np.exp(X[:, 0] / 4))
+    booster = fo.lightgbm.train(PARAMS, lgb.Dataset(X, y, init_score=np.log(exposure)), 2, obj=loss)
+    assert (booster.predict(X) * exposure).sum() == pytest.approx(y.sum(), rel=0.03)
 
 
 def test_early_stopping_per_row_data_and_other_callbacks():
@@ -91,16 +101,15 @@ def test_early_stopping_per_row_data_and_other_callbacks():
     assert log["valid_0"]["mean"][best] == pytest.approx(booster.predict(X[1400:], raw_score=True).mean())
 
 
-def test_a_loss_is_also_a_plain_objective():
-    params, y = PARAMS | {"boost_from_average": False}, labels("real")
-    expected = lgb.train(params, dataset("real"), 10).predict(X)
-    assert_allclose(
-        lgb.train(params | {"objective": fo.SquaredError()}, dataset("real"), 10).predict(X), expected, atol=1e-4
-    )
+def test_a_loss_is_also_an_objective_in_lightgbms_own_train_and_regressor():
+    for params in (PARAMS | {"boost_from_average": False}, PARAMS):
+        expected = lgb.train(params, dataset("real"), 10).predict(X)
+        found = lgb.train(params | {"objective": fo.SquaredError()}, dataset("real"), 10)
+        assert_allclose(found.predict(X), expected, atol=1e-4)
     regressor = lgb.LGBMRegressor(objective=fo.SquaredError(), n_estimators=10, num_leaves=8, verbose=-1)
-    assert_allclose(regressor.fit(X, y, sample_weight=WEIGHTS).booster_.predict(X), expected, atol=1e-4)
-    classifier = lgb.LGBMClassifier(objective=fo.Softmax(), n_estimators=20, verbose=-1).fit(X, labels("classes"))
-    assert (classifier.booster_.predict(X).argmax(axis=1) == labels("classes")).mean() > 0.7
+    assert_allclose(regressor.fit(X, labels("real"), sample_weight=WEIGHTS).predict(X), expected, atol=1e-4)
+    with pytest.raises(ValueError, match="fastobj.lightgbm.LGBMClassifier"):
+        lgb.LGBMClassifier(objective=fo.Softmax(), verbose=-1).fit(X, labels("classes"))
 
 
 @pytest.mark.parametrize(
@@ -110,7 +119,7 @@ def test_a_loss_is_also_a_plain_objective():
         ({"is_unbalance": True}, {"obj": fo.Logistic()}, "is_unbalance"),
         ({"scale_pos_weight": 2}, {"obj": fo.Focal()}, "scale_pos_weight"),
         ({"metric": "gamma"}, {"obj": fo.Poisson()}, "raw scores"),
-        ({}, {"obj": fo.Quantile(alpha=[0.1, 0.9])}, "one for each alpha"),
+        ({"num_class": 3}, {"obj": fo.Quantile(alpha=[0.1, 0.9])}, "has 2 outputs"),
         ({}, {"obj": fo.Huber(), "keep_training_booster": True}, "init_model"),
         ({"objective": "binary"}, {"feval": fo.Logistic().metric()}, "no margins"),
     ],

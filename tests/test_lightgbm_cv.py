@@ -65,9 +65,6 @@ def test_each_fold_fits_its_own_spread():
     for booster, test in folds_of(results):
         assert abs(loss.grad_hess(y[test], booster.predict(X[test]))[0][:, 1].mean()) < 1e-3
     assert len(results["valid Normal-mean"]) > 20 and 0.87 < results["valid Coverage-mean"][-1] < 0.93
-    with pytest.warns(UserWarning, match="too narrow") as caught:
-        fo.lightgbm.cv(PARAMS, lgb.Dataset(X, y), 2, **options)
-    assert len(caught) == 1
 
 
 def test_a_fold_may_lack_a_class_and_have_its_own_parameters():

@@ -73,7 +73,7 @@ def test_early_stopping_with_named_classes_and_mixed_metrics(classes, as_pairs):
 
 
 def test_the_loss_is_the_default_metric_and_sets_that_share_labels_stay_apart():
-    y, loss = labels("real"), fo.Quantile(alpha=0.9)
+    y, loss = labels("real"), fo.Quantile(alpha=0.9, fit_shift=False)
     model = LGBMRegressor(objective=loss, **SMALL)
     model.fit(X, y, eval_set=[(X, y), (X.copy(), y), (-X, y)], eval_sample_weight=[None, WEIGHTS, None])
     expected = [loss.value(y, model.predict(x), w) for x, w in [(X, None), (X, WEIGHTS), (-X, None)]]

@@ -347,8 +347,8 @@ def test_bad_parameters_are_refused_at_construction(cls, parameters):
 
 
 @pytest.mark.any_xgboost
-def test_data_with_nothing_to_learn_draws_a_warning():
-    with pytest.warns(UserWarning, match="every group has one row"):
+def test_data_with_nothing_to_learn_is_refused():
+    with pytest.raises(ValueError, match="every group has one row"):
         fo.GroupSoftmax().intercept([1, 0], row_data={"qid": [0, 1]})
-    with pytest.warns(UserWarning, match="every label is negative"):
+    with pytest.raises(ValueError, match="every row is censored"):
         fo.Cox().intercept([-1, -2])

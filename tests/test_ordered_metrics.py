@@ -105,7 +105,7 @@ def test_the_sort_is_numpys_stable_one(seed, n_rows, n_bits):
 )
 @pytest.mark.parametrize("weighted", [False, True])
 def test_equals_the_built_in(metric, name, weighted):
-    y, p, w, qid = problem(metric)
+    y, p, w, qid = problem(metric, tied=name == "auc")  # its metrics of queries rank ties by row
     if XGBOOST < (3, 5) and isinstance(metric, m.NDCG):
         # In 2.1 a bare `ndcg` stops at 32 rows, and a query with no relevant row adds 1 whatever its weight.
         name, w[:8] = f"ndcg@{metric.k or len(y)}", np.where(np.bincount(qid, y) > 0, w[:8], 1)

@@ -201,7 +201,8 @@ def test_the_ranker_trains_stops_scores_and_saves(tmp_path):
 @pytest.mark.parametrize("metric", [None, "map@3", roc_auc_score])
 def test_the_ranker_scores_as_xgboosts_does(metric):
     frame, y = pd.DataFrame(X, columns=list("abcde")).assign(qid=QID), labels(m.MAP())
-    options = {"n_estimators": 2, "eval_metric": metric, "base_score": 0.0, **MATCHING}
+    # With enough trees that no scores tie, which XGBoost would rank by row.
+    options = {"n_estimators": 40, "eval_metric": metric, "base_score": 0.0, **MATCHING}
     expected = xgb.XGBRanker(**options).fit(frame, y).score(frame, y)
     for objective in ("rank:ndcg", fo.LambdaRank()):
         model = fo.XGBRanker(objective=objective, **options).fit(frame, y, eval_set=[(frame, y)], verbose=False)

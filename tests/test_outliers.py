@@ -34,9 +34,9 @@ def test_one_label_in_a_hundred_is_a_sentinel(index, size, record_property):
 
 
 def floor_of(y, margin, weight=None):
-    """A row that meets its label has the Hessian 1/(0.2·S)."""
+    """A row that meets its label has the Hessian 1/(0.6·S)."""
     weight = np.ones(len(y)) if weight is None else weight
-    return 5 / fo.Quantile().grad_hess([0, *y], [0, *margin], [1e-6, *weight])[1][0] * 1e-6
+    return 1e-6 / (0.6 * fo.Quantile().grad_hess([0, *y], [0, *margin], [1e-6, *weight])[1][0])
 
 
 def test_the_scale_does_not_depend_on_how_far_the_outliers_are():

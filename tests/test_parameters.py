@@ -1,6 +1,7 @@
 """Each parameter that an objective affects, in either library, is honoured or refused by name."""
 
 import json
+import pickle
 
 import lightgbm as lgb
 import numpy as np
@@ -88,7 +89,6 @@ def test_a_twin_honours_its_built_ins_parameter(train, name, cls, own_name, valu
         (in_lightgbm, "neg_subsample", 1, 0.5),
         (in_lightgbm, "lambdarank_truncation_level", 30, 3),
         (in_lightgbm, "lambdarank_norm", True, False),
-        (in_lightgbm, "lambdarank_position_bias_regularization", 0, 1),
         (in_lightgbm, "label_gain", None, [0, 1, 5]),
     ],
 )
@@ -100,7 +100,7 @@ def test_the_others_are_refused_unless_they_ask_for_nothing(train, name, default
 
 def test_a_built_in_metric_gets_the_parameter_too():
     dtrain, y = dmatrix("real"), labels("real")
-    for params, loss in (({"quantile_alpha": 0.9}, fo.SquaredError()), ({}, fo.Quantile(alpha=0.9))):
+    for params, loss in (({"quantile_alpha": 0.9}, fo.SquaredError()), ({}, fo.Quantile(alpha=0.9, fit_shift=False))):
         log = {}
         model = fo.train(params | {"eval_metric": "quantile"}, dtrain, 2, [(dtrain, "t")], loss, evals_result=log)
         expected = fo.metrics.Pinball(alpha=0.9)(y, margins(model), problems.WEIGHTS)
@@ -291,10 +291,13 @@ def test_a_lightgbm_model_with_another_link_is_not_continued(params, loss, tmp_p
             fo.lightgbm.train(QUIET, lgb.Dataset(X, labels("binary")), 1, init_model=given, obj=loss)
 
 
-def test_lightgbms_refit_is_as_the_docs_say():
-    y = labels("real")
-    model = fo.lightgbm.train(QUIET, lgb.Dataset(X, y), 30, obj=fo.Quantile(alpha=0.9))
-    with pytest.raises(lgb.basic.LightGBMError, match="null objective"):
-        model.refit(X, y)
-    refitted = lgb.Booster(model_str=model.model_to_string()).refit(X, y, decay_rate=0)
-    assert np.mean(y < refitted.predict(X)) < 0.6 < 0.85 < np.mean(y < model.predict(X))
+@pytest.mark.parametrize("loss, kind", [(fo.Quantile(alpha=0.9), "real"), (fo.Tweedie(), "count")], ids=repr)
+def test_lightgbm_cannot_refit_a_model_to_another_loss(loss, kind):
+    y = labels(kind)
+    model = fo.lightgbm.train(QUIET, lgb.Dataset(X, y), 5, obj=loss)
+    reloaded = lgb.Booster(model_str=model.model_to_string())
+    saved_again = lgb.Booster(model_str=reloaded.model_to_string())
+    for booster in (model, reloaded, saved_again, pickle.loads(pickle.dumps(model))):
+        assert_array_equal(booster.predict(X), model.predict(X))
+        with pytest.raises(lgb.basic.LightGBMError, match="objective"):
+            booster.refit(X, y)

@@ -34,7 +34,8 @@ def held_out(X, y, params, loss=None, transform=lambda y: y):
     """For each of three splits, the test labels and the margins of a model of 100 rounds."""
     for train, test in tables.splits(len(y)):
         booster = fo.train(PARAMS | params, xgb.DMatrix(X[train], transform(y[train])), 100, obj=loss)
-        yield y[test], booster.predict(xgb.DMatrix(X[test]), output_margin=True)
+        is_open = loss is not None and describe(loss).has_open_link  # such a loss's margins are predictions
+        yield y[test], booster.predict(xgb.DMatrix(X[test]), output_margin=not is_open)
 
 
 @cache
@@ -132,7 +133,7 @@ def test_squared_log_error_on_labels_of_any_size(size, record_property):
     ours = sum(rmsle(*split) for split in held_out(X, y, {}, fo.SquaredLogError()))
     on_logs = sum(rmsle(labels, np.expm1(margin)) for labels, margin in held_out(X, y, {}, transform=np.log1p))
     record_property("ratio", ours / on_logs)
-    assert ours <= 1.1 * on_logs
+    assert ours <= 1.03 * on_logs
 
 
 @pytest.mark.parametrize("gamma", [0, 0.5, 1, 2, 5])

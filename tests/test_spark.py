@@ -70,7 +70,7 @@ def tilted():
     "kind, loss, label, metrics",
     [
         ("Regressor", fo.Tweedie(), "count", [m.RMSE(), m.R2()]),
-        ("Regressor", fo.Quantile(alpha=0.95), "real", [m.Pinball(alpha=0.95)]),
+        ("Regressor", fo.Quantile(alpha=0.95, fit_shift=False), "real", [m.Pinball(alpha=0.95)]),
         ("Regressor", tilted(), "real", [m.MAE()]),
         ("Classifier", fo.Focal(), "binary", [m.MCC(), m.AUC()]),
         ("Classifier", fo.Softmax(), "classes", [m.MultiLogLoss()]),
@@ -104,6 +104,18 @@ def test_held_out_loss_on_flights_is_that_of_one_machine(spark, loss):
     dtest, boosters = xgb.DMatrix(features[20_000:]), (model.get_booster(), alone)
     ours, theirs = (loss.value(y[20_000:], one.predict(dtest)) for one in boosters)
     assert ours == pytest.approx(theirs, rel=0.02) and ours < 0.98 * loss.value(y[20_000:], loss.intercept(y))
+
+
+def test_a_quantile_covers_new_flights_and_reports_its_held_back_rows(spark):
+    features, y = tables.sample("air_time", 30_000)
+    data = frame(spark, y[:20_000], 18_000, features[:20_000])
+    first, again = (
+        estimator("Regressor", objective=fo.Quantile(alpha=0.9), n_estimators=40, max_depth=3).fit(data)
+        for _ in range(2)
+    )
+    found, repeated = (model.get_booster().predict(xgb.DMatrix(features[20_000:])) for model in (first, again))
+    assert 0.88 < np.mean(y[20_000:] <= found) < 0.92 and fo.held_back(first)["rows"] == 3000
+    assert_allclose(repeated, found, rtol=1e-5)
 
 
 @pytest.mark.parametrize("on_both", [True, False], ids=["on both workers", "on one worker"])

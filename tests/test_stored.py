@@ -25,6 +25,8 @@ from .test_docs import SNIPPETS, run_code
 STORED = Path(__file__).parent / "stored"
 # Their Hessians are the built-in's, which XGBoost 3.5 changed.
 FOLLOWS_XGBOOST = ("Poisson", "Gamma", "Tweedie", "Softmax")
+# It trains with another since 0.3, as the changelog says.
+NEW_HESSIAN = "Quantile("
 
 
 def writer_of(path):
@@ -51,6 +53,7 @@ def assert_same(found, expected, same_hessians):
     if isinstance(expected, dict):
         assert found.keys() == expected.keys()
         moved = not same_hessians and expected.get("repr", "").startswith(FOLLOWS_XGBOOST)
+        moved |= expected.get("repr", "").startswith(NEW_HESSIAN)
         for key in (key for key in expected if not (moved and key.endswith("hessian"))):
             assert_same(found[key], expected[key], same_hessians)
     elif np.asarray(expected).dtype.kind == "f":

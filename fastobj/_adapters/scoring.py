@@ -20,6 +20,11 @@ def score(
     if loss is None or (describe(loss).has_usual_score and describe(loss).offset is None):
         return usual(X, y, sample_weight=weights)
     objective = describe(loss)
+    if objective.all_columns and row_data is None:
+        raise ValueError(
+            f"score follows {loss}, which reads per-row data. Give it as row_data=. In a search, enable scikit-learn's "
+            "metadata routing, and call set_fit_request(row_data=True) and set_score_request(row_data=True)"
+        )
     rows = objective.rows_of(class_numbers(model, y), margins_of(model, X, loss), weights, row_data)
     value = objective.value(rows)
     if isinstance(objective.link, Several) or objective.is_risk is not None or objective.grouping:

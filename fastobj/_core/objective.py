@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,9 +21,6 @@ from .scales import UNSCALED, Scaling
 from .sweep import ratio
 from .workspace import Workspace, new_pair, workspace_for
 
-if TYPE_CHECKING:
-    from .shifts import Shift
-
 Pair = tuple[np.ndarray, np.ndarray]
 
 
@@ -40,8 +37,8 @@ class Objective(Description):
     start: Callable[["Objective", Rows], np.ndarray]
     # The library's `max_delta_step`, unless the user gives one.
     longest_leaf: float | None = None
-    # The kind of constant that the entry points fit to unseen rows, and add to the model.
-    shift: "type[Shift] | None" = None
+    # The kind of `Shift` that the entry points fit to unseen rows, and add to the model.
+    shift: type | None = None
     # Whether the entry points may train it under the log link instead, which its `link=` then names.
     has_open_link: bool = False
     # Whether it is least at the mean or the true probabilities, so that R2 or accuracy agree with it.

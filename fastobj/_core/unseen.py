@@ -90,7 +90,7 @@ class HeldBackRows(UnseenRows):
 
 def unseen_rows(objective: Objective, training: Any, watched: Any, seed: int, can_cut: bool) -> UnseenRows | None:
     """From the two datasets. None if the loss fits nothing to such rows, or if there are too few to help it."""
-    kind = objective.shift
+    kind: type[Shift] | None = objective.shift
     if kind is None:
         return None
     rows = objective.rows_in(training)

@@ -40,23 +40,23 @@ class Steering:
         self.fevals: list[Callable[..., Any]] = []
         # In cross-validation each fold has settings of its own.
         self.folds: list[Steering] = []
-        self._scored: ScoreObjective | None = None
+        self.scored: ScoreObjective | None = None
         # Each dataset's results in the best round, for a model that will end there.
         self._best_results: dict[Any, list[Any]] = {}
         if isinstance(obj, Loss):
             self.loss = parameters.reconciled(obj, self.params, labels)
             was_open, continues = describe(obj).has_open_link, init_model is not None
             regime = parameters.regime_of(self.params, continues=continues, link_was_open=was_open)
-            obj = self._scored = ScoreObjective(_with_same_link(self.loss, named, init_model, stores_link), regime)
+            obj = self.scored = ScoreObjective(_with_same_link(self.loss, named, init_model, stores_link), regime)
             if not metrics and not self.params.keys() & set(parameters.METRIC):
                 metrics = [self.loss.metric()]
-            self.fevals, self._reordering = named_metrics.take_over(self.params, self.loss, self._scored)
+            self.fevals, self._reordering = named_metrics.take_over(self.params, self.loss, self.scored)
         self._metrics = settings.one_by_one(metrics, self.loss)
         if self.loss:
             self._metrics = settings.with_one_to_stop_on(self._metrics, self.loss)
         elif not callable(obj):
             parameters.require_no_margins(self._metrics)
-        self.fevals += [as_feval(metric, self._scored) for metric in self._metrics]
+        self.fevals += [as_feval(metric, self.scored) for metric in self._metrics]
         self._title = repr(self.loss) if self.loss else name_of(obj)
         self._last = no_split.LastPair()
         if obj is not None:
@@ -74,7 +74,7 @@ class Steering:
     @property
     def link(self) -> Link | None:
         """That which the model stores. Until the first round it may be open."""
-        return describe(self._scored.loss).link if self._scored and self._stores_link else None
+        return describe(self.scored.loss).link if self.scored and self._stores_link else None
 
     def on_its_threads(self) -> Any:
         """A block in which kernels keep to LightGBM's number of threads."""
@@ -97,7 +97,7 @@ class Steering:
         return [self._reordering, held_out.first(self._after_round), held_out.hiding(undirected), ending]
 
     def _of_boosters(self) -> list[ScoreObjective]:
-        return [one._scored for one in self.folds or [self] if one._scored]  # noqa: SLF001
+        return [one.scored for one in self.folds or [self] if one.scored]
 
     def meet(self, model: Any) -> None:
         for scored, booster in zip(self._of_boosters(), boosters_in(model), strict=True):
@@ -113,14 +113,14 @@ class Steering:
 
     def hold_out(self, valid_sets: Iterable[Any], callbacks: Any) -> None:
         """Name the sets that are not trained on. With early stopping, the first fits the shift."""
-        if self._scored and held_out.stops_early(self.params, callbacks or ()):
-            self._scored.watched = next(iter(valid_sets), None)
+        if self.scored and held_out.stops_early(self.params, callbacks or ()):
+            self.scored.watched = next(iter(valid_sets), None)
 
     def evaluate(self, scores: np.ndarray, dataset: Any) -> list[Any]:
         """All of `fevals` as one."""
-        if self._scored and self._scored.unseen:
-            self._scored.observe()
-            if not self._scored.unseen.is_best:
+        if self.scored and self.scored.unseen:
+            self.scored.observe()
+            if not self.scored.unseen.is_best:
                 return self._best_results[dataset]
         results = [feval(scores, dataset) for feval in self.fevals]
         flat = [one for result in results for one in (result if isinstance(result, list) else [result])]
@@ -129,7 +129,7 @@ class Steering:
 
     def finish(self, booster: lightgbm.Booster, train_set: Any) -> str:
         """Write the start value, the shift and the link into the model, and return any warning about it."""
-        verdict, scored = self._why_constant(booster, train_set), self._scored
+        verdict, scored = self._why_constant(booster, train_set), self.scored
         if scored is None:
             return verdict
         start, n_rounds, report = scored.start, booster.current_iteration(), None

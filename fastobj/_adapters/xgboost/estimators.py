@@ -74,15 +74,16 @@ class _Steerable:
             base_margin_eval_set=base_margin_eval_set,
             **options,
         )
-        self._trained_loss = None
         rules.require_a_reader(row_data, self.objective, self.eval_metric)
         callbacks = settings.as_list(model.callbacks) + stopping.after(model.early_stopping_rounds)
         if not callable(self.objective) and not rules.needs_steering(self.eval_metric):
             stopping.require_directions(callbacks, [*filter(callable, settings.as_list(self.eval_metric))])
-            return fit(eval_set=eval_set)
+            fit(eval_set=eval_set)
+            self._trained_loss = None
+            return self
 
         steering = self._steering(y, xgb_model)
-        self._trained_loss, eval_set = steering.loss, list(eval_set or ())
+        eval_set = list(eval_set or ())
         rules.require_a_table_each(row_data_eval_set, len(eval_set))
         # XGBoost builds one matrix from each pair of X and y, but reuses the training matrix for the same pair.
         tables = {id(y): row_data}
@@ -114,7 +115,9 @@ class _Steerable:
             overriding(self, overrides | {"callbacks": steered}),
             patches.making_matrices(self, make),
         ):
-            return fit(eval_set=eval_set or None)
+            fit(eval_set=eval_set or None)
+        self._trained_loss = steering.loss
+        return self
 
     def _loss_of_model(self) -> Loss | None:
         """That of the last fit, with the parameters that it took over. For a model from elsewhere, the objective."""

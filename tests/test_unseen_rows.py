@@ -1,0 +1,311 @@
+"""Quantiles and intervals cover new rows, with or without a validation set, in every entry point."""
+
+import pickle
+from functools import partial
+
+import lightgbm as lgb
+import numpy as np
+import pytest
+import xgboost as xgb
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import fastobj as fo
+from fastobj import distributions
+from fastobj.metrics import Coverage, Pinball
+
+from . import families, tables
+from .problems import needs_starts
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+QUANTILE, NORMAL, QUIET = fo.Quantile(alpha=0.9), distributions.Normal(), {"verbose": -1, "num_threads": 1}
+LOSSES = [QUANTILE, pytest.param(NORMAL, marks=needs_starts)]
+_random = np.random.default_rng(0)
+_X = _random.normal(size=(12_000, 4)).astype("float32")
+_Y = (_X[:, 0] + np.exp(_X[:, 1] / 2) * _random.normal(size=len(_X))).astype("float32")
+(X, VALID_X, NEW_X), (Y, VALID_Y, NEW_Y) = (np.split(column, [4000, 6000]) for column in (_X, _Y))
+
+
+def margins_of(model, features=NEW_X):
+    if isinstance(model, lgb.Booster | lgb.LGBMModel):
+        return model.predict(features, raw_score=True)
+    return model.predict(xgb.DMatrix(features) if isinstance(model, xgb.Booster) else features, output_margin=True)
+
+
+def covered(loss, margins, y=NEW_Y):
+    return np.mean(y <= margins) if isinstance(loss, fo.Quantile) else Coverage()(y, loss.distribution(margins))
+
+
+def without_shift(loss):
+    return loss.replace(**{"fit_shift" if isinstance(loss, fo.Quantile) else "fit_spread": False})
+
+
+def in_xgboost(loss, params=None, rounds=60, data=(X, Y), train=fo.train, **options):
+    return train(params or {}, xgb.DMatrix(*data), rounds, obj=loss, verbose_eval=False, **options)
+
+
+def in_lightgbm(loss, params=None, rounds=60, data=(X, Y), **options):
+    return fo.lightgbm.train(QUIET | {"eta": 0.3} | (params or {}), lgb.Dataset(*data), rounds, obj=loss, **options)
+
+
+def as_objective(loss):
+    """What LightGBM's own functions need to be told."""
+    return QUIET | {"eta": 0.3, "objective": loss, "num_class": len(getattr(loss, "outputs", [0]))}
+
+
+class Folds(xgb.callback.TrainingCallback):
+    def after_training(self, model):
+        self.first = model.cvfolds[0].bst
+        return model
+
+
+def in_xgboosts_cv(loss):
+    xgb.cv({}, xgb.DMatrix(X, Y), 60, obj=loss, callbacks=[folds := Folds()])
+    return folds.first
+
+
+FOLDS = {"nfold": 3, "stratified": False, "return_cvbooster": True}
+ROUTES = {
+    "train": in_xgboost,
+    "cv": lambda loss: fo.cv({}, xgb.DMatrix(X, Y), 60, obj=loss, return_models=True)[1][0].model,
+    "XGBRegressor": lambda loss: fo.XGBRegressor(objective=loss, n_estimators=60).fit(X, Y),
+    "xgboost.train": partial(in_xgboost, train=xgb.train),
+    "xgboost.cv": in_xgboosts_cv,
+    "xgboost.XGBRegressor": lambda loss: xgb.XGBRegressor(objective=loss, n_estimators=60).fit(X, Y),
+    "LightGBM train": in_lightgbm,
+    "LightGBM cv": lambda loss: fo.lightgbm.cv(as_objective(loss), lgb.Dataset(X, Y), 60, **FOLDS)[
+        "cvbooster"
+    ].boosters[0],
+    "LGBMRegressor": lambda loss: fo.lightgbm.LGBMRegressor(objective=loss, learning_rate=0.3, verbose=-1).fit(X, Y),
+    "lightgbm.train": lambda loss: lgb.train(as_objective(loss), lgb.Dataset(X, Y), 60),
+    "lightgbm.cv": lambda loss: lgb.cv(as_objective(loss), lgb.Dataset(X, Y), 60, **FOLDS)["cvbooster"].boosters[0],
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("loss", LOSSES, ids=repr)
+def test_with_no_validation_set_new_rows_are_covered(route, loss):
+    if route == "xgboost.XGBRegressor" and loss is NORMAL:
+        with pytest.raises(ValueError, match="Use fastobj.XGBRegressor"):
+            ROUTES[route](loss)
+        return
+    model, plain = ROUTES[route](loss), ROUTES[route](without_shift(loss))
+    assert covered(loss, margins_of(plain)) < 0.865 < covered(loss, margins_of(model)) < 0.935
+    report = fo.held_back(model)
+    assert report["rows"] == round(0.15 * report["of"]) and fo.held_back(plain) is None
+
+
+@pytest.mark.parametrize(
+    "train, params",
+    [
+        (in_xgboost, {"booster": "dart", "rate_drop": 0.1}),
+        (in_xgboost, {"booster": "gblinear"}),
+        (in_xgboost, {"tree_method": "approx", "subsample": 0.7}),
+        (in_xgboost, {"tree_method": "exact", "num_parallel_tree": 2}),
+        (in_xgboost, {"multi_strategy": "multi_output_tree"}),
+        (in_xgboost, {"base_score": 1.0}),
+        (in_lightgbm, {"boosting": "dart"}),
+        (in_lightgbm, {"data_sample_strategy": "goss"}),
+        (in_lightgbm, {"linear_tree": True, "bagging_fraction": 0.7, "bagging_freq": 1}),
+    ],
+)
+@pytest.mark.parametrize("loss", LOSSES, ids=repr)
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_every_kind_of_booster_is_shifted(train, params, loss):
+    assert 0.87 < covered(loss, margins_of(train(loss, params, 30))) < 0.935
+
+
+@pytest.mark.any_xgboost
+@pytest.mark.parametrize("train", [in_xgboost, in_lightgbm])
+@pytest.mark.parametrize(
+    "loss", [QUANTILE, NORMAL, distributions.StudentT(), distributions.LogNormal(), distributions.Gamma()], ids=repr
+)
+def test_on_a_real_table_with_a_long_tail(train, loss):
+    features, minutes = tables.sample("air_time", 14_000)
+    y = 60 * (minutes + np.maximum(tables.sample("dep_delay", 14_000)[1], 0))
+    model = train(loss, {"eta": 0.3}, 100, (features[:8000], y[:8000]))
+    low, high = (0.88, 0.92) if loss is QUANTILE else (0.85, 0.96)
+    assert low < covered(loss, margins_of(model, features[8000:]), y[8000:]) < high
+
+
+@pytest.mark.parametrize("train", [in_xgboost, in_lightgbm])
+@pytest.mark.parametrize("loss", LOSSES, ids=repr)
+def test_the_seed_chooses_the_rows_and_no_tree_sees_them(train, loss):
+    first, again, other = (train(loss, {"seed": seed}, 5) for seed in (1, 1, 2))
+    assert_array_equal(margins_of(first), margins_of(again))
+    assert not np.allclose(margins_of(first), margins_of(other), atol=0.01)
+    held = np.random.default_rng(1).choice(len(Y), 600, replace=False, shuffle=False)
+    changed = Y.copy()
+    changed[held] = Y[held[::-1]]
+    shuffled = train(loss, {"seed": 1}, 1, (X, changed))
+    moved = margins_of(shuffled) - margins_of(train(loss, {"seed": 1}, 1))
+    assert np.abs(moved).max() > 0.01 and np.ptp(moved, axis=0).max() < 1e-4
+
+
+@pytest.mark.parametrize("loss", LOSSES, ids=repr)
+def test_the_report_is_saved_with_the_model(loss, tmp_path):
+    ours, theirs = in_xgboost(loss, {"seed": 7}), in_lightgbm(loss, {"seed": 7})
+    ours.save_model(tmp_path / "model.json")
+    theirs.save_model(tmp_path / "model.txt")
+    reloaded = xgb.Booster(model_file=tmp_path / "model.json"), lgb.Booster(model_file=tmp_path / "model.txt")
+    for model, saved, n_rounds in zip(
+        (ours, theirs), reloaded, (ours.num_boosted_rounds(), theirs.current_iteration()), strict=True
+    ):
+        report = fo.held_back(model)
+        assert report == {"rows": 600, "of": 4000, "seed": 7, "rounds": n_rounds, "shift": report["shift"]}
+        assert report == fo.held_back(saved) == fo.held_back(pickle.loads(pickle.dumps(model)))
+        assert (n_rounds < 60) == (loss is NORMAL) and report["shift"][-1] > 0
+        assert_array_equal(margins_of(saved), margins_of(model))
+    with pytest.raises(TypeError, match="a booster or a fitted estimator"):
+        fo.held_back(loss)
+
+
+@pytest.mark.parametrize("loss", LOSSES, ids=repr)
+def test_with_early_stopping_the_model_ends_at_its_best_round_and_has_every_row(loss):
+    log, valid = {}, xgb.DMatrix(VALID_X, VALID_Y)
+    ours = in_xgboost(loss, {}, 500, evals=[(valid, "valid")], early_stopping_rounds=50, evals_result=log)
+    stopping = {"valid_sets": [lgb.Dataset(VALID_X, VALID_Y)], "callbacks": [lgb.early_stopping(50, verbose=False)]}
+    theirs = in_lightgbm(loss, {}, 500, **stopping)
+    assert ours.num_boosted_rounds() == ours.best_iteration + 1 == len(*log["valid"].values()) - 50
+    assert theirs.current_iteration() == theirs.best_iteration
+    for model, best in ((ours, ours.best_score), (theirs, *theirs.best_score["valid_0"].values())):
+        assert loss.value(VALID_Y, margins_of(model, VALID_X)) == pytest.approx(best, rel=1e-5)
+        assert 0.88 < covered(loss, margins_of(model)) < 0.93 and fo.held_back(model) is None
+
+
+@pytest.mark.parametrize("loss", LOSSES, ids=repr)
+def test_stopping_on_a_copy_of_the_training_set_holds_rows_back(loss):
+    model = in_xgboost(loss, evals=[(xgb.DMatrix(X, Y), "valid")], early_stopping_rounds=5)
+    assert fo.held_back(model)["rows"] == 600 and 0.87 < covered(loss, margins_of(model)) < 0.935
+
+
+@pytest.mark.parametrize("loss", LOSSES, ids=repr)
+def test_the_last_entry_of_the_log_is_that_of_the_model(loss):
+    ours, theirs = {}, {}
+    models = [
+        in_xgboost(loss, evals=[(xgb.DMatrix(VALID_X, VALID_Y), "valid")], evals_result=ours),
+        in_lightgbm(loss, valid_sets=[lgb.Dataset(VALID_X, VALID_Y)], callbacks=[lgb.record_evaluation(theirs)]),
+    ]
+    for model, log in zip(models, (ours["valid"], theirs["valid_0"]), strict=True):
+        (values,) = log.values()
+        assert values[-1] == pytest.approx(loss.value(VALID_Y, margins_of(model, VALID_X)), rel=1e-5)
+
+
+def test_xgboosts_own_metrics_see_the_shift():
+    log, evals = {}, [(xgb.DMatrix(VALID_X, VALID_Y), "valid")]
+    model = in_xgboost(QUANTILE, {"eval_metric": ["mae", "quantile"]}, evals=evals, evals_result=log)
+    found = margins_of(model, VALID_X)
+    assert log["valid"]["mae"][-1] == pytest.approx(np.abs(found - VALID_Y).mean(), rel=1e-5)
+    assert log["valid"]["quantile"][-1] == pytest.approx(Pinball(alpha=0.9)(VALID_Y, found), rel=1e-5)
+
+
+@pytest.mark.parametrize("loss", LOSSES, ids=repr)
+def test_a_continued_model_is_shifted_anew(loss):
+    for train, earlier in ((in_xgboost, "xgb_model"), (in_lightgbm, "init_model")):
+        first = train(loss, {}, 3)
+        second = train(loss, {}, 40, **{earlier: first})
+        assert fo.held_back(second)["rounds"] > 3 and 0.87 < covered(loss, margins_of(second)) < 0.935
+        assert loss.value(NEW_Y, margins_of(second)) < loss.value(NEW_Y, margins_of(first))
+        assert fo.held_back(train(without_shift(loss), {}, 1, **{earlier: first})) is None
+
+
+@pytest.mark.parametrize("loss", LOSSES, ids=repr)
+def test_beside_margins_of_the_users_own(loss):
+    def known(features):
+        return np.column_stack([3 * features[:, 2], 0 * features[:, 2]]) if loss is NORMAL else 3 * features[:, 2]
+
+    y, new_y = Y + 3 * X[:, 2], NEW_Y + 3 * NEW_X[:, 2]
+    with_margin = fo.train({}, xgb.DMatrix(X, y, base_margin=known(X)), 40, obj=loss)
+    with_score = fo.lightgbm.train(QUIET, lgb.Dataset(X, y, init_score=known(X)), 100, obj=loss)
+    with_offset = fo.train({}, fo.attach(xgb.DMatrix(X, y), known=3 * X[:, 2]), 40, obj=loss.with_offset("known"))
+    for margins in (
+        with_margin.predict(xgb.DMatrix(NEW_X, base_margin=known(NEW_X))),
+        margins_of(with_score) + known(NEW_X),
+        margins_of(with_offset) + known(NEW_X),
+    ):
+        assert 0.87 < covered(loss, margins, new_y) < 0.935
+
+
+def test_rows_count_by_their_weights_and_those_with_none_are_not_chosen():
+    weight = np.select([np.arange(len(Y)) % 4 == 0, np.arange(len(Y)) % 4 == 1], [0, 1e-3], 1)
+    model = fo.train({}, xgb.DMatrix(X, np.where(weight < 1, 50, Y), weight=weight), 40, obj=QUANTILE)
+    assert fo.held_back(model)["rows"] == 450 and 0.86 < covered(QUANTILE, margins_of(model)) < 0.94
+
+
+@pytest.mark.parametrize("alpha, n_rows", [(0.5, 4000), (0.4, 4000), (0.9, 190), (0.999, 4000)])
+def test_a_quantile_near_the_median_or_with_few_rows_beyond_it_holds_none_back(alpha, n_rows):
+    loss, data = fo.Quantile(alpha=alpha), (X[:n_rows], Y[:n_rows])
+    model = in_xgboost(loss, {}, 5, data)
+    assert fo.held_back(model) is None
+    assert_array_equal(margins_of(model), margins_of(in_xgboost(without_shift(loss), {}, 5, data)))
+
+
+@needs_starts
+def test_a_small_table_gives_up_more_rows_and_a_tiny_one_is_refused():
+    assert [fo.held_back(in_xgboost(NORMAL, {}, 5, (X[:n], Y[:n])))["rows"] for n in (15, 60, 150)] == [5, 20, 30]
+    with pytest.raises(ValueError, match="14 rows are too few.*fit_spread=False"):
+        in_xgboost(NORMAL, {}, 5, (X[:14], Y[:14]))
+
+
+@needs_starts
+@pytest.mark.parametrize("train", [in_xgboost, in_lightgbm])
+def test_counts_stop_when_the_held_back_rows_stop_gaining(train):
+    counts = np.random.default_rng(1).negative_binomial(2, 2 / (2 + np.exp(1 + _X[:, 0] / 2)))
+    loss = distributions.NegativeBinomial()
+    model, plain = (train(one, {}, 100, (X, counts[: len(X)])) for one in (loss, loss.replace(hold_back=False)))
+    ours, theirs = (loss.value(counts[-len(NEW_X) :], margins_of(one)) for one in (model, plain))
+    assert fo.held_back(model)["shift"] == [0, 0] and fo.held_back(model)["rounds"] < 50 and ours < theirs - 0.1
+
+
+@pytest.mark.parametrize("alpha", [0.9, 0.99])
+def test_a_tail_is_learnt_about_as_fast_as_by_lightgbms_built_in(alpha):
+    y = 1000 * np.exp(_X[:, 0] + 0.5 * _X[:, 1] + 0.1 * np.random.default_rng(1).normal(size=len(_X)))
+    loss, trees, data = fo.Quantile(alpha=alpha), {"eta": 0.1, "max_depth": 4}, (_X[:8000], y[:8000])
+    built_in = in_lightgbm(None, trees | {"objective": "quantile", "alpha": alpha}, 100, data)
+    models = [built_in, in_xgboost(loss, trees, 100, data), in_lightgbm(loss, trees, 100, data)]
+    theirs, *ours = (loss.value(y[8000:], margins_of(model, _X[8000:])) for model in models)
+    assert max(ours) < 1.15 * theirs
+
+
+@pytest.mark.parametrize(
+    "regressor",
+    [pytest.param(fo.XGBRegressor, marks=families.needs_quantiles), partial(fo.lightgbm.LGBMRegressor, verbose=-1)],
+)
+def test_several_quantiles_never_cross_and_two_of_them_cover(regressor):
+    loss = fo.Quantile(alpha=(0.05, 0.45, 0.5, 0.55, 0.95))
+    model = regressor(objective=loss).fit(X, Y)
+    quantiles = model.predict(NEW_X)
+    share = np.mean((quantiles[:, 0] <= NEW_Y) & (NEW_Y <= quantiles[:, -1]))
+    assert (np.diff(quantiles) >= 0).all() and 0.87 < share < 0.93
+    assert Coverage()(NEW_Y, quantiles[:, [0, -1]]) == pytest.approx(share)
+    assert loss.metric(Coverage())(NEW_Y, margins_of(model)) == pytest.approx(share, abs=1e-3)
+    assert Coverage().scorer()(model, NEW_X, NEW_Y) == pytest.approx(-abs(share - 0.9), abs=1e-3)
+    with pytest.raises(ValueError, match="no two of the quantiles"):
+        loss.metric(Coverage(level=0.8))
+
+
+@needs_starts
+@pytest.mark.parametrize("train", [in_xgboost, in_lightgbm])
+@pytest.mark.parametrize("loss", [NORMAL, distributions.StudentT(), distributions.Gamma()], ids=repr)
+@pytest.mark.parametrize("share", [0.1, 0.6])
+def test_a_list_price_is_covered_or_named(train, loss, share):
+    random = np.random.default_rng(1)
+    y = np.where(random.random(len(_X)) < share, 200, 200 + 20 * _X[:, 0] + 10 * random.normal(size=len(_X)))
+    fit = partial(train, loss, {"eta": 0.1, "max_depth": 4}, 300, (X, y[: len(X)]))
+    if share > 0.5 and isinstance(loss, distributions.StudentT):
+        with pytest.raises(ValueError, match="of the rows have the label 200.*Use Quantile"):
+            fit()
+    else:
+        assert 0.86 < covered(loss, margins_of(fit()), y[-len(NEW_X) :]) < 0.96
+
+
+@needs_starts
+@pytest.mark.parametrize("train, signs", [(in_xgboost, "(1,0)"), (in_xgboost, (1, 0)), (in_lightgbm, [1, 0])])
+def test_a_monotone_constraint_binds_the_mean_and_leaves_the_spread_free(train, signs):
+    features = np.random.default_rng(0).uniform(-2, 2, size=(6000, 2))
+    y = stats.norm(features[:, 0] + np.sin(6 * features[:, 0]) / 3, np.exp(-0.6 * features[:, 0])).rvs(random_state=0)
+    model = train(NORMAL, {"monotone_constraints": signs, "max_depth": 3}, 100, (features, y))
+    mean, log_std = margins_of(model, np.column_stack([np.linspace(-1.8, 1.8, 200), np.zeros(200)])).T
+    assert (np.diff(mean) >= -1e-6).all()
+    assert_allclose([mean[-1] - mean[0], log_std[-1] - log_std[0]], [3, -2], atol=0.6)
