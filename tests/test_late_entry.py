@@ -38,8 +38,8 @@ def total(loss, y, margins, weights, columns):
 def test_it_is_the_partial_likelihood_and_its_float64_differences(loss, n_rows, tied, weighted):
     y, margins, weights, columns = cohort(n_rows, tied)
     weights, given = (weights, weights) if weighted else (np.ones(n_rows), None)
-    here, (grad, hess) = total(loss, y, margins, weights, columns), loss.grad_hess(y, margins, given, columns)
-    assert loss.value(y, margins, given, columns) == pytest.approx(here / weights[y > 0].sum(), rel=1e-6)
+    here, (grad, hess) = total(loss, y, margins, weights, columns), loss.grad_hess(y, margins, given, row_data=columns)
+    assert loss.value(y, margins, given, row_data=columns) == pytest.approx(here / weights[y > 0].sum(), rel=1e-6)
     for row in range(12):
         step = 1e-3 * (np.arange(n_rows) == row)
         above, below = (total(loss, y, margins + sign * step, weights, columns) for sign in (1, -1))
@@ -51,18 +51,19 @@ def test_risks_that_are_far_apart_do_not_cancel():
     y, margins, weights, columns = cohort(600)
     margins = np.float32(margins + 60 * columns["joined"]).astype(float)
     expected = total(LATE, y, margins, weights, columns) / weights[y > 0].sum()
-    assert LATE.value(y, margins, weights, columns) == pytest.approx(expected, rel=1e-6)
+    assert LATE.value(y, margins, weights, row_data=columns) == pytest.approx(expected, rel=1e-6)
 
 
 @pytest.mark.any_xgboost
 def test_start_and_stop_rows_are_their_subject(always_parallel):
     y, margins, _, _ = cohort(70_000, tied=True)
     middle = np.float32(np.abs(y) / 2)
-    stretches = np.r_[-middle, y], np.r_[margins, margins], None, {"joined": np.r_[0 * middle, middle]}
-    grad = LATE.grad_hess(*stretches)[0]
+    stretches = np.r_[-middle, y], np.r_[margins, margins]
+    starts = {"joined": np.r_[0 * middle, middle]}
+    grad = LATE.grad_hess(*stretches, row_data=starts)[0]
     assert_allclose(grad.reshape(2, -1).sum(axis=0), fo.Cox().grad_hess(y, margins)[0], atol=1e-5)
-    assert LATE.value(*stretches) == pytest.approx(fo.Cox().value(y, margins), rel=1e-7)
-    assert_array_equal(grad, LATE.replace(n_threads=1).grad_hess(*stretches)[0])
+    assert LATE.value(*stretches, row_data=starts) == pytest.approx(fo.Cox().value(y, margins), rel=1e-7)
+    assert_array_equal(grad, LATE.replace(n_threads=1).grad_hess(*stretches, row_data=starts)[0])
 
 
 @pytest.mark.any_xgboost

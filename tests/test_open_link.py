@@ -53,11 +53,16 @@ def link_of(model):
 @pytest.mark.parametrize(
     "train", [in_xgboost, xgboost_estimator, xgboost_fold, in_lightgbm, lightgbm_estimator, lightgbm_fold]
 )
-@pytest.mark.parametrize("size", [1, 1e-5])
-def test_with_many_zeros_it_is_as_good_as_squared_error_on_logarithms(train, size):
-    model, usual = train(LOSS, size * Y), train(None, np.log1p(size * Y))
+def test_with_many_zeros_it_is_as_good_as_squared_error_on_logarithms(train):
+    model, usual = train(LOSS, Y), train(None, np.log1p(Y))
     assert link_of(model) == "log"
-    assert RMSLE()(size * NEW_Y, predicted(model)) < 1.03 * RMSLE()(size * NEW_Y, np.expm1(predicted(usual)))
+    assert RMSLE()(NEW_Y, predicted(model)) < 1.03 * RMSLE()(NEW_Y, np.expm1(predicted(usual)))
+
+
+@pytest.mark.parametrize("train", [in_xgboost, in_lightgbm])
+def test_labels_far_below_one_train_too(train):
+    model, usual = train(LOSS, 1e-5 * Y), train(None, np.log1p(1e-5 * Y))
+    assert RMSLE()(1e-5 * NEW_Y, predicted(model)) < 1.03 * RMSLE()(1e-5 * NEW_Y, np.expm1(predicted(usual)))
 
 
 @pytest.mark.parametrize("train, earlier", [(in_xgboost, "xgb_model"), (in_lightgbm, "init_model")])

@@ -53,8 +53,10 @@ def assert_same(found, expected, same_hessians):
     if isinstance(expected, dict):
         assert found.keys() == expected.keys()
         moved = not same_hessians and expected.get("repr", "").startswith(FOLLOWS_XGBOOST)
-        moved |= expected.get("repr", "").startswith(NEW_HESSIAN)
-        for key in (key for key in expected if not (moved and key.endswith("hessian"))):
+        changed = ["hessian", "training hessian"] * moved
+        if expected.get("repr", "").startswith(NEW_HESSIAN):
+            changed = ["hessian", "training hessian", "training gradient"]  # which has the factor c
+        for key in (key for key in expected if key not in changed):
             assert_same(found[key], expected[key], same_hessians)
     elif np.asarray(expected).dtype.kind == "f":
         assert_allclose(found, expected, rtol=2e-6, atol=1e-9)

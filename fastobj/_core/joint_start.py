@@ -81,12 +81,17 @@ def _guesses(objective: Objective, rows: Rows, is_spread: np.ndarray) -> Iterato
     distance = 1.0
     if (is_size | is_later_location).any():
         distance = intercept.label_means(objective, rows.at(mean), kinked.absolute_loss)[0, 0] or 1.0
-    # A later location is an effect, near 0, or a mixture's centre. Two of those would stay alike if they started so.
-    centres = [0.0, *[mean + distance * outputs / len(outputs)] * bool(is_later_location.any())]
     # The first output may be no mean, as when it is that of the label's logarithm. A spread far too small overflows.
-    for first, centre, spread in itertools.product((at_mean, 0), centres, np.linspace(0, _REACH, 5)):
-        others = np.select([is_size, is_later_location, is_spread], [distance, centre, spread])
+    for first, spread in itertools.product((at_mean, 0), np.linspace(0, _REACH, 5)):
+        others = np.select([is_size, is_later_location, is_spread], [distance, 0, spread])
         yield np.where(outputs == 0, first + others, others)
+    # A later location is an effect, near 0 as above, or a mixture's centre. Centres that started alike would stay so.
+    if is_later_location.any() and link.parts[0].is_identity:
+        is_centre = is_later_location | (outputs == 0)
+        for width in (distance, distance / 4):
+            guess = np.select([is_size, is_spread], [width, np.log(width)])
+            guess[is_centre] = at_mean + distance * np.linspace(-1, 1, is_centre.sum())
+            yield guess
 
 
 def _approached(surface: _Surface, margins: np.ndarray, movable: np.ndarray | bool) -> np.ndarray:

@@ -28,6 +28,7 @@ from ._measure import Measure
 
 # SciPy's names of the centre and the spread, in the families that have kernels.
 _PARAMETERS: dict[Any, tuple[str, str]] = {"norm": ("loc", "scale"), "lognorm": ("scale", "s")}
+_FURTHEST = np.finfo(np.float32).max
 
 
 class _OfForecast(Metric):
@@ -164,6 +165,7 @@ class Coverage(_OfForecast):
                 f"{self} scores a distribution, or bounds of the shape (rows, 2), and got the shape {bounds.shape}. "
                 "Give it loss.distribution(margins), or train with a loss from fastobj.distributions or two quantiles"
             )
+        bounds = np.clip(bounds, -_FURTHEST, _FURTHEST)  # an interval may be open on one side
         if on_dataset:
             return measure.name, self._of_bounds(read_dataset(measure, second, bounds))
         return self._of_bounds(read_arrays(measure, first, bounds, sample_weight, row_data))
@@ -179,7 +181,8 @@ class Coverage(_OfForecast):
                     f"the bounds {rows.scores[is_crossed.argmax()]} in row {is_crossed.argmax()} are crossed. If they "
                     "are a distribution's margins, give loss.distribution(margins)"
                 )
-        weight, total = JointSweep(describe(self), rows, FINITE).sums(forecasts.bounds_cover)[:, 0]
+        sweep = JointSweep(replace(describe(self), score_noun="bound"), rows, FINITE)
+        weight, total = sweep.sums(forecasts.bounds_cover)[:, 0]
         return float(ratio(total, weight))
 
     def _formula_arguments(self) -> list[float]:
