@@ -111,6 +111,18 @@ def test_a_deep_formula_needs_no_recursion(step):
     assert loss == pickle.loads(pickle.dumps(loss))
 
 
+@pytest.mark.parametrize("alpha", [0.05, 0.95])
+def test_a_lopsided_kink_is_learnt_at_the_pace_of_quantile(alpha):
+    custom = fo.custom_loss(lambda y, margin: np.maximum(alpha * (y - margin), (1 - alpha) * (margin - y)))()
+    X, y = air_time(1)
+    dtrain, dtest = xgb.DMatrix(X[:8000], y[:8000]), xgb.DMatrix(X[8000:])
+    ours, twins = (
+        custom.value(y[8000:], fo.train({"eta": 0.1}, dtrain, 60, obj=loss).predict(dtest))
+        for loss in (custom, fo.Quantile(alpha=alpha, fit_shift=False))
+    )
+    assert ours < 1.1 * twins
+
+
 def test_a_formula_past_the_limit_is_refused_as_it_is_recorded():
     with pytest.raises(TypeError, match="limit of 8,000 operations"):
         fo.custom_loss(terms(10**9))()

@@ -132,3 +132,11 @@ def factors_of(mean_hessians: list[float], wanted: tuple[float, float]) -> Any:
 def by_output(values: list[float]) -> Any:
     """As a parameter of a pass."""
     return values[0] if len(values) == 1 else np.array(values)
+
+
+def caution_at(learning_rate: float | None) -> float:
+    """By how much a kink's gentle side is slowed. Above a rate of 0.1, its full pace would make a tail jump about.
+
+    A caller that does not tell its rate is taken to have XGBoost's default.
+    """
+    return max((learning_rate or 0.3) / 0.1, 1.0)

@@ -14,7 +14,7 @@ from .stand_ins import column
 
 MARGIN, LABEL = column("margin"), column("y")
 # Not a Python name, so no column of the user's can have it.
-FLOOR = column("secant floor")
+FLOOR, CAUTION = column("secant floor"), column("secant caution")
 # A likelihood's terms of ln Γ grow as n ln n, and cancel to a few units. At a million, float32 would leave no digit.
 _CANCELLING = ("gammaln", "betaln", "digamma")
 

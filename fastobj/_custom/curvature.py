@@ -7,7 +7,10 @@ from .._graph import algebra
 from .._graph.algebra import ONE, ZERO, add, apply, divide, multiply, negative, subtract, where
 from .._graph.derivative import derivative
 from .._graph.nodes import Node, number, ordered
-from .compiling import FLOOR, LABEL, MARGIN
+from .compiling import CAUTION, FLOOR, LABEL, MARGIN
+
+# A hinge's flat side must still hold a leaf back.
+_LEAST_BALANCE = 0.01
 
 
 def _size(x: Node) -> Node:
@@ -127,18 +130,26 @@ class Shape:
     def _gradient_at(self, offset: Node) -> Node:
         return algebra.substitute(self.gradient, MARGIN, add(self.centre, offset))
 
-    def secant(self, *, widened: bool = False) -> Node:
-        """|g(+a) − g(−a)| / 2a, where a is the distance to the centre but no less than the floor.
+    def secant(self) -> Node:
+        """|g(+a) − g(−a)| / 2a, where a is the distance to the centre but no less than the floor."""
+        a = self._width()
+        return divide(_size(subtract(self._gradient_at(a), self._gradient_at(negative(a)))), add(a, a))
 
-        As in the catalogue, a kink with equal slopes trains better if its floor is wider: `widened` adds up to twice.
+    def paced_secant(self) -> Node:
+        """The secant, as the catalogue's kinked losses change it.
+
+        A kink with equal slopes trains better if its floor is wider, by up to twice. With unequal slopes the gentle
+        side would hardly move. So it gets their geometric mean, times the caution, if that is less than their mean.
         """
         a = self._width()
         above, below = self._gradient_at(a), self._gradient_at(negative(a))
-        if widened:
-            steeper = _larger(_larger(_size(above), _size(below)), number(1e-30))
-            balance = divide(apply("minimum", _size(above), _size(below)), steeper)
-            a = add(a, multiply(multiply(number(2), multiply(balance, balance)), multiply(FLOOR, self.unit)))
-        return divide(_size(subtract(above, below)), add(a, a))
+        steeper = _larger(_larger(_size(above), _size(below)), number(1e-30))
+        balance = divide(apply("minimum", _size(above), _size(below)), steeper)
+        a = add(a, multiply(multiply(number(2), multiply(balance, balance)), multiply(FLOOR, self.unit)))
+        own = _size(where(apply("less", MARGIN, self.centre), below, above))
+        least = multiply(multiply(CAUTION, steeper), apply("sqrt", _larger(balance, number(_LEAST_BALANCE))))
+        mean = multiply(number(0.5), _size(subtract(above, below)))
+        return divide(apply("minimum", _larger(own, least), mean), a)
 
     def chord(self, curvature: Node) -> Node:
         """max(|h|, |g|/|r|), with which no step passes the centre.

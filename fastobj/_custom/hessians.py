@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from fastobj_kernels.scalar import Formula
@@ -13,7 +14,7 @@ from .._core.sweep import Sweep
 from .._graph.algebra import ZERO, apply, multiply
 from .._graph.derivative import derivative
 from .._graph.nodes import Node
-from .compiling import FLOOR, MARGIN, Compiler
+from .compiling import CAUTION, FLOOR, MARGIN, Compiler
 from .curvature import Shape
 from .recording import Recording
 
@@ -43,7 +44,9 @@ def by_rule(rule: str, pull: Node, curvature: Node) -> Node:
     return apply("maximum", size, apply("absolute", pull)) if rule == "auto" else size
 
 
-def build(recording: Recording, gradient: Node, link: links.Link, rule: str) -> tuple[Formulas, Scaling]:
+def build(
+    recording: Recording, gradient: Node, link: links.Link, rule: str, learning_rate: float | None
+) -> tuple[Formulas, Scaling]:
     value, *given = recording.formulas
     if rule == "secant":
         shape = Shape.around_label(gradient, link)
@@ -51,7 +54,9 @@ def build(recording: Recording, gradient: Node, link: links.Link, rule: str) -> 
     hessian = given[0] if given else derivative(gradient, MARGIN)
     if rule == "auto" and hessian is ZERO:
         shape = Shape.of(value, gradient, link)
-        return _floored(recording, shape, shape.secant(widened=True), _SECANT_FLOOR, UNIT_MEAN)
+        return _floored(
+            recording, shape, shape.paced_secant(), _SECANT_FLOOR, UNIT_MEAN, scales.caution_at(learning_rate)
+        )
     hessian = apply("absolute", hessian) if rule in ("auto", "abs") else hessian
     compiler = Compiler(recording, [gradient, hessian, value])
     formulas = Formulas(compiler.formula(gradient, hessian), compiler.formula(value), compiler.arguments)
@@ -62,14 +67,15 @@ def build(recording: Recording, gradient: Node, link: links.Link, rule: str) -> 
 
 
 def _floored(
-    recording: Recording, shape: Shape, hessian: Node, share: float, mean: tuple[float, float]
+    recording: Recording, shape: Shape, hessian: Node, share: float, mean: tuple[float, float], *caution: float
 ) -> tuple[Formulas, ScaleRule]:
     value, root = recording.formulas[0], shape.root_residual
     sampled = [root, multiply(root, root), hessian]
-    compiler = Compiler(recording, [shape.gradient, value, *sampled])
-    gradient = compiler.formula(shape.gradient, hessian, further=[FLOOR])
-    floor = Floor(share, compiler.formula(root, further=[FLOOR]), sampled=compiler.formula(*sampled, further=[FLOOR]))
-    return Formulas(gradient, compiler.formula(value), compiler.arguments), ScaleRule(floor, mean)
+    compiler, given = Compiler(recording, [shape.gradient, value, *sampled]), [CAUTION] * len(caution)
+    with_floor = partial(compiler.formula, further=[*given, FLOOR])
+    floor = Floor(share, with_floor(root), sampled=with_floor(*sampled))
+    gradient, loss = with_floor(shape.gradient, hessian), compiler.formula(value, further=given)
+    return Formulas(gradient, loss, [*compiler.arguments, *caution]), ScaleRule(floor, mean)
 
 
 class _Auto:

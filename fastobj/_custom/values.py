@@ -18,6 +18,7 @@ from .._core.immutable import Immutable
 from .._core.objective import Objective, Pair
 from .._core.outputs import PerClass
 from .._core.ranges import CLASS, Range
+from .._core.scales import ScaleRule
 from .._core.spread import SpreadShift
 from .._data.arrays import width
 from .._data.columns import has_missing
@@ -115,14 +116,20 @@ def _ask(pickled: bytes, title: str, rows: Rows) -> Any:
 class CustomLoss(_Custom, Loss):
     """A loss made by `custom_loss`. Its parameters are its attributes."""
 
+    _learning_rate: float | None = None
+
     def __post_init__(self) -> None:
         super().__post_init__()
         describe(self)  # so that a formula with no gradient is refused now
 
+    def __at_rate__(self, learning_rate: float) -> Self:
+        has_secant = isinstance(describe(self).scale, ScaleRule)
+        return dataclasses.replace(self, _learning_rate=learning_rate) if has_secant else self
+
     def _describe(self) -> Objective:
         link, gradient = links.ELEMENTWISE[self._options["link"]], derivative(self._recording.formulas[0], MARGIN)
         self._require_slope(gradient)
-        formulas, scale = hessians.build(self._recording, gradient, link, self._options["hessian"])
+        formulas, scale = hessians.build(self._recording, gradient, link, self._options["hessian"], self._learning_rate)
         traits = {"link": link, "formulas": formulas, "scale": scale}
         return self._recorded([gradient], intercept.search_valleys, missing.counter(self._recording), **traits)
 

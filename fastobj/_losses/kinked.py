@@ -12,14 +12,9 @@ from .._core.levels import Levels
 from .._core.objective import Objective
 from .._core.outputs import PER_TARGET
 from .._core.ranges import NONZERO
-from .._core.scales import UNIT_MEAN, Floor, ScaleRule
+from .._core.scales import UNIT_MEAN, Floor, ScaleRule, caution_at
 from .._core.shifts import QuantileShift
 from .base import Loss
-
-# XGBoost's default, for a caller that does not tell its own.
-_USUAL_RATE = 0.3
-# Above it, the full pace in a tail would make a quantile jump about.
-_GENTLE_RATE = 0.1
 
 
 class AbsoluteError(Loss):
@@ -58,10 +53,10 @@ class Quantile(Levels, Loss):
         return self.replace(_learning_rate=learning_rate)
 
     def _describe(self) -> Objective:
-        (levels,), rate = self._arguments(), self._learning_rate or _USUAL_RATE
+        (levels,), caution = self._arguments(), caution_at(self._learning_rate)
         return self._objective(
             link=links.IDENTITY if self._outputs() == PER_TARGET else links.Sorted(self._outputs()),
-            hessian_arguments=[np.minimum(np.sqrt(levels * (1 - levels)) * max(rate / _GENTLE_RATE, 1), 0.5)],
+            hessian_arguments=[np.minimum(np.sqrt(levels * (1 - levels)) * caution, 0.5)],
             scale=ScaleRule(Floor(0.3), UNIT_MEAN),
             shift=QuantileShift if self.fit_shift else None,
         )
