@@ -112,15 +112,17 @@ def test_a_deep_formula_needs_no_recursion(step):
 
 
 @pytest.mark.parametrize("alpha", [0.05, 0.95])
-def test_a_lopsided_kink_is_learnt_at_the_pace_of_quantile(alpha):
-    custom = fo.custom_loss(lambda y, margin: np.maximum(alpha * (y - margin), (1 - alpha) * (margin - y)))()
+def test_at_a_low_rate_a_lopsided_kink_is_learnt_faster_than_by_the_plain_secant(alpha):
+    def pinball(y, margin):
+        return np.maximum(alpha * (y - margin), (1 - alpha) * (margin - y))
+
     X, y = air_time(1)
     dtrain, dtest = xgb.DMatrix(X[:8000], y[:8000]), xgb.DMatrix(X[8000:])
-    ours, twins = (
-        custom.value(y[8000:], fo.train({"eta": 0.1}, dtrain, 60, obj=loss).predict(dtest))
-        for loss in (custom, fo.Quantile(alpha=alpha, fit_shift=False))
+    paced, plain = (
+        loss.value(y[8000:], fo.train({"eta": 0.1}, dtrain, 60, obj=loss).predict(dtest))
+        for loss in (fo.custom_loss(pinball)(), fo.custom_loss(hessian="secant")(pinball)())
     )
-    assert ours < 1.1 * twins
+    assert paced < 0.8 * plain
 
 
 def test_a_formula_past_the_limit_is_refused_as_it_is_recorded():

@@ -73,15 +73,6 @@ def test_initial_scores_and_models_act_as_with_a_built_in():
     assert_allclose(second.predict(X), lgb.train(built_in, dataset("binary"), 10).predict(X), atol=1e-4)
 
 
-@pytest.mark.parametrize("loss", [fo.Poisson(), fo.Tweedie(), fo.NegativeBinomial(dispersion=0.1)], ids=repr)
-def test_beside_initial_scores_the_totals_are_right_at_once(loss):
-    random = np.random.default_rng(0)
-    exposure = random.uniform(100, 1000, len(X))
-    y = random.poisson(1e-3 * exposure * np.exp(X[:, 0] / 4))
-    booster = fo.lightgbm.train(PARAMS, lgb.Dataset(X, y, init_score=np.log(exposure)), 2, obj=loss)
-    assert (booster.predict(X) * exposure).sum() == pytest.approx(y.sum(), rel=0.03)
-
-
 def test_early_stopping_per_row_data_and_other_callbacks():
     @fo.custom_loss(link="log")
     def exposed(y, margin, exposure):

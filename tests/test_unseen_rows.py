@@ -190,6 +190,26 @@ def test_the_last_entry_of_the_log_is_that_of_the_model(loss):
         assert values[-1] == pytest.approx(loss.value(VALID_Y, margins_of(model, VALID_X)), rel=1e-5)
 
 
+@pytest.mark.parametrize("loss", [QUANTILE, NORMAL], ids=repr)
+def test_a_lightgbm_callback_of_the_users_may_end_the_training(loss):
+    def out_of_time(env):
+        if env.iteration == 12:
+            raise lgb.callback.EarlyStopException(env.iteration, [])
+
+    params, data = as_objective(loss), partial(lgb.Dataset, X, Y)
+    for train in (fo.lightgbm.train, lgb.train):
+        model, planned = train(params, data(), 60, callbacks=[out_of_time]), train(params, data(), 13)
+        assert_allclose(margins_of(model), margins_of(planned), atol=1e-3)
+        with pytest.raises(ValueError, match="before the last round"):
+            train(params | {"boosting": "dart"}, data(), 60, callbacks=[out_of_time])
+
+
+@needs_starts
+@pytest.mark.parametrize("train", [in_xgboost, in_lightgbm])
+def test_rows_that_are_held_back_do_not_pass_for_gradients_that_vary(train):
+    assert_allclose(margins_of(train(NORMAL, {}, 3, (X, np.ones(len(X)))))[:, 0], 1)
+
+
 def test_xgboosts_own_metrics_see_the_shift():
     log, evals = {}, [(xgb.DMatrix(VALID_X, VALID_Y), "valid")]
     model = in_xgboost(QUANTILE, {"eval_metric": ["mae", "quantile"]}, evals=evals, evals_result=log)
@@ -206,6 +226,17 @@ def test_a_continued_model_is_shifted_anew(loss):
         assert fo.held_back(second)["rounds"] > 3 and 0.87 < covered(loss, margins_of(second)) < 0.935
         assert loss.value(NEW_Y, margins_of(second)) < loss.value(NEW_Y, margins_of(first))
         assert fo.held_back(train(without_shift(loss), {}, 1, **{earlier: first})) is None
+
+
+def test_lightgbms_folds_of_a_continued_model_end_at_their_best_round():
+    first, data = in_lightgbm(QUANTILE, {}, 30), lgb.Dataset(X, Y, free_raw_data=False)
+    results = fo.lightgbm.cv(as_objective(QUANTILE) | {"n_iter_no_change": 3}, data, 50, init_model=first, **FOLDS)
+    logged, values = results["valid Quantile-mean"], []
+    for booster in results["cvbooster"].boosters:
+        rows = booster.valid_sets[0].used_indices
+        values.append(QUANTILE.value(Y[rows], booster.predict(X[rows])))
+        assert booster.current_iteration() == booster.best_iteration == 30 + len(logged)
+    assert logged[-1] == pytest.approx(np.mean(values), rel=1e-5)
 
 
 @pytest.mark.parametrize("loss", LOSSES, ids=repr)

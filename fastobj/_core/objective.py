@@ -35,6 +35,8 @@ class Objective(Description):
     scale: Scaling = UNSCALED
     # The intercept of each output, from rows that have as many constant margins. `intercept.py` has several.
     start: Callable[["Objective", Rows], np.ndarray]
+    # Whether that is the user's `intercept=`, and so sees no offset.
+    is_start_given: bool = False
     # The library's `max_delta_step`, unless the user gives one.
     longest_leaf: float | None = None
     # The kind of `Shift` that the entry points fit to unseen rows, and add to the model.

@@ -30,6 +30,9 @@ class UnseenRows:
     def for_training(self, rows: Rows) -> Rows:
         return rows
 
+    def trained_weights(self, training: Any) -> np.ndarray:
+        return self.for_training(self.shift.objective.rows_in(training)).weights
+
     def observe(self, margins: np.ndarray, n_rounds: int) -> None:
         """Take the dataset's margins after a round."""
         self.shift.fit(self.shift.objective.rows_in(self.dataset, margins), n_rounds)

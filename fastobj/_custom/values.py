@@ -147,6 +147,7 @@ class CustomLoss(_Custom, Loss):
             columns=recording.columns,
             start=start,
             start_with_offset=start,
+            is_start_given=given is not None,
             guard=_require_curvature,
             watch=partial(missing.watch, count, [*recording.formulas, *gradients]) if recording.columns else None,
         )

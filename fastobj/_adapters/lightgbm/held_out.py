@@ -17,6 +17,11 @@ def stops_early(params: dict[str, Any], callbacks: Any) -> bool:
     return any(int(patience or 0) > 0 for patience in patiences)
 
 
+def has_unknown(callbacks: Any) -> bool:
+    """Whether any is neither LightGBM's nor ours. It might end the training, and name any round as the best."""
+    return any(type(callback).__module__.partition(".")[0] not in ("lightgbm", "fastobj") for callback in callbacks)
+
+
 class Hook:
     """A function of LightGBM's `env`, called before each round or after it, in its place among the callbacks."""
 

@@ -92,7 +92,7 @@ def regime_of(params: dict[str, Any], *, continues: bool, link_was_open: bool) -
         n_outputs=params.get("num_class", 1),
         learning_rate=float(pop(params, _LEARNING_RATE) or 0.1),
         seed=int(pop(params, _SEED) or 0),
-        trees_last=str(pop(params, _BOOSTING)).lower() not in ("dart", "rf", "random_forest"),
+        trees_last=str(pop(params, _BOOSTING)).lower() != "dart",
         monotone_constraints=pop(params, _MONOTONE),
         position_penalty=float(params.get("lambdarank_position_bias_regularization", 0)),
         continues=continues,

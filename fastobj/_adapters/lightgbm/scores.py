@@ -1,6 +1,5 @@
 """A loss on one booster's scores, which lack the start value and the shift until the model is finished."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,9 @@ from ..._core.links import IDENTITY, Link
 from ..._core.objective import Pair
 from ..._core.unseen import HeldBackRows, UnseenRows, unseen_rows
 from ..._core.workspace import workspace_for
-from ..._data.arrays import as_columns
 from ..._losses.base import Loss
 from .. import open_link
+from ..starting import start_beside
 from ..turns import Turns
 from .parameters import Regime
 from .positions import PositionBias
@@ -22,10 +21,13 @@ class ScoreObjective:
     def __init__(self, loss: Loss, regime: Regime) -> None:
         self.loss, self._regime = loss.__at_rate__(regime.learning_rate), regime
         self.start = np.zeros(regime.n_outputs)
-        # Both are given before the first round. Early stopping watches that set, if there is any.
+        # These three are given before the first round. Early stopping watches that set, if there is any.
         self.booster: Any = None
         self.watched: Any = None
+        self.may_end_at_any_round = False
         self.unseen: UnseenRows | None = None
+        # By the loop's count. That has rounds in which no tree split, and in `cv` lacks those of a continued model.
+        self.rounds_after: dict[int, int] = {}
         self._train_set: Any = None
         self._turns = Turns.of(describe(loss), regime.monotone_constraints)
         self._positions: PositionBias | None = None
@@ -45,7 +47,7 @@ class ScoreObjective:
         self._positions = PositionBias.of(objective, dataset, regime)
         self.unseen = unseen_rows(objective, dataset, self.watched, regime.seed, regime.trees_last)
         if regime.fits_a_start and initial is not None:
-            self.start = _start_beside(self.loss, dataset, initial)
+            self.start = start_beside(self.loss, dataset, initial, "init_score", "F")
         elif regime.fits_a_start:
             self.start = (self.unseen.shift.start if self.unseen else objective.intercept)(objective.rows_in(dataset))
 
@@ -89,8 +91,10 @@ class ScoreObjective:
         source = unseen.dataset.subset(range(unseen.dataset.num_data())) if is_among_dropped else unseen.dataset
         unseen.observe(self._margins(_scores_of(self.booster, source)), self.booster.current_iteration())
 
-    def after_round(self, is_last: bool) -> None:
-        if self.unseen and (is_last or self.unseen.stops_growing or not isinstance(self.unseen, HeldBackRows)):
+    def after_round(self, iteration: int, is_last: bool) -> None:
+        self.rounds_after[iteration] = self.booster.current_iteration()
+        is_watched = self.may_end_at_any_round or not isinstance(self.unseen, HeldBackRows)
+        if self.unseen and (is_last or is_watched or self.unseen.stops_growing):
             self.observe(is_last=is_last)
         if self._turns and is_last:
             self.booster.reset_parameter({"monotone_constraints": self._turns.constraints})
@@ -106,13 +110,3 @@ def _scores_of(booster: Any, dataset: Any) -> np.ndarray:
 
     booster.eval(dataset, "unseen", look)
     return found[0]
-
-
-def _start_beside(loss: Loss, dataset: Any, initial: Any) -> np.ndarray:
-    """The best constant on top of the initial scores. Without it, a model's totals stay off for many rounds."""
-    own = describe(loss)
-    rows = own.rows_in(dataset)
-    initial = as_columns(np.reshape(initial, (len(rows.labels), -1), order="F"), f"{loss}: init_score")
-    offset = rows.with_offset(initial)
-    shifted = describe(loss if own.offset else loss.with_offset("init_score"))
-    return shifted.intercept(replace(rows, offset=offset, defers_offset=False))

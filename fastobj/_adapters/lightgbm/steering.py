@@ -105,7 +105,7 @@ class Steering:
 
     def _after_round(self, env: Any) -> None:
         for scored in self._of_boosters():
-            scored.after_round(is_last=env.iteration + 1 == env.end_iteration)
+            scored.after_round(env.iteration + 1, is_last=env.iteration + 1 == env.end_iteration)
 
     def _stop_if_spent(self, env: Any) -> None:
         if all(scored.unseen and scored.unseen.has_stopped for scored in self._of_boosters()):
@@ -113,8 +113,10 @@ class Steering:
 
     def hold_out(self, valid_sets: Iterable[Any], callbacks: Any) -> None:
         """Name the sets that are not trained on. With early stopping, the first fits the shift."""
-        if self.scored and held_out.stops_early(self.params, callbacks or ()):
-            self.scored.watched = next(iter(valid_sets), None)
+        if self.scored:
+            self.scored.may_end_at_any_round = held_out.has_unknown(callbacks or ())
+            if held_out.stops_early(self.params, callbacks or ()):
+                self.scored.watched = next(iter(valid_sets), None)
 
     def evaluate(self, scores: np.ndarray, dataset: Any) -> list[Any]:
         """All of `fevals` as one."""
@@ -134,10 +136,17 @@ class Steering:
             return verdict
         start, n_rounds, report = scored.start, booster.current_iteration(), None
         if unseen := scored.unseen:
-            n_rounds = min(n_rounds, unseen.best_rounds or n_rounds, max(booster.best_iteration, 0) or n_rounds)
+            n_rounds = min(
+                n_rounds, unseen.best_rounds or n_rounds, scored.rounds_after.get(booster.best_iteration, n_rounds)
+            )
+            if n_rounds not in unseen.shift.by_round:
+                raise ValueError(
+                    f"{self.loss}: a callback has ended dart's training before the last round, in which its shift is "
+                    f"fitted. Train to the end, or give the loss {unseen.shift.switch}=False"
+                )
             shift = unseen.shift.final(n_rounds)
             start, report = start + shift, holding_back.report_of(unseen, n_rounds, shift)
-            booster.best_iteration = min(booster.best_iteration, n_rounds)
+            booster.best_iteration = n_rounds if booster.best_iteration > 0 else booster.best_iteration
         text = model_text.completed(booster.model_to_string(num_iteration=n_rounds), self.link, start)
         booster.model_from_string(holding_back.into_lightgbm(text, report)).free_dataset()
         # SHAP and the converters to ONNX look here for the link, and not in the model.
@@ -150,7 +159,9 @@ class Steering:
             return ""
         grad, hess = (np.reshape(part, (train_set.num_data(), -1), order="F") for part in self._last.pair)
         limits = model_text.split_limits(booster.model_to_string())
-        return no_split.explain(self._title, grad, hess, train_set.get_weight(), limits, ALONE)
+        unseen = self.scored and self.scored.unseen
+        weights = unseen.trained_weights(train_set) if unseen else train_set.get_weight()
+        return no_split.explain(self._title, grad, hess, weights, limits, ALONE)
 
 
 def _with_same_link(loss: Loss, named: Any, init_model: Any, stores_link: bool) -> Loss:

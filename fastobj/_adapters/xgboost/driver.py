@@ -21,8 +21,9 @@ from ..._losses.base import Loss
 from ...metrics._base import Metric
 from .. import holding_back, no_split, open_link, settings
 from ..objective_parameters import plain
+from ..starting import start_beside
 from ..turns import Turns
-from . import carriers, parameters, stored_outputs
+from . import carriers, leaves, parameters, stored_outputs
 from .c_api import Rounds, view_of
 from .carriers import learner_config
 from .rereading import Rereading
@@ -98,6 +99,8 @@ class RoundDriver:
         self._course, self._watched = course, watched
         self._shifting: Shifting | None = None
         self._turns: Turns | None = None
+        # Beside a `base_margin`, the start value until the first trees have taken it.
+        self._homeless_start: np.ndarray | None = None
         # The results of the best round, for a model that will end there.
         self._best_results = ""
         self._prepared = False
@@ -134,6 +137,9 @@ class RoundDriver:
             booster.set_param({**course.defaults, **params, **course.chosen})
             stored_outputs.store(booster, describe(loss).link)
             booster.set_attr(**{holding_back.ATTRIBUTE: None})
+            fits_a_start = not course.continuing and "base_score" not in course.chosen
+            if fits_a_start and parameters.has_plain_leaves(config) and leaves.has_margins(dtrain):
+                self._homeless_start = start_beside(loss, dtrain, view_of(dtrain, "base_margin"), "base_margin", "C")
 
     @property
     def has_stopped(self) -> bool:
@@ -176,6 +182,8 @@ class RoundDriver:
         if key not in self._calls:
             unseen = self._shifting.unseen if self._shifting else None
             self._calls[key] = _gradients_call(self._rounds_of(booster), describe(self._course.loss), dtrain, unseen)
+        if self._homeless_start is not None and margins.size:
+            margins = margins + self._homeless_start.astype(np.float32)
         with self._on_threads_of(booster):
             pair = self._last.pair = self._calls[key](margins)
         if self._turns:
@@ -212,11 +220,15 @@ class RoundDriver:
         # A worker with no rows does not know the number of outputs.
         n_outputs = int(cluster.current().max([np.size(self._last.pair[0]) // max(dtrain.num_row(), 1)])[0]) or 1
         grad, hess = (np.reshape(part, (-1, n_outputs)) for part in self._last.pair)
-        return no_split.explain(title, grad, hess, view_of(dtrain, "weight"), limits, cluster.current())
+        weights = self._shifting.unseen.trained_weights(dtrain) if self._shifting else view_of(dtrain, "weight")
+        return no_split.explain(title, grad, hess, weights, limits, cluster.current())
 
     def eval_set(self, booster: xgboost.Booster, evals: Any, iteration: int, feval: Any, output_margin: bool) -> str:
         """XGBoost's line of results, and after it the custom metrics with all their digits."""
         line = head = f"[{iteration}]"
+        if self._homeless_start is not None:  # XGBoost calls this after every round, also with nothing to evaluate
+            leaves.add_to_first_trees(booster, self._homeless_start)
+            self._homeless_start = None
         if self._shifting:
             with self._on_threads_of(booster):
                 self._shifting.after_round(booster, self._rounds_of(booster), evals)

@@ -10,11 +10,10 @@ import xgboost
 from ... import metrics
 from ..._core.description import describe
 from ..._core.unseen import UnseenRows, unseen_rows
-from ..._data import cluster
 from ..._losses.base import Loss
 from .. import holding_back
-from . import parameters, patches, versions
-from .c_api import Rounds, view_of, view_of_prediction
+from . import leaves, parameters, patches, versions
+from .c_api import Rounds, view_of_prediction
 from .carriers import learner_config
 
 # XGBoost's own metrics cannot see the shift, so these are computed again. Only a quantile can have any.
@@ -27,8 +26,7 @@ class Shifting:
         self._has_trees = parameters.of_trees(config) is not None
         # Whether the first trees of a longer model are the model that they once were.
         self._trees_last = self._has_trees and not parameters.drops_trees(config)
-        has_margins = any(len(view_of(dmatrix, "base_margin")) for dmatrix in (dtrain, unseen.dataset))
-        self._has_margins = bool(cluster.current().max([has_margins])[0])
+        self._has_margins = leaves.has_margins(dtrain, unseen.dataset)
         if self._has_margins and not parameters.has_plain_leaves(config):
             raise ValueError(
                 f"{loss}: base_margin replaces the base score, and this kind of booster has no other place for the "
@@ -81,7 +79,7 @@ class Shifting:
             unseen.observe(margins, n_rounds)
         shift = unseen.shift.final(n_rounds)
         if self._has_margins or (len(shift) > 1 and not versions.BASE_SCORE_PER_OUTPUT):
-            _add_to_first_trees(finished, shift)
+            leaves.add_to_first_trees(finished, shift)
         else:
             start = json.loads(learner_config(finished)["learner_model_param"]["base_score"]) + shift
             finished.set_param(chosen | {"base_score": start.tolist() if len(start) > 1 else start[0]})
@@ -93,16 +91,3 @@ class Shifting:
         }
         finished.set_attr(**stopping, **{holding_back.ATTRIBUTE: report and json.dumps(report)})
         patches.become(booster, finished)
-
-
-def _add_to_first_trees(booster: xgboost.Booster, shift: np.ndarray) -> None:
-    stored = json.loads(booster.save_raw("json"))
-    whole = stored["learner"]["gradient_booster"]
-    model = whole.get("gbtree", whole)["model"]
-    weights = whole.get("weight_drop") or model.get("weight_drop")
-    for output, amount in enumerate(shift):
-        index = model["tree_info"].index(output)
-        tree, step = model["trees"][index], amount / (weights[index] if weights else 1)
-        for node in np.flatnonzero(np.array(tree["left_children"]) < 0):
-            tree["split_conditions"][node] += step
-    booster.load_model(bytearray(json.dumps(stored), "utf-8"))
