@@ -59,12 +59,6 @@ def test_with_many_zeros_it_is_as_good_as_squared_error_on_logarithms(train):
     assert RMSLE()(NEW_Y, predicted(model)) < 1.03 * RMSLE()(NEW_Y, np.expm1(predicted(usual)))
 
 
-@pytest.mark.parametrize("train", [in_xgboost, in_lightgbm])
-def test_labels_far_below_one_train_too(train):
-    model, usual = train(LOSS, 1e-5 * Y), train(None, np.log1p(1e-5 * Y))
-    assert RMSLE()(1e-5 * NEW_Y, predicted(model)) < 1.03 * RMSLE()(1e-5 * NEW_Y, np.expm1(predicted(usual)))
-
-
 @pytest.mark.parametrize("train, earlier", [(in_xgboost, "xgb_model"), (in_lightgbm, "init_model")])
 def test_the_link_stays_the_identity_where_the_log_would_be_wrong(train, earlier):
     identity = "reg:squarederror" if train is in_xgboost else "regression"

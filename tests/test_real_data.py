@@ -127,7 +127,7 @@ def test_kinked_losses_at_every_scale(alpha, scale, record_property):
     assert abs(covered - (alpha or 0.5)) <= 0.03
 
 
-@pytest.mark.parametrize("size", [1, 100, 100_000])
+@pytest.mark.parametrize("size", [1e-4, 1, 100, 100_000])
 def test_squared_log_error_on_labels_of_any_size(size, record_property):
     (X, y), rmsle = air_time(size), fo.metrics.RMSLE()
     ours = sum(rmsle(*split) for split in held_out(X, y, {}, fo.SquaredLogError()))

@@ -148,10 +148,14 @@ def test_base_margin_and_a_built_in_objective_act_as_in_xgboost(spark):
     data = frame(spark, y, 1000, margin=X[:, 3] / 2, weight=WEIGHTS)
     options |= {"weight_col": "weight"}
     theirs = column(estimator("Classifier", **options).fit(data).transform(data), "probability")
-    for params in ({"objective": fo.Logistic(), "eval_metric": m.LogLoss()}, {"eval_metric": ["logloss", m.LogLoss()]}):
+    with_no_start = {"objective": fo.Logistic(), "eval_metric": m.LogLoss(), "base_score": 0.5}
+    for params in (with_no_start, {"eval_metric": ["logloss", m.LogLoss()]}):
         model = estimator("Classifier", **options | params).fit(data)
         assert_allclose(column(model.transform(data), "probability"), theirs, atol=1e-5)
         assert_allclose(last_scores(model), m.LogLoss()(y, theirs[:, 1], WEIGHTS), rtol=1e-5)
+    started = estimator("Classifier", **options | {"objective": fo.Logistic(), "n_estimators": 1}).fit(data)
+    mean = np.average(column(started.transform(data), "probability")[:, 1], weights=WEIGHTS)
+    assert mean == pytest.approx(np.average(y, weights=WEIGHTS), abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from .catalogue import DISTRIBUTIONS, EVERY_LOSS, EVERY_METRIC, LOSSES, METRICS,
 from .problems import OPTIONAL, run_python
 from .references import XGBOOST
 from .stored.results import QUESTIONS, of_saved_model
-from .test_docs import SNIPPETS, run_code
+from .test_docs import NEEDS, SNIPPETS, run_code
 
 STORED = Path(__file__).parent / "stored"
 # Their Hessians are the built-in's, which XGBoost 3.5 changed.
@@ -110,15 +110,23 @@ def test_opens_before_fastobj_is_imported(kind):
     assert int(run_python(code, path, without=OPTIONAL)) > 1
 
 
-def test_released_snippets_that_have_left_the_docs_still_run(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "code",
+    [
+        pytest.param(code, id=f"{path.parent.name}/{page}", marks=NEEDS.get(page, []))
+        for path in sorted(STORED.glob("*/snippets.json"))
+        for page, code in json.loads(path.read_text()).items()
+        if not any(code in current for current in SNIPPETS.values())
+    ],
+)
+def test_released_snippets_that_have_left_the_docs_still_run(code, tmp_path, monkeypatch):
     # One of them is a benchmark of thousands of rounds. Their first twenty make every call that the rest would.
-    train = xgboost.train
-    monkeypatch.setattr(xgboost, "train", lambda params, data, n=10, **rest: train(params, data, min(n, 20), **rest))
-    released = [code for path in STORED.glob("*/snippets.json") for code in json.loads(path.read_text()).values()]
-    assert released
-    for code in released:
-        if not any(code in current for current in SNIPPETS.values()):
-            run_code(code, tmp_path)
+    if "perf_counter" in code:
+        train = xgboost.train
+        monkeypatch.setattr(
+            xgboost, "train", lambda params, data, n=10, **rest: train(params, data, min(n, 20), **rest)
+        )
+    run_code(code, tmp_path)
 
 
 def stored(name):
