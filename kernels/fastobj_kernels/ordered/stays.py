@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.memory import after
+from ..runtime.memory import after, prefetch
 from ..runtime.tasks import (
     Doubles,
     Floats,
@@ -31,6 +31,8 @@ _BLOCK_BITS = 4
 _BLOCK = 1 << _BLOCK_BITS
 # Of the sums that a place has: H and K, each for itself, to the end of its block, and from the start of its block.
 _OWN, _ONWARD, _FROM_START, _N_SUMS = 0, 2, 4, 6
+# A row's places lie anywhere in memory, and are asked for so many rows before it.
+_AHEAD = 16
 _ONE_TASK = np.array([0, 1])
 
 
@@ -112,6 +114,10 @@ def _at_risk(
     """B and D at each death time. `alive` has three planes of places, and like `dying` comes filled with zeros."""
     onward, backward = after(alive, levels[n_levels]), after(alive, 2 * levels[n_levels])
     for row in range(n_rows):
+        later = min(row + _AHEAD, n_rows - 1)
+        prefetch(onward, firsts[later])
+        prefetch(backward, ends[later])
+        prefetch(dying, ends[later])
         low, high, level, risk = np.int64(firsts[row]), np.int64(ends[row]), 0, risks[row]
         dying[high] += risk * dies[row]
         while low < high and low >> _BLOCK_BITS != (high - 1) >> _BLOCK_BITS:
@@ -206,6 +212,13 @@ def _gradients(
     hess: Floats,
 ) -> None:
     for row in range(first, last):
+        later = min(row + _AHEAD, last - 1)
+        low, high = int(firsts[later]), ends[later] - 1
+        prefetch(of_dead, 2 * ends[later])
+        for level in range(2):
+            prefetch(sums, _N_SUMS * (levels[level] + low) + _ONWARD)
+            prefetch(sums, _N_SUMS * (levels[level] + high) + _FROM_START)
+            low, high = (low >> _BLOCK_BITS) + 1, (high >> _BLOCK_BITS) - 1
         hazard, square = _over_stay(sums, levels, int(firsts[row]), int(ends[row]))
         hazard, square = hazard + dies[row] * of_dead[2 * ends[row]], square + dies[row] * of_dead[2 * ends[row] + 1]
         risk = risks[row]
