@@ -211,6 +211,14 @@ def test_one_workers_negative_label_keeps_the_identity_link_for_all(client):
         assert_allclose(problems.base_score(booster), problems.base_score(alone), rtol=1e-5)
 
 
+@pytest.mark.parametrize("cut", [1800, 2000], ids=["90 and 10", "a worker with no rows"])
+def test_the_start_beside_a_base_margin_covers_all_rows(client, cut):
+    y, given = labels("count"), 5 + X[:, 0] / 2
+    booster = fo.dask.train(client, {"eta": 1e-6}, sharded(client, y, cut, base_margin=given), 2, obj=fo.Poisson())
+    found = booster["booster"].predict(xgb.DMatrix(X, base_margin=given))
+    assert np.average(found, weights=WEIGHTS) == pytest.approx(np.average(y, weights=WEIGHTS), rel=1e-4)
+
+
 def test_a_constant_model_warns_on_the_client(client):
     with pytest.warns(UserWarning, match="no tree split.*add up to 2.5e.03"):
         result = fo.dask.train(

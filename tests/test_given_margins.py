@@ -65,7 +65,16 @@ def test_a_constant_in_them_changes_nothing(train, loss, kind, shape):
     assert found == pytest.approx(expected, rel=2e-3)
 
 
-@pytest.mark.parametrize("params", [{}, {"tree_method": "approx", "num_parallel_tree": 2, "eta": 0.05}])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"tree_method": "approx", "num_parallel_tree": 2, "eta": 0.05},
+        {"updater": "grow_colmaker,prune"},
+        {"monotone_constraints": {"a": -1}, "max_bin": 16},
+        {"interaction_constraints": [["a"], ["b", "c"]]},
+    ],
+)
 def test_the_trees_and_the_log_are_those_of_a_start_that_was_added_by_hand(params):
     loss, given, params, logs = fo.Poisson(), np.log(EXPOSURE), MATCHING | params | {"eval_metric": "rmse"}, ({}, {})
     start = np.log(np.average(CLAIMS, weights=WEIGHTS) / np.average(EXPOSURE, weights=WEIGHTS))
@@ -76,6 +85,12 @@ def test_the_trees_and_the_log_are_those_of_a_start_that_was_added_by_hand(param
         found.append(model.predict(dtrain))
     assert_allclose(*found, rtol=1e-4)
     assert_allclose(logs[0]["t"]["rmse"], logs[1]["t"]["rmse"], rtol=1e-5)
+
+
+@pytest.mark.parametrize("train", [in_xgboost, in_lightgbm])
+def test_a_loss_that_has_no_start_takes_them_too(train):
+    moved, found = (train(fo.Cox(), families.CENSORED, constant + X[:, 4] / 4) for constant in (4, 0))
+    assert np.median(moved - found) == pytest.approx(4, abs=1e-3)
 
 
 @pytest.mark.parametrize("train", [in_xgboost, in_lightgbm])

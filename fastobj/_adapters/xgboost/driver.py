@@ -139,7 +139,8 @@ class RoundDriver:
             booster.set_attr(**{holding_back.ATTRIBUTE: None})
             fits_a_start = not course.continuing and "base_score" not in course.chosen
             if fits_a_start and parameters.has_plain_leaves(config) and leaves.has_margins(dtrain):
-                self._homeless_start = start_beside(loss, dtrain, view_of(dtrain, "base_margin"), "base_margin", "C")
+                beside = start_beside(loss, dtrain, view_of(dtrain, "base_margin"), "base_margin", "C")
+                self._homeless_start = beside if beside.any() else None
 
     @property
     def has_stopped(self) -> bool:
@@ -193,9 +194,12 @@ class RoundDriver:
             self._has_split = not len(view_of(dtrain, "base_margin"))
         return pair
 
-    def _constrain(self, booster: xgboost.Booster, signs: list[int]) -> None:
+    def _set_keeping_updater(self, booster: xgboost.Booster, params: dict[str, Any]) -> None:
         updater = {name: value for name, value in self._course.chosen.items() if name == "updater"}
-        xgboost.Booster.set_param(booster, updater | {"monotone_constraints": f"({','.join(map(str, signs))})"})
+        xgboost.Booster.set_param(booster, updater | params)
+
+    def _constrain(self, booster: xgboost.Booster, signs: list[int]) -> None:
+        self._set_keeping_updater(booster, {"monotone_constraints": f"({','.join(map(str, signs))})"})
 
     def finish(self, booster: xgboost.Booster) -> str:
         """Put any shift into the model, and return any warning about it."""
@@ -228,6 +232,7 @@ class RoundDriver:
         line = head = f"[{iteration}]"
         if self._homeless_start is not None:  # XGBoost calls this after every round, also with nothing to evaluate
             leaves.add_to_first_trees(booster, self._homeless_start)
+            self._set_keeping_updater(booster, {})
             self._homeless_start = None
         if self._shifting:
             with self._on_threads_of(booster):
