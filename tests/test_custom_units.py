@@ -11,6 +11,8 @@ from scipy.special import betaln, digamma, gammaln
 import fastobj as fo
 from fastobj.metrics import R2
 
+from .problems import needs_starts
+
 pytestmark = pytest.mark.any_xgboost
 
 _random = np.random.default_rng(0)
@@ -68,7 +70,7 @@ def in_lightgbm(loss, y):
     return fo.lightgbm.train({"max_depth": 2, "verbose": -1, "num_threads": 1}, data, 100, obj=loss).predict(X)
 
 
-@pytest.mark.parametrize("train", [in_xgboost, in_lightgbm])
+@pytest.mark.parametrize("train", [pytest.param(in_xgboost, marks=needs_starts), in_lightgbm])
 @pytest.mark.parametrize("definition", PROBLEMS, ids=lambda definition: definition.__name__)
 def test_every_output_is_learnt_alike_in_any_unit(train, definition):
     y, truth = PROBLEMS[definition]

@@ -92,6 +92,28 @@ def test_early_stopping_per_row_data_and_other_callbacks():
     assert log["valid_0"]["mean"][best] == pytest.approx(booster.predict(X[1400:], raw_score=True).mean())
 
 
+@pytest.mark.parametrize(
+    "loss, kind, params",
+    [
+        (fo.Tweedie(), "count", {"metric": "l1"}),
+        (fo.Logistic(), "binary", {"scale_pos_weight": 3, "metric": "binary_logloss"}),
+        (fo.Softmax(), "classes", {"num_class": 3}),
+        (fo.Quantile(), "real", {"alpha": 0.8}),
+        (fo.distributions.Normal(), "real", {"num_class": 2}),
+    ],
+    ids=repr,
+)
+def test_lightgbms_own_train_gives_the_margins_log_and_best_round_of_ours(loss, kind, params):
+    y, models, logs = labels(kind), [], ({}, {})
+    params = PARAMS | params | {"objective": loss, "eta": 0.5, "early_stopping_round": 3}
+    for train, log in zip((lgb.train, fo.lightgbm.train), logs, strict=True):
+        training, valid = lgb.Dataset(X[:1400], y[:1400]), lgb.Dataset(X[1400:], y[1400:])
+        models.append(train(params, training, 100, [valid], callbacks=[lgb.record_evaluation(log)]))
+    theirs, ours = models
+    assert 1 < theirs.best_iteration == ours.best_iteration < 90 and logs[0] == logs[1]
+    assert_allclose(theirs.predict(X), ours.predict(X, raw_score=True), atol=1e-6)
+
+
 def test_a_loss_is_also_an_objective_in_lightgbms_own_train_and_regressor():
     for params in (PARAMS | {"boost_from_average": False}, PARAMS):
         expected = lgb.train(params, dataset("real"), 10).predict(X)

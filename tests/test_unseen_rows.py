@@ -14,8 +14,10 @@ import fastobj as fo
 from fastobj import distributions
 from fastobj.metrics import Coverage, Pinball
 
-from . import families, tables
+from . import families
 from .problems import needs_starts
+from .references import XGBOOST
+from .test_real_data import time_to_landing
 
 QUANTILE, NORMAL, QUIET = fo.Quantile(alpha=0.9), distributions.Normal(), {"verbose": -1, "num_threads": 1}
 LOSSES = [QUANTILE, pytest.param(NORMAL, marks=needs_starts)]
@@ -114,14 +116,13 @@ def test_every_kind_of_booster_is_shifted(train, params, loss):
     assert 0.87 < covered(loss, margins_of(train(loss, params, 30))) < 0.935
 
 
-@pytest.mark.any_xgboost
+@needs_starts
 @pytest.mark.parametrize("train", [in_xgboost, in_lightgbm])
 @pytest.mark.parametrize(
     "loss", [QUANTILE, NORMAL, distributions.StudentT(), distributions.LogNormal(), distributions.Gamma()], ids=repr
 )
 def test_on_a_real_table_with_a_long_tail(train, loss):
-    features, minutes = tables.sample("air_time", 14_000)
-    y = 60 * (minutes + np.maximum(tables.sample("dep_delay", 14_000)[1], 0))
+    features, y = time_to_landing(10_000)
     model = train(loss, {"eta": 0.3}, 100, (features[:8000], y[:8000]))
     low, high = (0.88, 0.92) if loss is QUANTILE else (0.85, 0.96)
     assert low < covered(loss, margins_of(model, features[8000:]), y[8000:]) < high
@@ -296,7 +297,19 @@ def test_a_tail_is_learnt_about_as_fast_as_by_lightgbms_built_in(alpha):
     built_in = in_lightgbm(None, trees | {"objective": "quantile", "alpha": alpha}, 100, data)
     models = [built_in, in_xgboost(loss, trees, 100, data), in_lightgbm(loss, trees, 100, data)]
     theirs, *ours = (loss.value(y[8000:], margins_of(model, features[8000:])) for model in models)
-    assert ours[0] < 1.15 * theirs and ours[1] < 1.2 * theirs
+    assert max(ours) < 1.2 * theirs
+    if XGBOOST >= (3, 5):  # a few rows decide a tail, and earlier versions bin them otherwise
+        assert ours[0] < 1.15 * theirs
+
+
+@pytest.mark.parametrize("alpha, bound", [(0.05, 1.05), (0.5, 1.05), (0.9, 1.05), (0.99, 1.2)])
+def test_on_a_real_table_the_pinball_loss_is_about_that_of_lightgbms_built_in(alpha, bound):
+    (features, y), loss = time_to_landing(10_000), fo.Quantile(alpha=alpha)
+    data, gentle = (features[:8000], y[:8000]), {"eta": 0.1}
+    built_in = in_lightgbm(None, gentle | {"objective": "quantile", "alpha": alpha}, 100, data)
+    models = [built_in, in_xgboost(loss, gentle, 100, data), in_lightgbm(loss, gentle, 100, data)]
+    theirs, *ours = (loss.value(y[8000:], margins_of(model, features[8000:])) for model in models)
+    assert max(ours) < bound * theirs
 
 
 @pytest.mark.parametrize(
