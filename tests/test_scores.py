@@ -139,5 +139,23 @@ def test_coverage_takes_bounds_as_users_hold_them():
 
 
 def test_another_losss_metric_must_have_the_same_link():
+    dtrain = xgb.DMatrix(X, labels("positive"))
     with pytest.raises(ValueError, match="applies the log link"):
         fo.train({}, xgb.DMatrix(X, labels("count")), 1, obj=fo.Huber(), custom_metric=fo.Poisson().metric())
+    for metric in (fo.AbsoluteError().metric(), fo.SquaredLogError().metric(fo.metrics.MAE())):
+        with pytest.raises(ValueError, match="applies the identity link"):
+            fo.train({}, dtrain, 1, obj=fo.Gamma(), custom_metric=metric)
+    with pytest.raises(ValueError, match="applies the identity and log link"):
+        fo.lightgbm.LGBMRegressor(objective=distributions.Gamma()).fit(
+            X, labels("positive"), eval_metric=NORMAL.metric()
+        )
+
+
+def test_one_that_has_the_same_link_or_is_written_for_margins_gets_them():
+    y, log = labels("positive"), {}
+    of_logs = fo.custom_loss(lambda y, margin: np.abs(margin - np.log(y)))()
+    others, dtrain = [of_logs, fo.GroupSquaredError(), fo.Poisson()], xgb.DMatrix(X, y, qid=np.arange(len(X)) // 20)
+    metrics = [other.metric() for other in others]
+    model = fo.train({}, dtrain, 2, [(dtrain, "t")], fo.Gamma(), custom_metric=metrics, evals_result=log)
+    expected = [metric(model.predict(dtrain, output_margin=True), dtrain)[1] for metric in metrics]
+    assert [values[-1] for values in log["t"].values()] == pytest.approx(expected)

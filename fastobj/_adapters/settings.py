@@ -5,7 +5,7 @@ from typing import Any
 
 from .._core.description import describe
 from .._core.immutable import public_name
-from .._core.links import Several
+from .._core.links import Link, Several
 from .._core.outputs import PerClass
 from .._losses.base import Loss
 from ..metrics._base import Metric
@@ -66,10 +66,19 @@ def one_by_one(metrics: Iterable[Any], loss: Loss | None) -> list[Any]:
 
 
 def _require_same_margins(metric: MarginMetric, loss: Loss) -> None:
-    """Another loss's metric applies its own link."""
-    own, other = describe(loss).link.name, describe(metric.loss).link.name
-    if other not in (own, "identity"):
-        raise ValueError(f"{metric} applies the {other} link, but would get the margins of {loss}, which has another")
+    """Another loss's metric applies its own link, and with the identity takes any margins for predictions."""
+    own, other = describe(loss), describe(metric.loss)
+    # A loss of groups wants scores, and a formula of the user's may have been written for margins.
+    is_of_margins = not metric.metrics and (other.grouping is not None or public_name(metric.loss) == "CustomLoss")
+    if _links_of(other.link) != _links_of(own.link) and not (is_of_margins and other.link.is_identity):
+        raise ValueError(
+            f"{metric} applies the {' and '.join(_links_of(other.link))} link, but would get the margins of {loss}, "
+            "which has another. Use that loss's own metric(), or one from fastobj.metrics"
+        )
+
+
+def _links_of(link: Link) -> list[str]:
+    return [part.name for part in link.parts] if isinstance(link, Several) else [link.name]
 
 
 def has_direction(metric: Any) -> bool:
