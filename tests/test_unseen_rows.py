@@ -352,6 +352,16 @@ def test_a_spread_that_has_collapsed_is_refused(train):
         train(distributions.StudentT(), {}, 100, (X, y))
 
 
+def test_a_lightgbm_model_that_ends_in_the_spreads_turn_keeps_its_constraints():
+    def stop(env):
+        if env.iteration == 3:
+            raise lgb.callback.EarlyStopException(env.iteration, [])
+
+    model = in_lightgbm(NORMAL, {"monotone_constraints": [1, 0, 0, 0]}, callbacks=[stop])
+    assert model.params["monotone_constraints"] == [1, 0, 0, 0]
+    assert "[monotone_constraints: 1,0,0,0]" in model.model_to_string()
+
+
 @needs_starts
 @pytest.mark.parametrize("train, signs", [(in_xgboost, "(1,0)"), (in_xgboost, (1, 0)), (in_lightgbm, [1, 0])])
 def test_a_monotone_constraint_binds_the_mean_and_leaves_the_spread_free(train, signs):

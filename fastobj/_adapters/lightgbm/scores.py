@@ -96,7 +96,7 @@ class ScoreObjective:
         is_watched = self.may_end_at_any_round or not isinstance(self.unseen, HeldBackRows)
         if self.unseen and (is_last or is_watched or self.unseen.stops_growing):
             self.observe(is_last=is_last)
-        if self._turns and is_last:
+        if self._turns:  # any round may be the last, and the model keeps its parameters
             self.booster.reset_parameter({"monotone_constraints": self._turns.constraints})
 
 
