@@ -5,7 +5,7 @@ A caller is known by its exact code object, and no frame is kept.
 """
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import CodeType, FrameType
 from typing import Any
 
@@ -39,25 +39,19 @@ def directly(callee: Any, *codes: CodeType | None) -> list[Variables] | None:
 
 def within(library: str, callee: Any, *codes: CodeType) -> Variables | None:
     """Those of the nearest caller that is one of these, if nothing but that library's code lies on the way."""
-    frame = _caller_of(callee)
-    for _ in range(_DEPTH):
-        if frame is None or _package_of(frame) != library:
+    for frame in _outwards(_caller_of(callee)):
+        if _package_of(frame) != library:
             break
         if any(frame.f_code is code for code in codes):
             return frame.f_locals
-        frame = frame.f_back
     return None
 
 
 def nearest(code: CodeType) -> Variables:
     """Those of the nearest caller that has this code, for a callback that only that function can be calling."""
-    frame = inspect.currentframe()
-    for _ in range(_DEPTH):
-        if frame is None:
-            break
+    for frame in _outwards(inspect.currentframe()):
         if frame.f_code is code:
             return frame.f_locals
-        frame = frame.f_back
     raise RuntimeError(f"{code.co_qualname} was expected among the callers")
 
 
@@ -66,11 +60,17 @@ def _package_of(frame: FrameType | None) -> str:
 
 
 def _caller_of(callee: Any) -> FrameType | None:
-    call, frame = type(callee).__call__.__code__, inspect.currentframe()
-    for _ in range(_DEPTH):
-        if frame is None:
-            break
+    call = type(callee).__call__.__code__
+    for frame in _outwards(inspect.currentframe()):
         if frame.f_code is call:
             return frame.f_back
-        frame = frame.f_back
     return None
+
+
+def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    """This frame, then its caller and so on."""
+    for _ in range(_DEPTH):
+        if frame is None:
+            return
+        yield frame
+        frame = frame.f_back

@@ -84,7 +84,7 @@ def _with_link_settled(
     if course.continuing:
         is_log = carriers.link_of(config["objective"]["name"]) == "log"
     else:
-        has_margins = len(view_of(dtrain, "base_margin")) > 0 or np.min(plain(course.chosen.get("base_score", 1))) <= 0
+        has_margins = leaves.has_margins(dtrain) or np.min(plain(course.chosen.get("base_score", 1))) <= 0
         is_log = open_link.suits_the_log(loss, dtrain, has_margins)
     if not is_log:
         return loss, course.metrics
