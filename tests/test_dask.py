@@ -200,6 +200,14 @@ def test_rows_are_held_back_on_every_worker_and_alike_each_time(client, loss, cu
     assert abs(slope) < 0.01
 
 
+@problems.needs_starts
+@pytest.mark.parametrize("cut", [1800, 2000], ids=["90 and 10", "a worker with no rows"])
+def test_a_far_label_on_one_worker_is_named_by_all(client, cut):
+    y = np.r_[999_999, labels("real")[1:]]
+    with pytest.raises(ValueError, match="the label 999999 is far from the others"):
+        fo.dask.train(client, {}, sharded(client, y, cut), 5, obj=fo.distributions.Normal())
+
+
 def test_one_workers_negative_label_keeps_the_identity_link_for_all(client):
     for y, is_log in ((labels("positive"), True), (np.r_[-0.5, labels("positive")[1:]], False)):
         booster = fo.dask.train(client, {}, sharded(client, y, 200), 4, obj=fo.SquaredLogError())["booster"]

@@ -12,6 +12,9 @@ from scipy import stats
 
 import fastobj as fo
 from fastobj import distributions
+from fastobj._core import ranges
+from fastobj._core.far_labels import are_far
+from fastobj._core.shifts import some_rows
 from fastobj.metrics import Coverage, Pinball
 
 from . import families
@@ -371,3 +374,103 @@ def test_a_monotone_constraint_binds_the_mean_and_leaves_the_spread_free(train, 
     mean, log_std = margins_of(model, np.column_stack([np.linspace(-1.8, 1.8, 200), np.zeros(200)])).T
     assert (np.diff(mean) >= -1e-6).all()
     assert_allclose([mean[-1] - mean[0], log_std[-1] - log_std[0]], [3, -2], atol=0.6)
+
+
+def held_back_of(n_rows):
+    """With the default seed."""
+    return some_rows(n_rows, 0.15)
+
+
+@pytest.mark.parametrize("train", [in_xgboost, in_lightgbm])
+@pytest.mark.parametrize("alpha, n_rows", [(0.99, 2200), (0.01, 2200), (0.9, 220)])
+def test_outliers_that_happen_to_be_held_back_do_not_place_a_quantile(train, alpha, n_rows):
+    """Three labels lie beyond the quantile there. Of all rows, four outliers fill less than a fifth of the tail."""
+    loss, y = fo.Quantile(alpha=alpha), Y[:n_rows].copy()
+    clean = train(loss, {"eta": 0.1, "seed": 0}, 60, (X[:n_rows], y))
+    y[held_back_of(n_rows)[:4]] = 999_999 * np.sign(alpha - 0.5)
+    spoilt = train(loss, {"eta": 0.1, "seed": 0}, 60, (X[:n_rows], y))
+    assert loss.value(NEW_Y, margins_of(spoilt)) < 2 * loss.value(NEW_Y, margins_of(clean))
+
+
+@pytest.mark.parametrize("weight", [None, np.tile([1, 2], 1000)], ids=["plain", "weighted"])
+def test_far_labels_place_a_quantile_only_if_they_clearly_fill_its_tail(weight):
+    def shifted_by(n_far):
+        valid = xgb.DMatrix(VALID_X, np.where(np.arange(len(VALID_Y)) < n_far, 1e6, VALID_Y), weight=weight)
+        return np.median(margins_of(in_xgboost(QUANTILE, {}, 3, evals=[(valid, "valid")], early_stopping_rounds=5)))
+
+    assert shifted_by(205) < 20 and shifted_by(250) == pytest.approx(1e6, rel=1e-3)
+
+
+def test_one_heavy_outlier_that_is_held_back_does_not_place_a_quantile():
+    y, weight, row = Y.copy(), np.ones(len(Y)), held_back_of(len(Y))[0]
+    y[row], weight[row] = 999_999, 200
+    assert np.median(margins_of(fo.train({}, xgb.DMatrix(X, y, weight=weight), 10, obj=QUANTILE))) < 20
+
+
+@needs_starts
+@pytest.mark.parametrize("train", [in_xgboost, in_lightgbm])
+@pytest.mark.parametrize(
+    "loss, factor",
+    [
+        (NORMAL, 100),
+        (NORMAL, -100),
+        (distributions.Gamma(), 100),
+        (distributions.LogNormal(), 1e-6),
+        (distributions.NegativeBinomial(), 100),
+    ],
+    ids=repr,
+)
+def test_one_mistyped_label_is_never_held_back(train, loss, factor):
+    means = np.exp(4 + _X[:, 0] / 4)
+    y = np.random.default_rng(1).poisson(means).astype(float)
+    spoilt = y[: len(X)].copy()
+    spoilt[held_back_of(len(X))[0]] *= factor
+    clean, model = (train(loss, {"seed": 0}, 60, (X, labels)) for labels in (y[: len(X)], spoilt))
+    assert fo.held_back(model)["rows"] == 600
+    widths = [np.median(np.ptp(loss.distribution(margins_of(one)).interval(0.9), axis=0)) for one in (model, clean)]
+    assert widths[0] == pytest.approx(widths[1], rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "allowed, labels, far",
+    [
+        (ranges.FINITE, np.linspace(-1, 1, 999), [-3, 3, 1e30]),
+        (ranges.POSITIVE, np.linspace(1, 3, 999), [0.2, 1e-30, 5]),
+        (ranges.STRICT_PROBABILITY, np.linspace(0.05, 0.95, 999), [1e-5, 1 - 1e-5]),
+        (ranges.NON_NEGATIVE, np.r_[np.zeros(50_000), np.linspace(1000, 2000, 200)], [1, 5000]),
+        (ranges.FINITE, np.array([1, 1, 1, 5]), []),
+    ],
+    ids=["any number", "amounts", "shares", "rare claims", "too few to say"],
+)
+@pytest.mark.filterwarnings("error")
+def test_which_labels_are_far(allowed, labels, far):
+    both = np.r_[labels, far]
+    assert both[are_far(both, both, allowed)].tolist() == far
+
+
+@needs_starts
+def test_a_watched_label_that_widens_every_interval_is_named():
+    spoilt = np.r_[5000, VALID_Y[1:]]
+
+    def stopped_in_xgboost(loss, weight=None):
+        return in_xgboost(loss, evals=[(xgb.DMatrix(VALID_X, spoilt, weight=weight), "v")], early_stopping_rounds=5)
+
+    def stopped_in_lightgbm(loss):
+        return in_lightgbm(loss, {"early_stopping_round": 5}, valid_sets=[lgb.Dataset(VALID_X, spoilt)])
+
+    for stopped in (stopped_in_xgboost, stopped_in_lightgbm):
+        with pytest.raises(ValueError, match="the label 5000 is far from the others.*StudentT"):
+            stopped(NORMAL)
+        assert 0.87 < covered(distributions.StudentT(), margins_of(stopped(distributions.StudentT()))) < 0.93
+    assert 0.87 < covered(NORMAL, margins_of(stopped_in_xgboost(NORMAL, weight=spoilt < 5000))) < 0.93
+
+
+@needs_starts
+@pytest.mark.parametrize("train", [in_xgboost, in_lightgbm])
+@pytest.mark.parametrize("n_sentinels", [1, 40])
+def test_sentinels_that_have_ruined_a_normal_forecast_are_named(train, n_sentinels):
+    spoilt = np.where(np.arange(len(Y)) < n_sentinels, 999_999, Y)
+    with pytest.raises(ValueError, match="the label 999999 is far from the others.*StudentT"):
+        train(NORMAL, {}, 60, (X, spoilt))
+    loss = distributions.StudentT()
+    assert 0.85 < covered(loss, margins_of(train(loss, {}, 60, (X, spoilt)))) < 0.96

@@ -1,5 +1,6 @@
 """Trees fit their own rows too well. A *shift* is a constant on the margins that puts them right for other rows."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,8 @@ _NEAR_THE_MEDIAN = 0.1 + 1e-9
 _FEWEST_BEYOND = 3
 # From further out, all but a few rows lie on the side with the gentle slope, and the trees hardly move them.
 _STARTING_LEVELS = (0.1, 0.9)
+# A residual that lies so many times the others' spread beyond them is an outlier.
+_FAR_BEYOND = 10
 
 
 def some_rows(n_rows: int, share: float, seed: int = 0) -> np.ndarray:
@@ -31,6 +34,8 @@ class Shift:
     stops_growing = False
     # Whether the model would be wrong without it, and not only less exact.
     is_required = False
+    # Whether one label far from the others would decide it alone.
+    yields_to_outliers = False
 
     def __init__(self, objective: Objective, n_unseen: float) -> None:
         self.objective = objective
@@ -38,6 +43,9 @@ class Shift:
         # What it adds to each output at present.
         self.values = np.zeros(1)
         self.by_round: dict[int, np.ndarray] = {}
+
+    def meet(self, rows: Rows) -> None:
+        """See the training set, and any set that is watched, before the first round."""
 
     def start(self, rows: Rows) -> np.ndarray:
         """The margins that training starts from."""
@@ -97,11 +105,27 @@ class QuantileShift(Shift):
 
 
 def _covering(values: np.ndarray, weights: np.ndarray | None, level: float) -> float:
-    """The value below which a new one falls with that chance. For the k-th of n, the chance is k/(n + 1)."""
-    count = len(values) if weights is None else np.count_nonzero(weights)
-    rank = min(max(level * (count + 1) - 0.5, 0.5), count - 0.5)
+    """The value below which a new one falls with that chance. For the k-th of n, the chance is k/(n + 1).
+
+    Outliers that are rarer than the tail can fill a sample's tail by chance. So it is an outlier only if they still do
+    without two standard errors and two rows. Otherwise it is the last value before them.
+    """
+    if level < 0.5:
+        return -_covering(-values, weights, 1 - level)
+    if weights is not None:
+        values, weights = values[weights > 0], weights[weights > 0].astype(np.float64)
+    if not (count := len(values)):
+        return 0.0
+    shares = np.array([1 / count]) if weights is None else weights / weights.sum()
+    n_effective = 1 / np.average(shares, weights=shares)
+    error = math.sqrt((1 - level) / n_effective)
+    wanted = min(level * (count + 1) - 0.5, count - 0.5) / count
+    levels = np.array([0.25, max(wanted - 2 * error - 2 * shares.max(), 0.5), wanted])
     if weights is None:
-        return float(np.partition(values, int(rank))[int(rank)])
-    order = np.argsort(values)
-    below = np.cumsum(weights[order], dtype=np.float64)
-    return float(values[order[np.searchsorted(below, rank / count * below[-1], "right")]]) if count else 0.0
+        values, places = np.sort(values), (levels * count).astype(int)
+    else:
+        order = np.argsort(values)
+        values, places = values[order], np.searchsorted(np.cumsum(shares[order]), levels, "right")
+    quartile, safe, found = map(float, values[places])
+    fence = safe + _FAR_BEYOND * max(safe - quartile, abs(safe))
+    return found if found <= fence else float(values[np.searchsorted(values, fence, "right") - 1])

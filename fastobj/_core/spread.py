@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.rows import Rows
+from .intervals import IntervalCheck
 from .links import Several
 from .objective import Objective
-from .repeats import RepeatedLabel
 from .several import JointFormulas
 from .shifts import Shift
 
@@ -21,7 +21,7 @@ class NoShift(Shift):
     """For counts, whose variance follows their mean. The unseen rows only say when to stop."""
 
     switch = "hold_back"
-    stops_growing = is_required = True
+    stops_growing = is_required = yields_to_outliers = True
 
     def __init__(self, objective: Objective, n_unseen: float) -> None:
         super().__init__(objective, n_unseen)
@@ -44,7 +44,10 @@ class SpreadShift(NoShift):
         self._formulas, self._output = objective.formulas, self._link.spread
         # The last round's change of the shift, and the loss's true curvature over the Hessian that bounds it.
         self._trend, self._share = 0.0, 1.0
-        self._repeated = RepeatedLabel(objective.title, self._link, n_unseen)
+        self._check = IntervalCheck(objective, self._link, n_unseen)
+
+    def meet(self, rows: Rows) -> None:
+        self._check.look_for_a_far_label(rows)
 
     def _fitted(self, rows: Rows, n_rounds: int) -> np.ndarray:
         """By secant steps. From where the shift is heading, one is mostly enough."""
@@ -63,8 +66,8 @@ class SpreadShift(NoShift):
             if abs(step) < _SETTLED * unit:
                 break
         self._trend = self.values[output] - before
-        self._repeated.remember(rows, n_rounds)
+        self._check.remember(rows, n_rounds)
         return self.values
 
     def final(self, n_rounds: int) -> np.ndarray:
-        return self._repeated.widened(super().final(n_rounds), n_rounds)
+        return self._check.corrected(super().final(n_rounds), n_rounds)

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from .._data.cluster import Cluster
 from .._data.rows import Rows
+from .far_labels import are_far
 from .objective import Objective
+from .ranges import Range
 from .shifts import ENOUGH_ROWS, Shift, some_rows
 
 _SHARE = 0.15
@@ -49,9 +52,13 @@ class HeldBackRows(UnseenRows):
         self.stops_growing = shift.stops_growing and can_cut
         # Every worker uses the same seed, since their ranks may differ from run to run.
         weighted = np.flatnonzero(rows.weights) if rows.weighted else None
-        chosen = some_rows(len(rows.labels if weighted is None else weighted), share, seed % 2**64)
-        self.indices = chosen if weighted is None else weighted[chosen]
+        labels = rows.labels if weighted is None else rows.labels[weighted]
+        chosen = some_rows(len(labels), share, seed % 2**64)
         n_held, n_rows = rows.cluster.sum([len(chosen), len(rows.labels)])
+        if shift.yields_to_outliers:
+            sample = some_rows(len(labels), min(ENOUGH_ROWS / n_rows, 1.0), seed % 2**64 + 1)
+            chosen = _without_far_labels(chosen, sample, labels, shift.objective.labels, rows.cluster)
+        self.indices = chosen if weighted is None else weighted[chosen]
         self._report = {"rows": int(n_held), "of": int(n_rows), "seed": seed}
         self._least_loss, self._n_judged, self._best_judged = math.inf, 0, 0
         self._jobs: dict[Any, Any] = {}
@@ -91,20 +98,35 @@ class HeldBackRows(UnseenRows):
         return self._report
 
 
+def _without_far_labels(
+    chosen: np.ndarray, sample: np.ndarray, labels: np.ndarray, allowed: Range, cluster: Cluster
+) -> np.ndarray:
+    """Rows of the sample take their places. Trees that train on such a label can set it apart."""
+    usual = cluster.concatenate(labels[sample])
+    is_far = are_far(labels[chosen], usual, allowed)
+    if not is_far.any():
+        return chosen
+    spare = sample[~are_far(labels[sample], usual, allowed) & ~np.isin(sample, chosen)]
+    return np.union1d(chosen[~is_far], np.random.default_rng(0).permutation(spare)[: is_far.sum()])
+
+
 def unseen_rows(objective: Objective, training: Any, watched: Any, seed: int, can_cut: bool) -> UnseenRows | None:
     """From the two datasets. None if the loss fits nothing to such rows, or if there are too few to help it."""
     kind: type[Shift] | None = objective.shift
     if kind is None:
         return None
-    rows = objective.rows_in(training)
+    rows = _rows_in(objective, training)
     if watched is not None and watched is not training:
-        others = objective.rows_in(watched)
+        others = _rows_in(objective, watched)
         n_watched, differs = rows.cluster.sum([_count(others), not np.array_equal(rows.labels, others.labels)])
         if differs and (shift := kind(objective, n_watched)).is_possible:
+            shift.meet(rows)
+            shift.meet(others)
             return UnseenRows(shift, watched)
     n_rows = max(rows.cluster.sum([_count(rows)])[0], 1)
     share = min(max(_SHARE, kind.is_required * min(_FEW_ROWS / n_rows, 1 / 3)), ENOUGH_ROWS / n_rows)
     if (shift := kind(objective, share * n_rows)).is_possible:
+        shift.meet(rows)
         return HeldBackRows(shift, training, rows, share, seed, can_cut)
     if shift.is_required:
         objective.intercept(rows)  # a bad row is the better thing to say
@@ -113,6 +135,12 @@ def unseen_rows(objective: Objective, training: Any, watched: Any, seed: int, ca
             f"too narrow. To train on them all the same, give the loss {shift.switch}=False"
         )
     return None
+
+
+def _rows_in(objective: Objective, dataset: Any) -> Rows:
+    rows = objective.rows_in(dataset)
+    objective.outputs.count(objective.title, rows)  # which refuses labels of another shape
+    return rows
 
 
 def _count(rows: Rows) -> int:
