@@ -15,6 +15,8 @@ from fastobj import distributions
 from fastobj._core import ranges
 from fastobj._core.far_labels import are_far
 from fastobj._core.shifts import some_rows
+from fastobj._core.unseen import _without_far_labels
+from fastobj._data.cluster import ALONE
 from fastobj.metrics import Coverage, Pinball
 
 from . import families
@@ -421,14 +423,19 @@ def test_one_heavy_outlier_that_is_held_back_does_not_place_a_quantile():
     ids=repr,
 )
 def test_one_mistyped_label_is_never_held_back(train, loss, factor):
-    means = np.exp(4 + _X[:, 0] / 4)
-    y = np.random.default_rng(1).poisson(means).astype(float)
-    spoilt = y[: len(X)].copy()
-    spoilt[held_back_of(len(X))[0]] *= factor
-    clean, model = (train(loss, {"seed": 0}, 60, (X, labels)) for labels in (y[: len(X)], spoilt))
+    """The model is that of the same rows in an order that leaves the label among the training rows anyway."""
+    y = np.random.default_rng(1).poisson(np.exp(4 + _X[:, 0] / 4)).astype(float)
+    spoilt, drawn = y[: len(X)].copy(), held_back_of(len(X))
+    spoilt[drawn[0]] *= factor
+    every_row = np.arange(len(X))
+    (spare,) = np.setdiff1d(_without_far_labels(drawn, every_row, spoilt, loss._labels, ALONE), drawn)
+    order = every_row.copy()
+    order[[drawn[0], spare]] = spare, drawn[0]
+
+    model, twin = (train(loss, {"seed": 0}, 60, (X[rows], spoilt[rows])) for rows in (every_row, order))
     assert fo.held_back(model)["rows"] == 600
-    widths = [np.median(np.ptp(loss.distribution(margins_of(one)).interval(0.9), axis=0)) for one in (model, clean)]
-    assert widths[0] == pytest.approx(widths[1], rel=0.1)
+    assert_allclose(margins_of(model), margins_of(twin), rtol=1e-4, atol=1e-4)
+    assert 0.85 < covered(loss, margins_of(model), y[-len(NEW_X) :]) < 0.96
 
 
 @pytest.mark.parametrize(
