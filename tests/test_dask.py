@@ -208,6 +208,13 @@ def test_a_far_label_on_one_worker_is_named_by_all(client, cut):
         fo.dask.train(client, {}, sharded(client, y, cut), 5, obj=fo.distributions.Normal())
 
 
+@problems.needs_starts
+def test_a_worker_with_far_labels_alone_reports_no_rows_as_held_back(client):
+    y = np.r_[np.linspace(1000, 2000, 20), labels("real")[20:]]
+    booster = fo.dask.train(client, {}, sharded(client, y, 1980), 5, obj=fo.distributions.StudentT())["booster"]
+    assert fo.held_back(booster)["rows"] == round(0.15 * 1980)
+
+
 def test_one_workers_negative_label_keeps_the_identity_link_for_all(client):
     for y, is_log in ((labels("positive"), True), (np.r_[-0.5, labels("positive")[1:]], False)):
         booster = fo.dask.train(client, {}, sharded(client, y, 200), 4, obj=fo.SquaredLogError())["booster"]

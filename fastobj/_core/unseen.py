@@ -54,11 +54,12 @@ class HeldBackRows(UnseenRows):
         weighted = np.flatnonzero(rows.weights) if rows.weighted else None
         labels = rows.labels if weighted is None else rows.labels[weighted]
         chosen = some_rows(len(labels), share, seed % 2**64)
-        n_held, n_rows = rows.cluster.sum([len(chosen), len(rows.labels)])
+        (n_rows,) = rows.cluster.sum([len(rows.labels)])
         if shift.yields_to_outliers:
             sample = some_rows(len(labels), min(ENOUGH_ROWS / n_rows, 1.0), seed % 2**64 + 1)
             chosen = _without_far_labels(chosen, sample, labels, shift.objective.labels, rows.cluster)
         self.indices = chosen if weighted is None else weighted[chosen]
+        (n_held,) = rows.cluster.sum([len(chosen)])
         self._report = {"rows": int(n_held), "of": int(n_rows), "seed": seed}
         self._least_loss, self._n_judged, self._best_judged = math.inf, 0, 0
         self._jobs: dict[Any, Any] = {}
@@ -101,7 +102,7 @@ class HeldBackRows(UnseenRows):
 def _without_far_labels(
     chosen: np.ndarray, sample: np.ndarray, labels: np.ndarray, allowed: Range, cluster: Cluster
 ) -> np.ndarray:
-    """Rows of the sample take their places. Trees that train on such a label can set it apart."""
+    """Rows of the sample take their places, while there are any. Trees that train on such a label can set it apart."""
     usual = cluster.concatenate(labels[sample])
     is_far = are_far(labels[chosen], usual, allowed)
     if not is_far.any():
