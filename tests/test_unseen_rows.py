@@ -436,6 +436,12 @@ def test_one_mistyped_label_is_never_held_back(train, loss, factor):
     assert fo.held_back(model)["rows"] == 600
     assert_allclose(margins_of(model), margins_of(twin), rtol=1e-4, atol=1e-4)
     assert 0.85 < covered(loss, margins_of(model), y[-len(NEW_X) :]) < 0.96
+    # A normal forecast that trains on the label is up to a fifth wider, by the seed.
+    if loss is not NORMAL:
+        clean = train(loss, {"seed": 0}, 60, (X, y[: len(X)]))
+        intervals = (loss.distribution(margins_of(one)).interval(0.9) for one in (model, clean))
+        width, clean_width = (np.median(high - low) for low, high in intervals)
+        assert width == pytest.approx(clean_width, rel=0.1)
 
 
 @pytest.mark.parametrize(
