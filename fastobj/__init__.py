@@ -4,17 +4,19 @@ from typing import TYPE_CHECKING
 
 import lazy_loader
 
-from . import _released
+from . import _losses, _released
 from ._adapters import connection as _connection
 
 if TYPE_CHECKING:
     from . import distributions, metrics
     from ._adapters.attaching import attach, attached
     from ._adapters.holding_back import held_back
+    from ._adapters.stored_loss import loss_of
     from ._adapters.xgboost.estimators import XGBClassifier, XGBRanker, XGBRegressor
     from ._adapters.xgboost.training import cv, train
     from ._checking.checks import check
     from ._custom.decorators import custom_loss, custom_metric
+    from ._dicts import from_dict
     from ._jit.decorator import jit
     from ._losses.base import Loss
     from ._losses.binary import Focal, Logistic
@@ -77,8 +79,10 @@ __all__ = [
     "custom_metric",
     "cv",
     "distributions",
+    "from_dict",
     "held_back",
     "jit",
+    "loss_of",
     "make_metric",
     "metrics",
     "train",
@@ -88,26 +92,21 @@ __all__ = [
 _HOMES = {
     "_adapters.attaching": ["attach", "attached"],
     "_adapters.holding_back": ["held_back"],
+    "_adapters.stored_loss": ["loss_of"],
     "_adapters.xgboost.estimators": ["XGBClassifier", "XGBRanker", "XGBRegressor"],
     "_adapters.xgboost.training": ["cv", "train"],
     "_checking.checks": ["check"],
     "_custom.decorators": ["custom_loss", "custom_metric"],
+    "_dicts": ["from_dict"],
     "_jit.decorator": ["jit"],
+    "_losses": _losses.__all__,
     "_losses.base": ["Loss"],
-    "_losses.binary": ["Focal", "Logistic"],
-    "_losses.deviance": ["Gamma", "NegativeBinomial", "Poisson", "Tweedie"],
-    "_losses.grouped": ["GroupSoftmax", "GroupSquaredError", "LambdaRank"],
-    "_losses.kinked": ["AbsoluteError", "AbsolutePercentageError", "Quantile"],
-    "_losses.multiclass": ["Softmax", "SoftmaxFocal"],
-    "_losses.robust": ["Cauchy", "Fair", "Huber", "Linex", "LogCosh", "PseudoHuber"],
-    "_losses.squared": ["AsymmetricSquaredError", "Expectile", "SquaredError", "SquaredLogError",
-        "SquaredPercentageError"],
-    "_losses.survival": ["AFT", "Cox"],
     "metrics._base": ["Metric"],
     "metrics._function": ["make_metric"],
-}  # fmt: skip
+}
 _MODULES = ["dask", "distributions", "lightgbm", "metrics", "spark"]
-__getattr__, _, _ = lazy_loader.attach(__name__, _MODULES, _HOMES)
+if not TYPE_CHECKING:  # a type checker would take any name at all
+    __getattr__, _, _ = lazy_loader.attach(__name__, _MODULES, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -18,8 +18,8 @@ LAYERS = [
     "fastobj_kernels.deferred", "fastobj_kernels.math", "fastobj_kernels.scalar", "fastobj_kernels.formulas",
     "fastobj_kernels.runtime", "fastobj_kernels.loops", "fastobj_kernels.ordered", "fastobj._data", "fastobj._core",
     "fastobj._graph", "fastobj.metrics", "fastobj._losses", "fastobj.distributions", "fastobj._custom",
-    "fastobj._adapters", "fastobj._jit", "fastobj._checking", "fastobj.dask", "fastobj.lightgbm", "fastobj.spark",
-    "fastobj._released",
+    "fastobj._dicts", "fastobj._adapters", "fastobj._jit", "fastobj._checking", "fastobj.dask",
+    "fastobj.lightgbm", "fastobj.spark", "fastobj._released",
 ]  # fmt: skip
 FILES = {
     ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__"): path

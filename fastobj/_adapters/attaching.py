@@ -1,5 +1,7 @@
 """`attach` and `attached`: per-row columns for either library's dataset."""
 
+import importlib
+import sys
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, TypeVar
@@ -9,28 +11,35 @@ import xgboost
 
 from .._core import libraries
 from .._core.description import describe
-from .._data.columns import attached_to, column_of, keep_with, names_in, stored_forms
+from .._data import cluster
+from .._data.columns import attached_to, column_of, exactly_attached_to, is_coarse, keep_with, names_in, stored_forms
 from .._losses.base import Loss
 from ..metrics._base import Metric
 
 _Dataset = TypeVar("_Dataset")
 
 
+def _is_on_dask(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("xgboost.dask"), "DaskDMatrix", ()))
+
+
 def _require_dataset(title: str, value: Any) -> None:
     if libraries.rows_of(value) is None:
-        raise TypeError(
-            f"{title}: expected an xgboost.DMatrix or a lightgbm.Dataset, got {type(value).__name__}. "
-            "Per-row data is not supported on Dask."
-        )
+        hint = ". Its columns are on the workers" if _is_on_dask(value) else ""
+        raise TypeError(f"{title}: expected an xgboost.DMatrix or a lightgbm.Dataset, got {type(value).__name__}{hint}")
 
 
 def attach(dmatrix: _Dataset, /, **columns: Any) -> _Dataset:
-    """Store per-row columns with a DMatrix or a LightGBM Dataset, and return it.
+    """Store per-row columns with a DMatrix, a DaskDMatrix or a LightGBM Dataset, and return it.
 
-    A custom loss or metric receives them as its positional arguments of the same names, in float32. A column
-    that `by=` names may also hold strings, dates or integers of any size. The columns are copied, replace earlier
-    ones of those names, and are freed with the matrix.
+    A custom loss or metric receives them as its positional arguments of the same names, in float32. A column that
+    `by=` names, or that a function from `make_metric` takes, may also hold strings, dates or integers of any size.
+    The columns are copied, replace earlier ones of those names, and are freed with the matrix.
+
+    On Dask each is an array or a series with the partitions of the features.
     """
+    if _is_on_dask(dmatrix):
+        return importlib.import_module(".xgboost.dask_columns", __package__).attach(dmatrix, columns)
     _require_dataset("attach", dmatrix)
     copies = {name: stored_forms(values, f"attach: the column {name!r}") for name, values in columns.items()}
     # A LightGBM Dataset does not know its length until training, where it is checked.
@@ -44,10 +53,25 @@ def attach(dmatrix: _Dataset, /, **columns: Any) -> _Dataset:
     return dmatrix
 
 
+def attach_on_workers(dmatrix: xgboost.DMatrix, columns: dict[str, np.ndarray]) -> None:
+    """Every worker must call this. One with no rows learns the columns' names and widths from the others."""
+    workers = cluster.current()
+    for others in workers.from_each_other({name: column[:0] for name, column in columns.items() if len(column)}):
+        columns = columns | others if dmatrix.num_row() == 0 else columns
+    with workers.failing_together("per-row data"):
+        attach(dmatrix, **columns)
+
+
 def attached(dmatrix: Any, /) -> Mapping[str, np.ndarray]:
-    """The columns that `attach` has stored with a DMatrix or a LightGBM Dataset, by name. They are read-only."""
+    """The columns that `attach` has stored with a DMatrix or a LightGBM Dataset, by name. They are read-only.
+
+    Each is float32, unless it holds text, dates, or numbers so large that neighbours would become one.
+    """
     _require_dataset("attached", dmatrix)
-    return MappingProxyType({name: column.view() for name, column in attached_to(dmatrix).items()})
+    exact = exactly_attached_to(dmatrix)
+    return MappingProxyType(
+        {name: (exact[name] if is_coarse(column) else column).view() for name, column in attached_to(dmatrix).items()}
+    )
 
 
 class RowReaders:

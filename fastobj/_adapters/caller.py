@@ -11,7 +11,7 @@ from typing import Any
 
 Variables = Mapping[str, Any]
 
-# No search goes through more frames than this.
+# No search goes through more frames than this, or twice as many if it also passes through our own.
 _DEPTH = 8
 
 
@@ -47,12 +47,22 @@ def within(library: str, callee: Any, *codes: CodeType) -> Variables | None:
     return None
 
 
-def nearest(code: CodeType) -> Variables:
-    """Those of the nearest caller that has this code, for a callback that only that function can be calling."""
+def nearest(*codes: CodeType) -> Variables:
+    """Those of the nearest caller that is one of these, for a callback that only they can be calling."""
     for frame in _outwards(inspect.currentframe()):
-        if frame.f_code is code:
+        if any(frame.f_code is code for code in codes):
             return frame.f_locals
-    raise RuntimeError(f"{code.co_qualname} was expected among the callers")
+    raise RuntimeError(f"{codes[0].co_qualname} was expected among the callers")
+
+
+def behind(library: str, code: CodeType) -> Variables | None:
+    """Those of a caller with code equal to this, if nothing but ours and that library's lies on the way."""
+    for frame in _outwards(inspect.currentframe(), 2 * _DEPTH):
+        if frame.f_code == code:
+            return frame.f_locals
+        if _package_of(frame) not in ("fastobj", library):
+            break
+    return None
 
 
 def _package_of(frame: FrameType | None) -> str:
@@ -67,9 +77,9 @@ def _caller_of(callee: Any) -> FrameType | None:
     return None
 
 
-def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
+def _outwards(frame: FrameType | None, depth: int = _DEPTH) -> Iterator[FrameType]:
     """This frame, then its caller and so on."""
-    for _ in range(_DEPTH):
+    for _ in range(depth):
         if frame is None:
             return
         yield frame

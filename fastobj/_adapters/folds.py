@@ -1,6 +1,7 @@
 """Folds that split no query, for either library's cross-validation."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,9 @@ from .._data import groups
 from .._data.cluster import ALONE
 from .._data.columns import exactly_attached_to
 from .attaching import attach
+
+# Any other way to keep queries whole would train on the future.
+_IN_TIME = "To keep time in order, put each query's rows together, and cut between queries or pass TimeSeriesSplit"
 
 
 def queries_of(dataset: Any, n_rows: int, boundaries: np.ndarray | None, names: Sequence[str]) -> np.ndarray | None:
@@ -31,9 +35,14 @@ def queries_of(dataset: Any, n_rows: int, boundaries: np.ndarray | None, names: 
 def of_whole_queries(labels: np.ndarray, queries: np.ndarray, nfold: int, options: dict[str, Any]) -> Any:
     """The library's `folds=`, from `cv`'s options."""
     folds: Any = options.get("folds")
+    folds = list(folds) if isinstance(folds, Iterator) else folds
     names, numbers = np.unique(queries, return_inverse=True)
     if hasattr(folds, "split"):
-        folds = list(folds.split(numbers, labels, numbers))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")  # they are ours, and not the user's
+            folds = list(folds.split(numbers, labels, numbers))
+        if _follow_time(folds) and np.count_nonzero(np.diff(numbers)) == len(names) - 1:
+            folds = [_cut_between_queries(numbers, *map(np.asarray, fold)) for fold in folds]
     elif folds is None and options.get("stratified"):
         raise ValueError("cv: stratified folds would split queries. Pass folds=StratifiedGroupKFold(), or leave it out")
     elif folds is None:
@@ -45,16 +54,33 @@ def of_whole_queries(labels: np.ndarray, queries: np.ndarray, nfold: int, option
         order, starts = np.argsort(numbers, kind="stable"), np.append(0, np.cumsum(np.bincount(numbers)))
         tests = [np.concatenate([order[starts[query] : starts[query + 1]] for query in part]) for part in parts]
         return [(np.concatenate(tests[:fold] + tests[fold + 1 :]), tests[fold]) for fold in range(nfold)]
-    return [tuple(_kept_whole(numbers, np.asarray(rows)) for rows in fold) for fold in folds]
+    advice = _IN_TIME if _follow_time(folds) else "Use GroupKFold, or leave folds= out"
+    return [tuple(_kept_whole(numbers, np.asarray(rows), advice) for rows in fold) for fold in folds]
 
 
-def _kept_whole(queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _follow_time(folds: Any) -> bool:
+    """Whether each fold trains only on rows that come before those that it tests."""
+    return all(len(training) and len(test) and np.max(training) < np.min(test) for training, test in folds)
+
+
+def _cut_between_queries(queries: np.ndarray, training: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A query's rows are together. It is tested where its last row is, and no gap before the test shrinks."""
+    sizes, last_rows = np.bincount(queries), np.flatnonzero(np.append(np.diff(queries), 1))
+    tested = np.flatnonzero(np.isin(queries, queries[np.intersect1d(last_rows, test)]))
+    earlier = training[training <= training.max() - (test.min() - tested.min(initial=test.min()))]
+    trained = earlier[(np.bincount(queries[earlier], minlength=len(sizes)) == sizes)[queries[earlier]]]
+    if len(trained) == 0 or len(tested) == 0:
+        raise ValueError("cv: a fold by time has no whole query to train on, or none to test. Use fewer folds")
+    return trained, tested
+
+
+def _kept_whole(queries: np.ndarray, rows: np.ndarray, advice: str) -> np.ndarray:
     """The rows, in the dataset's order so that each of its groups is in one piece."""
     sizes = np.bincount(queries)
     taken = np.bincount(queries[rows], minlength=len(sizes))
     if (is_split := (taken > 0) & (taken != sizes)).any():
         row = int(np.argmax(is_split[queries]))
-        raise ValueError(f"cv: the folds split the query of row {row}. Use GroupKFold, or leave folds= out")
+        raise ValueError(f"cv: the folds split the query of row {row}. {advice}")
     return np.sort(rows)
 
 

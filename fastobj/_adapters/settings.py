@@ -7,6 +7,7 @@ from .._core.description import describe
 from .._core.immutable import public_name
 from .._core.links import Link, Several
 from .._core.outputs import PerClass
+from .._dicts import full_name
 from .._losses.base import Loss
 from ..metrics._base import Metric
 from ..metrics._function import name_of
@@ -18,6 +19,28 @@ USE_MAKE_METRIC = "Pass a function of (y, prediction) through fastobj.make_metri
 
 def as_list(value: Any) -> list[Any]:
     return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+
+
+def require_objective(obj: Any) -> None:
+    """Of what was given as `obj=`, or as an objective that is not the name of a built-in."""
+    if isinstance(obj, type):
+        raise TypeError(f"the objective must be an instance: {obj.__name__}(), not {obj.__name__}")
+    if isinstance(obj, Metric):
+        raise TypeError(f"{obj} is a metric, and gives no gradients. The objective is a loss, such as fastobj.Huber()")
+    if isinstance(obj, str):
+        cure = f"Write fastobj.{full_name(obj)}()" if is_name_of_a_loss(obj) else "A built-in's name is the `objective`"
+        raise TypeError(f"expected a loss or a function, got the text {obj!r}. {cure}")
+    if obj is not None and not callable(obj):
+        cure = ". Pass a dictionary through fastobj.from_dict" if isinstance(obj, dict) else ""
+        raise TypeError(f"the objective must be a loss or a function, got {obj!r:.80}{cure}")
+
+
+def is_name_of_a_loss(objective: Any) -> bool:
+    return isinstance(objective, str) and not (full_name(objective) or "metrics.").startswith("metrics.")
+
+
+def misplaced_loss(loss: Loss) -> TypeError:
+    return TypeError(f"{loss} is a loss, and was called as a metric. Write {loss}.metric()")
 
 
 def with_positive_weight(loss: Loss, weight: Any) -> Loss:
@@ -46,7 +69,9 @@ def with_classes(loss: Loss, count: Any) -> Loss:
 
 
 def adopted(metric: Any) -> Any:
-    """A function from `sklearn.metrics` as one of ours, and anything else as it is."""
+    """A loss, or a function from `sklearn.metrics`, as one of our metrics. Anything else stays as it is."""
+    if isinstance(metric, Loss):
+        return metric.metric()
     return sklearn_metrics.as_metric(metric) if sklearn_metrics.is_one(metric) else metric
 
 
@@ -70,14 +95,14 @@ def _require_same_margins(metric: MarginMetric, loss: Loss) -> None:
     own, other = describe(loss), describe(metric.loss)
     # A loss of groups wants scores, and a formula of the user's may have been written for margins.
     is_of_margins = not metric.metrics and (other.grouping is not None or public_name(metric.loss) == "CustomLoss")
-    if _links_of(other.link) != _links_of(own.link) and not (is_of_margins and other.link.is_identity):
+    if links_of(other.link) != links_of(own.link) and not (is_of_margins and other.link.is_identity):
         raise ValueError(
-            f"{metric} applies the {' and '.join(_links_of(other.link))} link, but would get the margins of {loss}, "
+            f"{metric} applies the {' and '.join(links_of(other.link))} link, but would get the margins of {loss}, "
             "which has another. Use that loss's own metric(), or one from fastobj.metrics"
         )
 
 
-def _links_of(link: Link) -> list[str]:
+def links_of(link: Link) -> list[str]:
     return [part.name for part in link.parts] if isinstance(link, Several) else [link.name]
 
 
@@ -123,6 +148,13 @@ def require_no_plain_margins(metrics: Iterable[Any], loss: Loss | None, link: st
             f"the metric {' and '.join(names)} would get margins, without {' or '.join(lacking)}, and not predictions. "
             f"{USE_MAKE_METRIC}, with takes_margin=True if it does want margins"
         )
+
+
+def never_defined(metric: str) -> ValueError:
+    return ValueError(
+        f"the metric {metric} was NaN in every round, so early stopping had nothing to go by. Check that the "
+        "evaluation set, or each fold, has what it needs, such as both classes"
+    )
 
 
 def require_distinct(names: Sequence[str]) -> None:

@@ -60,6 +60,10 @@ class _Call:
         """Beside a distribution, a pinball loss gets that quantile of it."""
         return (self.__signature__.parameters["alpha"].default,) if "pinball" in self.kind else ()
 
+    @property
+    def compares_classes(self) -> bool:
+        return self.of_classes or self.kind in (*_TOLD_THE_CLASSES, "roc_auc_score", "average_precision_score")
+
     def __call__(self, y: np.ndarray, prediction: np.ndarray, **options: Any) -> Any:
         if self.of_classes:
             return self.function(y, self._classes(y, prediction), **options)

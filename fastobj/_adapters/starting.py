@@ -1,4 +1,4 @@
-"""The start value beside margins of the user's own. Without one, a model's totals stay off for many rounds."""
+"""Before the first round: the limit on labels, and the start value beside margins of the user's own."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,12 +6,19 @@ from typing import Any
 import numpy as np
 
 from .._core.description import describe
+from .._core.links import Several
 from .._data.arrays import as_columns
 from .._losses.base import Loss
 
+# The kernels' exponentials saturate here.
+_LARGEST_LABEL = 1e30
+
 
 def start_beside(loss: Loss, dataset: Any, margins: np.ndarray, name: str, order: Any) -> np.ndarray:
-    """The best constant on top of them. `name` is the library's word for them, and `order` that of their cells."""
+    """The best constant on top of them, without which a model's totals stay off for many rounds.
+
+    `name` is the library's word for them, and `order` that of their cells.
+    """
     own = describe(loss)
     rows = own.rows_in(dataset)
     n_outputs = own.outputs.count(own.title, rows)
@@ -25,3 +32,19 @@ def start_beside(loss: Loss, dataset: Any, margins: np.ndarray, name: str, order
     offset = rows.with_offset(as_columns(np.reshape(margins, (-1, n_outputs), order=order), f"{loss}: {name}"))
     shifted = describe(loss if own.offset else loss.with_offset(name))
     return shifted.intercept(replace(rows, offset=offset, defers_offset=False))
+
+
+def require_labels_within(loss: Loss, dataset: Any, on_the_identity: float = _LARGEST_LABEL) -> None:
+    """Before training. A library may have a lower limit where the trees add up to the label itself."""
+    objective = describe(loss)
+    link = objective.link.parts[0] if isinstance(objective.link, Several) else objective.link
+    limit, rows = on_the_identity if link.name == "identity" else _LARGEST_LABEL, objective.rows_in(dataset)
+    labels = rows.labels
+    with rows.cluster.failing_together(objective.title):
+        # What is not finite is left to the loss, which has more to say of it.
+        if limit < max(float(labels.max(initial=0)), -float(labels.min(initial=0))) / (1 + 1e-7) < np.inf:
+            place = np.unravel_index(np.abs(labels).argmax(), labels.shape)
+            raise ValueError(
+                f"the label {labels[place]!s} in row {place[0]} is past the limit of {limit:g}, beyond which training "
+                "overflows. Rescale the labels, or remove the row if that stands for a missing value"
+            )

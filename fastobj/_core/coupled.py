@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastobj_kernels.formulas.scores import mean_size
 from fastobj_kernels.ordered import pairs, queries
 from fastobj_kernels.runtime.jobs import Columns
 from fastobj_kernels.runtime.tasks import Kernel, Workbench
@@ -13,7 +14,12 @@ from . import intercept, ordering, ranking
 from .description import Description
 from .objective import Objective
 from .scales import Scaling
-from .sweep import ratio
+from .sweep import Sweep, ratio
+
+# Below this no gradient can overflow, and none need be looked at.
+_SAFE_SIZE = 1e37
+# In one query. They take a few seconds on one thread, and no part of a query can be interrupted.
+MAX_PAIRS = 2**32
 
 
 def at_zero(objective: Objective, rows: Rows) -> np.ndarray:
@@ -32,7 +38,11 @@ class GroupFormulas(NamedTuple):
     def write_gradients(self, owner: Description, rows: Rows, outputs: Columns, rule: Scaling, training: bool) -> None:
         bench = ordering.bench_for(owner, rows)
         with ordering.groups_of(rows).writing(bench, outputs.arrays) as (grad, hess):
-            self._run(bench, owner, rows, grad, hess, None)
+            size = self._run(bench, owner, rows, grad, hess, None)
+        if size > _SAFE_SIZE:
+            with rows.cluster.failing_together(owner.title):
+                if not (is_finite := np.isfinite(outputs.arrays).all(axis=0)).all():
+                    raise ValueError(f"the gradient or Hessian is not finite in row {is_finite.argmin()}")
 
     def totals(self, owner: Description, rows: Rows) -> np.ndarray:
         bench = ordering.bench_for(owner, rows)
@@ -40,13 +50,15 @@ class GroupFormulas(NamedTuple):
         self._run(bench, owner, rows, None, None, totals)
         return rows.cluster.sum([totals[0::2].sum(), totals[1::2].sum()])
 
-    def _run(self, bench: Workbench, owner: Description, rows: Rows, *results: np.ndarray | None) -> None:
-        ordering.checked_weight(owner, rows)
+    def _run(self, bench: Workbench, owner: Description, rows: Rows, *results: np.ndarray | None) -> float:
+        """Returns a bound on the size of a gradient."""
+        weight, size = Sweep(owner, rows, owner.labels).sums(mean_size)[:, 0]
         segments = ordering.groups_of(rows).segments
         given = {"scores": rows.scores, "labels": rows.labels, "weights": ordering.weights_of(rows)}
         columns = [ordering.in_groups(bench, rows, column, name) for name, column in given.items()]
         longest_task = np.diff(segments.starts[segments.cuts]).max(initial=0)
         bench.run(self.kernel, segments.cuts, segments.starts, *columns, *results, work_bytes=8 * int(longest_task))
+        return float((1 + weight) * (1 + size))
 
 
 class Lambdas(NamedTuple):
@@ -59,6 +71,12 @@ class Lambdas(NamedTuple):
     def write_gradients(self, owner: Description, rows: Rows, outputs: Columns, rule: Scaling, training: bool) -> None:
         ordering.checked_weight(owner, rows)
         bench, groups = ordering.bench_for(owner, rows), ordering.groups_of(rows)
+        with rows.cluster.failing_together(owner.title):
+            if (n_pairs := pairs.count(longest := groups.segments.longest, self.k)) > MAX_PAIRS:
+                raise ValueError(
+                    f"a query of {longest:,} rows has {n_pairs:.3g} pairs, and the limit is {MAX_PAIRS:.3g}. Give a "
+                    "smaller k=, or split the query"
+                )
         if self.metric == "ndcg":
             gains, _, query_factors = ranking.gains(bench, rows, self.k, self.exp_gain)
         else:

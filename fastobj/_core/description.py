@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from .._data.groups import Grouping
+from .._data.groups import QID, Grouping
 from .._data.rows import Bounds
 from .outputs import PER_TARGET, Outputs
 from .ranges import FINITE, Range
@@ -25,6 +25,7 @@ class Description:
     outputs: Outputs = PER_TARGET
     columns: tuple[str, ...] = ()  # of per-row data
     class_columns: tuple[str, ...] = ()  # those of them that have a value for each class
+    own_columns: tuple[str, ...] = ()  # further ones, which are read with their own types and not as float32
     offset: str | None = None  # the per-row column that is added to the scores as they are read
     grouping: Grouping | None = None  # of one that sorts, pairs or groups rows
 
@@ -34,7 +35,8 @@ class Description:
 
     @property
     def all_columns(self) -> tuple[str, ...]:
-        return self.columns if self.offset is None else (*self.columns, self.offset)
+        named = (*self.columns, *(name for name in self.own_columns if name != QID))  # which is a grouping
+        return named if self.offset is None else (*named, self.offset)
 
 
 _Kind = TypeVar("_Kind", bound=Description, covariant=True)

@@ -71,5 +71,14 @@ def start(objective: Objective, rows: Rows) -> np.ndarray:
         at_margin = Sweep(objective, sweep.rows.at(margin), sweep.labels)
         return at_margin.unchecked_sums(formulas.survey, [model.scale], 4)[1:3, 0]
 
-    found = minima.newton(slope_and_curvature, float(typical[0]), model.scale, objective.link.reach)
-    return typical if np.isnan(found) else np.array([found])
+    def slope(margins: np.ndarray) -> np.ndarray:
+        return slope_and_curvature(float(margins[0]))[:1]
+
+    reach = intercept.reach_of(objective.link, rows, typical)
+    found = np.array([minima.newton(slope_and_curvature, float(typical[0]), model.scale, reach)])
+    if np.isnan(found[0]):  # where the loss is exponential, each of Newton's steps is only one scale long
+        found = minima.descend(slope, typical, np.array([model.scale]), reach)
+        # A slope that has only faded away is no minimum.
+        if np.isnan(found[0]) or not slope(found - model.scale)[0] < 0 < slope(found + model.scale)[0]:
+            return typical
+    return found.astype(np.float64)

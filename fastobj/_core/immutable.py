@@ -1,14 +1,16 @@
-"""What losses and metrics share as values: equality, printing, copying and a pickle format that lasts."""
+"""What losses and metrics share as values: equality, printing, copying and stored forms that last."""
 
 import dataclasses
 import itertools
 import numbers
 import pkgutil
+import sys
 from collections.abc import Collection, Hashable, Sequence
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 
+from .plain_data import plain_copy
 from .ranges import Range
 
 _CLASSES: dict[str, type["Immutable"]] = {}
@@ -55,6 +57,17 @@ class Immutable(_Frozen):
             raise TypeError(f"{cls.__module__} and {_CLASSES[path].__module__} would both be pickled as {path}")
         _CLASSES[path] = cls
 
+    if not TYPE_CHECKING:  # which is to see each class's own parameters
+
+        def __new__(cls, *by_position: Any, **_: Any) -> Self:
+            if by_position:
+                names = [field.name for field in dataclasses.fields(cls) if field.name[0] != "_"]
+                names.sort(key=lambda name: (name == "n_threads", name == "by"))
+                call = ", ".join(f"{name}={value!r:.40}" for name, value in zip(names, by_position, strict=False))
+                advice = f"such as {cls.__name__}({call})" if len(names) > 1 else "and has none but n_threads="
+                raise TypeError(f"{cls.__name__} takes its parameters by name, {advice}")
+            return super().__new__(cls)
+
     def __post_init__(self) -> None:
         if self.n_threads is not None:
             self._set(n_threads=self._whole_number("n_threads", self.n_threads, least=1))
@@ -80,9 +93,11 @@ class Immutable(_Frozen):
             raise ValueError(f"{type(self).__name__}: {name} must be {allowed}, got {value!r}")
         return float(value)
 
-    def _whole_number(self, name: str, value: Any, least: int) -> int:
+    def _whole_number(self, name: str, value: Any, least: int, most: int = sys.maxsize) -> int:
         if not isinstance(value, numbers.Integral) or int(value) < least:
             raise ValueError(f"{type(self).__name__}: {name} must be an integer from {least} up, got {value!r}")
+        if int(value) > most:
+            raise ValueError(f"{type(self).__name__}: {name} is {value:,}, and the limit is {most:,}")
         return int(value)
 
     def _flag(self, name: str, value: Any) -> bool:
@@ -119,13 +134,30 @@ class Immutable(_Frozen):
         """A copy with some parameters changed."""
         return dataclasses.replace(self, **parameters)
 
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data for JSON or YAML, from which `fastobj.from_dict` makes an equal value in any process."""
+        try:
+            entries = self._entries() | {key: value for key, value in self._settings().items() if value is not None}
+            return plain_copy(entries)
+        except ValueError as error:
+            raise ValueError(f"{self} has no JSON form: {error}") from None
+
+    def _entries(self) -> dict[str, Any]:
+        if not type(self).__module__.startswith("fastobj."):
+            raise ValueError("it is of a Python class of your own")
+        return {"name": public_name(self)} | self._parameters()
+
+    def _settings(self) -> dict[str, Any]:
+        """The entries that are written only if they are set."""
+        return {"n_threads": self.n_threads}
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Immutable):
             return NotImplemented
         return type(self) is type(other) and self._identity() == other._identity()
 
     def __hash__(self) -> int:
-        return hash((self._name, *(v for v in self._parameters().values() if isinstance(v, numbers.Real))))
+        return hash((self._name, frozenset(v for v in self._parameters().values() if isinstance(v, numbers.Real))))
 
     def __repr__(self) -> str:
         usual = [name for name in self._rare if getattr(self, name) == getattr(type(self), name)]

@@ -21,6 +21,7 @@ from .sweep import Sweep
 
 # The kernels' exponentials saturate here.
 _LARGEST_LOG = np.log(1e30)
+_AROUND_THE_TYPICAL = 1.0
 
 
 def label_means(
@@ -65,6 +66,7 @@ def search(objective: Objective, rows: Rows, *, convex: bool = True) -> np.ndarr
         *([scales.ANY_FLOOR] if objective.scale.floor else []),
     ]
     fallback = at_mean(objective, rows) - mean_offset(rows)
+    reach = reach_of(link, rows, fallback)
 
     def sweep(margin: np.ndarray) -> Sweep:
         return Sweep(objective, rows.at(margin), objective.labels)
@@ -76,10 +78,10 @@ def search(objective: Objective, rows: Rows, *, convex: bool = True) -> np.ndarr
         return sweep(margin).unchecked_sums(formulas.loss, formulas.arguments, sample=sample)[1]
 
     if convex:
-        found = minima.descend(slope, fallback, np.maximum(np.abs(fallback), 1e-6) / 4, link.reach)
+        found = minima.descend(slope, fallback, np.maximum(np.abs(fallback), 1e-6) / 4, reach)
     else:
         candidates = np.vstack([fallback, _margin_quantiles(link, rows, len(fallback))])
-        found = minima.lowest(value, lambda margin: value(margin, True), slope, candidates, link.reach)
+        found = minima.lowest(value, lambda margin: value(margin, True), slope, candidates, reach)
     found = np.where(np.isnan(found), fallback, found)
     # The search took bad rows for a margin gone too far. This raises for them.
     objective.value(rows.at(found))
@@ -88,6 +90,16 @@ def search(objective: Objective, rows: Rows, *, convex: bool = True) -> np.ndarr
 
 def search_valleys(objective: Objective, rows: Rows) -> np.ndarray:
     return search(objective, rows, convex=False)
+
+
+def reach_of(link: Link, rows: Rows, typical: Any) -> minima.Reach:
+    """Beyond these constants, every row's margin is past the link's reach, and past that of the typical label."""
+    least = most = np.zeros(1)
+    if rows.offset is not None:
+        most = rows.cluster.max(rows.offset.max(axis=0, initial=-np.inf))
+        least = -rows.cluster.max(-rows.offset.min(axis=0, initial=np.inf))
+    low = np.minimum(-link.reach - most, typical - _AROUND_THE_TYPICAL)
+    return low, np.maximum(link.reach - least, typical + _AROUND_THE_TYPICAL)
 
 
 def mean_offset(rows: Rows) -> Any:

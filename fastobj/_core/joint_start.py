@@ -12,7 +12,7 @@ import numpy as np
 from fastobj_kernels.formulas import kinked
 
 from .._data.rows import Rows
-from . import intercept
+from . import intercept, minima
 from .links import Several
 from .objective import Objective
 from .several import JointFormulas
@@ -32,12 +32,13 @@ _REACH = 34.0
 class _Surface:
     """The mean loss and its derivatives at constant margins."""
 
-    def __init__(self, objective: Objective, rows: Rows, sample: bool) -> None:
+    def __init__(self, objective: Objective, rows: Rows, first_reach: minima.Reach, sample: bool) -> None:
         assert isinstance(objective.formulas, JointFormulas) and isinstance(objective.link, Several)
         self._objective, self._formulas, self._rows, self._sample = objective, objective.formulas, rows, sample
         self.have_units = np.array(self._formulas.have_units)
-        self.reach = np.where(self.have_units, np.inf, _REACH)
-        self.reach[0] = objective.link.parts[0].reach
+        self.highest = np.where(self.have_units, np.inf, _REACH)
+        self.lowest = -self.highest
+        self.lowest[:1], self.highest[:1] = first_reach
         # Of the loss, since the limits above are those for a likelihood.
         self.unit = 1.0
 
@@ -51,11 +52,14 @@ class _Surface:
 def start(objective: Objective, rows: Rows) -> np.ndarray:
     link = objective.link
     assert isinstance(link, Several)
-    sampled, whole = _Surface(objective, rows, sample=True), _Surface(objective, rows, sample=False)
+    mean = intercept.label_means(objective, rows)[0, 0]
+    at_mean = link.parts[0].invert(mean) - intercept.mean_offset(rows)
+    reach = intercept.reach_of(link.parts[0], rows, at_mean)
+    sampled, whole = _Surface(objective, rows, reach, sample=True), _Surface(objective, rows, reach, sample=False)
     formulas, outputs = objective.formulas, np.arange(len(link.parts))
     assert isinstance(formulas, JointFormulas)
     is_spread = np.isin(outputs, formulas.sizes) | (outputs == (1 if link.spread is None else link.spread))
-    margins = min(_guesses(objective, rows, is_spread), key=sampled.height)
+    margins = min(_guesses(objective, rows, is_spread, mean, at_mean), key=sampled.height)
     # Until the spread fits the labels, a shape would run far off to make up for it.
     margins = _approached(sampled, margins, (outputs == 0) | is_spread)
     sampled.unit = whole.unit = formulas.unit(objective, rows.at(margins))
@@ -64,19 +68,19 @@ def start(objective: Objective, rows: Rows) -> np.ndarray:
     margins = _settled(whole, margins)
     # The search took bad rows for margins gone too far. This raises for them.
     objective.value(rows.at(margins))
-    if link.spread is not None and margins[link.spread] >= whole.reach[link.spread]:
+    if link.spread is not None and margins[link.spread] >= whole.highest[link.spread]:
         raise ValueError(f"{objective.title}: the labels spread over more than {np.exp(_REACH):.0e}. Rescale them")
     return margins
 
 
-def _guesses(objective: Objective, rows: Rows, is_spread: np.ndarray) -> Iterator[np.ndarray]:
+def _guesses(
+    objective: Objective, rows: Rows, is_spread: np.ndarray, mean: float, at_mean: float
+) -> Iterator[np.ndarray]:
     formulas, link = objective.formulas, objective.link
     assert isinstance(formulas, JointFormulas) and isinstance(link, Several)
     outputs = np.arange(len(link.parts))
     is_size = np.isin(outputs, formulas.sizes)
     is_later_location = np.array(formulas.have_units) & ~is_size & (outputs > 0)
-    mean = intercept.label_means(objective, rows)[0, 0]
-    at_mean = link.parts[0].invert(mean) - intercept.mean_offset(rows)
     # Two losses that differ only in the labels' units must get the same guesses.
     distance = 1.0
     if (is_size | is_later_location).any():
@@ -102,7 +106,7 @@ def _approached(surface: _Surface, margins: np.ndarray, movable: np.ndarray | bo
         moves = movable & (hess > 0) & (grad * grad > _NEGLIGIBLE * hess) & np.isfinite(grad)
         step = np.divide(-grad, hess, out=np.zeros(len(grad)), where=moves)
         for _ in range(_MOST_HALVINGS * moves.any()):
-            further = np.clip(margins + step, -surface.reach, surface.reach)
+            further = np.clip(margins + step, surface.lowest, surface.highest)
             if (lower := surface.height(further)) < height:
                 margins, height = further, lower
                 break
@@ -146,7 +150,7 @@ def _searched(surface: _Surface, margins: np.ndarray, strides: np.ndarray) -> tu
             lowest, gain = there, -change
         return change, slope
 
-    ends = (np.clip(margins + side * strides, -surface.reach, surface.reach) for side in (-1, 1))
+    ends = (np.clip(margins + side * strides, surface.lowest, surface.highest) for side in (-1, 1))
     bounds = optimize.Bounds(*((end - margins) / units for end in ends))
     options = {"ftol": 1e-9, "gtol": _FLAT, "maxfun": 60, "maxls": 8}
     optimize.minimize(change_and_slope, 0 * units, jac=True, method="L-BFGS-B", bounds=bounds, options=options)

@@ -4,11 +4,15 @@ Searches run on all outputs at once, and see only sums, so they work unchanged a
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 # The loss, or its derivative, of each output at one constant margin for each output.
 Curve = Callable[[np.ndarray], np.ndarray]
+
+# The lowest and the highest margin of each output that a search tries.
+Reach = tuple[Any, Any]
 
 _STARTS = 3
 _MOST_STEPS = 200
@@ -39,7 +43,7 @@ def bisect(slope: Curve, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return _value(above - past_kink)
 
 
-def descend(slope: Curve, start: np.ndarray, first_step: np.ndarray, reach: float) -> np.ndarray:
+def descend(slope: Curve, start: np.ndarray, first_step: np.ndarray, reach: Reach) -> np.ndarray:
     """The minimum that lies downhill from `start`, or NaN if the loss keeps falling as far as `reach`."""
     direction = -np.sign(slope(start))
     near, far, step = start, start, first_step
@@ -47,9 +51,9 @@ def descend(slope: Curve, start: np.ndarray, first_step: np.ndarray, reach: floa
     endless = np.zeros_like(walking)
     while walking.any():
         near = np.where(walking, far, near)
-        far = np.where(walking, np.clip(far + direction * step, -reach, reach), far)
+        far = np.where(walking, np.clip(far + direction * step, *reach), far)
         walking &= slope(far) * direction < 0
-        endless |= walking & (np.abs(far) >= reach)
+        endless |= walking & ((far <= reach[0]) | (far >= reach[1]))
         walking &= ~endless
         step = step * 4
     lost = endless | np.isnan(direction)
@@ -57,7 +61,7 @@ def descend(slope: Curve, start: np.ndarray, first_step: np.ndarray, reach: floa
     return np.where(lost, np.nan, bisect(slope, low, high))
 
 
-def newton(derivatives: Callable[[float], np.ndarray], start: float, first_step: float, reach: float) -> float:
+def newton(derivatives: Callable[[float], np.ndarray], start: float, first_step: float, reach: Reach) -> float:
     """The minimum of a smooth, convex loss of one output, in a few passes. NaN if it keeps falling as far as `reach`.
 
     A step grows at most fourfold, and one that would leave what is known to hold the minimum halves that instead.
@@ -76,17 +80,17 @@ def newton(derivatives: Callable[[float], np.ndarray], start: float, first_step:
             )
             return margin + step if is_minimum else np.nan
         margin, longest, last_step = margin + step, 4 * max(abs(step), first_step), step
-        if abs(margin) > max(reach, abs(start)) + first_step:
+        if not reach[0] - first_step <= margin <= reach[1] + first_step:
             break
     return np.nan
 
 
-def lowest(value: Curve, rough_value: Curve, slope: Curve, candidates: np.ndarray, reach: float) -> np.ndarray:
+def lowest(value: Curve, rough_value: Curve, slope: Curve, candidates: np.ndarray, reach: Reach) -> np.ndarray:
     """For a loss that may have several minima: descend from the best few candidates, and keep the lowest.
 
     `candidates` has a row for each start and a column for each output.
     """
-    candidates = np.sort(np.clip(candidates, -reach, reach), axis=0)
+    candidates = np.sort(np.clip(candidates, *reach), axis=0)
     heights = np.nan_to_num([rough_value(start) for start in candidates], nan=np.inf, posinf=np.inf)
     padded = np.pad(heights, ((1, 1), (0, 0)), constant_values=np.inf)
     in_valley = (heights < padded[:-2]) & (heights <= padded[2:])

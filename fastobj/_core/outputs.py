@@ -21,6 +21,8 @@ class Outputs:
 
     # Whether an offset of one column goes to the first score alone.
     offsets_first: ClassVar[bool] = False
+    # Whether several scores for one label are taken for those of classes.
+    may_be_classes: ClassVar[bool] = False
 
     def check(self, n_labels: int, n_scores: int, noun: str) -> None:
         """Raise if a row may not have these numbers of labels and scores."""
@@ -67,6 +69,8 @@ class Single(Outputs):
 
 class PerTargetOrClass(Outputs):
     """One score for each label, or one class number and a score for each class."""
+
+    may_be_classes = True
 
     def check(self, n_labels: int, n_scores: int, noun: str) -> None:
         if n_labels != 1:

@@ -8,7 +8,7 @@ import numpy as np
 from fastobj_kernels.runtime.tasks import Workbench
 
 from .._data import cluster as clusters
-from .._data.arrays import as_floats, shape_of, width
+from .._data.arrays import shape_of, width
 from .._data.rows import Rows, assemble
 from . import libraries, threads
 from .description import Description
@@ -57,9 +57,6 @@ def read_arrays(
             raise ValueError("labels are missing")
         if libraries.rows_of(labels):
             raise ValueError("a DMatrix comes second, after the predictions; an array of labels comes first")
-        # XGBoost 2's estimators flatten the labels of several targets.
-        if np.ndim(scores) == 2 and np.shape(labels) == (np.size(scores),):
-            labels = as_floats(labels, "labels").reshape(np.shape(scores))
         rows = assemble(owner, labels, scores, weights, row_data, cluster)
         if rows.offset is not None:
             _settle_offset(owner, rows, scores is not None, defer_offset)

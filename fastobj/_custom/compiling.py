@@ -22,11 +22,13 @@ _CANCELLING = ("gammaln", "betaln", "digamma")
 class Compiler:
     """For formulas that take the same `arguments`: the values of all that is the same on every row in `roots`."""
 
-    def __init__(self, recording: Recording, roots: Sequence[Node], scores: Sequence[Node] = ()) -> None:
+    def __init__(
+        self, recording: Recording, roots: Sequence[Node], scores: Sequence[Node] = (), *, is_wide: bool = False
+    ) -> None:
         """The formulas take all the recording's scores, unless others are given."""
         self._recording, self._scores = recording, scores or recording.scores
         self._parts, self.arguments = recording.arguments(roots)
-        self._in_float64 = any(x.operation in _CANCELLING for x in ordered(recording.formulas))
+        self._in_float64 = is_wide or any(x.operation in _CANCELLING for x in ordered(recording.formulas))
         # A loop's arguments are float32, so each then comes with what that rounds off.
         self._remainders = [column(f"remainder {index}") for index in range(len(self._parts) * self._in_float64)]
         if self._in_float64:

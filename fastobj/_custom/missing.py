@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -66,10 +68,14 @@ def counter(recording: Recording) -> Counter:
     return count
 
 
+def with_missing(rows: Rows) -> list[str]:
+    """The columns that hold a NaN on any worker, so that all of them take the same steps."""
+    found: Any = [has_missing(column) for column in rows.columns.values()]
+    return list(compress(rows.columns, rows.cluster.max(found) if rows.cluster.size > 1 else found))
+
+
 def watch(count_of: Counter, roots: Sequence[Node], owner: Description, rows: Rows) -> None:
-    for name, values in rows.columns.items():
-        if not has_missing(values):
-            continue
+    for name in with_missing(rows):
         swayed = _swayed(roots, classwise.by_class(name) if name in owner.class_columns else column(name))
         if swayed is FALSE:
             continue

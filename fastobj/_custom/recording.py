@@ -51,7 +51,7 @@ def defaults_of(function: Function) -> dict[str, Any]:
     return {p.name: p.default for p in declared if p.kind is p.KEYWORD_ONLY}
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
@@ -77,9 +77,9 @@ class Recording:
         cls, functions: Sequence[Function], score: str, parameters: dict[str, Any], links: Links = "identity"
     ) -> "Recording":
         name = functions[0].__name__
-        values = _checked(name, defaults_of(functions[0]), parameters)
+        values = checked_parameters(name, defaults_of(functions[0]), parameters)
         stand_ins = ClassStandIns(values) if links == "softmax" else StandIns(score, links, values)
-        symbols = {key: stand_ins.parameter(key) if _is_number(value) else value for key, value in values.items()}
+        symbols = {key: stand_ins.parameter(key) if is_number(value) else value for key, value in values.items()}
         formulas, columns = [], dict[str, None]()
         for function in functions:
             arguments = row_arguments(function, score, links)
@@ -96,7 +96,7 @@ class Recording:
                 error.args = (f"{function.__name__}: {error}",)
                 raise
         watched = stand_ins.parameters
-        fixed = frozenset(watched.read | {key for key, value in values.items() if not _is_number(value)})
+        fixed = frozenset(watched.read | {key for key, value in values.items() if not is_number(value)})
         recorded = cls(name, score, tuple(formulas), tuple(columns), values, fixed, functions if fixed else ())
         return replace(recorded, links=links, n_classes=watched.n_classes, least_classes=watched.least_classes)
 
@@ -106,9 +106,15 @@ class Recording:
         return [column(self.score)] if isinstance(self.links, str) else [margin_of(name) for name, _ in self.links]
 
     def with_parameters(self, changes: dict[str, Any]) -> "Recording":
-        parameters = _checked(self.name, self.parameters, changes)
-        if not any(key in self.fixed or not _is_number(value) for key, value in changes.items()):
+        parameters = checked_parameters(self.name, self.parameters, changes)
+        changes = {key: value for key, value in changes.items() if value is not self.parameters[key]}
+        if not any(key in self.fixed or not is_number(value) for key, value in changes.items()):
             return replace(self, parameters=parameters)
+        if not self.functions and (shaping := self.fixed & changes.keys()):
+            raise ValueError(
+                f"{self.name}: the formula was recorded for one value of {min(shaping)}, and came from a dictionary "
+                "or a model without its function. Call the decorated function with the new value"
+            )
         if not self.functions:
             raise ValueError(f"{self.name}: these parameters must be numbers, got {changes}")
         functions = pickle.loads(self.functions) if isinstance(self.functions, bytes) else self.functions
@@ -143,13 +149,13 @@ class Recording:
         )
 
 
-def _checked(name: str, current: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+def checked_parameters(name: str, current: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     if unknown := changes.keys() - current.keys():
         raise TypeError(f"{name} has no parameter {min(unknown)!r}; it has {list(current)}")
     parameters = current | changes
     for key, value in parameters.items():
         if value is inspect.Parameter.empty:
             raise TypeError(f"{name} needs a value for its parameter {key!r}")
-        if _is_number(value) and math.isnan(value):
+        if is_number(value) and math.isnan(value):
             raise ValueError(f"{name}: {key} must be a number, got nan")
     return parameters

@@ -17,13 +17,15 @@ from .._core.description import describe
 from .._core.immutable import Immutable
 from .._core.objective import Objective, Pair
 from .._core.outputs import PerClass
-from .._core.ranges import CLASS, Range
+from .._core.plain_data import Entries
+from .._core.ranges import CLASS, FINITE, Range
 from .._core.scales import ScaleRule
 from .._core.spread import SpreadShift
+from .._core.sweep import Sweep
+from .._data import columns, unrounded
 from .._data.arrays import width
-from .._data.columns import has_missing
 from .._data.rows import Rows
-from .._graph.algebra import ZERO
+from .._graph.algebra import ZERO, add, substitute
 from .._graph.classwise import by_class
 from .._graph.derivative import derivative
 from .._graph.nodes import Node, ordered
@@ -31,10 +33,11 @@ from .._losses.base import Loss
 from .._losses.several import SeveralOutputs
 from ..metrics._base import Metric, safe_name
 from ..metrics._measure import Measure
-from . import hessians, missing, named, softmax
+from . import dict_form, hessians, missing, named, softmax
 from .class_symbols import MAX_CLASSES
 from .compiling import MARGIN, Compiler
 from .recording import Function, Recording
+from .stand_ins import column
 
 
 def restore(
@@ -45,6 +48,16 @@ def restore(
     if kind == "loss":
         return class_of_loss(options)(**fields, n_threads=n_threads, _offset=offset)
     return CustomMetric(**fields, n_threads=n_threads)
+
+
+def read_loss(entries: Entries, n_threads: int | None) -> "CustomLoss":
+    recording, options = dict_form.read_loss(entries)
+    return class_of_loss(options)(_recording=recording, _options=options, n_threads=n_threads)
+
+
+def read_metric(entries: Entries, n_threads: int | None) -> "CustomMetric":
+    recording, options = dict_form.read_metric(entries)
+    return CustomMetric(_recording=recording, _options=options, n_threads=n_threads)
 
 
 class _Custom(Immutable):
@@ -113,6 +126,14 @@ def _ask(pickled: bytes, title: str, rows: Rows) -> Any:
     return function(rows.labels.copy())
 
 
+def _storable(parameter: Any) -> Any:
+    try:
+        dict_form.written_parameter(parameter)
+    except ValueError:
+        return getattr(parameter, "__name__", type(parameter).__name__)
+    return parameter
+
+
 class CustomLoss(_Custom, Loss):
     """A loss made by `custom_loss`. Its parameters are its attributes."""
 
@@ -121,6 +142,19 @@ class CustomLoss(_Custom, Loss):
     def __post_init__(self) -> None:
         super().__post_init__()
         describe(self)  # so that a formula with no gradient is refused now
+
+    def _entries(self) -> dict[str, Any]:
+        return {"name": "custom_loss"} | dict_form.loss_entries(self._recording, self._options)
+
+    def without_code(self) -> Self:
+        """The same formula with the default start in place of a function, and with text for any other Python object."""
+        parameters = {name: _storable(value) for name, value in self._recording.parameters.items()}
+        given = self._options["intercept"]
+        return dataclasses.replace(
+            self,
+            _recording=dataclasses.replace(self._recording, parameters=parameters),
+            _options=self._options | {"intercept": None if isinstance(given, bytes) else given},
+        )
 
     def __at_rate__(self, learning_rate: float) -> Self:
         has_secant = isinstance(describe(self).scale, ScaleRule)
@@ -219,8 +253,11 @@ class CustomMetric(_Custom, Metric):
     def _describe(self) -> Measure:
         return self._measure(columns=self._recording.columns)
 
+    def _entries(self) -> dict[str, Any]:
+        return {"name": "custom_metric"} | dict_form.metric_entries(self._recording, self._options)
+
     def _log_name(self) -> str:
-        return safe_name(self._options["name"], self.maximize)
+        return safe_name(self._options["name"], self.maximize, keeps_spaces=True)
 
     def _arguments(self) -> Sequence[float]:
         return self._values
@@ -231,9 +268,24 @@ class CustomMetric(_Custom, Metric):
     def _fuses(self, link: links.Link) -> bool:
         return super()._fuses(link) and not isinstance(self._compiled, Stepwise)
 
+    def _of_unrounded(self, rows: Rows, row_data: Any) -> float:
+        """The formula runs in float64, on each input plus what float32 has rounded off it."""
+        assert rows.unrounded is not None
+        self._of_scores(dataclasses.replace(rows, unrounded=None), links.IDENTITY)  # for its checks
+        recording, (formula,) = self._recording, self._recording.formulas
+        given = {"prediction": rows.unrounded.scores, "y": rows.unrounded.labels}
+        given |= columns.select_exactly(row_data, recording.columns, len(rows.labels))
+        rounded, inputs = {"prediction": rows.scores, "y": rows.labels} | rows.columns, dict(rows.columns)
+        for name, values in given.items():
+            inputs[rest := f"rest of {name}"] = unrounded.remainder(values.astype(np.float64), rounded[name])
+            formula = substitute(formula, column(name), add(column(name), column(rest)))
+        compiler = Compiler(dataclasses.replace(recording, columns=tuple(inputs)), [formula], is_wide=True)
+        sweep = Sweep(describe(self), dataclasses.replace(rows, columns=inputs), FINITE)
+        return float(self._finish(*sweep.sums(compiler.formula(formula), compiler.arguments)))
+
     def _evaluate(self, rows: Rows, link: links.Link) -> Any:
         value = super()._evaluate(rows, link)
-        if any(map(has_missing, rows.columns.values())):
+        if missing.with_missing(rows):
             count = missing.counter(self._recording)
             missing.watch(count, self._recording.formulas, describe(self), self._predictions_of(rows, link))
         return value

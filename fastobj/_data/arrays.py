@@ -1,15 +1,34 @@
 """Turns data as users hold it into the float32 arrays that kernels read."""
 
+from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 
 
+def _is_on_gpu(values: Any) -> bool:
+    return type(values).__module__.partition(".")[0] == "cudf" or hasattr(values, "__cuda_array_interface__")
+
+
+def as_array(values: Any, what: str) -> np.ndarray:
+    """With its own type. NumPy's error for data on a GPU names neither the argument nor the cause."""
+    if not _is_on_gpu(values):
+        return np.asarray(values)
+    with suppress(TypeError):  # JAX makes the copy itself
+        if (array := np.asarray(values)).dtype != object:
+            return array
+    raise ValueError(
+        f"{what} must not be on a GPU, since fastobj computes on the CPU. Copy the data to the host with CuPy's .get() "
+        "or cuDF's .to_pandas()"
+    )
+
+
 def as_floats(values: Any, what: str) -> np.ndarray:
     """A contiguous, aligned float32 array of the same shape. Clean input is not copied."""
     if type(values) is np.ndarray and values.dtype == np.float32 and values.flags.c_contiguous and values.flags.aligned:
         return values
+    values = as_array(values, what) if _is_on_gpu(values) else values
     try:
         array = np.asarray(values)
         # Text would be parsed, and dates and complex numbers mangled, in silence.
@@ -39,7 +58,7 @@ def is_text_or_time(array: np.ndarray) -> bool:
 
 def as_names(values: Any, what: str) -> np.ndarray:
     """A column that names groups, with the shape (n,) and with no digit lost."""
-    array = np.asarray(values)
+    array = as_array(values, what)
     # NumPy rounds integers that no one type holds, and makes text of a NaN among strings.
     if isinstance(values, list | tuple) and array.dtype.kind in "fU":
         array = np.array(values, object)

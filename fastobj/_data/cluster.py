@@ -1,5 +1,6 @@
 """Sums, maxima and errors across the workers of a distributed training, or within one process."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +40,13 @@ class Cluster:
         joined, end = np.zeros((ends[-1], *rows.shape[1:])), ends[collective.get_rank()]
         joined[end - len(rows) : end] = rows
         return self.sum(joined)
+
+    def from_each_other(self, value: Any) -> Iterator[Any]:
+        """Each other worker's value in turn, which may be anything that pickles. Every worker must take them all."""
+        for rank in range(self.size if self.size > 1 else 0):
+            theirs = collective.broadcast(value, rank)
+            if rank != collective.get_rank():
+                yield theirs
 
     def failing_together(self, title: object) -> "_SharedFailure":
         """Put `title` before a ValueError's message, and raise it on every worker, so that none waits."""

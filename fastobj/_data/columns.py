@@ -1,16 +1,16 @@
 """Per-row columns, such as a cost or an exposure, that travel with a DMatrix."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
-from .arrays import as_columns, as_names, is_text_or_time
+from .arrays import as_array, as_columns, as_names, is_text_or_time
 
 # As float32, unless they are no numbers.
 _attached: WeakKeyDictionary[Any, dict[str, np.ndarray]] = WeakKeyDictionary()
-# The same, but with their own types where float32 might take two groups' names for one.
+# The same with their own types, for groups and for a metric's function.
 _exact: WeakKeyDictionary[Any, dict[str, np.ndarray]] = WeakKeyDictionary()
 # By their ids, the attached columns that are finite. They cannot change, so no call need look again.
 _finite: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
@@ -18,17 +18,31 @@ _finite: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
 _COARSE = 2.0**23
 
 
+def is_coarse(column: np.ndarray) -> bool:
+    """Of a column as losses read it: whether it may have lost the difference between two whole numbers."""
+    return column.dtype == np.float32 and bool((np.abs(column) >= _COARSE).any())
+
+
 def stored_forms(values: Any, what: str) -> tuple[np.ndarray, np.ndarray]:
-    """Copies of a column: what losses read, and what names groups. Most often they are one array."""
-    given = np.asarray(values)
+    """Copies of a column: what losses read, and its own values. Those of float32, text or dates are one array."""
+    given = as_array(values, what)
     if is_text_or_time(given):
         if np.ma.is_masked(values):
             raise ValueError(f"{what} is missing in row {np.argmax(values.mask)}")
         names = as_names(values, what).copy()
         return names, names
     numbers = as_columns(values, what).copy()
-    is_coarse = given.dtype != np.float32 and numbers.ndim == 1 and (np.abs(numbers) >= _COARSE).any()
-    return numbers, as_names(values, what).copy() if is_coarse and not np.ma.is_masked(values) else numbers
+    if given.dtype == np.float32 or np.ma.is_masked(values):
+        return numbers, numbers
+    if given.dtype.kind in "fO" and numbers.ndim == 1 and is_coarse(numbers) and _are_integers(values, given):
+        return numbers, as_names(values, what).copy()
+    return numbers, given.astype(np.float64 if given.dtype == object else given.dtype).reshape(numbers.shape)
+
+
+def _are_integers(values: Any, given: np.ndarray) -> bool:
+    """Python's own, which may be too large for any type of NumPy's."""
+    items = values if isinstance(values, list | tuple) else given.flat if given.dtype == object else ()
+    return any(isinstance(item, int | np.integer) for item in items)
 
 
 def keep_with(dataset: Any, columns: dict[str, tuple[np.ndarray, np.ndarray]]) -> None:
@@ -72,7 +86,9 @@ def column_of(row_data: Any, name: str) -> Any:
     return _as_table(row_data)[name]
 
 
-def select(row_data: Any, names: tuple[str, ...], n_rows: int) -> dict[str, np.ndarray]:
+def select(
+    row_data: Any, names: tuple[str, ...], n_rows: int, read: Callable[[Any, str], np.ndarray] = as_columns
+) -> dict[str, np.ndarray]:
     """The named columns of a mapping, a data frame, a named series or a structured array."""
     columns = {}
     for name in names:
@@ -81,10 +97,15 @@ def select(row_data: Any, names: tuple[str, ...], n_rows: int) -> dict[str, np.n
                 f"the per-row column {name!r} is missing (found {available}). Give it with "
                 f"fastobj.attach(dmatrix, {name}=...), or as row_data=, a mapping or a data frame"
             )
-        columns[name] = as_columns(column_of(row_data, name), f"the per-row column {name!r}")
+        columns[name] = read(column_of(row_data, name), f"the per-row column {name!r}")
         if len(columns[name]) != n_rows:
             raise ValueError(f"the per-row column {name!r} has {len(columns[name])} rows, but the labels have {n_rows}")
     return columns
+
+
+def select_exactly(row_data: Any, names: tuple[str, ...], n_rows: int) -> dict[str, np.ndarray]:
+    """The same with their own values."""
+    return select(row_data, names, n_rows, lambda values, what: stored_forms(values, what)[1])
 
 
 def select_offset(row_data: Any, name: str, n_rows: int) -> np.ndarray:

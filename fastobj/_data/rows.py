@@ -15,8 +15,15 @@ from fastobj_kernels.runtime.threads import SERIAL, Threads
 from . import columns
 from .arrays import as_columns, as_floats, width
 from .cluster import Cluster
-from .groups import Grouping, GroupSource
+from .groups import QID, Grouping, GroupSource, numbers_of
 from .kept import NOTHING_KEPT, Kept
+
+
+class Unrounded(NamedTuple):
+    """At least one is float64. Bounds of times are two columns of labels."""
+
+    scores: np.ndarray
+    labels: np.ndarray
 
 
 @dataclass(slots=True)
@@ -40,6 +47,10 @@ class Rows:
     group_weights: np.ndarray | None = None
     # If the labels are the lower bounds of times, the upper ones.
     upper: np.ndarray | None = None
+    # The reader's `own_columns`.
+    own_columns: dict[str, np.ndarray] | None = None
+    # For a metric on arrays, the scores and labels as they were given, if float32 has changed them.
+    unrounded: Unrounded | None = None
     # What has been derived from the same dataset, and the buffers of its sorts.
     kept: Kept = NOTHING_KEPT
     buffers: dict[str, np.ndarray] | None = None
@@ -104,6 +115,8 @@ class Reader(Protocol):
     @property
     def columns(self) -> tuple[str, ...]: ...
     @property
+    def own_columns(self) -> tuple[str, ...]: ...
+    @property
     def class_columns(self) -> tuple[str, ...]: ...
     @property
     def offset(self) -> str | None: ...
@@ -157,9 +170,17 @@ def assemble(
             raise ValueError(f"shapes disagree: labels {labels.shape}, the column {name!r} {column.shape}")
     rows = Rows(scores, labels, weights, weighted, selected, cluster)
     rows.groups, rows.group_weights, rows.upper = groups, group_weights, upper
+    if reader.own_columns:
+        rows.own_columns = _own_columns(reader.own_columns, source.row_data if source else row_data, n_rows, groups)
     if reader.offset is not None:
         rows.offset, rows.offsets_first = columns.select_offset(row_data, reader.offset, n_rows), reader.offsets_first
     return rows
+
+
+def _own_columns(names: tuple[str, ...], row_data: Any, n_rows: int, queries: Any) -> dict[str, np.ndarray]:
+    """A library keeps only the sizes of its queries. So unless a column has their ids, they are numbered from 0."""
+    numbered = {QID: numbers_of(queries)} if QID in names and QID not in columns.names_in(row_data) else {}
+    return numbered | columns.select_exactly(row_data, tuple(name for name in names if name not in numbered), n_rows)
 
 
 class Stored(NamedTuple):
@@ -187,4 +208,6 @@ def from_dataset(reader: Reader, dataset: Any, stored: Stored, scores: Any, clus
         source = GroupSource(columns.exactly_attached_to(dataset), boundaries(), kept)
     elif weights is not None and len(weights) != n_rows:
         raise ValueError(f"{len(weights)} weights for {n_rows} rows: per-group weights are not supported")
+    elif reader.own_columns:
+        source = GroupSource(columns.exactly_attached_to(dataset))
     return assemble(reader, labels, scores, weights, columns.attached_to(dataset), cluster, source)

@@ -17,9 +17,10 @@ from .._data import cluster
 from .._data.arrays import as_columns, as_floats, width
 from ..metrics._base import Metric
 from ..metrics._margins import MarginMetric
+from ..metrics._scorer import AsScoring, is_estimator
 
 
-class Loss(Immutable):
+class Loss(Immutable, AsScoring):
     """An objective for XGBoost's `obj=`. An immutable value; subclassing it is not public API.
 
     Every loss takes `n_threads`, the most threads that its kernels may use.
@@ -59,6 +60,9 @@ class Loss(Immutable):
     def _identity(self) -> Any:
         return super()._identity(), self._offset
 
+    def _settings(self) -> dict[str, Any]:
+        return {"offset": self._offset} | super()._settings()
+
     def __repr__(self) -> str:
         return super().__repr__() + ("" if self._offset is None else f".with_offset({self._offset!r})")
 
@@ -87,9 +91,13 @@ class Loss(Immutable):
         """
         if (steered := libraries.drop_in.gradients(self, first, second)) is not None:
             return steered
+        if is_estimator(first):
+            return self.metric().scorer()(first, second, sample_weight, None, row_data)  # type: ignore[return-value]
         objective = describe(self)
         if is_dataset_call(objective, second, sample_weight, row_data):
             return _shaped_like(first, objective.gradients_for(second, first))
+        if np.ndim(second) == 2 and np.shape(first) == (np.size(second),):  # as XGBoost 2's estimators give labels
+            first = as_floats(first, f"{self}: labels").reshape(np.shape(second))
         rows = objective.rows_of(first, second, sample_weight, row_data, cluster.current())
         return _shaped_like(second, objective.gradients(rows, training=True))
 

@@ -14,7 +14,7 @@ from fastobj_kernels.scalar import Formula
 from .._core import intercept, libraries, links
 from .._core.formulas import ClassFormulas
 from .._core.objective import Objective
-from .._core.outputs import PerClass
+from .._core.outputs import MAX_CLASSES, PerClass
 from .._core.ranges import CLASS, NON_NEGATIVE, Range
 from .._data.rows import Rows
 from .base import Loss
@@ -90,7 +90,7 @@ class _Multiclass(Loss):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.n_classes is not None:
-            self._set(n_classes=self._whole_number("n_classes", self.n_classes, least=2))
+            self._set(n_classes=self._whole_number("n_classes", self.n_classes, least=2, most=MAX_CLASSES))
         if self.class_weight is None:
             return
         weights: Any = self.class_weight

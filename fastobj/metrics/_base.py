@@ -16,25 +16,36 @@ from .._core.description import Description, describe
 from .._core.immutable import Immutable
 from .._core.links import IDENTITY, Link
 from .._core.objective import Objective
+from .._core.outputs import PerLevel
 from .._core.ranges import FINITE, Range
 from .._core.reading import is_dataset_call, read_arrays, read_dataset
 from .._core.sweep import Sweep, ratio
+from .._data import unrounded
 from .._data.rows import Rows
 from ._measure import Measure
-from ._scorer import Scorer
+from ._scorer import AsScoring, Scorer, is_estimator
 
 
-def safe_name(name: str, maximize: bool) -> str:
+def without_spaces(name: str) -> str:
+    """XGBoost's own code takes its line of results apart at these."""
+    return "_".join(name.replace(":", " ").split())
+
+
+def _is_loggable(name: Any) -> bool:
+    return isinstance(name, str) and name.isprintable() and bool(name.strip()) and ":" not in name
+
+
+def safe_name(name: str, maximize: bool, *, keeps_spaces: bool = False) -> str:
     """The name, changed only if XGBoost could not parse it or would take it for something else."""
-    name = "_".join(name.replace(":", " ").split())
+    name = name if keeps_spaces and _is_loggable(name) else without_spaces(name)
     # XGBoost maximises by these prefixes, and mixes up a custom metric with a default one of the same name.
     mistaken = name.startswith(("auc", "pre", "map", "ndcg", "ams@", "interval-regression")) and not maximize
     return name[0].upper() + name[1:] if mistaken or name in ("rmse", "logloss", "mlogloss") else name
 
 
 def require_loggable(title: str, name: Any) -> None:
-    if name is not None and (not isinstance(name, str) or name.replace(":", " ").split() != [name]):
-        raise ValueError(f"{title}: name must be text with no whitespace or ':', got {name!r}")
+    if name is not None and not _is_loggable(name):
+        raise ValueError(f"{title}: name must be one line of text with no tab or ':', got {name!r}")
 
 
 class Stages(NamedTuple):
@@ -45,7 +56,7 @@ class Stages(NamedTuple):
     score: Callable[[Rows], float]
 
 
-class Metric(Immutable):
+class Metric(Immutable, AsScoring):
     """A metric for XGBoost's `custom_metric=`. An immutable value; subclassing it is not public API.
 
     Every metric is weighted, and takes `n_threads`, the most threads that its kernels may use.
@@ -87,7 +98,7 @@ class Metric(Immutable):
     @property
     def __name__(self) -> str:
         """What XGBoost's scikit-learn estimators call the metric."""
-        return self.name
+        return without_spaces(self.name)
 
     def __call__(
         self, first: ArrayLike, second: Any, sample_weight: ArrayLike | None = None, row_data: Any = None
@@ -98,6 +109,8 @@ class Metric(Immutable):
         """
         if (result := libraries.drop_in.score(self, first, second)) is not None:
             return result
+        if is_estimator(first):
+            return self.scorer()(first, second, sample_weight, None, row_data)
         return self.__after_link__(IDENTITY, first, second, sample_weight, row_data)
 
     def __after_link__(self, link: Link, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
@@ -105,7 +118,21 @@ class Metric(Immutable):
         measure = describe(self)
         if is_dataset_call(measure, second, sample_weight, row_data):
             return measure.name, self._of_scores(read_dataset(measure, second, first), link)
-        return self._of_scores(read_arrays(measure, first, second, sample_weight, row_data), link)
+        rows = read_arrays(measure, first, second, sample_weight, row_data)
+        if (given := unrounded.of(rows, first, second)) is None:
+            return self._of_scores(rows, link)
+        if link.is_identity or not self._needs_link(link):
+            return self._of_unrounded(dataclasses.replace(rows, unrounded=given), row_data)
+        with np.errstate(over="ignore"):
+            predictions = link.apply_exactly(given.scores.astype(np.float64))
+        return self._of_unrounded(unrounded.holding(rows, predictions, given.labels), row_data)
+
+    def _needs_link(self, link: Link) -> bool:
+        return not self.takes_margin
+
+    def _of_unrounded(self, rows: Rows, row_data: Any) -> float:
+        """Of rows whose link has been applied. Whatever reads them may use `rows.unrounded`."""
+        return self._of_scores(rows, IDENTITY)
 
     def __stages__(self, link: Link) -> Stages | None:
         """Of `__after_link__`. None if it does more than read rows and score them."""
@@ -118,6 +145,8 @@ class Metric(Immutable):
 
     def __require_fit__(self, loss: Objective) -> None:
         """Raise if this metric cannot score the models of that loss."""
+        if isinstance(loss.outputs, PerLevel) and describe(self).outputs.may_be_classes:
+            raise ValueError(f"{self} would take each quantile of {loss.title} for the score of a class. Use Pinball")
 
     def scorer(self) -> Scorer:
         """This metric for scikit-learn's `scoring=`, negated if lower is better.
@@ -146,6 +175,12 @@ class Metric(Immutable):
 
     def _sums(self, rows: Rows, link: Link) -> np.ndarray:
         formula = self._row_formula()
+        if rows.unrounded is not None:
+            remainders = map(unrounded.remainder, rows.unrounded, (rows.scores, rows.labels))
+            rows = dataclasses.replace(
+                rows, columns=dict(zip(("rest of the score", "rest of the label"), remainders, strict=True))
+            )
+            formula = elementwise.in_two_parts(formula)
         sweep = Sweep(describe(self), rows, self._labels, FINITE if link.formula else self._predictions)
         formula = elementwise.after_link(formula, link.formula) if link.formula else formula
         return sweep.sums(formula, self._arguments(), self._n_terms)

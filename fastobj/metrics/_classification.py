@@ -24,6 +24,8 @@ MAX_CONFUSION_CLASSES = 2000
 
 
 class _ClassProbabilities(Outputs):
+    may_be_classes = True
+
     def check(self, n_labels: int, n_scores: int, noun: str) -> None:
         if n_labels != 1 or n_scores < 2:
             raise ValueError(
@@ -37,6 +39,8 @@ class _ClassScores(Outputs):
     """One label with any number of scores or, unless the classes are ordered, a score for each label."""
 
     ordinal: bool
+
+    may_be_classes = True
 
     def check(self, n_labels: int, n_scores: int, noun: str) -> None:
         if n_labels == 1 and n_scores > MAX_CONFUSION_CLASSES:
@@ -98,6 +102,20 @@ class _FromConfusion(Metric):
 
     def _arguments(self) -> list[float]:
         return [getattr(self, "threshold", 0.5)]
+
+    def _of_unrounded(self, rows: Rows, row_data: Any) -> float:
+        """A score that rounding has moved onto the line between two classes is put back on its side."""
+        assert rows.unrounded is not None
+        given, scores, (threshold,) = rows.unrounded.scores, rows.scores, self._arguments()
+        if scores.ndim > rows.labels.ndim and threshold == 0.5:
+            is_beaten, top = given < given.max(axis=1, keepdims=True), scores.max(axis=1, keepdims=True)
+            scores = np.where(is_beaten, np.minimum(scores, np.nextafter(top, np.float32(0))), scores)
+        elif self._ordinal:
+            scores = np.rint(given).astype(np.float32)
+        elif given.dtype == np.float64:
+            line, one = np.float32(threshold), np.float32(1)
+            scores = np.where(given > threshold, np.maximum(scores, np.nextafter(line, one)), np.minimum(scores, line))
+        return self._of_scores(dataclasses.replace(rows, scores=scores, unrounded=None), IDENTITY)
 
     def _evaluate(self, rows: Rows, link: Link) -> Any:
         if rows.scores.ndim > rows.labels.ndim:

@@ -1,6 +1,9 @@
 """Harrell's concordance."""
 
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from fastobj_kernels.ordered import concordance
 from fastobj_kernels.runtime.tasks import Workbench
@@ -10,6 +13,7 @@ from .._core.description import describe
 from .._core.objective import Objective
 from .._core.outputs import Single
 from .._core.sweep import ratio
+from .._data import unrounded
 from .._data.rows import Bounds, Rows
 from ._base import Metric, safe_name
 from ._measure import Measure
@@ -50,6 +54,12 @@ class Concordance(OrderedMetric):
                 f"{self} would compare rows that were never at risk together, since it cannot see the entry times of "
                 f"{loss.title}. Use the loss's own metric"
             )
+
+    def _kept_apart(self, rows: Rows, scores: np.ndarray, labels: np.ndarray) -> Rows:
+        """A time keeps its sign, and a bound stays 0 or infinite."""
+        ranked = np.where(np.isinf(labels), labels, np.sign(labels) * unrounded.ranks(np.abs(labels)))
+        lower, upper = np.ascontiguousarray(ranked.T, np.float32) if ranked.ndim == 2 else (ranked, None)
+        return replace(rows, scores=unrounded.ranks(scores), labels=lower.astype(np.float32), upper=upper)
 
     def _check(self, rows: Rows) -> None:
         measure = describe(self)

@@ -11,6 +11,7 @@ from fastobj_kernels.runtime.tasks import Workbench, cuts_of_rows
 from .._core import ordering
 from .._core.description import describe
 from .._core.sweep import ratio
+from .._data import unrounded
 from .._data.rows import Rows
 from ._curves import traced
 from ._ordered import OrderedMetric, for_sorting, mean_over_groups
@@ -35,6 +36,9 @@ class Pearson(OrderedMetric):
 
     _only_ranks = False
 
+    def _kept_apart(self, rows: Rows, scores: np.ndarray, labels: np.ndarray) -> Rows:
+        return unrounded.holding(rows, unrounded.centred(scores, rows), unrounded.centred(labels, rows))
+
     def _check(self, rows: Rows) -> None:
         ordering.checked_weight(describe(self), rows)
 
@@ -57,6 +61,9 @@ class Spearman(OrderedMetric):
 
     Tied rows share their mean rank, and a row of weight 2 ranks as two rows would.
     """
+
+    def _kept_apart(self, rows: Rows, scores: np.ndarray, labels: np.ndarray) -> Rows:
+        return unrounded.holding(rows, unrounded.ranks(scores), unrounded.ranks(labels))
 
     def _of_output(self, bench: Workbench, rows: Rows) -> float:
         weights = ordering.weights_of(rows)

@@ -12,6 +12,7 @@ from .._core import ordering, ranges
 from .._core.description import describe
 from .._core.outputs import PerTargetOrClass
 from .._core.sweep import ratio
+from .._data import unrounded
 from .._data.arrays import width
 from .._data.rows import Rows
 from . import _shared_auc
@@ -106,6 +107,10 @@ class Gini(OrderedMetric):
     """
 
     _labels = ranges.NON_NEGATIVE
+
+    def _kept_apart(self, rows: Rows, scores: np.ndarray, labels: np.ndarray) -> Rows:
+        """A constant on the labels changes both areas by one factor."""
+        return unrounded.holding(rows, unrounded.ranks(scores), labels - labels.min(axis=0))
 
     def _of_output(self, bench: Workbench, rows: Rows) -> float:
         def lift(scores: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Metrics of a whole predictive distribution."""
 
-import itertools
 import math
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -21,6 +20,7 @@ from .._core.ranges import FINITE, STRICT_PROBABILITY
 from .._core.reading import is_dataset_call, read_arrays, read_dataset
 from .._core.sweep import JointSweep, Sweep, ratio
 from .._core.zero_inflated import ZeroInflated
+from .._data import unrounded
 from .._data.arrays import as_floats
 from .._data.rows import Rows
 from ._base import Metric
@@ -61,8 +61,10 @@ class _OfForecast(Metric):
             rows = read_dataset(measure, second, margins)
         else:
             rows = read_arrays(measure, first, margins, sample_weight, row_data)
+            rows.unrounded = unrounded.of(rows, first)
         formula = link.family.scores.get(self._name) if isinstance(link, Several) and link.family else None
-        if formula is not None and rows.scores.ndim == 2:  # only no rows at all come without outputs
+        # Only no rows at all come without outputs.
+        if formula is not None and rows.scores.ndim == 2 and rows.unrounded is None:
             weight, total = JointSweep(measure, rows, FINITE).sums(formula, self._formula_arguments())[:, 0]
         else:
             weight = Sweep(measure, rows, FINITE).sums(label_term)[0, 0]  # which finds bad rows
@@ -88,7 +90,9 @@ class _OfForecast(Metric):
         given = [base.kwds[name] for name in names] + [zeros] * (zeros is not None)
         if rows.labels.ndim != 1 or any(np.shape(column) != rows.labels.shape for column in given):
             return math.nan
-        columns = [*(np.ascontiguousarray(column, np.float64) for column in given), None][:3]
+        columns: list[Any] = [*(np.ascontiguousarray(column, np.float64) for column in given), None][:3]
+        if rows.unrounded is not None and family == "norm":  # the kernel sees the rounded label
+            columns[0] = columns[0] - (rows.unrounded.labels - rows.labels)
         bench, weights = ordering.bench_for(describe(self), rows), ordering.weights_of(rows)
         level = self._formula_arguments() or [0.0, 0.0]
         return frozen.total(bench, self._of_frozen[family], rows.labels, weights, columns, level)
@@ -100,7 +104,7 @@ class _OfForecast(Metric):
         shape = np.shape(lowest)
         if rows.labels.ndim != 1 or shape not in ((), rows.labels.shape):
             raise ValueError(f"shapes disagree: labels {rows.labels.shape}, the distribution {shape}")
-        scores = self._scores(forecast, rows.labels.astype(np.float64))
+        scores = self._scores(forecast, (rows.unrounded or rows).labels.astype(np.float64))
         if not (finite := np.isfinite(scores) & ~np.isnan(lowest)).all():
             row = int(np.argmin(finite))
             raise ValueError(f"the value is not finite in row {row} (label {rows.labels[row]!s})")
@@ -144,7 +148,7 @@ class Coverage(_OfForecast):
 
     def _columns_among(self, levels: tuple[float, ...]) -> list[int]:
         """Of the two quantiles that bound the interval."""
-        pairs = itertools.combinations(range(len(levels)), 2)
+        pairs = enumerate(np.searchsorted(levels[:-1], np.add(levels, self.level * (1 - 1e-9))).tolist())
         found = [[low, high] for low, high in pairs if math.isclose(levels[high] - levels[low], self.level)]
         if not found:
             raise ValueError(f"{self}: no two of the quantiles {levels} lie that far apart. Give it their level=")
@@ -168,7 +172,12 @@ class Coverage(_OfForecast):
         bounds = np.clip(bounds, -_FURTHEST, _FURTHEST)  # an interval may be open on one side
         if on_dataset:
             return measure.name, self._of_bounds(read_dataset(measure, second, bounds))
-        return self._of_bounds(read_arrays(measure, first, bounds, sample_weight, row_data))
+        rows = read_arrays(measure, first, bounds, sample_weight, row_data)
+        share = self._of_bounds(rows)  # which finds bad rows
+        if math.isnan(share) or not link.is_identity or (wide := unrounded.of(rows, first, given)) is None:
+            return share
+        is_inside = (wide.scores[:, 0] <= wide.labels) & (wide.labels <= wide.scores[:, 1])
+        return float(np.average(is_inside, weights=rows.weights.astype(np.float64)))
 
     def _of_bounds(self, rows: Rows) -> float:
         if rows.scores.ndim == 1:  # only no rows at all come without outputs

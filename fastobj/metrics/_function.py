@@ -11,8 +11,9 @@ import numpy as np
 from fastobj_kernels.deferred import LateModule
 
 from .._core.links import Link
-from .._core.outputs import AnyNumber
+from .._core.outputs import AnyNumber, PerTargetOrClass
 from .._data import cluster
+from .._data.groups import QID, Grouping
 from .._data.rows import Rows
 from ._base import Metric, require_loggable, safe_name
 from ._measure import Measure
@@ -63,19 +64,23 @@ class FunctionMetric(Metric):
         return self._options["name"]
 
     def _log_name(self) -> str:
-        return safe_name(self._name, self.maximize)
+        return safe_name(self._name, self.maximize, keeps_spaces=True)
 
     def _parameters(self) -> dict[str, Any]:
         return {}
+
+    def _entries(self) -> dict[str, Any]:
+        raise ValueError("make_metric holds a Python function. Write it with fastobj.custom_metric, or use pickle")
 
     def _identity(self) -> Any:
         return self._function, self._options
 
     def _describe(self) -> Measure:
         return self._measure(
-            outputs=AnyNumber(),
+            outputs=PerTargetOrClass() if getattr(self._function, "compares_classes", False) else AnyNumber(),
             levels=getattr(self._function, "quantile_levels", ()),
-            columns=tuple(name for name in self._required if name != _WEIGHT),
+            own_columns=tuple(name for name in self._required if name != _WEIGHT),
+            grouping=Grouping(QID, are_queries=True) if QID in self._required else None,
             score_noun="margin" if self.takes_margin else "prediction",
         )
 
@@ -88,9 +93,11 @@ class FunctionMetric(Metric):
         if len(rows.labels) == 0:
             return math.nan
         # The rows may be views of XGBoost's storage, and the function may keep or change what it gets.
-        scores = rows.scores.copy() if self.takes_margin else link.apply(rows.scores, self.n_threads)
-        call = self._signature.bind_partial(rows.labels.copy(), scores)
-        call.arguments.update({name: column.copy() for name, column in rows.columns.items()}, **self._weights(rows))
+        scores, labels = rows.unrounded or (rows.scores, rows.labels)
+        scores = scores.copy() if self.takes_margin or link.is_identity else link.apply(scores, self.n_threads)
+        call = self._signature.bind_partial(labels.copy(), scores)
+        columns = {name: column.copy() for name, column in (rows.own_columns or {}).items()}
+        call.arguments.update(columns, **self._weights(rows))
         value = self._function(*call.args, **call.kwargs)
         if np.size(value) != 1 or np.asarray(value).dtype.kind not in "biuf":
             raise TypeError(f"{self}: the function must return one number, got {value!r:.200}")
@@ -117,8 +124,10 @@ def make_metric(
 ) -> Metric:
     """Make a metric of any `function(y, prediction)` that returns one number.
 
-    It gets float32 arrays of its own; `sample_weight`, if it has that argument; and a per-row column for each further
-    argument that has no default. Weighted data is an error if it takes no weights, and so is more than one worker.
+    It gets arrays of its own; `sample_weight`, if it has that argument; and for each further argument that has no
+    default, that per-row column with its own type.
+
+    Weighted data is an error if it takes no weights, and so is more than one worker.
 
     Args:
         maximize: whether higher is better.

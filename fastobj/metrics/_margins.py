@@ -16,6 +16,7 @@ from .._core.reading import is_dataset_call, read_arrays, read_dataset
 from .._data.rows import Rows
 from ._base import Metric, Stages, safe_name
 from ._measure import Measure
+from ._scorer import is_estimator
 
 
 class MarginMetric(Metric):
@@ -33,6 +34,7 @@ class MarginMetric(Metric):
                 raise TypeError(
                     f"{self.loss}.metric() takes fastobj metrics such as fastobj.metrics.RMSE(), or one made "
                     f"with fastobj.custom_metric or fastobj.make_metric; got {metric!r}"
+                    + (f". Write {metric}.metric()" if hasattr(metric, "with_offset") else "")
                 )
             metric.__require_fit__(describe(self.loss))
         if (offset := describe(self.loss).offset) is not None:
@@ -48,6 +50,10 @@ class MarginMetric(Metric):
         target = describe(self.metrics[-1]).target if self.metrics else None
         return self._measure(columns=tuple(columns), grouping=readers[-1].grouping, target=target)
 
+    def _entries(self) -> dict[str, Any]:
+        loss: Any = self.loss
+        return {"name": "Loss.metric", "loss": loss.to_dict(), "metrics": [one.to_dict() for one in self.metrics]}
+
     def _log_name(self) -> str:
         return self.metrics[-1].name if self.metrics else safe_name(describe(self.loss).name, maximize=False)
 
@@ -60,6 +66,8 @@ class MarginMetric(Metric):
     ) -> Any:
         if (result := libraries.drop_in.score(self, first, second)) is not None:
             return result
+        if is_estimator(first):
+            return self.scorer()(first, second, sample_weight, None, row_data)
         with threads.limited_to(self.n_threads):
             results = _results(self, first, second, sample_weight, row_data)
         return results[0] if len(results) == 1 else results

@@ -14,6 +14,7 @@ from .._core import ordering
 from .._core.description import describe
 from .._core.links import Link
 from .._core.sweep import ratio
+from .._data import unrounded
 from .._data.arrays import width
 from .._data.groups import Grouping, checked_name
 from .._data.rows import Rows
@@ -47,14 +48,23 @@ class OrderedMetric(Metric):
     def _of_scores(self, rows: Rows, link: Link) -> float:
         if rows.cluster.size == 1 and len(rows.labels) == 0:
             return np.nan
-        if link.joint or not self._only_ranks:
+        if self._needs_link(link):
             rows = self._predictions_of(rows, link)
         self._check(rows)
+        if rows.unrounded is not None:
+            rows = self._kept_apart(rows, *rows.unrounded)
         bench = ordering.bench_for(describe(self), rows)
         if rows.scores.ndim == 1:
             return float(self._of_output(bench, _contiguous(rows)))
         values = np.array([self._of_output(bench, output) for output in _outputs(rows)])
         return float(ratio(np.nansum(values), np.count_nonzero(values == values)))
+
+    def _needs_link(self, link: Link) -> bool:
+        return link.joint or not self._only_ranks
+
+    def _kept_apart(self, rows: Rows, scores: np.ndarray, labels: np.ndarray) -> Rows:
+        """Float32 rows that have the metric of these values."""
+        return replace(rows, scores=unrounded.ranks(scores))
 
     def _check(self, rows: Rows) -> None:
         ordering.require_all_rows(describe(self), rows)

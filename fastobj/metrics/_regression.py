@@ -11,6 +11,8 @@ from .._core.levels import Levels, quantiles_of
 from .._core.links import Link
 from .._core.ranges import ABOVE_MINUS_ONE, FINITE, NON_NEGATIVE, NONZERO, POSITIVE
 from .._core.sweep import ratio
+from .._data import unrounded
+from .._data.rows import Rows
 from ._base import Metric
 from ._measure import Measure
 
@@ -97,6 +99,12 @@ class R2(Metric):
     maximize = True
     _formula = scores.error_and_moments
     _n_terms = 3
+
+    def _of_unrounded(self, rows: Rows, row_data: Any) -> float:
+        """Far from 0, the labels' squares would cancel even in float64."""
+        assert rows.unrounded is not None
+        origin = rows.unrounded.labels[:1].astype(np.float64)
+        return super()._of_unrounded(unrounded.holding(rows, *(values - origin for values in rows.unrounded)), row_data)
 
     def _finish(self, weight: np.ndarray, *totals: np.ndarray) -> Any:
         error, total, squares = totals

@@ -2,7 +2,7 @@
 
 import inspect
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -48,6 +48,23 @@ def _forecasts(model: Any) -> bool:
     return getattr(model, "_has_distribution", hasattr(model, "predict_distribution"))
 
 
+def is_estimator(value: Any) -> bool:
+    return type(value) is not np.ndarray and hasattr(type(value), "fit")
+
+
+class AsScoring:
+    """A loss or a metric that is itself given as `scoring=` works as its scorer does, but has no place for weights.
+
+    scikit-learn would turn an error in the call into a score of NaN. It asks these two beforehand.
+    """
+
+    def _accept_sample_weight(self) -> NoReturn:
+        scorer = f"{self}{'' if hasattr(self, 'scorer') else '.metric()'}.scorer()"
+        raise TypeError(f"with weights or metadata routing, write scoring={scorer}")
+
+    get_metadata_routing = _accept_sample_weight
+
+
 @dataclass(frozen=True)
 class Scorer:
     """Gives the metric what it gets in training: margins, a classifier's probabilities, or predictions."""
@@ -59,7 +76,7 @@ class Scorer:
         is_ours = hasattr(loss, "with_offset")
         metric = self.metric.__beside__(describe(loss).is_risk if is_ours else libraries.host.is_risk(loss))
         measure = describe(metric)
-        if is_ours and describe(loss).is_risk:
+        if is_ours and (describe(loss).is_risk or isinstance(describe(loss).link, Sorted)):
             metric.__require_fit__(describe(loss))
         of_quantiles = is_ours and measure.takes_forecast and isinstance(describe(loss).link, Sorted)
         if of_quantiles or (is_ours and describe(loss).offset is not None):

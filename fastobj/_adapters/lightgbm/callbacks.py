@@ -29,11 +29,6 @@ def boosters_in(model: Any) -> list[Any]:
     return vars(model).get("boosters", [model])
 
 
-def name_in(result: Any) -> str:
-    """The metric's, in one of a round's results. In `cv`, older versions put the dataset's name before it."""
-    return result[1].rpartition(" ")[2]
-
-
 class WithoutReset:
     """A callback that tells each booster that it already has no objective of its own.
 

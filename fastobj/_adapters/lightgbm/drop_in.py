@@ -1,8 +1,10 @@
 """Losses and metrics that LightGBM's own `train`, `cv` or estimators call. This module does not import LightGBM."""
 
+import bisect
 import sys
 import weakref
 from functools import cache
+from operator import attrgetter
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -45,6 +47,8 @@ def gradients(loss: Loss, scores: Any, _: Any) -> Pair | None:
     """What LightGBM's own training is to get from this loss. None for any other caller."""
     codes = _codes()
     loop, update = caller.within("lightgbm", loss, *codes.loops), caller.within("lightgbm", loss, codes.update)
+    if update is None and caller.within("lightgbm", loss, codes.evaluate):
+        raise settings.misplaced_loss(loss)
     if loop is None or update is None:
         return None
     in_estimator = caller.directly(loss, codes.objective_wrapper)
@@ -75,7 +79,14 @@ def score(metric: Metric, scores: Any, dataset: Any) -> list[tuple[str, float, b
     codes = _codes()
     calls = caller.directly(metric, codes.evaluate) or caller.directly(metric, codes.metric_wrapper, codes.evaluate)
     if calls is None:
+        if caller.within("lightgbm", metric, codes.update):
+            settings.require_objective(metric)
         return None
+    if calls[-1]["data_idx"] == 0 and parameters.drops_trees(calls[-1]["self"].params):
+        raise ValueError(
+            f"{metric}: to show a metric the training set, dart drops trees, and after the last round the model stays "
+            "without them. Leave that set out of the evaluation, or use fastobj.lightgbm.train"
+        )
     if len(calls) > 1:
         scores, dataset = calls[0]["preds"], calls[0]["dataset"]
     loop = caller.within("lightgbm", metric, *codes.loops)
@@ -104,4 +115,5 @@ def _for_loop(metric: Metric, loop: caller.Variables) -> list[Metric]:
             f"{undirected[0]} has no direction, and LightGBM would stop on it. Leave it out, or use "
             "fastobj.lightgbm.train"
         )
+    bisect.insort(loop["callbacks_after_iter"], held_out.passing_over_undefined(), key=attrgetter("order"))
     return singles

@@ -120,6 +120,8 @@ class _Steerable:
         fit = functools.partial(super().fit, X, y, sample_weight, init_score)  # type: ignore[misc]
         objective = parameters.pop(model.get_params(), parameters.OBJECTIVE[1:]) or self.objective
         rules.require_a_reader(row_data, objective, eval_metric)
+        if not parameters.is_built_in(objective):
+            settings.require_objective(objective)
         if not callable(objective) and not rules.needs_steering(eval_metric):
             self._objective, self._loss, self._trained_loss = self.objective, None, None
             return fit(eval_metric=eval_metric, callbacks=callbacks, **options)

@@ -1,10 +1,14 @@
-"""The ends of a round: what early stopping must be spared, and a model that stops by itself."""
+"""The ends of a round: what early stopping must be spared, and a model that stops by itself.
+
+Each of a round's results starts with the name of its dataset, that of its metric, and the value.
+"""
 
 import math
+import sys
 from collections.abc import Callable, Collection
 from typing import Any
 
-from .callbacks import name_in
+from .. import caller, settings
 from .parameters import pop
 
 _STOPPING = ("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change")
@@ -37,9 +41,40 @@ def hiding(undirected: Collection[str]) -> Hook:
 
     def hide(env: Any) -> None:
         results = env.evaluation_result_list
-        results[:] = [result for result in results if name_in(result) not in undirected]
+        results[:] = [result for result in results if result[1] not in undirected]
 
     return Hook(hide, _BEFORE_STOPPING)
+
+
+def passing_over_undefined() -> Hook:
+    """No score beats NaN. So while a metric has been nothing else, early stopping takes each round for the first."""
+
+    def pass_over(env: Any) -> None:
+        if env.iteration == env.begin_iteration:  # a callback may still hold the scores of an earlier training
+            engine = sys.modules["lightgbm.engine"]
+            loop = caller.nearest(caller.code_of(engine.train), caller.code_of(engine.cv))
+            stoppers[:] = [one for one in loop["callbacks_set"] if hasattr(one, "best_score_list")]
+            return
+        for stopper in (one for one in stoppers if one.enabled):
+            _begin_anew(stopper, env)
+
+    stoppers: list[Any] = []
+    return Hook(pass_over, _BEFORE_STOPPING + 0.5)
+
+
+def _begin_anew(stopper: Any, env: Any) -> None:
+    training, results = vars(env.model).get("_train_data_name", "train"), env.evaluation_result_list
+    for index, (result, best) in enumerate(zip(results, stopper.best_score, strict=True)):
+        if math.isnan(best):
+            stopper.best_score[index], stopper.best_iter[index] = result[2], env.iteration
+            stopper.best_score_list[index] = results
+    watched = [
+        (result[1], best)
+        for result, best in zip(results, stopper.best_score, strict=True)
+        if result[0] != training and (result[1] == stopper.first_metric or not stopper.first_metric_only)
+    ]
+    if env.iteration + 1 == env.end_iteration and watched and all(math.isnan(best) for _, best in watched):
+        raise settings.never_defined(watched[0][0])
 
 
 def first(call: Callable[[Any], None], *, before_iteration: bool = False) -> Hook:

@@ -14,6 +14,7 @@ from ..._core.objective import Pair
 from ..._losses.base import Loss
 from .. import caller, estimator_rules, settings
 from ..overriding import overriding
+from . import dart, parameters
 from .callbacks import boosters_in
 from .folds import finish_folds
 from .steering import Steering
@@ -61,7 +62,10 @@ class Joined:
         steering = self._steerings[booster]
         with steering.on_its_threads():
             pair = steering.params["objective"](scores, booster.train_set)
-        ours = {name: partial(_evaluated, getattr(booster, name), steering) for name in ("eval_train", "eval_valid")}
+        theirs = {"eval_train": booster.eval_train, "eval_valid": booster.eval_valid}
+        if parameters.drops_trees(steering.params):
+            theirs = dart.evaluations(booster)
+        ours = {name: partial(_evaluated, evaluate, steering) for name, evaluate in theirs.items()}
         self._until_evaluated.enter_context(overriding(booster, ours))
         return pair
 

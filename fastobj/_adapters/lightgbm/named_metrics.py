@@ -15,7 +15,7 @@ from ...metrics._base import Metric
 from ...metrics._function import make_metric
 from .. import settings
 from ..objective_parameters import plain
-from .callbacks import as_feval, name_in
+from .callbacks import as_feval
 from .parameters import METRIC, NDCG, metric_names, pop
 from .scores import ScoreObjective
 
@@ -68,7 +68,7 @@ class InGivenOrder:
         datasets = [result[0] for result in results]
 
         def place(result: Any) -> tuple[int, float]:
-            return datasets.index(result[0]), self._places.get(name_in(result).partition("@")[0], math.inf)
+            return datasets.index(result[0]), self._places.get(result[1].partition("@")[0], math.inf)
 
         results.sort(key=place)
 

@@ -58,6 +58,33 @@ def require_link(loss: Loss, objective: Any, source: str) -> None:
         raise ValueError(f"{loss} has the {link} link, but {source} {objective!r}, which has another")
 
 
+def is_built_in(objective: Any) -> bool:
+    """LightGBM reads a name in any case, so `Huber` and `Poisson` are its own objectives."""
+    return isinstance(objective, str) and (link_of(objective) is not None or not settings.is_name_of_a_loss(objective))
+
+
+def _boosting(params: dict[str, Any]) -> str:
+    return str(pop({name: value for name, value in params.items() if value is not None}, _BOOSTING)).lower()
+
+
+def drops_trees(params: dict[str, Any]) -> bool:
+    return _boosting(params) == "dart"
+
+
+def require_own_gradients_possible(params: dict[str, Any], title: str) -> None:
+    """Of a loss or a plain callback."""
+    if _boosting(params) in ("rf", "random_forest"):
+        raise ValueError(
+            f'{title}: LightGBM grows a random forest (boosting="rf") only for its built-in objectives. Boost with '
+            "bagging_fraction and feature_fraction, or use XGBoost with num_parallel_tree"
+        )
+    if is_set(params.get("bagging_by_query"), default=False):
+        raise ValueError(
+            f"{title} cannot honour bagging_by_query: LightGBM draws those bags only for its built-in objectives. "
+            "Remove it, and bagging_fraction draws rows"
+        )
+
+
 def require_no_margins(metrics: list[Any]) -> None:
     """Of the metrics beside a built-in objective."""
     if any(isinstance(metric, Metric) and metric.takes_margin for metric in metrics):
@@ -92,7 +119,7 @@ def regime_of(params: dict[str, Any], *, continues: bool, link_was_open: bool) -
         n_outputs=params.get("num_class", 1),
         learning_rate=float(pop(params, _LEARNING_RATE) or 0.1),
         seed=int(pop(params, _SEED) or 0),
-        trees_last=str(pop(params, _BOOSTING)).lower() != "dart",
+        trees_last=not drops_trees(params),
         monotone_constraints=pop(params, _MONOTONE),
         position_penalty=float(params.get("lambdarank_position_bias_regularization", 0)),
         continues=continues,
@@ -101,12 +128,16 @@ def regime_of(params: dict[str, Any], *, continues: bool, link_was_open: bool) -
     )
 
 
-def reconciled(loss: Loss, params: dict[str, Any], labels: Any) -> Loss:
-    """The loss with the parameters that are its business. Of those, only `num_class` is in `params` afterwards."""
+def with_its_parameters(loss: Loss, params: dict[str, Any]) -> Loss:
+    """The loss with the parameters that are its business, which then leave `params`."""
     if is_set(pop(params, ("is_unbalance", "unbalance", "unbalanced_sets")), default=False):
         raise ValueError(f"{loss} cannot honour is_unbalance. Use Logistic(scale_pos_weight=) or row weights")
     loss = absorbed(loss, params, _OF_OBJECTIVES, metric_names(params))
-    loss = settings.with_positive_weight(loss, params.pop("scale_pos_weight", None))
+    return settings.with_positive_weight(loss, params.pop("scale_pos_weight", None))
+
+
+def with_its_outputs(loss: Loss, params: dict[str, Any], labels: Any) -> Loss:
+    """The loss with its number of classes. `params` gets that number, and the loss's limit on a leaf."""
     count, link = pop(params, ("num_class", "num_classes")), describe(loss).link
     if isinstance(link, Several | Sorted):  # LightGBM has no other word for several outputs
         n_outputs = len(link.parts if isinstance(link, Several) else describe(loss).parameters["alpha"])

@@ -11,8 +11,9 @@ from ..._core.unseen import HeldBackRows, UnseenRows, unseen_rows
 from ..._core.workspace import workspace_for
 from ..._losses.base import Loss
 from .. import open_link
-from ..starting import start_beside
+from ..starting import require_labels_within, start_beside
 from ..turns import Turns
+from . import dart
 from .parameters import Regime
 from .positions import PositionBias
 
@@ -44,6 +45,7 @@ class ScoreObjective:
         if regime.link_was_open:
             self._for_metrics = describe(self.loss).link
         objective = describe(self.loss)
+        require_labels_within(self.loss, dataset)
         self._positions = PositionBias.of(objective, dataset, regime)
         self.unseen = unseen_rows(objective, dataset, self.watched, regime.seed, regime.trees_last)
         if regime.fits_a_start and initial is not None:
@@ -87,8 +89,7 @@ class ScoreObjective:
         if is_among_dropped and not is_last:
             return
         self._is_observed = True
-        # To show its training scores, dart drops the next round's trees. A copy of those rows has them all.
-        source = unseen.dataset.subset(range(unseen.dataset.num_data())) if is_among_dropped else unseen.dataset
+        source = dart.copy_of_training_set(self.booster) if is_among_dropped else unseen.dataset
         unseen.observe(self._margins(_scores_of(self.booster, source)), self.booster.current_iteration())
 
     def after_round(self, iteration: int, is_last: bool) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import lightgbm
@@ -14,9 +14,9 @@ from ..._core.links import Link
 from ..._data.cluster import ALONE
 from ..._losses.base import Loss
 from ...metrics._function import name_of
-from .. import holding_back, no_split, open_link, settings
+from .. import holding_back, no_split, notes, open_link, settings, stored_loss
 from ..attaching import RowReaders
-from . import held_out, model_text, named_metrics, parameters
+from . import dart, held_out, model_text, named_metrics, parameters
 from .callbacks import WithoutReset, as_feval, boosters_in
 from .scores import ScoreObjective
 
@@ -32,11 +32,19 @@ class Steering:
     ) -> None:
         self.params, self._stores_link = dict(params), stores_link
         named = parameters.pop(self.params, parameters.OBJECTIVE)
+        if init_model is not None and not isinstance(init_model, lightgbm.Booster):
+            init_model = lightgbm.Booster(model_file=init_model)
+        if obj is None and named is None and init_model is not None:
+            obj = stored_loss.loss_of(init_model)
+        if obj is not None or not parameters.is_built_in(named):
+            settings.require_objective(named if obj is None else obj)
         if obj is None:
             obj, named = named, None
-        if isinstance(obj, type):
-            raise TypeError(f"the objective must be an instance: {obj.__name__}(), not {obj.__name__}")
+        if callable(obj):
+            parameters.require_own_gradients_possible(self.params, repr(obj) if isinstance(obj, Loss) else name_of(obj))
         self.loss: Loss | None = None
+        # The same without what the labels settle, which others may settle otherwise.
+        self._remembered: Loss | None = None
         self.fevals: list[Callable[..., Any]] = []
         # In cross-validation each fold has settings of its own.
         self.folds: list[Steering] = []
@@ -44,7 +52,8 @@ class Steering:
         # Each dataset's results in the best round, for a model that will end there.
         self._best_results: dict[Any, list[Any]] = {}
         if isinstance(obj, Loss):
-            self.loss = parameters.reconciled(obj, self.params, labels)
+            self._remembered = parameters.with_its_parameters(obj, self.params)
+            self.loss = parameters.with_its_outputs(self._remembered, self.params, labels)
             was_open, continues = describe(obj).has_open_link, init_model is not None
             regime = parameters.regime_of(self.params, continues=continues, link_was_open=was_open)
             obj = self.scored = ScoreObjective(_with_same_link(self.loss, named, init_model, stores_link), regime)
@@ -87,14 +96,19 @@ class Steering:
         if self.loss:
             settings.require_no_plain_margins(self._metrics, self.loss, describe(self.loss).link.name)
             callbacks += [held_out.first(lambda env: self.meet(env.model), before_iteration=True), *self.after_rounds()]
-        with self.on_its_threads():
+        elif self.fevals:
+            callbacks += [held_out.passing_over_undefined()]
+        with self.on_its_threads(), ExitStack() as until_evaluated:
+            if self.fevals and parameters.drops_trees(self.params):
+                callbacks += dart.hooks(until_evaluated)
             yield callbacks
 
     def after_rounds(self) -> list[Any]:
         """A loss's callbacks for the end of a round."""
         undirected = [metric.name for metric in self._metrics if not settings.has_direction(metric)]
         ending = held_out.Hook(self._stop_if_spent, math.inf)
-        return [self._reordering, held_out.first(self._after_round), held_out.hiding(undirected), ending]
+        stopping = [held_out.hiding(undirected), held_out.passing_over_undefined()]
+        return [self._reordering, held_out.first(self._after_round), *stopping, ending]
 
     def _of_boosters(self) -> list[ScoreObjective]:
         return [one.scored for one in self.folds or [self] if one.scored]
@@ -148,7 +162,8 @@ class Steering:
             start, report = start + shift, holding_back.report_of(unseen, n_rounds, shift)
             booster.best_iteration = n_rounds if booster.best_iteration > 0 else booster.best_iteration
         text = model_text.completed(booster.model_to_string(num_iteration=n_rounds), self.link, start)
-        booster.model_from_string(holding_back.into_lightgbm(text, report)).free_dataset()
+        text = notes.into_lightgbm(text, {notes.LOSS: stored_loss.note_of(self._remembered), notes.HELD_BACK: report})
+        booster.model_from_string(text).free_dataset()
         # SHAP and the converters to ONNX look here for the link, and not in the model.
         booster.params["objective"] = (self.link and model_text.objective_for(self.link)) or "none"
         scored.booster = None
@@ -166,16 +181,15 @@ class Steering:
 
 def _with_same_link(loss: Loss, named: Any, init_model: Any, stores_link: bool) -> Loss:
     """The loss, once it is known to have the link of the parameters and of the model to continue."""
-    if not stores_link:
-        return open_link.closed(loss, "identity")
     objectives = {"the parameters ask for the objective": named}
     if init_model is not None:
-        model = init_model if isinstance(init_model, lightgbm.Booster) else lightgbm.Booster(model_file=init_model)
-        objectives["the model to continue has the objective"] = model_text.objective_of(
-            model.model_to_string(num_iteration=1)
-        )
-    for source, objective in objectives.items():
+        of_model = model_text.objective_of(init_model.model_to_string(num_iteration=1))
+        objectives["the model to continue has the objective"] = of_model
+    for source, objective in objectives.items() if stores_link else ():
         loss = open_link.closed(loss, parameters.link_of(objective))
         parameters.require_link(loss, objective, source)
-    # A model that names no objective predicts margins.
-    return loss if init_model is None else open_link.closed(loss, "identity")
+    if init_model is not None or not stores_link:  # a model that names no objective predicts margins
+        loss = open_link.closed(loss, "identity")
+    if init_model is not None:
+        stored_loss.require_same_link(loss, init_model, parameters.link_of(of_model))
+    return loss

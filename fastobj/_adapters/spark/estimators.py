@@ -1,6 +1,7 @@
 """What fastobj's Spark estimators add to XGBoost's. The models that they fit are XGBoost's own."""
 
 import base64
+import json
 import pickle
 import re
 from typing import Any
@@ -11,6 +12,7 @@ from xgboost.spark.data import alias
 
 from ..._core.description import describe
 from ..._core.links import Several, Sorted
+from ..._dicts import from_dict
 from ..._losses.base import Loss
 from ...metrics._function import name_of
 from .. import estimator_rules as rules
@@ -22,19 +24,42 @@ from ..xgboost.steering import pass_on_warning
 from .shipment import Shipment
 from .workers import WorkerSteering
 
-# The parameter in which a saved estimator has its loss and metrics, as a pickle in base 64. Spark stores only JSON.
-_STORED = "fastobj_pickle"
+# The parameter in which a saved estimator has the JSON forms of its loss and metrics.
+_STORED = "fastobj_json"
+# That in which 0.2 stored them, as a pickle in base 64.
+_PICKLED = "fastobj_pickle"
 # XGBoost hands these on to its `train`, where they would bypass the start value and the link.
 _OF_TRAIN = ("obj", "feval", "custom_metric")
 # The end of a worker's traceback, if a loss or metric has refused a row. Spark's error holds it as text.
 _REFUSAL = re.compile(r"^ValueError: (.*)$", re.MULTILINE)
 
 
+def _written(value: Any) -> Any:
+    """An objective or an `eval_metric`, which may be a list that has names in it too."""
+    if isinstance(value, list | tuple):
+        return [_written(one) for one in value]
+    if not (isinstance(value, str) or rules.is_ours(value)):
+        raise ValueError(
+            f"{name_of(value)} is Python code, which a saved estimator cannot hold. Use one of fastobj's losses or "
+            "metrics, custom_loss or custom_metric, or save only the fitted model"
+        )
+    return value if isinstance(value, str) else value.to_dict()
+
+
+def _read(written: Any) -> Any:
+    if isinstance(written, list):
+        return [_read(one) for one in written]
+    return written if isinstance(written, str) else from_dict(written)
+
+
 class _Reader(SparkXGBReader):
     def load(self, path: str) -> Any:
         estimator = super().load(path)
-        if stored := estimator.getOrDefault("arbitrary_params_dict").pop(_STORED, None):
-            estimator.setParams(**pickle.loads(base64.b64decode(stored)))
+        others = estimator.getOrDefault("arbitrary_params_dict")
+        if stored := others.pop(_STORED, None):
+            estimator.setParams(**{name: _read(written) for name, written in json.loads(stored).items()})
+        if pickled := others.pop(_PICKLED, None):
+            estimator.setParams(**pickle.loads(base64.b64decode(pickled)))
         return estimator
 
 
@@ -47,7 +72,8 @@ class Steerable:
         plain, ours = self.copy(), {}
         for name in ("objective", "eval_metric"):
             value = self.getOrDefault(name)
-            if rules.needs_steering(value) or any(isinstance(one, type) for one in settings.as_list(value)):
+            is_misspelt = name == "objective" and settings.is_name_of_a_loss(value)
+            if rules.needs_steering(value) or is_misspelt or any(isinstance(v, type) for v in settings.as_list(value)):
                 ours[name] = value
                 plain.clear(plain.getParam(name))
         return plain, ours
@@ -102,7 +128,8 @@ class Steerable:
                 )
             rules.require_task(loss, "fastobj.spark.SparkXGB", self._kind)
             del params["objective"]
-        elif loss is not None and not isinstance(loss, type):
+        elif loss is not None:
+            settings.require_objective(loss)
             raise TypeError(f"the objective must be a fastobj loss or a built-in's name, got {loss!r}")
         for metric in settings.as_list(eval_metric):
             if not (isinstance(metric, str | type) or rules.needs_steering(metric)):
@@ -116,7 +143,7 @@ class Steerable:
         """XGBoost's writer, which here saves the loss and the metrics too."""
         plain, ours = self._split()
         if ours:
-            plain.setParams(**{_STORED: base64.b64encode(pickle.dumps(ours)).decode()})
+            plain.setParams(**{_STORED: json.dumps({name: _written(value) for name, value in ours.items()})})
         return SparkXGBWriter(plain)
 
     @classmethod

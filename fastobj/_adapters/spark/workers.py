@@ -10,7 +10,7 @@ from xgboost.spark.data import alias
 
 from ..._data import cluster, groups
 from ..._data.arrays import as_columns
-from ..attaching import attach
+from ..attaching import attach_on_workers
 from ..xgboost.driver import Course, RoundDriver
 from ..xgboost.steering import Steering
 
@@ -84,7 +84,8 @@ class Share:
             return
         with cluster.current().failing_together(self._title):
             whole = {name: np.concatenate(batches) for name, batches in held.items()}
-            attach(dmatrix, **{name: whole.get(carried_as(name), ()) for name in self._columns})
+        attach_on_workers(dmatrix, {name: whole.get(carried_as(name), np.empty(0)) for name in self._columns})
+        with cluster.current().failing_together(self._title):
             if len(whole.get(alias.qid, ())):
                 _set_queries(dmatrix, whole[alias.qid], whole.get(alias.weight))
 

@@ -14,7 +14,7 @@ from ..._core.description import describe
 from ..._core.immutable import public_name
 from ..._core.links import LOG, Link, Several, Sorted, Task
 from ..._losses.base import Loss
-from .. import settings
+from .. import settings, stored_loss
 from . import stored_outputs, versions
 
 # For each link, the objectives that apply it; then the carrier, unless the loss has a twin among them.
@@ -39,6 +39,9 @@ _CARRIER_OF_VARYING_HESSIAN = "reg:pseudohubererror"
 _CUMULATIVE = "reg:expectileerror"
 # Those that a user may prefer for what they predict or report, and that change nothing in training.
 HARMLESS_OBJECTIVES = ("multi:softmax", "reg:logistic")
+# A base score is a float32 on the prediction's scale, and most carriers keep it 1e-6 from the link's edge.
+_NEAR_THE_EDGE, _NEAR_OVERFLOW = 13.82, 85.0
+_UNCLIPPED = ("reg:gamma", "survival:aft", "survival:cox")
 _OF_ANY_CARRIER = ("disable_default_eval_metric", "max_delta_step", "num_class")
 
 
@@ -106,7 +109,7 @@ def plainest(params: dict[str, Any]) -> dict[str, Any]:
     )
 
 
-def _as_booster(model: Any) -> xgboost.Booster:
+def as_booster(model: Any) -> xgboost.Booster:
     """From anything that `xgb_model=` accepts."""
     if hasattr(model, "get_booster"):
         return model.get_booster()
@@ -114,30 +117,58 @@ def _as_booster(model: Any) -> xgboost.Booster:
 
 
 def learner_config(model: Any) -> dict[str, Any]:
-    return json.loads(_as_booster(model).save_config())["learner"]
+    return json.loads(as_booster(model).save_config())["learner"]
+
+
+def count_outputs(params: dict[str, Any]) -> int:
+    return max(int(params.get(name, 1)) for name in ("num_class", "num_target"))
 
 
 def predicts_class_probabilities(model: Any) -> bool:
     return learner_config(model)["objective"]["name"] == _CARRIERS["softmax"]
 
 
-def parameters(
-    loss: Loss, dtrain: xgboost.DMatrix, xgb_model: Any, stores_link: bool = True, start: Any = None
-) -> dict[str, Any]:
-    """What `Loss.params` returns, or the same for a model that is to predict margins, or has its own `start(rows)`."""
+def parameters(loss: Loss, dtrain: xgboost.DMatrix, xgb_model: Any) -> dict[str, Any]:
+    """What `Loss.params` returns."""
     if not isinstance(dtrain, xgboost.DMatrix):
         raise TypeError(f"{loss}: params() takes an xgboost.DMatrix, got {type(dtrain).__name__}")
+    params, unstored = setup(loss, dtrain, xgb_model)
+    if unstored.any():
+        raise unstorable(loss, unstored, "Use fastobj.train, which puts it into the first trees")
+    return params
+
+
+def unstorable(loss: Loss, start: np.ndarray, cure: str) -> ValueError:
+    return ValueError(
+        f"{loss}: XGBoost's base_score cannot store the start value, a margin of {start[start != 0][0]:.3g}. {cure}, "
+        "or change the units of the labels or of the offset"
+    )
+
+
+def setup(
+    loss: Loss,
+    dtrain: xgboost.DMatrix,
+    xgb_model: Any,
+    stores_link: bool = True,
+    start: Any = None,
+    *,
+    is_linear: bool = False,
+) -> tuple[dict[str, Any], np.ndarray]:
+    """The parameters, and for each output the start value if they cannot hold it, or else 0.
+
+    The model may be one that is to predict margins, or that has its own `start(rows)`.
+    """
     require_version(loss)
     objective = describe(loss)
-    params = {"objective": _CARRIERS[objective.link.name], "disable_default_eval_metric": 1}
+    params: dict[str, Any] = {"objective": _CARRIERS[objective.link.name], "disable_default_eval_metric": 1}
     params |= {"max_delta_step": objective.longest_leaf} if objective.longest_leaf else {}
     if xgb_model is not None:
-        booster = _as_booster(xgb_model)
+        booster = as_booster(xgb_model)
         learner = learner_config(booster)
         settings.require_same_outputs(loss, stored_outputs.link_of(booster))
         if stores_link:
             require_link(loss, learner["objective"]["name"], "the model to continue has the objective")
-        n_outputs = max(int(learner["learner_model_param"][name]) for name in ("num_class", "num_target"))
+        n_outputs = count_outputs(learner["learner_model_param"])
         if learner["objective"]["name"] == _CUMULATIVE and n_outputs > 1:
             raise ValueError(
                 f"{loss} has the identity link, but the model to continue has the objective {_CUMULATIVE!r} with "
@@ -145,17 +176,32 @@ def parameters(
             )
         if isinstance(objective.link, Several) and n_outputs != len(objective.link.parts):
             raise ValueError(f"{loss} has {len(objective.link.parts)} outputs, but the model to continue {n_outputs}")
+        stored_loss.require_same_link(loss, booster, link_of(learner["objective"]["name"]))
         params |= _particular_to(loss, n_outputs)
-    else:
-        margins = (start or objective.intercept)(objective.rows_in(dtrain))
-        params |= _particular_to(loss, len(margins)) | {"base_score": _base_score(objective.link, margins).tolist()}
-    return params if stores_link else _without_link(objective.link, params)
+        return params if stores_link else _without_link(params), np.zeros(n_outputs)
+    margins = (start or objective.intercept)(objective.rows_in(dtrain))
+    params |= _particular_to(loss, len(margins))
+    if is_linear and len(margins) > 1:  # it would give every output the first one's base score
+        params = params if stores_link else _without_link(params)
+        at_zero = _base_score(objective.link, np.zeros(())) if stores_link else 0
+        return params | {"base_score": float(at_zero)}, margins
+    starts = margins if len(margins) > 1 and versions.BASE_SCORE_PER_OUTPUT else margins.mean()
+    unstored = np.where(_can_store(objective.link, params["objective"], starts), 0, starts)
+    base_score = _base_score(objective.link, starts - unstored)
+    if stores_link:
+        return params | {"base_score": base_score.tolist()}, np.broadcast_to(unstored, margins.shape)
+    as_margin = np.vectorize(_as_margin)(base_score, objective.link.name) + unstored
+    return _without_link(params) | {"base_score": as_margin.tolist()}, np.zeros(len(margins))
 
 
-def _without_link(link: Link, params: dict[str, Any]) -> dict[str, Any]:
+def _can_store(link: Link, carrier: str, margins: np.ndarray) -> Any:
+    if link.name == "log":
+        return (margins >= -(_NEAR_OVERFLOW if carrier in _UNCLIPPED else _NEAR_THE_EDGE)) & (margins <= _NEAR_OVERFLOW)
+    return link.name != "logit" or np.abs(margins) <= _NEAR_THE_EDGE
+
+
+def _without_link(params: dict[str, Any]) -> dict[str, Any]:
     bare = {name: value for name, value in params.items() if name in _OF_ANY_CARRIER}
-    if "base_score" in params:
-        bare["base_score"] = np.vectorize(_as_margin)(params["base_score"], link.name).tolist()
     return bare | {"objective": _CARRIER_OF_VARYING_HESSIAN}
 
 
@@ -167,8 +213,7 @@ def _as_margin(base_score: float, link: str) -> float:
     return math.log(score) if link == "log" else base_score
 
 
-def _base_score(link: Link, margins: np.ndarray) -> Any:
-    start = margins if len(margins) > 1 and versions.BASE_SCORE_PER_OUTPUT else margins.mean()
+def _base_score(link: Link, start: np.ndarray) -> Any:
     if link.joint:  # XGBoost inverts only links that work cell by cell
         return start
     # It refuses a probability that rounds to 1 in float32.

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 import xgboost
@@ -19,18 +19,20 @@ from ..._core.workspace import workspace_for
 from ..._data import cluster
 from ..._losses.base import Loss
 from ...metrics._base import Metric
-from .. import holding_back, no_split, open_link, settings
+from .. import no_split, notes, open_link, settings, stored_loss
 from ..objective_parameters import plain
-from ..starting import start_beside
+from ..starting import require_labels_within, start_beside
 from ..turns import Turns
-from . import carriers, leaves, parameters, stored_outputs
-from .c_api import Rounds, view_of
+from . import carriers, constants, parameters, stored_outputs
+from .c_api import Rounds, view_of, view_of_boundaries
 from .carriers import learner_config
 from .rereading import Rereading
 from .shifting import Shifting
 from .team import team_of
 
 _ROWS_SEEN = 1000
+# XGBoost holds a split's gain in float32. That is a sum of squares, and overflows for a hundred million such labels.
+_LARGEST_ON_THE_IDENTITY = 1e15
 
 
 class Course(NamedTuple):
@@ -50,6 +52,17 @@ class Course(NamedTuple):
     defaults: Mapping[str, Any] = {}
     # The kernels may have so many threads even if XGBoost has fewer.
     n_threads: int = 0
+    # The loss as the model is to remember it: without what the labels settle, which others may settle otherwise.
+    remembered: Loss | None = None
+    # Whether XGBoost has already predicted with the booster.
+    is_under_way: bool = False
+
+
+class _Results(str):
+    """A round's line. XGBoost takes it apart with `split()`, which would also cut a metric's name at a space."""
+
+    def split(self, sep: str | None = None, maxsplit: SupportsIndex = -1) -> list[str]:
+        return super().split(sep or "\t", maxsplit)
 
 
 def _has_a_split(booster: xgboost.Booster) -> bool:
@@ -84,7 +97,7 @@ def _with_link_settled(
     if course.continuing:
         is_log = carriers.link_of(config["objective"]["name"]) == "log"
     else:
-        has_margins = leaves.has_margins(dtrain) or np.min(plain(course.chosen.get("base_score", 1))) <= 0
+        has_margins = constants.has_margins(dtrain) or np.min(plain(course.chosen.get("base_score", 1))) <= 0
         is_log = open_link.suits_the_log(loss, dtrain, has_margins)
     if not is_log:
         return loss, course.metrics
@@ -93,13 +106,44 @@ def _with_link_settled(
     return under_log, [(twin or metric, twin is not None) for twin, metric in twins]
 
 
+def _require_weights_of_queries(loss: Loss, dtrain: xgboost.DMatrix) -> None:
+    n_queries, n_weights = len(view_of_boundaries(dtrain)) - 1, len(view_of(dtrain, "weight"))
+    with cluster.current().failing_together(loss):
+        if n_queries > 0 and n_weights not in (0, n_queries):
+            raise ValueError(
+                f"XGBoost trains on a matrix of {n_queries} queries only with one weight for each, and this has "
+                f"{n_weights}. For a weight on each row, give the queries with fastobj.attach(dmatrix, qid=...) instead"
+            )
+
+
+def _for_linear_booster(loss: Loss, params: dict[str, Any], config: Any, is_under_way: bool) -> dict[str, Any]:
+    """It has no leaves to limit. And once it has made its weights, more outputs would write past their end."""
+    n_outputs = carriers.count_outputs(params)
+    if is_under_way and n_outputs > carriers.count_outputs(config["learner_model_param"]):
+        raise ValueError(
+            f"{loss} has {n_outputs} outputs, and gblinear must know that before it starts. Use fastobj.train, or add "
+            "loss.params(dtrain) to the parameters"
+        )
+    return {name: value for name, value in params.items() if name != "max_delta_step"}
+
+
+def _start_beside_base_score(loss: Loss, unstored: np.ndarray, dtrain: xgboost.DMatrix, config: Any) -> np.ndarray:
+    takes_constants = parameters.takes_constants(config)
+    if constants.has_margins(dtrain):  # which replace the base score
+        margins = view_of(dtrain, "base_margin")
+        return start_beside(loss, dtrain, margins, "base_margin", "C") if takes_constants else np.zeros(1)
+    if unstored.any() and (not takes_constants or parameters.drops_trees(config)):
+        raise carriers.unstorable(loss, unstored, "Use plain trees, the first of which can take it")
+    return unstored
+
+
 class RoundDriver:
     def __init__(self, course: Course, watched: xgboost.DMatrix | None) -> None:
         """`watched` is the evaluation set of early stopping, if there is any."""
         self._course, self._watched = course, watched
         self._shifting: Shifting | None = None
         self._turns: Turns | None = None
-        # Beside a `base_margin`, the start value until the first trees have taken it.
+        # A start value that `base_score` cannot hold, until the model has taken it after its first round.
         self._homeless_start: np.ndarray | None = None
         # The results of the best round, for a model that will end there.
         self._best_results = ""
@@ -120,27 +164,34 @@ class RoundDriver:
         """Set the parameters that need the data."""
         self._prepared, config, course = True, learner_config(booster), self._course
         with self._on_threads_of(booster, config):
-            if course.loss is None:
-                return
-            trees = parameters.of_trees(config) or {}
-            loss, metrics = _with_link_settled(course.loss, course, dtrain, config)
-            loss = loss.__at_rate__(float(trees.get("eta", 0)))
-            self._course = course._replace(loss=loss, metrics=metrics)
-            self._shifting = Shifting.of(loss, dtrain, self._watched, config)
-            self._turns = Turns.of(describe(loss), trees.get("monotone_constraints"))
-            start = self._shifting and self._shifting.unseen.shift.start
-            params = carriers.parameters(
-                loss, dtrain, booster if course.continuing else None, course.stores_link, start
-            )
-            if not parameters.sketches_by_hessian(config):
-                params = carriers.plainest(params)
-            booster.set_param({**course.defaults, **params, **course.chosen})
-            stored_outputs.store(booster, describe(loss).link)
-            booster.set_attr(**{holding_back.ATTRIBUTE: None})
-            fits_a_start = not course.continuing and "base_score" not in course.chosen
-            if fits_a_start and parameters.has_plain_leaves(config) and leaves.has_margins(dtrain):
-                beside = start_beside(loss, dtrain, view_of(dtrain, "base_margin"), "base_margin", "C")
-                self._homeless_start = beside if beside.any() else None
+            if course.loss is not None:
+                self._prepare_loss(course.loss, booster, dtrain, config)
+        # A model that is continued must not go on saying what held for its earlier rounds.
+        notes.into_xgboost(booster, {notes.LOSS: stored_loss.note_of(course.remembered), notes.HELD_BACK: None})
+
+    def _prepare_loss(self, loss: Loss, booster: xgboost.Booster, dtrain: xgboost.DMatrix, config: Any) -> None:
+        course, trees = self._course, parameters.of_trees(config) or {}
+        _require_weights_of_queries(loss, dtrain)
+        loss, metrics = _with_link_settled(loss, course, dtrain, config)
+        loss = loss.__at_rate__(float(trees.get("eta", 0)))
+        require_labels_within(loss, dtrain, _LARGEST_ON_THE_IDENTITY)
+        self._course = course._replace(loss=loss, metrics=metrics)
+        self._shifting = Shifting.of(loss, booster, dtrain, self._watched, config)
+        self._turns = Turns.of(describe(loss), trees.get("monotone_constraints"))
+        start = self._shifting and self._shifting.unseen.shift.start
+        continued = booster if course.continuing else None
+        params, unstored = carriers.setup(loss, dtrain, continued, course.stores_link, start, is_linear=not trees)
+        params = {
+            **course.defaults,
+            **(params if parameters.sketches_by_hessian(config) else carriers.plainest(params)),
+        }
+        if not trees:
+            params = _for_linear_booster(loss, params, config, course.is_under_way)
+        booster.set_param(params | course.chosen)
+        stored_outputs.store(booster, describe(loss).link)
+        if not course.continuing and "base_score" not in course.chosen:
+            homeless = _start_beside_base_score(loss, unstored, dtrain, config)
+            self._homeless_start = homeless if homeless.any() else None
 
     @property
     def has_stopped(self) -> bool:
@@ -183,6 +234,8 @@ class RoundDriver:
         if key not in self._calls:
             unseen = self._shifting.unseen if self._shifting else None
             self._calls[key] = _gradients_call(self._rounds_of(booster), describe(self._course.loss), dtrain, unseen)
+        if self._shifting:
+            self._shifting.best_round.before_round(booster)
         if self._homeless_start is not None and margins.size:
             margins = margins + self._homeless_start.astype(np.float32)
         with self._on_threads_of(booster):
@@ -210,6 +263,8 @@ class RoundDriver:
         if self._shifting and self._last.pair is not None:
             with self._on_threads_of(booster):
                 self._shifting.finish(booster, self._watched is not None, self._course.chosen)
+        if self._course.loss is not None and "disable_default_eval_metric" not in self._course.chosen:
+            self._set_keeping_updater(booster, {"disable_default_eval_metric": 0})
         return verdict
 
     def _why_constant(self, booster: xgboost.Booster) -> str:
@@ -231,14 +286,14 @@ class RoundDriver:
         """XGBoost's line of results, and after it the custom metrics with all their digits."""
         line = head = f"[{iteration}]"
         if self._homeless_start is not None:  # XGBoost calls this after every round, also with nothing to evaluate
-            leaves.add_to_first_trees(booster, self._homeless_start)
+            constants.add(booster, self._homeless_start)
             self._set_keeping_updater(booster, {})
             self._homeless_start = None
         if self._shifting:
             with self._on_threads_of(booster):
                 self._shifting.after_round(booster, self._rounds_of(booster), evals)
             if not self._shifting.unseen.is_best:
-                return head + self._best_results
+                return _Results(head + self._best_results)
         if evals is not self._unscored or feval is not None:
             line = xgboost.Booster.eval_set(booster, evals, iteration, feval, output_margin)
             self._unscored = None if "\t" in line or feval is not None else evals
@@ -250,7 +305,7 @@ class RoundDriver:
                     line += f"\t{dataset}-{name}:{float(value)!r}"
         settings.require_distinct([result.rpartition(":")[0] for result in line.split("\t")[1:]])
         self._best_results = line.removeprefix(head)
-        return line
+        return _Results(line)
 
     def _as_saved(self, dmatrix: xgboost.DMatrix, scores: np.ndarray) -> np.ndarray:
         return self._shifting.as_saved(dmatrix, scores) if self._shifting else scores

@@ -19,9 +19,10 @@ from ..._core.description import describe
 from ..._core.objective import Pair
 from ..._data.columns import exactly_attached_to
 from ..._losses.base import Loss
-from ...metrics._base import Metric
+from ...metrics._base import Metric, without_spaces
 from .. import caller, estimator_rules, settings
-from . import carriers, parameters, patches, stopping
+from ..attaching import RowReaders
+from . import carriers, dask_workers, parameters, patches, stopping
 from .c_api import view_of_boundaries, view_of_prediction
 from .driver import Course
 from .folds import Folding
@@ -61,9 +62,11 @@ class _LateSteering(Steering):
 
     def course(self) -> Course:
         ours = [value for value in (self.loss, *self.custom_metrics) if isinstance(value, Loss | Metric)]
-        return super().course()._replace(defaults=self._defaults, n_threads=max(one.n_threads or 0 for one in ours))
+        n_threads = max(one.n_threads or 0 for one in ours)
+        return super().course()._replace(defaults=self._defaults, n_threads=n_threads, is_under_way=True)
 
     def join(self, container: CallbackContainer, boosters: list[tuple[xgboost.Booster, Any, Any]]) -> None:
+        self._callbacks = container.callbacks
         self.watch(container.callbacks)
         self._directions = stopping.directions(container.callbacks, self.custom_metrics)
         self._make_drivers(boosters)
@@ -82,6 +85,8 @@ class _LateSteering(Steering):
 def gradients(loss: Loss, margins: Any, dtrain: Any) -> Pair | None:
     """What XGBoost's own training is to get from this loss. None for any other caller."""
     loop, update = caller.within("xgboost", loss, *_LOOPS), caller.within("xgboost", loss, _UPDATE)
+    if update is None and caller.within("xgboost", loss, _EVAL_SET):
+        raise settings.misplaced_loss(loss)
     if loop is None or update is None:
         return None
     in_estimator = caller.directly(loss, _estimators_wrapper("_objective_decorator"))
@@ -165,21 +170,29 @@ def _join_cv(loss: Loss, booster: xgboost.Booster, container: Any, cv: caller.Va
     return folding.steering
 
 
-def score(metric: Metric, *_: Any) -> Any:
-    """What `Booster.eval_set` is to get from this metric, or None if the plain call gives just that.
+def score(metric: Metric, scores: Any, _: Any) -> Any:
+    """What `Booster.eval_set` is to get from this metric. None for any other caller.
 
     Beside a loss of ours the steering calls the metrics. This is for a built-in objective or a plain callback.
     """
     wrapper = _estimators_wrapper("_metric_decorator")
     calls = caller.directly(metric, _EVAL_SET) or caller.directly(metric, wrapper, _EVAL_SET)
+    if calls is None and caller.within("xgboost", metric, _UPDATE):
+        settings.require_objective(metric)
     if calls is None or calls[0]["feval" if len(calls) == 1 else "func"] is not metric:
         return None
     if round_ := caller.within("xgboost", metric, _AFTER_ITERATION):
+        callbacks, singles = round_["self"].callbacks, settings.one_by_one([metric], None)
+        dask_workers.furnish(RowReaders(singles))
+        stopping.pass_over_undefined(callbacks)
         # XGBoost would store its guess there next.
-        for callback, maximize in stopping.directions(round_["self"].callbacks, settings.one_by_one([metric], None)):
+        for callback, maximize in stopping.directions(callbacks, singles):
             callback.maximize = maximize
     booster, dmatrix = calls[-1]["self"], calls[-1]["dmat"]
-    if bool(calls[-1]["output_margin"]) == metric.takes_margin:
-        return None
-    result = metric(view_of_prediction(booster, dmatrix, margin=metric.takes_margin, training=False), dmatrix)
-    return result if len(calls) == 1 else result[1]
+    # An estimator gives arrays, in which XGBoost 2 has flattened the labels of several targets.
+    if len(calls) > 1 or bool(calls[-1]["output_margin"]) != metric.takes_margin:
+        scores = view_of_prediction(booster, dmatrix, margin=metric.takes_margin, training=False)
+    result = metric(scores, dmatrix)
+    if len(calls) > 1:
+        return result[1]
+    return [(without_spaces(name), value) for name, value in (result if isinstance(result, list) else [result])]

@@ -1,5 +1,6 @@
 """XGBoost's scikit-learn estimators, steered as `fastobj.train` is."""
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Self
@@ -15,7 +16,7 @@ from ..._losses.grouped import LambdaRank
 from ...metrics import MAP, NDCG
 from ...metrics._base import Metric
 from .. import estimator_rules as rules
-from .. import scoring, settings
+from .. import notes, scoring, settings, stored_loss
 from ..overriding import overriding
 from . import carriers, patches, stopping, stored_outputs
 from .steering import Steering
@@ -76,9 +77,12 @@ class _Steerable:
         )
         rules.require_a_reader(row_data, self.objective, self.eval_metric)
         callbacks = settings.as_list(model.callbacks) + stopping.after(model.early_stopping_rounds)
+        if not isinstance(self.objective, str) or settings.is_name_of_a_loss(self.objective):
+            settings.require_objective(self.objective)
         if not callable(self.objective) and not rules.needs_steering(self.eval_metric):
             stopping.require_directions(callbacks, [*filter(callable, settings.as_list(self.eval_metric))])
             fit(eval_set=eval_set)
+            notes.into_xgboost(model.get_booster(), {notes.LOSS: None, notes.HELD_BACK: None})  # of `xgb_model`
             self._trained_loss = None
             return self
 
@@ -89,7 +93,7 @@ class _Steerable:
         tables = {id(y): row_data}
         for index, table in enumerate(row_data_eval_set or ()):
             if table is not row_data or eval_set[index][1] is not y:
-                eval_set[index] = (eval_set[index][0], np.array(eval_set[index][1]))
+                eval_set[index] = (eval_set[index][0], copy.copy(eval_set[index][1]))
                 tables[id(eval_set[index][1])] = table
 
         def make(create: Callable[..., xgboost.DMatrix], label: Any, **given: Any) -> xgboost.DMatrix:
@@ -100,6 +104,8 @@ class _Steerable:
                 dmatrix = create(label=label, **given)
             table = row_data if steering.dtrain is None else tables.get(id(label))
             steering.dtrain = dmatrix if steering.dtrain is None else steering.dtrain
+            if given.get("qid") is not None:  # the matrix keeps only the sizes of its queries
+                steering.reads.attach(dmatrix, {"qid": given["qid"]})
             return steering.reads.attach(dmatrix, table)
 
         replaced = {name: steering.params.get(name) for name in _MOVED_TO_STEERING}
@@ -162,13 +168,19 @@ class _Steerable:
         return {name: value for name, value in super().get_xgb_params().items() if name not in nested}  # type: ignore[misc]
 
     def load_model(self, fname: Any) -> None:
-        """As XGBoost's, but a fastobj loss stays the objective, for the next `fit`."""
-        kept = (
-            {name: getattr(self, name) for name in ("objective", "base_score")} if rules.is_ours(self.objective) else {}
-        )
+        """As XGBoost's, and the loss that the model was trained with becomes the objective.
+
+        A loss that this estimator was given stays, for the next `fit`.
+        """
+        before = {name: getattr(self, name) for name in ("objective", "base_score")}
+        is_given = rules.is_ours(self.objective) and self.objective is not vars(self).get("_loaded_loss")
         vars(self).pop("_trained_loss", None)
-        with overriding(self, kept):
-            super().load_model(fname)  # type: ignore[misc]
+        super().load_model(fname)  # type: ignore[misc]
+        if (loss := stored_loss.loss_of(self)) is not None:
+            # XGBoost has made the model's start a parameter, where it would replace the start of the next fit.
+            vars(self).update(before, objective=loss, _trained_loss=loss, _loaded_loss=loss)
+        if is_given:
+            vars(self).update(before)
 
 
 class XGBRegressor(_Steerable, xgboost.XGBRegressor):  # type: ignore[misc]
@@ -297,7 +309,7 @@ class XGBRanker(_Steerable, xgboost.XGBRanker):  # type: ignore[misc]
         **options: Any,
     ) -> Self:
         """XGBoost's `fit`, in which a weight belongs to a query, and per-row data as in `XGBRegressor`."""
-        if callable(self.objective) and not isinstance(self.objective, Loss):
+        if callable(self.objective) and not isinstance(self.objective, Loss | Metric | type):
             raise ValueError(f"XGBRanker takes a fastobj loss or a built-in objective, got {self.objective!r}")
         queries = {"group": group, "qid": qid, "eval_group": eval_group, "eval_qid": eval_qid}
         per_row = {"row_data": row_data, "row_data_eval_set": row_data_eval_set}

@@ -34,7 +34,14 @@ class Slicer:
     def slice(self, rows: Any) -> xgboost.DMatrix:
         rows = np.asarray(rows)
         self.slices.append(rows)
-        part = self._dmatrix.slice(rows, allow_groups=True)
+        try:
+            part = self._dmatrix.slice(rows, allow_groups=True)
+        except xgboost.core.XGBoostError as error:
+            if "is not supported for" not in str(error):
+                raise
+            raise ValueError(
+                "cv needs a DMatrix in memory: XGBoost cannot slice a QuantileDMatrix or external memory into folds"
+            ) from None
         if self._groups is not None:
             firsts = np.flatnonzero(np.diff(self._groups[rows], prepend=-1))
             part.set_group(np.diff(firsts, append=len(rows)))

@@ -9,6 +9,7 @@ from ..._core.links import Task
 from ..._losses.base import Loss
 from ..no_split import Limits
 from ..objective_parameters import ObjectiveParameter
+from . import versions
 
 _RANKING = ("ndcg", "map", "pre")
 OF_OBJECTIVES = (
@@ -63,9 +64,14 @@ def drops_trees(learner: dict[str, Any]) -> bool:
     return any(float(dart.get(name, 0)) for name in ("rate_drop", "one_drop"))
 
 
-def has_plain_leaves(learner: dict[str, Any]) -> bool:
-    """Whether it has trees with one number in each leaf."""
-    return of_trees(learner) is not None and learner["learner_train_param"]["multi_strategy"] != "multi_output_tree"
+def takes_constants(learner: dict[str, Any]) -> bool:
+    """Whether it is linear, or has trees with one number in each leaf."""
+    return of_trees(learner) is None or learner["learner_train_param"]["multi_strategy"] != "multi_output_tree"
+
+
+def has_a_start_for_each_output(learner: dict[str, Any]) -> bool:
+    """`gblinear` stores a base score for each, but gives them all the first."""
+    return versions.BASE_SCORE_PER_OUTPUT and of_trees(learner) is not None
 
 
 def split_limits(learner: dict[str, Any]) -> Limits | None:

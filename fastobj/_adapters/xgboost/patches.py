@@ -174,7 +174,7 @@ class _Steered(CallbackContainer):
 
     def before_iteration(self, *arguments: Any) -> bool:  # type: ignore[override]
         steering = self.fastobj_steering
-        return steering.has_stopped or steering.steered(functools.partial(super().before_iteration, *arguments))
+        return steering.before_iteration() or steering.steered(functools.partial(super().before_iteration, *arguments))
 
     def after_iteration(self, *arguments: Any) -> bool:  # type: ignore[override]
         return self.fastobj_steering.steered(functools.partial(super().after_iteration, *arguments))

@@ -11,8 +11,9 @@ from ... import metrics
 from ..._core.description import describe
 from ..._core.unseen import UnseenRows, unseen_rows
 from ..._losses.base import Loss
-from .. import holding_back
-from . import leaves, parameters, patches, versions
+from .. import holding_back, notes
+from . import constants, parameters, patches
+from .best_round import BestRound
 from .c_api import Rounds, view_of_prediction
 from .carriers import learner_config
 
@@ -21,23 +22,25 @@ _TWINS = {"quantile": "Pinball", "mae": "MAE", "rmse": "RMSE", "mape": "MAPE", "
 
 
 class Shifting:
-    def __init__(self, loss: Loss, unseen: UnseenRows, dtrain: xgboost.DMatrix, config: dict[str, Any]) -> None:
+    def __init__(self, loss: Loss, unseen: UnseenRows, booster: xgboost.Booster, dtrain: xgboost.DMatrix) -> None:
         self._loss, self.unseen, self._dtrain = loss, unseen, dtrain
-        self._has_trees = parameters.of_trees(config) is not None
+        self.best_round, config = BestRound(booster), learner_config(booster)
         # Whether the first trees of a longer model are the model that they once were.
-        self._trees_last = self._has_trees and not parameters.drops_trees(config)
-        self._has_margins = leaves.has_margins(dtrain, unseen.dataset)
-        if self._has_margins and not parameters.has_plain_leaves(config):
+        self._trees_last = parameters.of_trees(config) is not None and not parameters.drops_trees(config)
+        self._has_margins = constants.has_margins(dtrain, unseen.dataset)
+        if self._has_margins and not parameters.takes_constants(config):
             raise ValueError(
                 f"{loss}: base_margin replaces the base score, and this kind of booster has no other place for the "
                 f"shift. Use loss.with_offset, or give the loss {unseen.shift.switch}=False"
             )
 
     @classmethod
-    def of(cls, loss: Loss, dtrain: xgboost.DMatrix, watched: Any, config: dict[str, Any]) -> "Shifting | None":
+    def of(
+        cls, loss: Loss, booster: xgboost.Booster, dtrain: xgboost.DMatrix, watched: Any, config: Any
+    ) -> "Shifting | None":
         seed, can_cut = int(config["generic_param"]["seed"]), parameters.of_trees(config) is not None
         unseen = unseen_rows(describe(loss), dtrain, watched, seed, can_cut)
-        return None if unseen is None else cls(loss, unseen, dtrain, config)
+        return None if unseen is None else cls(loss, unseen, booster, dtrain)
 
     def after_round(self, booster: xgboost.Booster, rounds: Rounds, evals: Any) -> None:
         unseen = self.unseen
@@ -68,20 +71,19 @@ class Shifting:
         if n_rounds == 0:
             return
         best = booster.attr("best_iteration") if stopped_early else None
-        if self._has_trees:
-            n_rounds = min(unseen.best_rounds or n_rounds, n_rounds if best is None else int(best) + 1)
+        n_rounds = min(unseen.best_rounds or n_rounds, n_rounds if best is None else int(best) + 1)
         # The booster that has trained still has the margins of its last round.
         is_whole = n_rounds == booster.num_boosted_rounds()
-        finished = booster[:n_rounds] if self._has_trees else booster.copy()
+        finished = self.best_round.cut(booster, n_rounds)
         if not (self._trees_last and n_rounds in unseen.shift.by_round):
             unseen.has_stopped = False
             margins = view_of_prediction(booster if is_whole else finished, unseen.dataset, margin=True, training=False)
             unseen.observe(margins, n_rounds)
-        shift = unseen.shift.final(n_rounds)
-        if self._has_margins or (len(shift) > 1 and not versions.BASE_SCORE_PER_OUTPUT):
-            leaves.add_to_first_trees(finished, shift)
+        shift, config = unseen.shift.final(n_rounds), learner_config(finished)
+        if self._has_margins or (len(shift) > 1 and not parameters.has_a_start_for_each_output(config)):
+            constants.add(finished, shift)
         else:
-            start = json.loads(learner_config(finished)["learner_model_param"]["base_score"]) + shift
+            start = json.loads(config["learner_model_param"]["base_score"]) + shift
             finished.set_param(chosen | {"base_score": start.tolist() if len(start) > 1 else start[0]})
         report = holding_back.report_of(unseen, n_rounds, shift)
         # A model that was continued may still name the best round of its earlier training.
@@ -89,5 +91,6 @@ class Shifting:
             "best_iteration": best and min(int(best), n_rounds - 1),
             "best_score": best and booster.attr("best_score"),
         }
-        finished.set_attr(**stopping, **{holding_back.ATTRIBUTE: report and json.dumps(report)})
+        finished.set_attr(**stopping)
+        notes.into_xgboost(finished, {notes.HELD_BACK: report})
         patches.become(booster, finished)

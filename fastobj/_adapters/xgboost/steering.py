@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import xgboost
-from xgboost.callback import TrainingCallback
+from xgboost.callback import CallbackContainer, TrainingCallback
 
 from ..._core.description import describe
 from ..._core.warning import warn
@@ -13,10 +13,10 @@ from ..._data.rows import Bounds
 from ..._losses.base import Loss
 from ...metrics._base import Metric
 from ...metrics._function import name_of
-from .. import caller, open_link, settings
+from .. import caller, open_link, settings, stored_loss
 from ..attaching import RowReaders
 from ..objective_parameters import absorbed, is_set
-from . import carriers, parameters, patches, stopping
+from . import carriers, dask_workers, parameters, patches, stopping
 from .driver import Course, RoundDriver
 
 # The attribute in which a worker's booster takes a warning to the client.
@@ -24,6 +24,7 @@ _WARNING = "fastobj_warning"
 # Early stopping's default, in place of the name of an evaluation set.
 _LAST_SET = ""
 _TRAIN = caller.code_of(xgboost.training.train)
+_BEFORE_TRAINING = caller.code_of(CallbackContainer.before_training)
 
 
 def as_dict(params: Any) -> dict[str, Any]:
@@ -34,6 +35,10 @@ def as_dict(params: Any) -> dict[str, Any]:
     return dict(params) | ({"eval_metric": names} if names else {})
 
 
+def _is_built_in(objective: Any) -> bool:
+    return isinstance(objective, str) and not settings.is_name_of_a_loss(objective)
+
+
 class Steering(TrainingCallback):
     """`params` is what to start XGBoost with. Each booster's driver sets the rest, once there is data."""
 
@@ -42,10 +47,11 @@ class Steering(TrainingCallback):
     ) -> None:
         super().__init__()
         self.params = as_dict(params)
-        if isinstance(obj, type):
-            raise TypeError(f"the objective must be an instance: {obj.__name__}(), not {obj.__name__}")
-        if obj is None and isinstance(self.params.get("objective"), Loss):
-            obj = self.params.pop("objective")
+        if obj is None and not _is_built_in(self.params.get("objective")):
+            obj = self.params.pop("objective", None)
+            if obj is None and xgb_model is not None:  # as XGBoost goes on with a model's own objective
+                obj = stored_loss.loss_of(carriers.as_booster(xgb_model))
+        settings.require_objective(obj)
         self.dtrain: xgboost.DMatrix | None = None
         # In cross-validation each fold has settings of its own.
         self.folds: list[Steering] = []
@@ -58,6 +64,9 @@ class Steering(TrainingCallback):
         # Whether training runs in another process, whose warnings nobody would see.
         self.remote = False
         self._watched: str | None = None
+        self._remembered: Loss | None = None
+        # All the callbacks of the loop, with those that XGBoost adds.
+        self._callbacks: list[Any] = []
         self._drivers: dict[xgboost.Booster, RoundDriver] = {}
 
         named = settings.as_list(self.params.pop("eval_metric", None))
@@ -111,6 +120,7 @@ class Steering(TrainingCallback):
         self.chosen = {name: value for name, value in chosen.items() if value is not None}
         loss = absorbed(loss, self.params, parameters.OF_OBJECTIVES, built_in_metrics)
         loss = settings.with_positive_weight(loss, self.params.pop("scale_pos_weight", None))
+        self._remembered = loss
         return settings.with_classes(loss, self.params.pop("num_class", None))
 
     @property
@@ -149,7 +159,9 @@ class Steering(TrainingCallback):
 
     def course(self) -> Course:
         title = repr(self.loss) if self.loss else name_of(self.obj)
-        return Course(self.loss, title, self.metrics, self.chosen, self.continuing, self.stores_link)
+        return Course(
+            self.loss, title, self.metrics, self.chosen, self.continuing, self.stores_link, remembered=self._remembered
+        )
 
     def new_driver(self, course: Course, watched: xgboost.DMatrix | None) -> RoundDriver:
         return RoundDriver(course, watched)
@@ -157,6 +169,7 @@ class Steering(TrainingCallback):
     def _make_drivers(self, boosters: Sequence[tuple[xgboost.Booster, Any, Any]]) -> None:
         """Each booster comes with its matrix and its evaluation sets. A worker's has None until its first round."""
         self._drivers = {}
+        dask_workers.furnish(self.reads)
         for (booster, dtrain, evals), steering in zip(boosters, self.folds or [self], strict=True):
             watched = [dmatrix for dmatrix, name in evals or () if self._watched in (name, _LAST_SET)]
             self._drivers[booster] = self.new_driver(steering.course(), watched[-1] if watched else None)
@@ -164,6 +177,7 @@ class Steering(TrainingCallback):
                 self._drivers[booster].prepare(booster, dtrain)
 
     def before_training(self, model: Any) -> Any:
+        self._callbacks = caller.nearest(_BEFORE_TRAINING)["self"].callbacks
         if isinstance(model, xgboost.Booster):
             # No callback is told the evaluation sets, and those of an estimator or a worker are made out of our sight.
             self._make_drivers([(model, self.dtrain, caller.nearest(_TRAIN)["evals"])])
@@ -173,15 +187,14 @@ class Steering(TrainingCallback):
             self._driven.add(booster, driver)
         return model
 
-    @property
-    def has_stopped(self) -> bool:
+    def before_iteration(self, *_: Any) -> bool:  # type: ignore[override]
+        stopping.pass_over_undefined(self._callbacks)
         return all(driver.has_stopped for driver in self._drivers.values())
-
-    def before_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
-        return self.has_stopped
 
     def after_training(self, model: Any) -> Any:
         """Later callbacks get a plain booster, and so does the client of a worker that has only a copy of this."""
+        callbacks, self._callbacks = self._callbacks, []
+        stopping.require_a_score(callbacks)
         verdicts = [driver.finish(booster) for booster, driver in self._driven.release()]
         self._drivers = {}
         if (verdict := next(filter(None, verdicts), None)) and self.remote:

@@ -1,5 +1,6 @@
-"""The direction of early stopping. XGBoost guesses it from a metric's name, and minimises any that it does not know."""
+"""Early stopping. XGBoost guesses its direction from a metric's name, and takes a first score of NaN for the best."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -24,7 +25,8 @@ def _watched_by(callback: EarlyStopping, metrics: Sequence[Any]) -> Any:
     """Ours of the name that it asks for, or with no name the last custom metric. None if there is none such."""
     if not callback.metric_name:
         return metrics[-1] if metrics else None
-    return next((one for one in metrics if isinstance(one, Metric) and one.name == callback.metric_name), None)
+    ours = (one for one in metrics if isinstance(one, Metric))
+    return next((one for one in ours if callback.metric_name in (one.name, one.__name__)), None)
 
 
 def directions(callbacks: Iterable[Any], metrics: Sequence[Any]) -> list[tuple[EarlyStopping, bool]]:
@@ -44,6 +46,27 @@ def require_directions(callbacks: Iterable[Any], metrics: Sequence[Any]) -> None
                 f"early stopping watches the metric {callback.metric_name or name_of(plain[-1])}, and nothing says "
                 f"whether higher is better. {settings.USE_MAKE_METRIC}, or give early stopping its maximize="
             )
+
+
+def _undefined(callback: EarlyStopping) -> str | None:
+    """The name of its metric, if the best score so far is NaN. In `cv` a score comes with its spread."""
+    for by_metric in callback.best_scores.values():
+        for name, (*_, best) in by_metric.items():
+            if math.isnan(best[0] if isinstance(best, tuple) else best):
+                return name
+    return None
+
+
+def pass_over_undefined(callbacks: Iterable[Any]) -> None:
+    """Between rounds. No score beats NaN, so a callback that has seen nothing else begins anew."""
+    for callback in filter(_undefined, among(callbacks)):
+        callback.stopping_history.clear()
+
+
+def require_a_score(callbacks: Iterable[Any]) -> None:
+    """After the last round."""
+    for name in filter(None, map(_undefined, among(callbacks))):
+        raise settings.never_defined(name)
 
 
 def _is_built_in(name: str) -> bool:

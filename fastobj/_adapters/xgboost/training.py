@@ -8,6 +8,7 @@ import xgboost
 from xgboost.callback import TrainingCallback
 
 from . import stopping
+from .best_round import BestRound
 from .folds import Folding
 from .steering import Steering, as_dict
 
@@ -53,15 +54,25 @@ class Fold(NamedTuple):
 
 
 class _ModelKeeper(TrainingCallback):
+    def before_training(self, model: Any) -> Any:
+        self._best_rounds = {fold.bst: BestRound(fold.bst) for fold in model.cvfolds}
+        return model
+
+    def before_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+        for booster, best_round in self._best_rounds.items():
+            best_round.before_round(booster)
+        return False
+
     def after_training(self, model: Any) -> Any:
-        self.models = [_at_best_round(fold.bst) for fold in model.cvfolds]
+        self.models = [_at_best_round(*pair) for pair in self._best_rounds.items()]
         return model
 
 
-def _at_best_round(booster: xgboost.Booster) -> xgboost.Booster:
+def _at_best_round(booster: xgboost.Booster, best_round: BestRound) -> xgboost.Booster:
     best = booster.attr("best_iteration")
     # Either way the result lets go of the fold's data.
-    return booster.copy() if best is None or int(best) + 1 == booster.num_boosted_rounds() else booster[: int(best) + 1]
+    is_whole = best is None or int(best) + 1 == booster.num_boosted_rounds()
+    return booster.copy() if is_whole else best_round.cut(booster, int(best or 0) + 1)
 
 
 def cv(
@@ -87,8 +98,6 @@ def cv(
     With `return_models` the result is `(history, folds)`. Each fold is a pair `(model, test_rows)`: the
     model at the round that early stopping chose, or else the last, and the indices of the rows it never saw.
     """
-    if isinstance(dtrain, xgboost.QuantileDMatrix):
-        raise ValueError("cv needs a DMatrix: XGBoost cannot slice a QuantileDMatrix into folds")
     if isinstance(options.get("folds"), Iterator):  # XGBoost reads them twice
         options["folds"] = list(options["folds"])
     params = as_dict(params)

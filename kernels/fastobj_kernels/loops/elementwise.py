@@ -9,6 +9,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..deferred import once
 from ..runtime.compiler import Loop, compile_loop
 from ..runtime.memory import floats_at
@@ -175,3 +177,14 @@ def beside_hessian(term: Formula, gradient: Formula) -> Formula:
         return value, value * value, hessian
 
     return together
+
+
+@once
+def in_two_parts(formula: Formula) -> Formula:
+    """A formula in float64. What float32 has rounded off its score and its label comes as two more inputs."""
+
+    @inlined
+    def widened(score: float, y: float, *rest: float) -> Any:
+        return formula(np.float64(score) + rest[-2], np.float64(y) + rest[-1], *rest[:-2])
+
+    return widened

@@ -23,6 +23,8 @@ from .fused import Program, emit_program
 
 # A tile's pitch is a multiple of this, so the last pack may run past the last row.
 _PACK_ROWS = 32
+# A product's terms that take the time of moving one cell.
+_TERMS_IN_A_MOVE = 8
 _PACK = ir.VectorType(FLOATS[32], _PACK_ROWS)
 # After the header: the address of the float32 constants, and then the formula's parameters.
 _CONSTANTS, _PARAMETERS = HEADER_SIZE, HEADER_SIZE + 1
@@ -191,4 +193,7 @@ def _compiled(staged: Staged, sums_up: bool) -> Loop:
 def loop(staged: Staged, n_classes: int, *, sums_up: bool) -> Loop:
     """With `sums_up`, it sums the weights and the weighted results. Its first parameter is the constants' address."""
     widths = [max(stage.shape) if isinstance(stage, Product) else stage.width or 0 for stage in staged.stages]
-    return _compiled(staged, sums_up)._replace(work_bytes=staged.n_buffers * max(n_classes, *widths) * 4 * _PACK_ROWS)
+    # The compiled loop's cost is that of its instructions, whatever the size of a matrix.
+    n_terms = sum(math.prod(stage.shape) for stage in staged.stages if isinstance(stage, Product))
+    compiled, work_bytes = _compiled(staged, sums_up), staged.n_buffers * max(n_classes, *widths) * 4 * _PACK_ROWS
+    return compiled._replace(work_bytes=work_bytes, cost=compiled.cost + n_terms / (n_classes * _TERMS_IN_A_MOVE))

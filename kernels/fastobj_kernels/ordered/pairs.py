@@ -202,6 +202,12 @@ def _kernel(metric: str) -> Kernel:
     return Kernel(lambdas)
 
 
+def count(n_rows: int, k: int | None) -> int:
+    """The pairs in a query of so many rows."""
+    n_top = min(k or n_rows, n_rows)
+    return n_top * n_rows - n_top * (n_top + 1) // 2
+
+
 def write_lambdas(
     bench: Workbench,
     metric: str,
@@ -222,5 +228,5 @@ def write_lambdas(
     bench.run(
         _kernel(metric), queries.cuts, sorting.sorter(), queries.starts, scores, gains, weights, factor, query_factors,
         depth, discounts(queries.longest, np.float32), pitch, sort_bytes, *outputs,
-        work_bytes=sort_bytes + 4 * _N_PLANES * pitch + depth * 2 * (4 * LANES + 8),
+        work_bytes=sort_bytes + 4 * _N_PLANES * pitch + depth * 2 * (4 * LANES + 8), work=depth * queries.n_rows,
     )  # fmt: skip

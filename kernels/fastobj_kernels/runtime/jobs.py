@@ -84,7 +84,7 @@ class Job:
         self._set_parameters(parameters)
         if self._table.sum_bytes:
             self._partial_sums.fill(0)
-        threads.launch(self._table, allowed)
+        threads.launch_interruptibly(self._table, allowed, self.work)
         return self._table.faults > 0
 
     def _set_parameters(self, parameters: Any) -> None:

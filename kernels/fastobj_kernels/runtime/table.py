@@ -21,6 +21,7 @@ class JobTable(ctypes.Structure):
         "faults",
         # Set for each run.
         "n_workers",
+        "first_task",
         "scratch",  # the first worker's; it starts with the attachment, and then the addresses that the loop is given
         # Addresses.
         "loop",

@@ -153,11 +153,11 @@ class Workbench:
             found = self._buffers[name] = np.empty(length, dtype)
         return found
 
-    def run(self, kernel: Kernel, cuts: np.ndarray, *arguments: Any, work_bytes: int = 0) -> None:
-        """Do a task for each two neighbours in `cuts`."""
+    def run(self, kernel: Kernel, cuts: np.ndarray, *arguments: Any, work_bytes: int = 0, work: float = 0) -> None:
+        """Do a task for each two neighbours in `cuts`. Give the `work`, as a job has it, if that can be great."""
         slots, addresses = kernel.table_of(arguments), ctypes.c_int64(address_of_data(cuts))
         job = JobTable.from_buffer_copy(_TASKS)
         job.loop = compiled(kernel, kernel.absent_among(arguments)).address
         job.addresses, job.parameters = ctypes.addressof(addresses), ctypes.addressof(slots)
         job.n_rows, job.scratch_bytes = len(cuts) - 1, layout.CACHE_LINE + layout.whole_lines(work_bytes)
-        threads.launch(job, self._allowed)
+        threads.launch_interruptibly(job, self._allowed, work)

@@ -34,6 +34,9 @@ class Threads(NamedTuple):
 
 SERIAL = Threads(1)
 
+# For each thread. It takes about a second.
+_WORK_AT_A_TIME = 2e9
+
 _scratch = threading.local()
 # More than this is only wanted for a huge group, and is not kept for the thread's next job.
 _MOST_KEPT_BYTES = 1 << 26
@@ -43,6 +46,22 @@ _pool = threading.Lock()
 _forked = threading.Event()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forked.set)
+
+
+def launch_interruptibly(job: JobTable, threads: Threads, work: float) -> None:
+    """Python sees Ctrl-C only between calls. So a long job is done a few tasks at a time, with the same result."""
+    if work <= _WORK_AT_A_TIME:
+        return launch(job, threads)
+    n_rows, faults = job.n_rows, 0
+    n_tasks, n_threads = -(-n_rows // job.task_rows), threads.limit or processors.available()
+    step = n_threads * max(int(n_tasks * _WORK_AT_A_TIME / work), 1)
+    try:
+        for first in range(0, n_tasks, step):
+            job.first_task, job.n_rows = first, min((first + step) * job.task_rows, n_rows)
+            launch(job, threads)
+            faults += job.faults
+    finally:
+        job.n_rows, job.first_task, job.faults = n_rows, 0, faults
 
 
 def launch(job: JobTable, threads: Threads) -> None:
@@ -98,5 +117,5 @@ def _manned(job: JobTable, n_workers: int) -> int:
         space = np.empty(size + layout.CACHE_LINE, np.uint8)
         vars(_scratch).update(space=space, size=size, address=layout.whole_lines(space.ctypes.data))
     job.n_workers, job.scratch = n_workers, _scratch.address
-    job.next_worker = job.next_task = job.faults = 0
+    job.next_worker, job.next_task, job.faults = 0, job.first_task, 0
     return ctypes.addressof(job)

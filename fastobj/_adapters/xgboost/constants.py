@@ -1,4 +1,4 @@
-"""`base_margin` replaces a booster's base score. A constant that it must not replace goes into the first trees."""
+"""A constant that `base_score` cannot hold, or that `base_margin` must not replace, goes into the model itself."""
 
 import json
 from typing import Any
@@ -15,10 +15,20 @@ def has_margins(*dmatrices: xgboost.DMatrix) -> bool:
     return bool(cluster.current().max([any(len(view_of(dmatrix, "base_margin")) for dmatrix in dmatrices)])[0])
 
 
-def add_to_first_trees(booster: xgboost.Booster, amounts: np.ndarray) -> None:
+def add(booster: xgboost.Booster, amounts: np.ndarray) -> None:
     """One amount for each output."""
     config, stored = booster.save_config(), json.loads(booster.save_raw("json"))
-    whole: Any = stored["learner"]["gradient_booster"]
+    whole = stored["learner"]["gradient_booster"]
+    if whole["name"] == "gblinear":
+        weights = whole["model"]["weights"]  # which end with the biases
+        weights[-len(amounts) :] = (weights[-len(amounts) :] + amounts).tolist()
+    else:
+        _add_to_first_trees(whole, amounts)
+    booster.load_model(bytearray(json.dumps(stored), "utf-8"))
+    booster.load_config(config)
+
+
+def _add_to_first_trees(whole: Any, amounts: np.ndarray) -> None:
     model = whole.get("gbtree", whole)["model"]
     weights = whole.get("weight_drop") or model.get("weight_drop")
     for output, amount in enumerate(amounts):
@@ -26,5 +36,3 @@ def add_to_first_trees(booster: xgboost.Booster, amounts: np.ndarray) -> None:
         tree, step = model["trees"][index], amount / (weights[index] if weights else 1)
         for node in np.flatnonzero(np.array(tree["left_children"]) < 0):
             tree["split_conditions"][node] += step
-    booster.load_model(bytearray(json.dumps(stored), "utf-8"))
-    booster.load_config(config)

@@ -1,0 +1,51 @@
+"""The scores of the training set under `boosting="dart"`.
+
+To show them, LightGBM first drops the next round's trees. The scores then lack those trees, and if no round follows,
+so does the model. A copy of the rows, as one more validation set, has them all.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from ..overriding import overriding
+from .held_out import Hook
+
+_NAME_OF_COPY = "fastobj's copy of the training set"
+
+
+def copy_of_training_set(booster: Any) -> Any:
+    if _NAME_OF_COPY not in booster.name_valid_sets:
+        booster.add_valid(booster.train_set.subset(range(booster.train_set.num_data())), _NAME_OF_COPY)
+    return booster.valid_sets[booster.name_valid_sets.index(_NAME_OF_COPY)]
+
+
+def _eval_train(booster: Any, feval: Any = None) -> list[Any]:
+    """The metrics get the training set itself, which has the attached columns."""
+    fevals = [] if feval is None else [feval] if callable(feval) else feval
+    on_original = [lambda scores, _, one=one: one(scores, booster.train_set) for one in fevals]
+    return booster.eval(copy_of_training_set(booster), vars(booster)["_train_data_name"], on_original)
+
+
+def _eval_valid(booster: Any, feval: Any = None) -> list[Any]:
+    if _NAME_OF_COPY not in booster.name_valid_sets:
+        return type(booster).eval_valid(booster, feval)
+    named = [*zip(booster.valid_sets, booster.name_valid_sets, strict=True)]
+    return [result for data, name in named if name != _NAME_OF_COPY for result in booster.eval(data, name, feval)]
+
+
+def evaluations(booster: Any) -> dict[str, Callable[..., list[Any]]]:
+    """What is to stand in for these methods of the booster."""
+    return {"eval_train": partial(_eval_train, booster), "eval_valid": partial(_eval_valid, booster)}
+
+
+def hooks(until_evaluated: ExitStack) -> list[Hook]:
+    """They give a booster those methods for each round. `cv` scores its training sets as validation sets."""
+
+    def patch(env: Any) -> None:
+        if "boosters" not in vars(env.model):
+            until_evaluated.enter_context(overriding(env.model, evaluations(env.model)))
+
+    return [Hook(patch, math.inf, before_iteration=True), Hook(lambda _: until_evaluated.close(), -math.inf)]

@@ -1,0 +1,45 @@
+"""The loss that a model was trained with, which it keeps in its JSON form."""
+
+from typing import Any
+
+from .._core.description import describe
+from .._dicts import from_dict
+from .._losses.base import Loss
+from . import notes, open_link, settings
+
+
+def note_of(loss: Loss | None) -> dict[str, Any] | None:
+    """Training must not fail for want of a JSON form, so a custom loss is stored without its Python code."""
+    if loss is None:
+        return None
+    try:
+        entries = getattr(loss, "without_code", lambda: loss)().to_dict()
+    except ValueError:  # a subclass of the user's, or constants past the format's limits
+        return None
+    entries.pop("n_threads", None)  # which suits one machine
+    return entries
+
+
+def loss_of(model: Any) -> Any:
+    """The loss that a booster or a fitted estimator was trained with, or None. A saved model keeps it."""
+    if (entries := notes.read(model, notes.LOSS, "loss_of")) is None:
+        return None
+    try:
+        loss = from_dict(entries)
+    except ValueError as error:
+        raise ValueError(f"the model's loss does not open, and may be of a later fastobj. {error}") from None
+    if not isinstance(loss, Loss):
+        raise ValueError(f"the model has {loss} in place of its loss")
+    return loss
+
+
+def require_same_link(loss: Loss, model: Any, link_of_model: str | None) -> None:
+    """Of a model that is to be continued. One that predicts margins says what they mean only through its loss."""
+    if (stored := loss_of(model)) is None:
+        return
+    before, now = (settings.links_of(describe(one).link) for one in (open_link.closed(stored, link_of_model), loss))
+    if before != now:
+        raise ValueError(
+            f"{loss} has the {' and '.join(now)} link, but the model to continue was trained with {stored}, under the "
+            f"{' and '.join(before)} link. Its margins would change their meaning"
+        )

@@ -1,0 +1,172 @@
+"""A recording and its options as the entries of a dictionary, and back. `docs/saving.md` describes them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._core.plain_data import Entries, plain_copy, quoted, read_number, written_number
+from . import steps
+from .class_symbols import MAX_CLASSES
+from .options import loss_options, metric_options
+from .recording import Recording, checked_parameters, is_number
+
+MAX_COLUMNS = 256
+
+
+def written_parameter(value: Any) -> Any:
+    """What JSON would change comes as a dictionary of one entry, which says what it is. An array is a list."""
+    return plain_copy(_tagged(np.asarray(value).tolist() if hasattr(value, "__array__") else value))
+
+
+def _tagged(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"number": written_number(value)}
+    if isinstance(value, Mapping):
+        return {"mapping": [[_tagged(key), _tagged(item)] for key, item in value.items()]}
+    if isinstance(value, list | tuple):
+        items = [_tagged(item.tolist() if isinstance(item, np.ndarray) else item) for item in value]
+        return items if isinstance(value, list) else {"tuple": items}
+    return value
+
+
+def _read_parameter(written: Any) -> Any:
+    match written:
+        case list():
+            return [_read_parameter(item) for item in written]
+        case {"number": number} if len(written) == 1:
+            return read_number(number)
+        case {"tuple": list(items)} if len(written) == 1:
+            return tuple(_read_parameter(items))
+        case {"mapping": list(pairs)} if len(written) == 1 and all(type(p) is list and len(p) == 2 for p in pairs):
+            return dict(_read_parameter(pairs))
+        case dict():
+            raise ValueError(f"{quoted(written)} is no parameter's value")
+    return written
+
+
+def recording_entries(recording: Recording) -> dict[str, Any]:
+    parameters = {}
+    for name, value in recording.parameters.items():
+        try:
+            parameters[name] = written_parameter(value)
+        except ValueError as error:
+            raise ValueError(f"the parameter {name!r} cannot be stored: {error}") from None
+    entries = {"function": recording.name, "parameters": parameters, "columns": recording.columns}
+    # A second copy shows if one of these has been edited, which the formula would not follow.
+    entries |= {"fixed": {name: parameters[name] for name in sorted(recording.fixed)}} if recording.fixed else {}
+    return entries | {"formula": steps.steps_of(recording.formulas[0], recording)}
+
+
+def loss_entries(recording: Recording, options: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(options["intercept"], bytes):
+        raise ValueError("its intercept= is a Python function. Give a number, or leave it out")
+    link, rule = options["link"], options["hessian"]
+    entries: dict[str, Any] = {"link": link}
+    if not isinstance(link, str):
+        spread = None if options["spread"] is None else link[options["spread"]][0]
+        entries = {"outputs": link, "spread": spread, "fit_spread": options["fit_spread"]}
+    if link == "softmax":
+        entries["n_classes"] = options.get("n_classes")
+        entries["implied_classes"], entries["least_classes"] = recording.n_classes, recording.least_classes
+    else:
+        entries["labels"] = [bound if math.isfinite(bound) else None for bound in options["labels"]]
+    entries["intercept"] = options["intercept"]
+    entries["hessian"] = steps.steps_of(recording.formulas[1], recording) if rule == "function" else rule
+    return entries | recording_entries(recording)
+
+
+def metric_entries(recording: Recording, options: dict[str, Any]) -> dict[str, Any]:
+    return {"logged_as": options["name"], "maximize": options["maximize"]} | recording_entries(recording)
+
+
+def read_loss(entries: Entries) -> tuple[Recording, dict[str, Any]]:
+    hessian, outputs = entries.take("hessian", str, list, default="auto"), _read_outputs(entries)
+    options = loss_options(
+        link=entries.take("link", str, default="identity"),
+        outputs=outputs,
+        spread=... if outputs is None else entries.take("spread", str, default=None),
+        labels=_flat(entries.take("labels", list, default=None), "labels", int, float, type(None)),
+        intercept=_flat(entries.take("intercept", int, float, list, default=None), "intercept", int, float),
+        hessian=_rule_of(hessian),
+    )
+    recording = _read_inputs(entries, "margin", options["link"])
+    if outputs is not None:
+        options["fit_spread"] = entries.take("fit_spread", bool, default=True)
+    if options["link"] == "softmax":
+        n_classes, implied = (_read_count(entries, key, least=2) for key in ("n_classes", "implied_classes"))
+        options |= {"n_classes": n_classes} if n_classes else {}
+        least_classes = _read_count(entries, "least_classes", least=0) or 0
+        recording = replace(recording, n_classes=implied, least_classes=least_classes)
+    written = [entries.take("formula", list)] + ([hessian] if options["hessian"] == "function" else [])
+    return replace(recording, formulas=tuple(steps.formula_of(one, recording) for one in written)), options
+
+
+def read_metric(entries: Entries) -> tuple[Recording, dict[str, Any]]:
+    recording = _read_inputs(entries, "prediction", "identity")
+    name, maximize = entries.take("logged_as", str, default=None), entries.take("maximize", bool)
+    formula = steps.formula_of(entries.take("formula", list), recording)
+    return replace(recording, formulas=(formula,)), metric_options(name, maximize, recording.name)
+
+
+def _rule_of(hessian: Any) -> Any:
+    """A formula counts as the function that it was recorded from."""
+    return hessian if isinstance(hessian, str) else lambda: None
+
+
+def _flat(value: Any, key: str, *types: type) -> Any:
+    if type(value) is list and not all(type(item) in types for item in value):
+        raise ValueError(f"{key!r} must hold numbers, got {quoted(value)}")
+    return value
+
+
+def _read_count(entries: Entries, key: str, least: int) -> int | None:
+    count = entries.take(key, int, default=None)
+    if count is not None and not least <= count <= MAX_CLASSES:
+        raise ValueError(f"{key!r} must be from {least} to {MAX_CLASSES:,}, got {quoted(count)}")
+    return count
+
+
+def _read_outputs(entries: Entries) -> dict[str, str] | None:
+    """They come as pairs, since a store may sort the keys of a dictionary."""
+    if (pairs := entries.take("outputs", list, default=None)) is None:
+        return None
+    if not all(type(pair) is list and len(pair) == 2 for pair in pairs):
+        raise ValueError(f"'outputs' must hold pairs of a name and a link, got {quoted(pairs)}")
+    _require_names([name for name, _ in pairs], "outputs", taken=[])
+    return dict(pairs)
+
+
+def _require_names(names: list[Any], key: str, taken: list[str]) -> None:
+    """Those of a function's arguments, and so never one of the names with spaces that stand for our own inputs."""
+    seen = {"y", "n_threads", *taken}
+    for name in names:
+        if type(name) is not str or not name.isidentifier() or name in seen:
+            raise ValueError(f"{key!r} holds {quoted(name)}, which is no name of an argument, or is taken")
+        seen.add(name)
+
+
+def _read_inputs(entries: Entries, score: str, links: Any) -> Recording:
+    """A recording with no formulas yet."""
+    name = entries.take("function", str)
+    if not name.replace(":", " ").strip():
+        raise ValueError(f"'function' must be a name, got {quoted(name)}")
+    columns, written = entries.take("columns", list, default=[]), entries.take("parameters", dict, default={})
+    if len(columns) > MAX_COLUMNS:
+        raise ValueError(f"there are {len(columns):,} per-row columns, and the limit is {MAX_COLUMNS}")
+    scores = [score] if isinstance(links, str) else ["fit_spread", "outputs", *(output for output, _ in links)]
+    _require_names(columns, "columns", scores if isinstance(links, str) else scores[2:])
+    _require_names(list(written), "parameters", [*scores, *columns])
+    parameters = {key: _read_parameter(value) for key, value in written.items()}
+    fixed = entries.take("fixed", dict, default={})
+    for key in [*fixed, *(key for key, value in parameters.items() if not is_number(value))]:
+        if key not in fixed:
+            raise ValueError(f"the parameter {key!r} must be a number, got {quoted(written[key])}")
+        if key not in written or written[key] != fixed[key]:
+            raise ValueError(
+                f"the formula was recorded with {key}={quoted(fixed[key])}. Another value needs the function {name}"
+            )
+    parameters = checked_parameters(name, parameters, {})
+    return Recording(name, score, (), tuple(columns), parameters, frozenset(fixed), (), links)
