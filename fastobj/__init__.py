@@ -8,7 +8,10 @@ from . import _losses, _released
 from ._adapters import connection as _connection
 
 if TYPE_CHECKING:
+    from . import dask as dask
     from . import distributions, metrics
+    from . import lightgbm as lightgbm
+    from . import spark as spark
     from ._adapters.attaching import attach, attached
     from ._adapters.holding_back import held_back
     from ._adapters.stored_loss import loss_of

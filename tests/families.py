@@ -59,14 +59,12 @@ PROBLEMS = {
         Problem(fo.LambdaRank(), labels("classes"), "Ranker", qid=GROUPS),
         Problem(fo.GroupSoftmax(), labels("binary"), "Ranker", qid=GROUPS),
     ],
-    "Groups by another column": [
-        Problem(fo.GroupSquaredError(by="era"), labels("real"), row_data={"era": GROUPS % 7}, refusal="era")
-    ],
+    "Groups by another column": [Problem(fo.GroupSquaredError(by="era"), labels("real"), row_data={"era": GROUPS % 7})],
     "Cox, with no strata": [Problem(fo.Cox(), CENSORED, refusal="orders all rows at once")],
     "AFT": [Problem(fo.AFT(), CENSORED)],
     "Any with per-row data or an offset": [
-        Problem(costly(), labels("real"), row_data={"cost": 1 + X[:, 3] ** 2}, refusal="cost"),
-        Problem(fo.Poisson().with_offset("shift"), labels("count"), row_data={"shift": X[:, 4] / 4}, refusal="shift"),
+        Problem(costly(), labels("real"), row_data={"cost": 1 + X[:, 3] ** 2}),
+        Problem(fo.Poisson().with_offset("shift"), labels("count"), row_data={"shift": X[:, 4] / 4}),
     ],
 }
 

@@ -88,7 +88,9 @@ def test_a_sound_model_draws_none(params, dtrain, rounds):
     assert not [warning for warning in caught if "no tree split" in str(warning.message)]
 
 
-@pytest.mark.parametrize("size", [1e37, 1e-36])
-def test_a_log_link_refuses_labels_beyond_its_reach(size):
+@pytest.mark.parametrize("size, message", [(1e37, r"past the limit of 1e\+30"), (1e-36, "from 1e-30 to 1e30")])
+def test_a_log_link_refuses_labels_beyond_its_reach(size, message):
     with pytest.raises(ValueError, match="from 1e-30 to 1e30. Rescale"):
+        fo.Gamma().intercept(np.exp(Y / 5) * size)
+    with pytest.raises(ValueError, match=f"{message}.* Rescale"):
         fo.train({}, xgb.DMatrix(X, np.exp(Y / 5) * size), 1, obj=fo.Gamma())

@@ -299,8 +299,8 @@ def test_custom_names_cannot_mislead_xgboost():
 
     assert fo.custom_metric(prediction_gap)().name == "Prediction_gap"
     assert fo.custom_metric(maximize=True)(prediction_gap)().name == "prediction_gap"
-    with pytest.raises(ValueError, match="whitespace"):
-        fo.custom_metric(name="my gap")
+    with pytest.raises(ValueError, match="no tab or ':'"):
+        fo.custom_metric(name="my:gap")
 
 
 def test_a_perfect_fit_is_no_error_for_a_secant_that_is_undefined_further_away():

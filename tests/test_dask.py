@@ -1,8 +1,11 @@
+import asyncio
 import contextlib
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost as xgb
 import xgboost.dask
@@ -19,6 +22,8 @@ from .problems import WEIGHTS, X, labels
 from .references import XGBOOST
 
 pytestmark = pytest.mark.timeout(120)
+
+QID = np.arange(len(X)) // 20
 
 
 @contextlib.contextmanager
@@ -39,7 +44,7 @@ def client():
         yield client
 
 
-def sharded(client, y, cut, **columns):
+def sharded(client, y, cut, row_data=None, **columns):
     """The `cut` lowest labels on one worker and the rest on the other, so that local answers would be far off.
 
     With `qid`, the first `cut` rows.
@@ -56,7 +61,21 @@ def sharded(client, y, cut, **columns):
 
     dmatrix = xgb.dask.DaskDMatrix(client, placed(X), placed(y), **{k: placed(v) for k, v in columns.items()})
     assert len(dmatrix.worker_map) == 1 + (0 < cut < len(y))
-    return dmatrix
+    return fo.attach(dmatrix, **{name: placed(column) for name, column in row_data.items()}) if row_data else dmatrix
+
+
+def in_parts(client, parts, y, row_data=None, kind=xgb.dask.DaskDMatrix, n_workers=2, **columns):
+    """Each list of rows is a partition. They go to the workers in turn."""
+    workers = sorted(client.nthreads())[:n_workers]
+
+    def placed(array):
+        pieces = [da.from_array(array[rows], chunks=-1, name=False) for rows in parts]
+        pieces = [client.persist(piece, workers=[workers[i % n_workers]]) for i, piece in enumerate(pieces)]
+        wait(pieces)
+        return da.concatenate(pieces)
+
+    dmatrix = kind(client, placed(X), placed(y), **{name: placed(column) for name, column in columns.items()})
+    return fo.attach(dmatrix, **{name: placed(column) for name, column in (row_data or {}).items()})
 
 
 @fo.custom_loss(hessian="secant")
@@ -121,7 +140,12 @@ def test_workers_in_processes_of_their_own():
 @pytest.mark.parametrize("problem, works", families.cells("Dask"))
 def test_the_manuals_table_of_losses(client, problem, works):
     def margins_after_training(problem):
-        dtrain = sharded(client, problem.y, 200, **({} if problem.qid is None else {"qid": problem.qid}))
+        if "era" in problem.row_data:  # each on one worker
+            parts = [np.flatnonzero(problem.row_data["era"] == era) for era in range(7)]
+            dtrain = in_parts(client, parts, problem.y, problem.row_data)
+        else:
+            qid = {} if problem.qid is None else {"qid": problem.qid}
+            dtrain = sharded(client, problem.y, 200, problem.row_data, **qid)
         return problems.margins(fo.dask.train(client, {}, dtrain, families.ROUNDS, obj=problem.loss)["booster"])
 
     families.assert_cell_holds(problem, works, margins_after_training)
@@ -167,12 +191,130 @@ def test_bad_labels_on_one_worker_raise_and_the_cluster_lives_on(client, in_eval
     assert fo.dask.train(client, {}, good, 2, obj=fo.Poisson())["booster"].num_boosted_rounds() == 2
 
 
-def test_per_row_data_is_refused(client):
-    dtrain, loss = sharded(client, labels("real"), 200), families.costly()
-    with pytest.raises(ValueError, match=r"per-row data \(cost\) is not supported on Dask"):
-        fo.dask.train(client, {}, dtrain, obj=loss)
-    with pytest.raises(TypeError, match="not supported on Dask"):
-        fo.attach(dtrain, cost=WEIGHTS)
+EXPOSURE = np.random.default_rng(1).uniform(0.05, 3, len(X))
+CLAIMS = np.random.default_rng(2).poisson(0.4 * EXPOSURE * np.exp(X[:, 0] / 2)).astype("float32")
+POLICIES = {"log_exposure": np.log(EXPOSURE)}
+UNEVEN = np.split(np.argsort(EXPOSURE), [900, 950, 1500, 1510, 1990])
+
+
+@pytest.mark.parametrize("train", [fo.dask.train, xgb.dask.train])
+@pytest.mark.parametrize("kind", [xgb.dask.DaskDMatrix, xgb.dask.DaskQuantileDMatrix])
+def test_an_offset_reaches_each_worker_with_its_rows(client, kind, train):
+    loss, dtrain = fo.Poisson().with_offset("log_exposure"), in_parts(client, UNEVEN, CLAIMS, POLICIES, kind)
+    on_one_worker = in_parts(client, UNEVEN[::-1], CLAIMS, POLICIES, n_workers=1)
+    assert (len(dtrain.worker_map), len(on_one_worker.worker_map)) == (2, 1)
+    evals = [(dtrain, "train"), (on_one_worker, "valid")]
+    result = train(client, {"objective": "count:poisson"}, dtrain, 5, obj=loss, evals=evals, verbose_eval=False)
+    assert problems.base_score(result["booster"]) == pytest.approx(CLAIMS.sum() / EXPOSURE.sum(), rel=1e-5)
+    expected = loss.value(CLAIMS, problems.margins(result["booster"]), row_data=POLICIES)
+    assert [log["Poisson"][-1] for log in result["history"].values()] == pytest.approx([expected] * 2, rel=1e-5)
+    assert fo.loss_of(result["booster"]) == loss
+
+
+@fo.custom_metric
+def strays(y, prediction, same):
+    return y != same
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_many_partitions_of_one_size_keep_their_order(client, as_frame):
+    y = np.arange(len(X), dtype="float32")
+    if as_frame:
+        frame = dd.from_pandas(pd.DataFrame({"x": X[:, 0], "y": y, "twice": 2 * y}), npartitions=25)
+        features, label, same = frame[["x"]], frame["y"], frame["twice"] / 2
+    else:
+        features, label, same = da.from_array(X, (80, -1)), da.from_array(y, 80), da.from_array(2 * y, 80) / 2
+    dtrain = fo.attach(fo.attach(xgb.dask.DaskDMatrix(client, features, label), same=same), other=label)
+    result = xgb.dask.train(client, {}, dtrain, 1, custom_metric=strays(), evals=[(dtrain, "t")], verbose_eval=False)
+    assert result["history"]["t"]["strays"] == [0]
+    assert_allclose(
+        xgb.dask.predict(client, result["booster"], dtrain).compute(),
+        result["booster"].inplace_predict(features.compute()),
+    )
+
+
+@pytest.mark.skipif(XGBOOST < (3, 0), reason="it refuses queries that are not sorted")
+def test_columns_follow_the_rows_that_xgboost_sorts_by_query(client):
+    y, qid = np.arange(len(X), dtype="float32"), np.random.default_rng(0).permutation(len(X)) // 100
+    dtrain = in_parts(client, UNEVEN, y, {"same": y}, n_workers=1, qid=qid)
+    assert trained(client, dtrain, {"disable_default_eval_metric": 1}, custom_metric=strays())[1] == [0]
+
+
+def test_partitions_that_do_not_line_up_are_refused(client):
+    frame = dd.from_pandas(pd.DataFrame({"x": X[:, 0], "y": CLAIMS}), npartitions=4)
+    dtrain = xgb.dask.DaskDMatrix(client, frame[["x"]], frame["y"])
+    backwards = dd.from_pandas(pd.Series(EXPOSURE, index=np.arange(len(X))[::-1]), npartitions=4, sort=False)
+    for column, message in [
+        (da.from_array(EXPOSURE, 400), "has 5 partitions, but the matrix 4"),
+        (da.from_array(EXPOSURE, [(500, 499, 501, 500)]), r"partition [12], has (499|501) rows, but the matrix 500"),
+        (backwards, "another index"),
+        (da.from_array(X, (500, 2)), "whole rows"),
+        (da.from_array(EXPOSURE + 1j, 500), "real numbers"),
+        (EXPOSURE, "must be a Dask array or series"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=f"'cost'.*{message}"):
+            fo.attach(dtrain, cost=column)
+    with pytest.raises(ValueError, match="the per-row column 'cost' is missing"):
+        fo.dask.train(client, {}, dtrain, obj=families.costly())
+
+
+@fo.custom_loss
+def capped(y, margin, cap):
+    return np.where(cap > 1, 2.0, 1.0) * (margin - y) ** 2
+
+
+def test_a_nan_on_one_worker_fails_all_of_them(client):
+    y = labels("real")
+    dtrain = sharded(client, y, 200, {"cap": np.where(y == y.max(), np.nan, 0)})
+    with pytest.raises(ValueError, match="'cap' is NaN in 1 row"):
+        fo.dask.train(client, {}, dtrain, 2, obj=capped())
+
+
+def test_a_worker_with_no_rows_learns_the_width_of_a_column(client):
+    y, row_data, loss = labels("classes"), {"prior": X[:, 2:5] / 3}, fo.Softmax().with_offset("prior")
+    evals = [(sharded(client, y, 0, row_data), "set")]
+    result = fo.dask.train(client, {}, sharded(client, y, 200, row_data), 2, obj=loss, evals=evals, verbose_eval=False)
+    expected = loss.value(y, problems.margins(result["booster"]), WEIGHTS, row_data=row_data)
+    assert result["history"]["set"]["Softmax"][-1] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("train", [fo.dask.train, xgb.dask.train])
+@pytest.mark.parametrize(
+    "names",
+    [QID.astype(str).astype(object), QID + 2**60, np.datetime64("2024-01-01") + QID],
+    ids=lambda a: str(a.dtype),
+)
+def test_groups_by_a_column_are_whole_or_refused(client, names, train):
+    y, loss, rows = labels("real"), fo.GroupSquaredError(by="day"), np.arange(len(X))
+    whole = in_parts(client, np.split(rows, [200, 1900]), y, {"day": names})
+    result = train(client, {}, whole, 2, obj=loss, evals=[(whole, "set")], verbose_eval=False)
+    expected = loss.value(y, problems.margins(result["booster"]), row_data={"day": names})
+    assert result["history"]["set"]["GroupSquaredError"][-1] == pytest.approx(expected, rel=1e-5)
+    with pytest.raises(ValueError, match=f"the group with the day {names[210]} spans workers"):
+        train(client, {}, in_parts(client, np.split(rows, [210]), y, {"day": names}), 2, obj=loss)
+
+
+def test_a_query_in_two_partitions_of_one_worker_is_one_query(client):
+    y, parts, metric = labels("classes"), np.array_split(np.arange(len(X)), 15), m.NDCG(k=10)
+    dtrain = in_parts(client, parts, y, kind=xgb.dask.DaskQuantileDMatrix, n_workers=1, qid=QID // 10)
+    margins, (logged,) = trained(client, dtrain, {"max_depth": 1}, obj=fo.LambdaRank(), custom_metric=metric)
+    assert logged == pytest.approx(metric(y, margins, row_data={"qid": QID // 10}), rel=1e-6)
+
+
+def test_an_asynchronous_client_attaches_and_stops_in_the_right_direction():
+    async def train():
+        options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None, "asynchronous": True}
+        async with (
+            LocalCluster(n_workers=1, processes=False, **options) as cluster,
+            Client(cluster, asynchronous=True) as client,
+        ):
+            features = da.from_array(X, (1000, -1))
+            dtrain = await xgb.dask.DaskDMatrix(client, features, features[:, 0])
+            dtrain = await fo.attach(dtrain, cost=1 + features[:, 1] ** 2)
+            options = {"evals": [(dtrain, "d")], "early_stopping_rounds": 3, "verbose_eval": False}
+            return await fo.dask.train(client, {}, dtrain, 10, obj=families.costly(), custom_metric=m.R2(), **options)
+
+    assert asyncio.run(train())["booster"].best_iteration == 9
 
 
 def test_a_python_metric_is_refused_on_several_workers(client):
@@ -239,10 +381,7 @@ def test_a_constant_model_warns_on_the_client(client):
         result = fo.dask.train(
             client, {"min_child_weight": 2e3}, sharded(client, labels("real"), 200), 2, obj=fo.SquaredError()
         )
-    assert not result["booster"].attributes()
-
-
-QID = np.arange(len(X)) // 20
+    assert list(result["booster"].attributes()) == ["fastobj_loss"]
 
 
 def labels_of(value):
@@ -305,7 +444,7 @@ def test_what_cannot_be_right_on_workers_is_refused(client):
         trained(client, sharded(client, y, 210, qid=QID), {}, obj=fo.LambdaRank())
     with pytest.raises(ValueError, match="the groups 'qid' are missing"):
         trained(client, sharded(client, y, 200), {}, obj=fo.LambdaRank())
-    with pytest.raises(ValueError, match=r"per-row data \(era\)"):
+    with pytest.raises(ValueError, match="the groups 'era' are missing"):
         trained(client, sharded(client, y, 200), {}, custom_metric=m.AUC(by="era"))
     with pytest.raises(ValueError, match="Cox.* orders all rows at once"):
         trained(client, sharded(client, y + 1, 200), {}, obj=fo.Cox())

@@ -161,7 +161,7 @@ def test_what_would_be_wrong_is_refused():
         (lambda: fastobj.train({"eval_metric": "rmse"}, part(TRAIN), obj=NORMAL), "cannot tell the outputs apart"),
         (lambda: on_lightgbm(NORMAL, {"metric": "auc"}), "cannot tell the outputs apart"),
         (lambda: on_lightgbm(NORMAL, {"num_class": 3}), "2 outputs"),
-        (lambda: stopped(NORMAL, part(TRAIN), beside, {"booster": "gblinear"}), "base_margin replaces"),
+        (lambda: stopped(NORMAL, part(TRAIN), beside, {"multi_strategy": "multi_output_tree"}), "base_margin replaces"),
         (lambda: stopped(distributions.Gamma(), part(TRAIN), part(VALID, -Y), custom_metric=RMSE()), "Gamma.*label -"),
         (lambda: fastobj.train({}, xgb.DMatrix(X, X[:, :2]), obj=NORMAL), "needs 1 label"),
         (lambda: fastobj.XGBClassifier(objective=NORMAL).fit(X, Y > 3), "use fastobj.XGBRegressor"),

@@ -74,8 +74,8 @@ def test_arguments_and_results():
         fo.make_metric(lambda y: 0, maximize=False)
     with pytest.raises(TypeError, match="True or False"):
         fo.make_metric(gap, maximize="min")
-    with pytest.raises(ValueError, match="whitespace"):
-        fo.make_metric(gap, maximize=False, name="my gap")
+    with pytest.raises(ValueError, match="no tab or ':'"):
+        fo.make_metric(gap, maximize=False, name="my:gap")
 
 
 def test_is_a_value():

@@ -135,8 +135,6 @@ def test_what_cannot_see_it_is_refused():
             fo.train(params, policies(), 1, obj=LOSS)
     with pytest.raises(ValueError, match="cannot see the offset"):
         fo.lightgbm.train({"metric": "auc"}, policies(lgb.Dataset), 1, obj=LOSS)
-    with pytest.raises(ValueError, match="log_exposure.* not supported on Dask"):
-        fo.dask.train(None, {}, None, obj=LOSS)
     with pytest.raises(ValueError, match="would not see the offset"):
         fo.custom_loss(intercept=np.mean)(references.squared_error)().with_offset("o").intercept(
             [1], None, row_data={"o": [1]}

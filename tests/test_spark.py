@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import xgboost as xgb
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import r2_score
 
 import fastobj as fo
 from fastobj import metrics as m
@@ -200,7 +201,7 @@ def test_groups_of_any_column_and_a_column_for_each_class(spark):
 
 
 def test_a_pipeline_is_searched_saved_and_loaded(spark, tmp_path):
-    from pyspark.ml import Pipeline
+    from pyspark.ml import Pipeline, PipelineModel
     from pyspark.ml.evaluation import RegressionEvaluator
     from pyspark.ml.feature import VectorAssembler
     from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
@@ -208,6 +209,8 @@ def test_a_pipeline_is_searched_saved_and_loaded(spark, tmp_path):
     data, metrics = frame(spark, labels("real")), ["mae", m.R2()]
     regressor = estimator("Regressor", objective=tilted(), eval_metric=metrics, features_col="vector", max_depth=2)
     Pipeline(stages=[VectorAssembler(inputCols=FEATURES, outputCol="vector"), regressor]).save(str(tmp_path / "p"))
+    saved = b"".join(path.read_bytes() for path in (tmp_path / "p").rglob("part-*"))
+    assert b"fastobj_json" in saved and b"custom_loss" in saved and b"pickle" not in saved
     pipeline = Pipeline.load(str(tmp_path / "p"))
     loaded = pipeline.getStages()[1]
     assert type(loaded) is type(regressor) and loaded.getOrDefault("arbitrary_params_dict") == {}
@@ -219,6 +222,17 @@ def test_a_pipeline_is_searched_saved_and_loaded(spark, tmp_path):
     assert found.avgMetrics[0] > 2 * found.avgMetrics[1]
     assert 0.4 < np.mean(column(found.transform(data)) > labels("real")) < 0.6
     found.bestModel.save(str(tmp_path / "best"))
+    best = PipelineModel.load(str(tmp_path / "best")).stages[1]
+    assert fo.loss_of(best) == fo.Quantile(alpha=0.5)
+
+
+def test_an_estimator_that_holds_python_code_is_not_saved(spark, tmp_path):
+    for metric, name in ((fo.make_metric(np.dot, maximize=True), "dot"), (["mae", r2_score], "r2_score")):
+        with pytest.raises(ValueError, match=f"{name}.*Python"):
+            estimator("Regressor", eval_metric=metric).save(str(tmp_path / "estimator"))
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(TypeError, match=r"Write fastobj.Huber\(\)"):
+        estimator("Regressor", objective="Huber").fit(frame(spark, labels("real")))
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import re
 import sys
 from pathlib import Path
 
+import lightgbm
 import numpy as np
 import pytest
 import xgboost
@@ -127,6 +128,19 @@ def test_released_snippets_that_have_left_the_docs_still_run(code, tmp_path, mon
             xgboost, "train", lambda params, data, n=10, **rest: train(params, data, min(n, 20), **rest)
         )
     run_code(code, tmp_path)
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/dicts.jsonl")), ids=lambda path: path.parent.name)
+def test_json_forms_open_and_compute_what_they_did_for_their_writer(path):
+    lines = [json.loads(line) for line in path.read_text().splitlines()]
+    for line in lines:
+        value = fastobj.from_dict(line["dict"])
+        assert_same(QUESTIONS[line["kind"]](value), line["answer"], same_hessians=XGBOOST >= (3, 5))
+        assert value.to_dict().items() >= line["dict"].items()
+    loss = next(fastobj.from_dict(line["dict"]) for line in lines if line["dict"].get("function") == "overshoot")
+    assert fastobj.loss_of(lightgbm.Booster(model_file=path.with_name("model-with-loss.txt"))) == loss
+    if XGBOOST >= (3, 5):
+        assert fastobj.loss_of(xgboost.Booster(model_file=path.with_name("model-with-loss.json"))) == loss
 
 
 def stored(name):

@@ -150,7 +150,8 @@ def test_a_checkpoint_during_training_is_a_plain_booster(tmp_path):
     checkpoint = xgb.callback.TrainingCheckPoint(tmp_path, as_pickle=True, interval=1)
     fo.train({}, dmatrix("real"), 3, obj=fo.Huber(), callbacks=[checkpoint])
     stored = sorted(tmp_path.iterdir())[-1].read_bytes()
-    assert b"fastobj" not in stored and pickle.loads(stored).num_boosted_rounds() == 3
+    assert b"fastobj" not in stored.replace(b"fastobj_loss", b"") and pickle.loads(stored).num_boosted_rounds() == 3
+    assert fo.loss_of(pickle.loads(stored)) == fo.Huber()
 
 
 def test_cv_gives_each_fold_its_own_rows_data_and_start():

@@ -38,7 +38,7 @@ def as_metric(function: Any) -> Metric:
     of_classes = module.startswith(_MODULES_OF_CLASSES) and kind not in (*_OF_PROBABILITIES, _OF_MARGINS)
     call = _Call(function, kind, of_classes)
     metric = make_metric(call, maximize=kind.endswith(_RISING), name=name, takes_margin=kind == _OF_MARGINS)
-    if lacking := describe(metric).columns:
+    if lacking := describe(metric).own_columns:
         raise TypeError(f"{name} needs the argument {lacking[0]}. Give it with functools.partial")
     return metric
 

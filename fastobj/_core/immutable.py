@@ -34,6 +34,15 @@ def public_name(value: Any) -> str:
     return _public_path(type(value)).removeprefix("fastobj.")
 
 
+def _by_name(cls: Any, values: Sequence[Any]) -> str:
+    """The call that was probably meant. Values that no parameter could take are data."""
+    names = [field.name for field in dataclasses.fields(cls) if field.name[0] != "_" and field.name != "n_threads"]
+    names.sort(key=lambda name: name == "by")  # which base classes declare
+    if len(values) > len(names) or any(hasattr(value, "__array__") and np.ndim(value) for value in values):
+        return f"{cls.__name__}()(y, prediction)"
+    return f"{cls.__name__}({', '.join(f'{name}={value!r:.40}' for name, value in zip(names, values, strict=False))})"
+
+
 @dataclass_transform(kw_only_default=True, frozen_default=True, eq_default=False)
 class _Frozen:
     """Makes each subclass a frozen dataclass with keyword-only fields."""
@@ -61,11 +70,7 @@ class Immutable(_Frozen):
 
         def __new__(cls, *by_position: Any, **_: Any) -> Self:
             if by_position:
-                names = [field.name for field in dataclasses.fields(cls) if field.name[0] != "_"]
-                names.sort(key=lambda name: (name == "n_threads", name == "by"))
-                call = ", ".join(f"{name}={value!r:.40}" for name, value in zip(names, by_position, strict=False))
-                advice = f"such as {cls.__name__}({call})" if len(names) > 1 else "and has none but n_threads="
-                raise TypeError(f"{cls.__name__} takes its parameters by name, {advice}")
+                raise TypeError(f"{cls.__name__} takes only parameters, by name. Write {_by_name(cls, by_position)}")
             return super().__new__(cls)
 
     def __post_init__(self) -> None:

@@ -38,7 +38,7 @@ class _Surface:
         self.have_units = np.array(self._formulas.have_units)
         self.highest = np.where(self.have_units, np.inf, _REACH)
         self.lowest = -self.highest
-        self.lowest[:1], self.highest[:1] = first_reach
+        self.lowest[0], self.highest[0] = (np.ravel(end)[0] for end in first_reach)
         # Of the loss, since the limits above are those for a likelihood.
         self.unit = 1.0
 

@@ -23,7 +23,8 @@ class Range:
     bounds: tuple[float, float] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        low, high = np.float32(self.low), np.float32(self.high)
+        with np.errstate(over="ignore"):
+            low, high = np.float32(self.low), np.float32(self.high)
         lowest = np.nextafter(low, high) if self.open_low or math.isinf(low) else low
         highest = np.nextafter(high, low) if self.open_high or math.isinf(high) else high
         object.__setattr__(self, "bounds", (float(lowest), float(highest)))

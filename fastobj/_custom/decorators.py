@@ -2,16 +2,26 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, Literal, TypeVar, overload
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeAlias, TypeVar, overload
 
+from ..metrics._base import require_loggable
 from .options import loss_options, metric_options
 from .recording import Function, Recording, defaults_of, row_arguments
 from .values import CustomLoss, CustomMetric, class_of_loss
 
 _Made = TypeVar("_Made", bound=CustomLoss | CustomMetric)
+_Function = TypeVar("_Function", bound=Function, covariant=True)
+_Decorated = TypeVar("_Decorated", bound=Function)
+# A type checker finds a function's keyword-only parameters by taking off as many positional ones as it has.
+_Parameters = ParamSpec("_Parameters")
+_After2: TypeAlias = Callable[Concatenate[Any, Any, _Parameters], Any]
+_After3: TypeAlias = Callable[Concatenate[Any, Any, Any, _Parameters], Any]
+_After4: TypeAlias = Callable[Concatenate[Any, Any, Any, Any, _Parameters], Any]
+_After5: TypeAlias = Callable[Concatenate[Any, Any, Any, Any, Any, _Parameters], Any]
+_After6: TypeAlias = Callable[Concatenate[Any, Any, Any, Any, Any, Any, _Parameters], Any]
 
 
-class Definition(Generic[_Made]):
+class Definition(Generic[_Function, _Made]):
     """A decorated function. Call it with values for its parameters, or with none, to get the loss or metric."""
 
     def __init__(self, cls: type[_Made], score: str, functions: Sequence[Function], options: dict[str, Any]) -> None:
@@ -20,12 +30,34 @@ class Definition(Generic[_Made]):
         functools.update_wrapper(self, functions[0])
         self._cls, self._score, self._functions, self._options = cls, score, functions, options
 
-    def __call__(self, *rows: Any, n_threads: int | None = None, **parameters: Any) -> _Made:
+    @overload
+    def __call__(self, *, n_threads: int | None, **parameters: Any) -> _Made: ...
+    @overload
+    def __call__(self, *, fit_spread: bool, **parameters: Any) -> _Made: ...
+    @overload
+    def __call__(self: "Definition[_After6[...], _Made]", **parameters: Any) -> _Made: ...
+    @overload
+    def __call__(
+        self: "Definition[_After5[_Parameters], _Made]", *_: _Parameters.args, **parameters: _Parameters.kwargs
+    ) -> _Made: ...
+    @overload
+    def __call__(
+        self: "Definition[_After4[_Parameters], _Made]", *_: _Parameters.args, **parameters: _Parameters.kwargs
+    ) -> _Made: ...
+    @overload
+    def __call__(
+        self: "Definition[_After3[_Parameters], _Made]", *_: _Parameters.args, **parameters: _Parameters.kwargs
+    ) -> _Made: ...
+    @overload
+    def __call__(
+        self: "Definition[_After2[_Parameters], _Made]", *_: _Parameters.args, **parameters: _Parameters.kwargs
+    ) -> _Made: ...
+    def __call__(self, *rows: Any, **parameters: Any) -> _Made:
         if rows:
             name, keywords = self._functions[0].__name__, defaults_of(self._functions[0])
             call = f"{name}({', '.join(f'{key}=...' for key in keywords)})"
             raise TypeError(f"{name} takes only its parameters, by keyword. Call it first, and use the result: {call}")
-        options = self._options
+        options, n_threads = self._options, parameters.pop("n_threads", None)
         if "fit_spread" in options and "fit_spread" in parameters:
             options = options | {"fit_spread": parameters.pop("fit_spread")}
         recording = Recording.of(self._functions, self._score, parameters, options.get("link", "identity"))
@@ -33,7 +65,7 @@ class Definition(Generic[_Made]):
 
 
 @overload
-def custom_loss(function: Function, /) -> Definition[CustomLoss]: ...
+def custom_loss(function: _Decorated, /) -> Definition[_Decorated, CustomLoss]: ...
 @overload
 def custom_loss(
     *,
@@ -43,7 +75,7 @@ def custom_loss(
     labels: tuple[float | None, float | None] | None = ...,
     intercept: float | Sequence[float] | Function | None = ...,
     hessian: Literal["auto", "abs", "exact", "secant"] | Function = ...,
-) -> Callable[[Function], Definition[CustomLoss]]: ...
+) -> Callable[[_Decorated], Definition[_Decorated, CustomLoss]]: ...
 def custom_loss(
     function: Function | None = None,
     /,
@@ -74,7 +106,7 @@ def custom_loss(
     """
     options = loss_options(link, outputs, spread, labels, intercept, hessian)
 
-    def decorate(f: Function) -> Definition[CustomLoss]:
+    def decorate(f: Function) -> Definition[Function, CustomLoss]:
         if outputs is not None and (taken := defaults_of(f).keys() & {"fit_spread", "outputs"}):
             raise ValueError(f"custom_loss: with outputs=, no parameter may be named `{min(taken)}`")
         return Definition(class_of_loss(options), "margin", [f, hessian] if callable(hessian) else [f], options)
@@ -83,11 +115,11 @@ def custom_loss(
 
 
 @overload
-def custom_metric(function: Function, /) -> Definition[CustomMetric]: ...
+def custom_metric(function: _Decorated, /) -> Definition[_Decorated, CustomMetric]: ...
 @overload
 def custom_metric(
     *, name: str | None = ..., maximize: bool = ...
-) -> Callable[[Function], Definition[CustomMetric]]: ...
+) -> Callable[[_Decorated], Definition[_Decorated, CustomMetric]]: ...
 def custom_metric(function: Function | None = None, /, *, name: str | None = None, maximize: bool = False) -> Any:
     """Make a metric of `f(y, prediction, *columns, *, parameter=default)`: the weighted mean of its rows.
 
@@ -96,8 +128,9 @@ def custom_metric(function: Function | None = None, /, *, name: str | None = Non
             would otherwise maximise it by mistake, or confuse it with a default metric.
         maximize: whether higher is better.
     """
+    require_loggable("custom_metric", name)
 
-    def decorate(f: Function) -> Definition[CustomMetric]:
+    def decorate(f: Function) -> Definition[Function, CustomMetric]:
         return Definition(CustomMetric, "prediction", [f], metric_options(name, maximize, f.__name__))
 
     return decorate if function is None else decorate(function)

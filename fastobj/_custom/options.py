@@ -10,6 +10,7 @@ import numpy as np
 from fastobj_kernels.deferred import LateModule
 
 from .._core.links import ELEMENTWISE
+from .._core.ranges import FINITE
 from ..metrics._base import require_loggable
 from .hessians import RULES
 
@@ -30,7 +31,7 @@ def _label_bounds(labels: Any) -> tuple[float, float]:
 
 def _is_start(value: Any, several: bool) -> bool:
     values = list(value) if several and np.ndim(value) == 1 else [value]
-    return all(isinstance(one, numbers.Real) and math.isfinite(one) for one in values)
+    return all(isinstance(one, numbers.Real) and FINITE.holds(float(one)) for one in values)
 
 
 def _named(outputs: Any, link: str, spread: Any) -> dict[str, Any]:
@@ -68,6 +69,8 @@ def loss_options(link: str, outputs: Any, spread: Any, labels: Any, intercept: A
         raise ValueError("custom_loss: the labels of a softmax are class numbers. Leave labels= out")
     if np.ndim(intercept) == 1:
         intercept = tuple(map(float, intercept))
+    elif isinstance(intercept, numbers.Real):
+        intercept = float(intercept)
     return {
         "link": link,
         "labels": _label_bounds((None, None) if labels is None else labels),

@@ -24,4 +24,5 @@ _HOMES = {
     "_continuous": ["Beta", "Gamma", "LogNormal", "Normal", "StudentT", "ZeroInflatedLogNormal"],
     "_counts": ["NegativeBinomial", "ZeroInflatedNegativeBinomial", "ZeroInflatedPoisson"],
 }  # fmt: skip
-__getattr__, __dir__, _ = lazy_loader.attach(__name__, submod_attrs=_HOMES)
+if not TYPE_CHECKING:  # a type checker would take any name at all
+    __getattr__, __dir__, _ = lazy_loader.attach(__name__, submod_attrs=_HOMES)

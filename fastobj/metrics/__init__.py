@@ -76,5 +76,6 @@ _HOMES = {
     "_regression": ["MAE", "MAPE", "MSE", "R2", "RMSE", "RMSLE", "RMSPE", "SMAPE", "SSE", "WAPE", "GammaDeviance",
         "Pinball", "PoissonDeviance", "TweedieDeviance"],
 }  # fmt: skip
-__getattr__, _, _ = lazy_loader.attach(__name__, submod_attrs=_HOMES)
+if not TYPE_CHECKING:  # a type checker would take any name at all
+    __getattr__, _, _ = lazy_loader.attach(__name__, submod_attrs=_HOMES)
 __dir__ = __all__.copy

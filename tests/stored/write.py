@@ -86,6 +86,12 @@ def softmax_cost(y, prediction, cost):
     return cost * priced + np.max(prediction, axis=1) * prediction[:, -1] + np.mean(np.log(prediction), axis=1)
 
 
+@fo.custom_loss
+def with_every_kind_of_parameter(y, margin, *, cap=np.inf, side="over", steps=(1, [2.5, None]), costs={1: 2}):  # noqa: B006
+    gap = np.minimum(margin - y, cap)
+    return np.where(gap > 0 if side == "over" else gap < 0, costs[1], steps[0]) * np.minimum(gap**2, np.inf)
+
+
 @fo.custom_metric(name="hits", maximize=True)
 def within(y, prediction, cost, *, share=0.1):
     return cost * (np.abs(prediction - y) <= share * np.abs(y))
@@ -227,6 +233,19 @@ def as_json(answer):
     return json.dumps(answer, default=lambda array: array.tolist()) + "\n"
 
 
+def save_dicts(path, made):
+    """Each JSON form, with what its value computes. Then models that hold one, as their libraries write them."""
+    kinds = ("losses", "custom-losses", "metrics", "custom-metrics")
+    values = [(kind, value) for kind in kinds for value in made[kind]]
+    values += [("custom-losses", with_every_kind_of_parameter())]
+    lines = [{"kind": kind, "dict": value.to_dict(), "answer": QUESTIONS[kind](value)} for kind, value in values]
+    path.write_text("".join(map(as_json, lines)))
+    loss, dataset = overshoot(penalty=3.0), fo.attach(lightgbm.Dataset(X, AMOUNTS), **results.ROW_DATA)
+    fo.train({"max_depth": 1}, dmatrix(AMOUNTS), 1, obj=loss).save_model(path.with_name("model-with-loss.json"))
+    model = fo.lightgbm.train({"max_depth": 1, "min_data_in_leaf": 5, "verbose": -1}, dataset, 1, obj=loss)
+    model.save_model(path.with_name("model-with-loss.txt"))
+
+
 def main(release):
     writer = f"python{sys.version_info.major}.{sys.version_info.minor}-xgboost{xgb.__version__}"
     folder = Path(__file__).parent / release / writer
@@ -237,6 +256,9 @@ def main(release):
         dumps = cloudpickle.dumps if kind.startswith("definitions") else pickle.dumps
         (folder / f"{kind}.pickle").write_bytes(dumps(objects))
         (folder / f"{kind}.jsonl").write_text("".join(as_json(QUESTIONS[kind](x)) for x in objects))
+
+    if not (dicts := folder.with_name("dicts.jsonl")).exists():
+        save_dicts(dicts, made)
 
     save_models(folder / "models", made["estimators-with-models"] + made["forecasters-with-models"])
     answers = {path.name: results.of_saved_model(path) for path in sorted((folder / "models").iterdir())}

@@ -2,9 +2,9 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import lightgbm
 import numpy as np
@@ -91,6 +91,33 @@ class _Steerable:
     _loss: Loss | None = None
     # The same with the parameters that it took over, such as `alpha`.
     _trained_loss: Loss | None = None
+
+    if TYPE_CHECKING:  # LightGBM's own signature takes no loss
+
+        def __init__(
+            self,
+            *,
+            objective: Loss | str | Callable[..., Any] | None = ...,
+            boosting_type: str = ...,
+            num_leaves: int = ...,
+            max_depth: int = ...,
+            learning_rate: float = ...,
+            n_estimators: int = ...,
+            subsample_for_bin: int = ...,
+            class_weight: dict[Any, float] | str | None = ...,
+            min_split_gain: float = ...,
+            min_child_weight: float = ...,
+            min_child_samples: int = ...,
+            subsample: float = ...,
+            subsample_freq: int = ...,
+            colsample_bytree: float = ...,
+            reg_alpha: float = ...,
+            reg_lambda: float = ...,
+            random_state: Any = ...,
+            n_jobs: int | None = ...,
+            importance_type: str = ...,
+            **kwargs: Any,
+        ) -> None: ...
 
     def fit(
         self,

@@ -16,6 +16,7 @@ from ..._core.links import LOG, Link, Several, Sorted, Task
 from ..._losses.base import Loss
 from .. import settings, stored_loss
 from . import stored_outputs, versions
+from .parameters import of_linear_updater
 
 # For each link, the objectives that apply it; then the carrier, unless the loss has a twin among them.
 _OBJECTIVES = {
@@ -72,7 +73,7 @@ def require_link_kept(booster: xgboost.Booster, xgb_model: Any) -> None:
         # Opening the file has seeded the random numbers that all boosters of a thread share. A change seeds them again.
         seed = int(learner["generic_param"]["seed"])
         for value in (seed + 1, seed):
-            booster.set_param({"seed": value})
+            booster.set_param(of_linear_updater(learner) | {"seed": value})
             booster.save_config()
 
 

@@ -148,6 +148,8 @@ class RoundDriver:
         # The results of the best round, for a model that will end there.
         self._best_results = ""
         self._prepared = False
+        # What XGBoost forgets whenever a booster gets parameters that leave it out.
+        self._of_updater: dict[str, Any] = {}
         self._nthread: int | None = None
         self._threads: tuple[int, Team | None] | None = None
         self._rounds: Rounds | None = None
@@ -187,7 +189,9 @@ class RoundDriver:
         }
         if not trees:
             params = _for_linear_booster(loss, params, config, course.is_under_way)
-        booster.set_param(params | course.chosen)
+        self._of_updater = parameters.of_linear_updater(config)
+        self._of_updater |= {name: value for name, value in course.chosen.items() if name == "updater"}
+        booster.set_param(self._of_updater | params | course.chosen)
         stored_outputs.store(booster, describe(loss).link)
         if not course.continuing and "base_score" not in course.chosen:
             homeless = _start_beside_base_score(loss, unstored, dtrain, config)
@@ -248,8 +252,7 @@ class RoundDriver:
         return pair
 
     def _set_keeping_updater(self, booster: xgboost.Booster, params: dict[str, Any]) -> None:
-        updater = {name: value for name, value in self._course.chosen.items() if name == "updater"}
-        xgboost.Booster.set_param(booster, updater | params)
+        xgboost.Booster.set_param(booster, self._of_updater | params)
 
     def _constrain(self, booster: xgboost.Booster, signs: list[int]) -> None:
         self._set_keeping_updater(booster, {"monotone_constraints": f"({','.join(map(str, signs))})"})

@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import xgboost
@@ -27,6 +27,7 @@ try:
 except ImportError as error:
     raise ImportError(f'fastobj\'s estimators need an extra: pip install "fastobj[sklearn]" ({error})') from error
 
+_Scored = Metric | str | Callable[..., Any]
 _NESTED = ("objective", "eval_metric")
 _FOR_THE_NEXT_FIT = (*_NESTED, "base_score")
 _MOVED_TO_STEERING = ("objective", "base_score", "scale_pos_weight", "max_delta_step", "num_class", "eval_metric")
@@ -40,6 +41,40 @@ class _Steerable:
     # What follows "XGB" in the name of the class.
     _kind: str
     _trained_loss: Loss | None
+
+    if TYPE_CHECKING:  # a decorator hides XGBoost's own signature. Its rarer parameters are among `kwargs`
+
+        def __init__(
+            self,
+            *,
+            objective: Loss | str | Callable[..., Any] | None = ...,
+            eval_metric: _Scored | Sequence[_Scored] | None = ...,
+            max_depth: int | None = ...,
+            max_leaves: int | None = ...,
+            max_bin: int | None = ...,
+            grow_policy: str | None = ...,
+            learning_rate: float | None = ...,
+            n_estimators: int | None = ...,
+            booster: str | None = ...,
+            tree_method: str | None = ...,
+            n_jobs: int | None = ...,
+            gamma: float | None = ...,
+            min_child_weight: float | None = ...,
+            max_delta_step: float | None = ...,
+            subsample: float | None = ...,
+            colsample_bytree: float | None = ...,
+            reg_alpha: float | None = ...,
+            reg_lambda: float | None = ...,
+            scale_pos_weight: float | None = ...,
+            base_score: float | Sequence[float] | None = ...,
+            random_state: Any = ...,
+            monotone_constraints: Any = ...,
+            device: str | None = ...,
+            enable_categorical: bool = ...,
+            early_stopping_rounds: int | None = ...,
+            callbacks: Sequence[xgboost.callback.TrainingCallback] | None = ...,
+            **kwargs: Any,
+        ) -> None: ...
 
     def fit(
         self,
@@ -284,10 +319,13 @@ class XGBRanker(_Steerable, xgboost.XGBRanker):  # type: ignore[misc]
     __module__ = "fastobj"
     _kind = "Ranker"
 
-    def __init__(self, *, objective: Any = "rank:ndcg", **kwargs: Any) -> None:
-        # XGBoost's refuses anything but the name of a ranking objective.
-        super().__init__(**kwargs, **({} if isinstance(objective, Loss) else {"objective": objective}))
-        self.objective = objective
+    if not TYPE_CHECKING:
+
+        def __init__(self, *, objective: Any = "rank:ndcg", **kwargs: Any) -> None:
+            # XGBoost's refuses anything but the name of a ranking objective. `fit` says what is wrong with ours.
+            is_ours = isinstance(objective, Loss | Metric | type) or settings.is_name_of_a_loss(objective)
+            super().__init__(**kwargs, **({} if is_ours else {"objective": objective}))
+            self.objective = objective
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})

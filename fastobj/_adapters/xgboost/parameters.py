@@ -12,6 +12,7 @@ from ..objective_parameters import ObjectiveParameter
 from . import versions
 
 _RANKING = ("ndcg", "map", "pre")
+RANKING_DEPTH = "lambdarank_num_pair_per_sample"
 OF_OBJECTIVES = (
     ObjectiveParameter(("quantile_alpha",), None, {"Quantile": "alpha"}, ("quantile",)),
     ObjectiveParameter(("expectile_alpha",), None, {"Expectile": "alpha"}, ("expectile",)),
@@ -21,7 +22,7 @@ OF_OBJECTIVES = (
     ObjectiveParameter(("aft_loss_distribution_scale",), 1.0, {"AFT": "scale"}, ("aft-nloglik",)),
     ObjectiveParameter(("ndcg_exp_gain",), True, {"LambdaRank": "exp_gain"}, _RANKING),
     ObjectiveParameter(("lambdarank_pair_method",), "topk", metrics=_RANKING, binds=("LambdaRank",)),
-    ObjectiveParameter(("lambdarank_num_pair_per_sample",), None, {"LambdaRank": "k"}, _RANKING),
+    ObjectiveParameter((RANKING_DEPTH,), None, {"LambdaRank": "k"}, _RANKING),
     ObjectiveParameter(("lambdarank_normalization",), True),
     ObjectiveParameter(("lambdarank_score_normalization",), True),
     ObjectiveParameter(("lambdarank_unbiased",), False),
@@ -57,6 +58,13 @@ def of_trees(learner: dict[str, Any]) -> dict[str, str] | None:
     """The parameters of the trees. None for a model that has none."""
     booster = learner["gradient_booster"]
     return booster.get("gbtree", booster).get("tree_train_param")
+
+
+def of_linear_updater(learner: dict[str, Any]) -> dict[str, str]:
+    """`gblinear` goes back to the defaults of these whenever it gets parameters that leave them out."""
+    booster = learner["gradient_booster"]
+    groups = booster["updater"].values() if booster["name"] == "gblinear" else ()
+    return {name: value for group in groups for name, value in group.items()}
 
 
 def drops_trees(learner: dict[str, Any]) -> bool:

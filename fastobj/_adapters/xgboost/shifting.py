@@ -30,8 +30,8 @@ class Shifting:
         self._has_margins = constants.has_margins(dtrain, unseen.dataset)
         if self._has_margins and not parameters.takes_constants(config):
             raise ValueError(
-                f"{loss}: base_margin replaces the base score, and this kind of booster has no other place for the "
-                f"shift. Use loss.with_offset, or give the loss {unseen.shift.switch}=False"
+                f"{loss}: base_margin replaces the base score, and trees with several outputs have no other place for "
+                f"the shift. Use loss.with_offset, or give the loss {unseen.shift.switch}=False"
             )
 
     @classmethod

@@ -119,6 +119,9 @@ class Steering(TrainingCallback):
         }
         self.chosen = {name: value for name, value in chosen.items() if value is not None}
         loss = absorbed(loss, self.params, parameters.OF_OBJECTIVES, built_in_metrics)
+        # Only the carrier reads this one, and until that is set XGBoost would call it unused.
+        if (depth := self.params.pop(parameters.RANKING_DEPTH, None)) is not None:
+            self.chosen[parameters.RANKING_DEPTH] = depth
         loss = settings.with_positive_weight(loss, self.params.pop("scale_pos_weight", None))
         self._remembered = loss
         return settings.with_classes(loss, self.params.pop("num_class", None))
