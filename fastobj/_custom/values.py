@@ -277,7 +277,10 @@ class CustomMetric(_Custom, Metric):
         given |= columns.select_exactly(row_data, recording.columns, len(rows.labels))
         rounded, inputs = {"prediction": rows.scores, "y": rows.labels} | rows.columns, dict(rows.columns)
         for name, values in given.items():
-            inputs[rest := f"rest of {name}"] = unrounded.remainder(values.astype(np.float64), rounded[name])
+            # A per-row column may be infinite, and then has no rest.
+            inputs[rest := f"rest of {name}"] = np.nan_to_num(
+                unrounded.remainder(values, rounded[name]), posinf=0, neginf=0
+            )
             formula = substitute(formula, column(name), add(column(name), column(rest)))
         compiler = Compiler(dataclasses.replace(recording, columns=tuple(inputs)), [formula], is_wide=True)
         sweep = Sweep(describe(self), dataclasses.replace(rows, columns=inputs), FINITE)

@@ -20,18 +20,18 @@ def _in_float64(given: Any, rounded: np.ndarray) -> np.ndarray | None:
     if np.can_cast(values.dtype, np.float32):
         return None
     values = values.reshape(rounded.shape) if values.ndim else np.broadcast_to(values, rounded.shape)
-    return None if (values == rounded).all() else values.astype(np.float64, copy=False)
+    # Nearly always the first rows settle it.
+    is_same = (values[:256] == rounded[:256]).all() and (values == rounded).all()
+    return None if is_same else values.astype(np.float64, copy=False)
 
 
 def of(rows: Rows, labels: Any, scores: Any = None) -> Unrounded | None:
-    """From the arguments that the rows were read from. None if float32 holds them, or if a row is bad anyway."""
+    """From the arguments that the rows were read from. None if float32 holds them."""
     rounded = rows.labels if rows.upper is None else np.column_stack([rows.labels, rows.upper])
     wide_labels, wide_scores = _in_float64(labels, rounded), None
     if scores is not None:
         wide_scores = _in_float64(scores, rows.scores)
-    if (wide_labels is None and wide_scores is None) or not (
-        np.isfinite(rows.labels).all() and np.isfinite(rows.scores).all()
-    ):
+    if wide_labels is None and wide_scores is None:
         return None
     return Unrounded(
         rows.scores if wide_scores is None else wide_scores, rounded if wide_labels is None else wide_labels
@@ -48,8 +48,7 @@ def holding(rows: Rows, scores: np.ndarray, labels: np.ndarray) -> Rows:
 def remainder(values: np.ndarray, rounded: np.ndarray) -> np.ndarray:
     """What rounding took off. The two float32 parts together have 48 bits."""
     with np.errstate(invalid="ignore"):
-        rest = np.subtract(values, rounded, out=np.empty(rounded.shape, np.float32), casting="same_kind")
-    return rest if np.isfinite(rest).all() else np.nan_to_num(rest, posinf=0, neginf=0)
+        return np.subtract(values, rounded, out=np.empty(rounded.shape, np.float32), casting="same_kind")
 
 
 def centred(values: np.ndarray, rows: Rows) -> np.ndarray:

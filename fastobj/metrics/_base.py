@@ -123,6 +123,8 @@ class Metric(Immutable, AsScoring):
             return self._of_scores(rows, link)
         if link.is_identity or not self._needs_link(link):
             return self._of_unrounded(dataclasses.replace(rows, unrounded=given), row_data)
+        if not np.isfinite(rows.scores).all():  # which the link could hide
+            return self._of_scores(rows, link)
         with np.errstate(over="ignore"):
             predictions = link.apply_exactly(given.scores.astype(np.float64))
         return self._of_unrounded(unrounded.holding(rows, predictions, given.labels), row_data)

@@ -16,6 +16,9 @@ from .._data.rows import Rows
 from ._base import Metric
 from ._measure import Measure
 
+# In standard deviations.
+_FAR_FROM_ZERO = 100
+
 
 class Doubled(Metric):
     """The mean of twice the formula, which is a loss and so carries a half."""
@@ -103,8 +106,12 @@ class R2(Metric):
     def _of_unrounded(self, rows: Rows, row_data: Any) -> float:
         """Far from 0, the labels' squares would cancel even in float64."""
         assert rows.unrounded is not None
-        origin = rows.unrounded.labels[:1].astype(np.float64)
-        return super()._of_unrounded(unrounded.holding(rows, *(values - origin for values in rows.unrounded)), row_data)
+        first = rows.unrounded.labels[:256].astype(np.float64)
+        with np.errstate(invalid="ignore"):
+            is_far = (np.abs(first[:1]) > _FAR_FROM_ZERO * first.std(axis=0)).any()
+        if is_far:
+            rows = unrounded.holding(rows, *(values - np.nan_to_num(first[:1]) for values in rows.unrounded))
+        return super()._of_unrounded(rows, row_data)
 
     def _finish(self, weight: np.ndarray, *totals: np.ndarray) -> Any:
         error, total, squares = totals
