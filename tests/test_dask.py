@@ -1,4 +1,3 @@
-import asyncio
 import contextlib
 
 import dask
@@ -301,20 +300,31 @@ def test_a_query_in_two_partitions_of_one_worker_is_one_query(client):
     assert logged == pytest.approx(metric(y, margins, row_data={"qid": QID // 10}), rel=1e-6)
 
 
-def test_an_asynchronous_client_attaches_and_stops_in_the_right_direction():
+ASYNCHRONOUSLY = """
+    import asyncio
+    import dask.array as da, xgboost.dask, fastobj.dask
+    from dask.distributed import Client, LocalCluster
+
+    costly = fastobj.custom_loss(lambda y, margin, cost: cost * (margin - y) ** 2)
+
     async def train():
         options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None, "asynchronous": True}
-        async with (
-            LocalCluster(n_workers=1, processes=False, **options) as cluster,
-            Client(cluster, asynchronous=True) as client,
-        ):
-            features = da.from_array(X, (1000, -1))
-            dtrain = await xgb.dask.DaskDMatrix(client, features, features[:, 0])
-            dtrain = await fo.attach(dtrain, cost=1 + features[:, 1] ** 2)
-            options = {"evals": [(dtrain, "d")], "early_stopping_rounds": 3, "verbose_eval": False}
-            return await fo.dask.train(client, {}, dtrain, 10, obj=families.costly(), custom_metric=m.R2(), **options)
+        async with LocalCluster(n_workers=1, processes=False, **options) as cluster:
+            async with Client(cluster, asynchronous=True) as client:
+                X = da.random.default_rng(0).normal(size=(2000, 3), chunks=(1000, 3))
+                dtrain = await xgboost.dask.DaskDMatrix(client, X, X[:, 0])
+                dtrain = await fastobj.attach(dtrain, cost=1 + X[:, 1] ** 2)
+                options = {"evals": [(dtrain, "d")], "early_stopping_rounds": 3, "verbose_eval": False}
+                options |= {"obj": costly(), "custom_metric": fastobj.metrics.R2()}
+                return await fastobj.dask.train(client, {}, dtrain, 10, **options)
 
-    assert asyncio.run(train())["booster"].best_iteration == 9
+    print(asyncio.run(train())["booster"].best_iteration)
+"""
+
+
+def test_an_asynchronous_client_attaches_and_stops_in_the_right_direction():
+    """In a process of its own: a second event loop here can keep the module's cluster from closing."""
+    assert problems.run_python(ASYNCHRONOUSLY).split()[-1] == "9"
 
 
 def test_a_python_metric_is_refused_on_several_workers(client):

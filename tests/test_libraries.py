@@ -210,7 +210,9 @@ def test_a_metrics_name_may_hold_a_space():
     fo.train({}, data, 1, obj=fo.Huber(), custom_metric=lambda *_: ("my own", 1.0), evals_result=logs[3], **options)
     assert [list(log["set"])[-1] for log in logs] == ["close calls", "close calls", "close_calls", "my own"]
     assert "test-close calls-mean" in fo.cv({}, data, 2, obj=fo.Huber(), custom_metric=close())
-    model = xgb.XGBRegressor(n_estimators=1, eval_metric=close()).fit(X, Y, eval_set=[(X, Y)], verbose=False)
+    model = xgb.XGBRegressor(n_estimators=1, eval_metric=close())
+    model._estimator_type = "regressor"  # XGBoost 2 looks for it, and scikit-learn has dropped it
+    model.fit(X, Y, eval_set=[(X, Y)], verbose=False)
     assert "close_calls" in model.evals_result()["validation_0"]
 
 

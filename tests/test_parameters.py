@@ -292,12 +292,16 @@ def test_a_lightgbm_model_with_another_link_is_not_continued(params, loss, tmp_p
 
 
 @pytest.mark.parametrize("loss, kind", [(fo.Quantile(alpha=0.9), "real"), (fo.Tweedie(), "count")], ids=repr)
-def test_lightgbm_cannot_refit_a_model_to_another_loss(loss, kind):
+def test_lightgbm_cannot_refit_a_model_to_another_loss(loss, kind, tmp_path):
     y = labels(kind)
     model = fo.lightgbm.train(QUIET, lgb.Dataset(X, y), 5, obj=loss)
-    reloaded = lgb.Booster(model_str=model.model_to_string())
-    saved_again = lgb.Booster(model_str=reloaded.model_to_string())
-    for booster in (model, reloaded, saved_again, pickle.loads(pickle.dumps(model))):
+    boosters = [model, pickle.loads(pickle.dumps(model))]
+    for _ in range(2):
+        boosters[-1].save_model(tmp_path / "model.txt")
+        boosters.append(lgb.Booster(model_file=tmp_path / "model.txt"))
+    if not lgb.__version__.startswith("4.6"):  # which reads no parameters from a string, of any model
+        boosters += [lgb.Booster(model_str=booster.model_to_string()) for booster in boosters]
+    for booster in boosters:
         assert_array_equal(booster.predict(X), model.predict(X))
         with pytest.raises(lgb.basic.LightGBMError, match="objective"):
             booster.refit(X, y)

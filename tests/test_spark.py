@@ -285,7 +285,7 @@ def test_a_model_is_continued(spark):
 def test_a_constant_model_warns_on_the_driver(spark):
     with pytest.warns(UserWarning, match="no tree split"):
         model = estimator("Regressor", objective=fo.Huber(), min_child_weight=1e6).fit(frame(spark, labels("real")))
-    assert not model.get_booster().attributes()
+    assert list(model.get_booster().attributes()) == ["fastobj_loss"]
 
 
 def test_the_manuals_snippet_runs(spark, tmp_path):

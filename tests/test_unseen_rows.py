@@ -90,7 +90,8 @@ ROUTES = {
 
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("loss", LOSSES, ids=repr)
-@pytest.mark.filterwarnings("error")
+# LightGBM 4.6 makes up names for its features, which scikit-learn then misses.
+@pytest.mark.filterwarnings("error", "ignore:X does not have valid feature names")
 def test_with_no_validation_set_new_rows_are_covered(route, loss):
     if route == "xgboost.XGBRegressor" and loss is NORMAL:
         with pytest.raises(ValueError, match="Use fastobj.XGBRegressor"):
