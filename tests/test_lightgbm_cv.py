@@ -37,7 +37,7 @@ def test_columns_follow_their_rows_and_each_fold_has_its_own_start():
     y = np.random.default_rng(0).poisson(exposure * np.exp(X[:, 0]))
     loss, table = fo.Poisson().with_offset("offset"), {"offset": np.log(exposure)}
     data = fo.attach(lgb.Dataset(X, y, weight=WEIGHTS), **table)
-    results = fo.lightgbm.cv(PARAMS | {"learning_rate": 1e-9}, data, 1, nfold=3, obj=loss, return_cvbooster=True)
+    results = fo.lightgbm.cv(PARAMS | {"learning_rate": 1e-9}, data, 1, nfold=4, obj=loss, return_cvbooster=True)
     values = []
     for booster, test in folds_of(results):
         rest, margins = np.setdiff1d(np.arange(len(X)), test), booster.predict(X[test], raw_score=True)

@@ -57,7 +57,10 @@ def test_calibration_mends_a_focal_loss():
 
 
 @pytest.mark.parametrize("classes", [NAMES, np.arange(3), np.arange(1, 4)], ids=["text", "from 0", "from 1"])
-@pytest.mark.parametrize("as_pairs", [True, False])
+@pytest.mark.parametrize(
+    "as_pairs",
+    [True, pytest.param(False, marks=pytest.mark.skipif(lgb.__version__[:4] == "4.6.", reason="new in 4.7"))],
+)
 def test_early_stopping_with_named_classes_and_mixed_metrics(classes, as_pairs):
     lowest = fo.make_metric(lambda y, p: p.min(), maximize=False, name="lowest")
     y, model = classes[labels("classes").astype(int)], LGBMClassifier(objective=fo.Softmax(), **SMALL)

@@ -13,7 +13,7 @@ from .parameters import pop
 
 _STOPPING = ("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change")
 # LightGBM sorts its callbacks by `order`. Those that log and record have 10 and 20, and early stopping 30.
-_BEFORE_STOPPING = 29
+_AFTER_LOGGING, _BEFORE_STOPPING = 28, 29
 
 
 def stops_early(params: dict[str, Any], callbacks: Any) -> bool:
@@ -43,7 +43,7 @@ def hiding(undirected: Collection[str]) -> Hook:
         results = env.evaluation_result_list
         results[:] = [result for result in results if result[1] not in undirected]
 
-    return Hook(hide, _BEFORE_STOPPING)
+    return Hook(hide, _AFTER_LOGGING)
 
 
 def passing_over_undefined() -> Hook:
@@ -59,7 +59,7 @@ def passing_over_undefined() -> Hook:
             _begin_anew(stopper, env)
 
     stoppers: list[Any] = []
-    return Hook(pass_over, _BEFORE_STOPPING + 0.5)
+    return Hook(pass_over, _BEFORE_STOPPING)
 
 
 def _begin_anew(stopper: Any, env: Any) -> None:

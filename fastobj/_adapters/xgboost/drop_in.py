@@ -66,7 +66,7 @@ class _LateSteering(Steering):
         return super().course()._replace(defaults=self._defaults, n_threads=n_threads, is_under_way=True)
 
     def join(self, container: CallbackContainer, boosters: list[tuple[xgboost.Booster, Any, Any]]) -> None:
-        self._callbacks = container.callbacks
+        self._stoppers = stopping.among(container.callbacks)
         self.watch(container.callbacks)
         self._directions = stopping.directions(container.callbacks, self.custom_metrics)
         self._make_drivers(boosters)

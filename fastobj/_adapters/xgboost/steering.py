@@ -65,8 +65,8 @@ class Steering(TrainingCallback):
         self.remote = False
         self._watched: str | None = None
         self._remembered: Loss | None = None
-        # All the callbacks of the loop, with those that XGBoost adds.
-        self._callbacks: list[Any] = []
+        # The loop's callbacks that stop early, with any that XGBoost adds.
+        self._stoppers: list[Any] = []
         self._drivers: dict[xgboost.Booster, RoundDriver] = {}
 
         named = settings.as_list(self.params.pop("eval_metric", None))
@@ -180,7 +180,7 @@ class Steering(TrainingCallback):
                 self._drivers[booster].prepare(booster, dtrain)
 
     def before_training(self, model: Any) -> Any:
-        self._callbacks = caller.nearest(_BEFORE_TRAINING)["self"].callbacks
+        self._stoppers = stopping.among(caller.nearest(_BEFORE_TRAINING)["self"].callbacks)
         if isinstance(model, xgboost.Booster):
             # No callback is told the evaluation sets, and those of an estimator or a worker are made out of our sight.
             self._make_drivers([(model, self.dtrain, caller.nearest(_TRAIN)["evals"])])
@@ -191,13 +191,12 @@ class Steering(TrainingCallback):
         return model
 
     def before_iteration(self, *_: Any) -> bool:  # type: ignore[override]
-        stopping.pass_over_undefined(self._callbacks)
+        stopping.pass_over_undefined(self._stoppers)
         return all(driver.has_stopped for driver in self._drivers.values())
 
     def after_training(self, model: Any) -> Any:
         """Later callbacks get a plain booster, and so does the client of a worker that has only a copy of this."""
-        callbacks, self._callbacks = self._callbacks, []
-        stopping.require_a_score(callbacks)
+        stopping.require_a_score(self._stoppers)
         verdicts = [driver.finish(booster) for booster, driver in self._driven.release()]
         self._drivers = {}
         if (verdict := next(filter(None, verdicts), None)) and self.remote:
