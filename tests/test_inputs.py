@@ -189,6 +189,8 @@ def test_a_start_beyond_the_base_scores_range_is_stored_or_refused(tmp_path):
     assert 3e7 * rates.mean() == pytest.approx(y.mean(), rel=0.05)
     with pytest.raises(ValueError, match="cannot store the start value, a margin of -16. Use fastobj.train"):
         loss.params(data)
+    with pytest.raises(ValueError, match="cannot store the start value.* Leave base_score out"):
+        fo.train({"base_score": 1e-7}, data, 2, obj=loss)
     with pytest.raises(ValueError, match="cannot store the start value.* Use plain trees"):
         fo.train({"booster": "dart", "rate_drop": 0.5}, data, 2, obj=loss)
 

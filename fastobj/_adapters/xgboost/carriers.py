@@ -146,6 +146,15 @@ def unstorable(loss: Loss, start: np.ndarray, cure: str) -> ValueError:
     )
 
 
+def require_storable(loss: Loss, carrier: str, base_score: Any) -> None:
+    """Of one that the user has given."""
+    link = describe(loss).link
+    if link_of(carrier) in ("log", "logit"):
+        margins = np.atleast_1d(link.invert(np.asarray(base_score, np.float64)))
+        if (unstored := np.where(_can_store(link, carrier, margins), 0, margins)).any():
+            raise unstorable(loss, unstored, "Leave base_score out")
+
+
 def setup(
     loss: Loss,
     dtrain: xgboost.DMatrix,

@@ -21,18 +21,16 @@ from ..._losses.base import Loss
 from ...metrics._base import Metric
 from .. import no_split, notes, open_link, settings, stored_loss
 from ..objective_parameters import plain
-from ..starting import require_labels_within, start_beside
+from ..starting import require_labels_within
 from ..turns import Turns
-from . import carriers, constants, parameters, stored_outputs
-from .c_api import Rounds, view_of, view_of_boundaries
+from . import carriers, constants, parameters, preparing, stored_outputs
+from .c_api import Rounds, view_of
 from .carriers import learner_config
 from .rereading import Rereading
 from .shifting import Shifting
 from .team import team_of
 
 _ROWS_SEEN = 1000
-# XGBoost holds a split's gain in float32. That is a sum of squares, and overflows for a hundred million such labels.
-_LARGEST_ON_THE_IDENTITY = 1e15
 
 
 class Course(NamedTuple):
@@ -106,37 +104,6 @@ def _with_link_settled(
     return under_log, [(twin or metric, twin is not None) for twin, metric in twins]
 
 
-def _require_weights_of_queries(loss: Loss, dtrain: xgboost.DMatrix) -> None:
-    n_queries, n_weights = len(view_of_boundaries(dtrain)) - 1, len(view_of(dtrain, "weight"))
-    with cluster.current().failing_together(loss):
-        if n_queries > 0 and n_weights not in (0, n_queries):
-            raise ValueError(
-                f"XGBoost trains on a matrix of {n_queries} queries only with one weight for each, and this has "
-                f"{n_weights}. For a weight on each row, give the queries with fastobj.attach(dmatrix, qid=...) instead"
-            )
-
-
-def _for_linear_booster(loss: Loss, params: dict[str, Any], config: Any, is_under_way: bool) -> dict[str, Any]:
-    """It has no leaves to limit. And once it has made its weights, more outputs would write past their end."""
-    n_outputs = carriers.count_outputs(params)
-    if is_under_way and n_outputs > carriers.count_outputs(config["learner_model_param"]):
-        raise ValueError(
-            f"{loss} has {n_outputs} outputs, and gblinear must know that before it starts. Use fastobj.train, or add "
-            "loss.params(dtrain) to the parameters"
-        )
-    return {name: value for name, value in params.items() if name != "max_delta_step"}
-
-
-def _start_beside_base_score(loss: Loss, unstored: np.ndarray, dtrain: xgboost.DMatrix, config: Any) -> np.ndarray:
-    takes_constants = parameters.takes_constants(config)
-    if constants.has_margins(dtrain):  # which replace the base score
-        margins = view_of(dtrain, "base_margin")
-        return start_beside(loss, dtrain, margins, "base_margin", "C") if takes_constants else np.zeros(1)
-    if unstored.any() and (not takes_constants or parameters.drops_trees(config)):
-        raise carriers.unstorable(loss, unstored, "Use plain trees, the first of which can take it")
-    return unstored
-
-
 class RoundDriver:
     def __init__(self, course: Course, watched: xgboost.DMatrix | None) -> None:
         """`watched` is the evaluation set of early stopping, if there is any."""
@@ -173,10 +140,10 @@ class RoundDriver:
 
     def _prepare_loss(self, loss: Loss, booster: xgboost.Booster, dtrain: xgboost.DMatrix, config: Any) -> None:
         course, trees = self._course, parameters.of_trees(config) or {}
-        _require_weights_of_queries(loss, dtrain)
+        preparing.require_weights_of_queries(loss, dtrain)
         loss, metrics = _with_link_settled(loss, course, dtrain, config)
         loss = loss.__at_rate__(float(trees.get("eta", 0)))
-        require_labels_within(loss, dtrain, _LARGEST_ON_THE_IDENTITY)
+        require_labels_within(loss, dtrain, preparing.LARGEST_ON_THE_IDENTITY)
         self._course = course._replace(loss=loss, metrics=metrics)
         self._shifting = Shifting.of(loss, booster, dtrain, self._watched, config)
         self._turns = Turns.of(describe(loss), trees.get("monotone_constraints"))
@@ -188,13 +155,15 @@ class RoundDriver:
             **(params if parameters.sketches_by_hessian(config) else carriers.plainest(params)),
         }
         if not trees:
-            params = _for_linear_booster(loss, params, config, course.is_under_way)
+            params = preparing.for_linear_booster(loss, params, config, course.is_under_way)
         self._of_updater = parameters.of_linear_updater(config)
         self._of_updater |= {name: value for name, value in course.chosen.items() if name == "updater"}
         booster.set_param(self._of_updater | params | course.chosen)
         stored_outputs.store(booster, describe(loss).link)
-        if not course.continuing and "base_score" not in course.chosen:
-            homeless = _start_beside_base_score(loss, unstored, dtrain, config)
+        if not course.continuing and "base_score" in course.chosen:
+            carriers.require_storable(loss, params["objective"], plain(course.chosen["base_score"]))
+        elif not course.continuing:
+            homeless = preparing.start_beside_base_score(loss, unstored, dtrain, config)
             self._homeless_start = homeless if homeless.any() else None
 
     @property
