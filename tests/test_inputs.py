@@ -259,6 +259,7 @@ def test_what_gave_a_wrong_number_is_refused():
         (lambda: quantiles.metric(m.Accuracy()), "for the score of a class"),
         (lambda: fo.lightgbm.train(QUIET, lgb.Dataset(X, MERIT), obj=quantiles, feval=sk.f1_score), "of a class"),
         (lambda: fo.GroupSquaredError().grad_hess(huge, -huge, row_data={"qid": DAYS}), "not finite in row"),
+        (lambda: fo.GroupSoftmax().grad_hess(1e12 * IS_POSITIVE, 0, 1e30 * WEIGHTS, row_data={"qid": DAYS}), "finite"),
         (lambda: fo.Softmax(n_classes=10**9), "n_classes is 1,000,000,000, and the limit is 100,000"),
     ]:
         with pytest.raises(ValueError, match=message):

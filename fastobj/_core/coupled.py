@@ -1,10 +1,11 @@
 """The formulas of losses in which a row's gradient depends on the other rows of its group."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from fastobj_kernels.formulas.scores import mean_size
+from fastobj_kernels.formulas.scores import any_label
 from fastobj_kernels.ordered import pairs, queries
 from fastobj_kernels.runtime.jobs import Columns
 from fastobj_kernels.runtime.tasks import Kernel, Workbench
@@ -13,11 +14,12 @@ from .._data.rows import Rows
 from . import intercept, ordering, ranking
 from .description import Description
 from .objective import Objective
+from .ranges import FINITE, Range
 from .scales import Scaling
 from .sweep import Sweep, ratio
 
-# Below this no gradient can overflow, and none need be looked at.
-_SAFE_SIZE = 1e37
+# With labels and margins up to the first, and a total weight up to the second, no gradient can overflow.
+_SAFE_SIZE, _SAFE_WEIGHT = 1e15, 1e10
 # In one query. They take a few seconds on one thread, and no part of a query can be interrupted.
 MAX_PAIRS = 2**32
 
@@ -30,35 +32,46 @@ def at_zero(objective: Objective, rows: Rows) -> np.ndarray:
     return np.zeros(1)
 
 
+@cache
+def _safe_part(allowed: Range) -> Range:
+    return Range(max(allowed.low, -_SAFE_SIZE), _SAFE_SIZE)
+
+
+def _cannot_overflow(owner: Description, rows: Rows) -> bool:
+    """It also raises for a bad row. One pass tells both for usual data, whose gradients then need no look."""
+    sums = Sweep(owner, rows, _safe_part(owner.labels), _safe_part(FINITE)).sums_if_sound(any_label, (), 1)
+    if sums is None:
+        ordering.checked_weight(owner, rows)
+    return sums is not None and sums[0, 0] <= _SAFE_WEIGHT
+
+
 class GroupFormulas(NamedTuple):
     """For a loss from `fastobj_kernels.ordered.sums`."""
 
     kernel: Kernel
 
     def write_gradients(self, owner: Description, rows: Rows, outputs: Columns, rule: Scaling, training: bool) -> None:
-        bench = ordering.bench_for(owner, rows)
+        bench, is_safe = ordering.bench_for(owner, rows), _cannot_overflow(owner, rows)
         with ordering.groups_of(rows).writing(bench, outputs.arrays) as (grad, hess):
-            size = self._run(bench, owner, rows, grad, hess, None)
-        if size > _SAFE_SIZE:
+            self._run(bench, owner, rows, grad, hess, None)
+        if not is_safe:
             with rows.cluster.failing_together(owner.title):
                 if not (is_finite := np.isfinite(outputs.arrays).all(axis=0)).all():
                     raise ValueError(f"the gradient or Hessian is not finite in row {is_finite.argmin()}")
 
     def totals(self, owner: Description, rows: Rows) -> np.ndarray:
+        ordering.checked_weight(owner, rows)
         bench = ordering.bench_for(owner, rows)
         totals = bench.buffer("totals", 2 * len(ordering.groups_of(rows).segments), np.float64)
         self._run(bench, owner, rows, None, None, totals)
         return rows.cluster.sum([totals[0::2].sum(), totals[1::2].sum()])
 
-    def _run(self, bench: Workbench, owner: Description, rows: Rows, *results: np.ndarray | None) -> float:
-        """Returns a bound on the size of a gradient."""
-        weight, size = Sweep(owner, rows, owner.labels).sums(mean_size)[:, 0]
+    def _run(self, bench: Workbench, owner: Description, rows: Rows, *results: np.ndarray | None) -> None:
         segments = ordering.groups_of(rows).segments
         given = {"scores": rows.scores, "labels": rows.labels, "weights": ordering.weights_of(rows)}
         columns = [ordering.in_groups(bench, rows, column, name) for name, column in given.items()]
         longest_task = np.diff(segments.starts[segments.cuts]).max(initial=0)
         bench.run(self.kernel, segments.cuts, segments.starts, *columns, *results, work_bytes=8 * int(longest_task))
-        return float((1 + weight) * (1 + size))
 
 
 class Lambdas(NamedTuple):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..scalar import HALF, NAN, ONE, TWO, ZERO, at_least, at_most, finite_log1p, inlined, log, rint, single
+from ..scalar import NAN, ONE, TWO, ZERO, at_least, at_most, finite_log1p, inlined, log, rint, single
 from .binary import by_class
 
 # scikit-learn's floor under probabilities and percentage denominators, for float64 input.
@@ -50,7 +50,7 @@ def binary_confusion(p: float, y: float, threshold: float) -> tuple[float, float
     return positive, called, positive * called
 
 
-# These only let a checked pass look at the rows. One that names a kind of label is NaN for any other.
+# These only let a checked pass look at the rows. Each is NaN for a label that its name rules out.
 
 
 @inlined
@@ -66,8 +66,3 @@ def whole_label(p: float, y: float) -> float:
 @inlined
 def nonzero_label(p: float, y: float) -> float:
     return ZERO if y != ZERO else NAN
-
-
-@inlined
-def mean_size(p: float, y: float) -> float:
-    return HALF * abs(p) + HALF * abs(y)
