@@ -114,6 +114,16 @@ def test_a_metrics_function_gets_a_columns_own_values(column):
     assert len(seen) == 3 and len(set(fo.attached(data)["day"])) == len(set(column))
 
 
+@pytest.mark.parametrize("masked", [0, 1])
+def test_a_masked_float64_value_is_missing_like_any_other(masked):
+    arrays = [np.array([0.0, 1, 2, 1]), np.array([0.1, 1.1, 1.9, 0.2])]
+    arrays[masked] = np.ma.array(arrays[masked], mask=[0, 0, 1, 0])
+    place_of_missing = fo.make_metric(lambda *given: np.isnan(given[masked]).argmax(), maximize=False)
+    assert place_of_missing(*arrays) == 2
+    with pytest.raises(ValueError, match="nan in row 2"):
+        m.QuadraticKappa()(*arrays)
+
+
 def test_a_metrics_function_gets_the_queries():
     seen, y, ids = [], labels("binary"), 7 * families.GROUPS + 3
     metric = fo.make_metric(lambda y, prediction, qid, sample_weight: seen.append(qid) or 0, maximize=True)

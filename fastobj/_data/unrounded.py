@@ -19,6 +19,8 @@ def _in_float64(given: Any, rounded: np.ndarray) -> np.ndarray | None:
     values = np.asarray(given)
     if np.can_cast(values.dtype, np.float32):
         return None
+    if np.ma.is_masked(given):
+        values = np.where(given.mask, np.nan, values)
     values = values.reshape(rounded.shape) if values.ndim else np.broadcast_to(values, rounded.shape)
     # Nearly always the first rows settle it.
     is_same = (values[:256] == rounded[:256]).all() and (values == rounded).all()
