@@ -12,7 +12,7 @@ import xgboost
 from .._core import libraries
 from .._core.description import describe
 from .._data import cluster
-from .._data.columns import attached_to, column_of, exactly_attached_to, is_coarse, keep_with, names_in, stored_forms
+from .._data.columns import column_of, keep_with, names_in, shown_to_users, stored_forms
 from .._losses.base import Loss
 from ..metrics._base import Metric
 
@@ -68,10 +68,7 @@ def attached(dmatrix: Any, /) -> Mapping[str, np.ndarray]:
     Each is float32, unless it holds text, dates, or numbers so large that neighbours would become one.
     """
     _require_dataset("attached", dmatrix)
-    exact = exactly_attached_to(dmatrix)
-    return MappingProxyType(
-        {name: (exact[name] if is_coarse(column) else column).view() for name, column in attached_to(dmatrix).items()}
-    )
+    return MappingProxyType({name: column.view() for name, column in shown_to_users(dmatrix).items()})
 
 
 class RowReaders:

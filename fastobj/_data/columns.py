@@ -14,11 +14,13 @@ _attached: WeakKeyDictionary[Any, dict[str, np.ndarray]] = WeakKeyDictionary()
 _exact: WeakKeyDictionary[Any, dict[str, np.ndarray]] = WeakKeyDictionary()
 # By their ids, the attached columns that are finite. They cannot change, so no call need look again.
 _finite: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
+# Likewise those that are coarse, since a callback asks for its columns in every round.
+_coarse: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
 # From here up every float32 is a whole number.
 _COARSE = 2.0**23
 
 
-def is_coarse(column: np.ndarray) -> bool:
+def _is_coarse(column: np.ndarray) -> bool:
     """Of a column as losses read it: whether it may have lost the difference between two whole numbers."""
     return column.dtype == np.float32 and bool((np.abs(column) >= _COARSE).any())
 
@@ -34,7 +36,7 @@ def stored_forms(values: Any, what: str) -> tuple[np.ndarray, np.ndarray]:
     numbers = as_columns(values, what).copy()
     if given.dtype == np.float32 or np.ma.is_masked(values):
         return numbers, numbers
-    if given.dtype.kind in "fO" and numbers.ndim == 1 and is_coarse(numbers) and _are_integers(values, given):
+    if given.dtype.kind in "fO" and numbers.ndim == 1 and _is_coarse(numbers) and _are_integers(values, given):
         return numbers, as_names(values, what).copy()
     return numbers, given.astype(np.float64 if given.dtype == object else given.dtype).reshape(numbers.shape)
 
@@ -51,6 +53,8 @@ def keep_with(dataset: Any, columns: dict[str, tuple[np.ndarray, np.ndarray]]) -
         column.flags.writeable = exact.flags.writeable = False
         if column.dtype == np.float32 and np.isfinite(column).all():
             _finite[id(column)] = column
+        if _is_coarse(column):
+            _coarse[id(column)] = column
     _attached[dataset] = attached_to(dataset) | {name: column for name, (column, _) in columns.items()}
     _exact[dataset] = exactly_attached_to(dataset) | {name: exact for name, (_, exact) in columns.items()}
 
@@ -66,6 +70,12 @@ def attached_to(dataset: Any) -> dict[str, np.ndarray]:
 def exactly_attached_to(dataset: Any) -> dict[str, np.ndarray]:
     """What to attach to another dataset, and where to find groups."""
     return _exact.get(dataset, {})
+
+
+def shown_to_users(dataset: Any) -> dict[str, np.ndarray]:
+    """As losses read them, but a coarse column has its own values."""
+    exact = exactly_attached_to(dataset)
+    return {name: exact[name] if id(column) in _coarse else column for name, column in attached_to(dataset).items()}
 
 
 def _as_table(row_data: Any) -> Any:
