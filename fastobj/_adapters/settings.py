@@ -36,7 +36,13 @@ def require_objective(obj: Any) -> None:
 
 
 def is_name_of_a_loss(objective: Any) -> bool:
-    return isinstance(objective, str) and not (full_name(objective) or "metrics.").startswith("metrics.")
+    name = full_name(objective) if isinstance(objective, str) else None
+    return name is not None and not name.startswith("metrics.")
+
+
+def may_be_built_in(objective: Any) -> bool:
+    """Any other text is the library's to know or to refuse."""
+    return isinstance(objective, str) and not is_name_of_a_loss(objective)
 
 
 def misplaced_loss(loss: Loss) -> TypeError:

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
+from .. import settings
 from ..overriding import overriding
 from .held_out import Hook
 
@@ -24,8 +25,7 @@ def copy_of_training_set(booster: Any) -> Any:
 
 def _eval_train(booster: Any, feval: Any = None) -> list[Any]:
     """The metrics get the training set itself, which has the attached columns."""
-    fevals = [] if feval is None else [feval] if callable(feval) else feval
-    on_original = [lambda scores, _, one=one: one(scores, booster.train_set) for one in fevals]
+    on_original = [lambda scores, _, one=one: one(scores, booster.train_set) for one in settings.as_list(feval)]
     return booster.eval(copy_of_training_set(booster), vars(booster)["_train_data_name"], on_original)
 
 

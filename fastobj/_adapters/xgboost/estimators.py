@@ -112,7 +112,7 @@ class _Steerable:
         )
         rules.require_a_reader(row_data, self.objective, self.eval_metric)
         callbacks = settings.as_list(model.callbacks) + stopping.after(model.early_stopping_rounds)
-        if not isinstance(self.objective, str) or settings.is_name_of_a_loss(self.objective):
+        if not settings.may_be_built_in(self.objective):
             settings.require_objective(self.objective)
         if not callable(self.objective) and not rules.needs_steering(self.eval_metric):
             stopping.require_directions(callbacks, [*filter(callable, settings.as_list(self.eval_metric))])

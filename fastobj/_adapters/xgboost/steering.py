@@ -35,10 +35,6 @@ def as_dict(params: Any) -> dict[str, Any]:
     return dict(params) | ({"eval_metric": names} if names else {})
 
 
-def _is_built_in(objective: Any) -> bool:
-    return isinstance(objective, str) and not settings.is_name_of_a_loss(objective)
-
-
 class Steering(TrainingCallback):
     """`params` is what to start XGBoost with. Each booster's driver sets the rest, once there is data."""
 
@@ -47,7 +43,7 @@ class Steering(TrainingCallback):
     ) -> None:
         super().__init__()
         self.params = as_dict(params)
-        if obj is None and not _is_built_in(self.params.get("objective")):
+        if obj is None and not settings.may_be_built_in(self.params.get("objective")):
             obj = self.params.pop("objective", None)
             if obj is None and xgb_model is not None:  # as XGBoost goes on with a model's own objective
                 obj = stored_loss.loss_of(carriers.as_booster(xgb_model))
