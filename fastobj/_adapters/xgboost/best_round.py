@@ -1,16 +1,17 @@
 """A booster as it was after the round that early stopping chose."""
 
+from typing import Any
+
 import xgboost
 
 from . import parameters
-from .carriers import learner_config
 
 
 class BestRound:
     """Trees can be cut off afterwards. Each round of `gblinear` changes the same weights, so those have to be kept."""
 
-    def __init__(self, booster: xgboost.Booster) -> None:
-        self._has_trees = parameters.of_trees(learner_config(booster)) is not None
+    def __init__(self, config: dict[str, Any]) -> None:
+        self._has_trees = parameters.of_trees(config) is not None
         self._weights: bytearray | None = None
 
     def before_round(self, booster: xgboost.Booster) -> None:

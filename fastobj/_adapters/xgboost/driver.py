@@ -145,7 +145,7 @@ class RoundDriver:
         loss = loss.__at_rate__(float(trees.get("eta", 0)))
         require_labels_within(loss, dtrain, preparing.LARGEST_ON_THE_IDENTITY)
         self._course = course._replace(loss=loss, metrics=metrics)
-        self._shifting = Shifting.of(loss, booster, dtrain, self._watched, config)
+        self._shifting = Shifting.of(loss, dtrain, self._watched, config)
         self._turns = Turns.of(describe(loss), trees.get("monotone_constraints"))
         start = self._shifting and self._shifting.unseen.shift.start
         continued = booster if course.continuing else None

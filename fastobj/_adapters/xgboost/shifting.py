@@ -22,9 +22,9 @@ _TWINS = {"quantile": "Pinball", "mae": "MAE", "rmse": "RMSE", "mape": "MAPE", "
 
 
 class Shifting:
-    def __init__(self, loss: Loss, unseen: UnseenRows, booster: xgboost.Booster, dtrain: xgboost.DMatrix) -> None:
+    def __init__(self, loss: Loss, unseen: UnseenRows, dtrain: xgboost.DMatrix, config: Any) -> None:
         self._loss, self.unseen, self._dtrain = loss, unseen, dtrain
-        self.best_round, config = BestRound(booster), learner_config(booster)
+        self.best_round = BestRound(config)
         # Whether the first trees of a longer model are the model that they once were.
         self._trees_last = parameters.of_trees(config) is not None and not parameters.drops_trees(config)
         self._has_margins = constants.has_margins(dtrain, unseen.dataset)
@@ -35,12 +35,10 @@ class Shifting:
             )
 
     @classmethod
-    def of(
-        cls, loss: Loss, booster: xgboost.Booster, dtrain: xgboost.DMatrix, watched: Any, config: Any
-    ) -> "Shifting | None":
+    def of(cls, loss: Loss, dtrain: xgboost.DMatrix, watched: Any, config: Any) -> "Shifting | None":
         seed, can_cut = int(config["generic_param"]["seed"]), parameters.of_trees(config) is not None
         unseen = unseen_rows(describe(loss), dtrain, watched, seed, can_cut)
-        return None if unseen is None else cls(loss, unseen, booster, dtrain)
+        return None if unseen is None else cls(loss, unseen, dtrain, config)
 
     def after_round(self, booster: xgboost.Booster, rounds: Rounds, evals: Any) -> None:
         unseen = self.unseen

@@ -51,7 +51,8 @@ def require_directions(callbacks: Iterable[Any], metrics: Sequence[Any]) -> None
 def _undefined(callback: EarlyStopping) -> str | None:
     """The name of its metric, if the best score so far is NaN. In `cv` a score comes with its spread."""
     for by_metric in callback.best_scores.values():
-        for name, (*_, best) in by_metric.items():
+        for name, scores in by_metric.items():
+            best = scores[-1]
             if math.isnan(best[0] if isinstance(best, tuple) else best):
                 return name
     return None

@@ -9,6 +9,7 @@ from xgboost.callback import TrainingCallback
 
 from . import stopping
 from .best_round import BestRound
+from .carriers import learner_config
 from .folds import Folding
 from .steering import Steering, as_dict
 
@@ -55,7 +56,7 @@ class Fold(NamedTuple):
 
 class _ModelKeeper(TrainingCallback):
     def before_training(self, model: Any) -> Any:
-        self._best_rounds = {fold.bst: BestRound(fold.bst) for fold in model.cvfolds}
+        self._best_rounds = {fold.bst: BestRound(learner_config(fold.bst)) for fold in model.cvfolds}
         return model
 
     def before_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
@@ -71,8 +72,9 @@ class _ModelKeeper(TrainingCallback):
 def _at_best_round(booster: xgboost.Booster, best_round: BestRound) -> xgboost.Booster:
     best = booster.attr("best_iteration")
     # Either way the result lets go of the fold's data.
-    is_whole = best is None or int(best) + 1 == booster.num_boosted_rounds()
-    return booster.copy() if is_whole else best_round.cut(booster, int(best or 0) + 1)
+    if best is None or int(best) + 1 == booster.num_boosted_rounds():
+        return booster.copy()
+    return best_round.cut(booster, int(best) + 1)
 
 
 def cv(
