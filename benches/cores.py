@@ -12,8 +12,8 @@ import sys
 import time
 
 from fastobj._adapters.xgboost.team import team_of
-from fastobj._core.threads import limited_to
-from tests.calls import CALLS
+from fastobj._passes.threads import limited_to
+from tests.helpers.calls import CALLS
 
 from .results import ROOT
 

@@ -11,11 +11,11 @@ import xgboost as xgb
 
 import fastobj
 import fastobj.lightgbm
-from fastobj._core.description import describe
-from fastobj._core.ranges import FINITE
+from fastobj._model.description import describe
+from fastobj._model.ranges import FINITE
 from fastobj.metrics import RMSLE, Pinball
-from tests import distribution_references as references
-from tests.catalogue import DISTRIBUTIONS
+from tests.helpers import distribution_references as references
+from tests.helpers.catalogue import DISTRIBUTIONS
 
 from .forecasts import AMOUNTS, COUNTS, SHARES, WITH_ZEROS, calibration, load
 from .results import table

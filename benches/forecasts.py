@@ -16,11 +16,11 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 import fastobj
-from fastobj._core.description import describe
-from fastobj._core.ranges import FINITE
-from tests import distribution_references as references
-from tests.catalogue import DISTRIBUTIONS
-from tests.textbook import cross_entropy, expected_cost
+from fastobj._model.description import describe
+from fastobj._model.ranges import FINITE
+from tests.helpers import distribution_references as references
+from tests.helpers.catalogue import DISTRIBUTIONS
+from tests.helpers.textbook import cross_entropy, expected_cost
 
 from .results import table
 

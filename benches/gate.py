@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.calls import CALLS
+from tests.helpers.calls import CALLS
 
 from .kernel_times import kernels_in_source
 from .results import ROOT
@@ -63,14 +63,14 @@ def main():
     parser.add_argument("command", choices=["save", "compare"])
     parser.add_argument("--baseline", type=Path, default=ROOT / ".benchmarks" / "baseline.json")
     parser.add_argument("--tolerance", type=float, default=TOLERANCE, help=f"the slowdown that fails ({TOLERANCE})")
-    parser.add_argument("--cases", default="", help="a regular expression for the calls of tests/calls.py to time")
+    parser.add_argument("--cases", default="", help="a regular expression for names in tests/helpers/calls.py")
     arguments = parser.parse_args()
     if not (cases := [case for case in CALLS if re.search(arguments.cases, case)]):
         sys.exit(f"No call matches {arguments.cases!r}.")
     if arguments.command == "save":
         baseline = baseline_of(cases)
         if not arguments.cases and (missing := untimed(baseline)):
-            sys.exit(f"No call in tests/calls.py runs {', '.join(missing)}. Add one.")
+            sys.exit(f"No call in tests/helpers/calls.py runs {', '.join(missing)}. Add one.")
         arguments.baseline.parent.mkdir(exist_ok=True)
         arguments.baseline.write_text(json.dumps(baseline, indent=1))
         print(f"Saved {len(baseline)} times of {len(cases)} calls in {arguments.baseline}")

@@ -16,10 +16,10 @@ from unittest.mock import patch
 import numpy as np
 
 import fastobj_kernels
-from fastobj._core.threads import limited_to
+from fastobj._passes.threads import limited_to
 from fastobj_kernels.runtime import threads
 from fastobj_kernels.runtime.compiler import Compiled
-from tests.calls import CALLS
+from tests.helpers.calls import CALLS
 
 # The fewest with which every kernel is used.
 N_ROWS = 1 << 17
@@ -87,7 +87,7 @@ def measure(cases):
     for (case, address), taken in best.items():
         name = case if address is None else f"{case}: {names[address]}"
         seen[name] += 1  # one function makes the loops of many formulas
-        found[name + f" {seen[name]}" * (seen[name] > 1)] = taken / unit
+        found[f"{name} {seen[name]}" if seen[name] > 1 else name] = taken / unit
     return found
 
 

@@ -50,7 +50,7 @@ SHAPES = {
     "queries of 1 row": "Queries of 1",
     "margins of ±100": "Margins of ±100",
 }
-# By the names of `tests/calls.py`. A call counts for the first that matches it.
+# By the names of `tests/helpers/calls.py`. A call counts for the first that matches it.
 KINDS_OF_CALLS = {
     "Calls that keep nothing: on arrays, `predict` and `intercept`": r"on arrays|frozen|\.predict|\.intercept",
     "`Cox`": r"Cox",

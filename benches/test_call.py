@@ -5,11 +5,11 @@ from functools import lru_cache, partial
 import pytest
 
 import fastobj
-from fastobj._core.description import describe
-from tests import callbacks, references
-from tests.catalogue import LOSSES, METRICS, data_for, is_multiclass, matrix, metric_data, weights_for
+from fastobj._model.description import describe
+from tests.helpers import callbacks, references
+from tests.helpers.catalogue import LOSSES, METRICS, data_for, is_multiclass, matrix, metric_data, weights_for
 
-from . import limits, peers
+from .contenders import libraries, limits
 
 large = partial(pytest.param, marks=pytest.mark.large)
 SIZES = [10_000, large(1_000_000), large(10_000_000)]
@@ -35,7 +35,9 @@ def problem(loss, cells, n_classes=N_CLASSES):
 def compare_loss(compare, request, loss, data, weighted, parallel):
     y, margin, matrices = data
     weight, dtrain = matrices[weighted]
-    others = {} if request.config.getoption("--no-peers") else peers.all_for(loss, margin, y, weight, dtrain, parallel)
+    others = (
+        {} if request.config.getoption("--no-peers") else libraries.all_for(loss, margin, y, weight, dtrain, parallel)
+    )
     others["limit"] = limits.of_objective(margin, y, weight, parallel)
     compare(partial(loss.replace(n_threads=None if parallel else 1), margin, dtrain), others)
 

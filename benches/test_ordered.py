@@ -11,11 +11,11 @@ import xgboost as xgb
 
 import fastobj
 from fastobj import metrics
-from tests.calls import ordered_data, ready
-from tests.catalogue import ORDERED_LOSSES, ORDERED_METRICS, matrix, weights_for
-from tests.ordered_references import bounds_of
+from tests.helpers.calls import ordered_data, ready
+from tests.helpers.catalogue import ORDERED_LOSSES, ORDERED_METRICS, matrix, weights_for
+from tests.helpers.ordered_references import bounds_of
 
-from . import ordered_peers
+from .contenders import ordered
 from .test_call import large, named
 from .test_resources import allocated
 
@@ -145,7 +145,7 @@ def test_ordered_metric(compare, n_rows, metric):
     """On one thread. On a DMatrix what depends on the labels alone is kept, and on arrays nothing is."""
     y, scores = ordered_data(metric, n_rows)
     qid, metric = np.arange(n_rows) // 100, metric.replace(n_threads=1)
-    source, peer = ordered_peers.PEERS[metric.name]
+    source, peer = ordered.PEERS[metric.name]
     others = {"peer": partial(peer, y, scores, qid), "arrays": partial(metric, y, scores, None, {"qid": qid})}
     compare(call_of(metric, y, scores), others, rounds=7, slow_rounds=7)["source"] = source
 

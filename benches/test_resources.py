@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import fastobj
-from tests.catalogue import LOSSES, METRICS, data_for, matrix, metric_data
+from tests.helpers.catalogue import LOSSES, METRICS, data_for, matrix, metric_data
 
 from .test_call import BIGGEST, large, problem
 

@@ -7,12 +7,12 @@ import pytest
 import xgboost as xgb
 
 import fastobj
-from tests import distribution_references as references
-from tests.catalogue import DISTRIBUTIONS, data_for, matrix
-from tests.references import XGBOOST
-from tests.textbook import cross_entropy, expected_cost
+from tests.helpers import distribution_references as references
+from tests.helpers.catalogue import DISTRIBUTIONS, data_for, matrix
+from tests.helpers.references import XGBOOST
+from tests.helpers.textbook import cross_entropy, expected_cost
 
-from . import limits
+from .contenders import limits
 from .test_call import BIGGEST, N_CLASSES, large, named
 from .test_training import matrices, table
 

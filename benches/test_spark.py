@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fastobj
-from tests import spark_session
+from tests.helpers import spark_session
 
 from .test_call import large
 from .test_training import table

@@ -6,7 +6,7 @@ import statistics
 
 import pytest
 
-from tests.problems import run_python
+from tests.helpers.problems import run_python
 
 from .test_call import large
 

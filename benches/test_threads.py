@@ -9,13 +9,14 @@ import pytest
 import fastobj
 from fastobj._adapters.xgboost import driver
 from fastobj._adapters.xgboost.team import team_of
-from fastobj._core import threads as policy
-from fastobj._core.objective import Objective
-from tests.calls import CALLS
-from tests.catalogue import LOSSES, data_for, is_multiclass
+from fastobj._passes import threads as policy
+from fastobj._passes.workspace import Workspace
+from tests.helpers.calls import CALLS
+from tests.helpers.catalogue import LOSSES, data_for, is_multiclass
 
-from . import cores, limits
+from . import cores
 from .conftest import seconds
+from .contenders import limits
 from .test_call import large, named
 from .test_training import CASES, matrices, table
 
@@ -30,17 +31,17 @@ def test_call_inside(benchmark, monkeypatch, request, loss, size):
     """Rounds take turns: one thread, all of them, and the limit. Each so meets the caches that a tree left."""
     (y, margin), (dtrain, _) = data_for(loss, size, n_classes=N_CLASSES), matrices(size)
     dtrain.set_label(y)
-    times, gradients_in = {"one": [], "all": [], "limit": []}, Objective.gradients_in
+    times, gradients_in = {"one": [], "all": [], "limit": []}, Workspace.gradients
     turns = itertools.cycle(times)
     limit = limits.on_team(margin, team_of(0))
 
-    def timed(objective, space, rows):
-        turn, call = next(turns), partial(gradients_in, objective, space, rows)
+    def timed(space, objective, rows):
+        turn, call = next(turns), partial(gradients_in, space, objective, rows)
         with policy.limited_to(1 if turn == "one" else None):
             times[turn].append(seconds(limit(rows.scores, rows.labels) if turn == "limit" else call))
             return call()
 
-    monkeypatch.setattr(Objective, "gradients_in", timed)
+    monkeypatch.setattr(Workspace, "gradients", timed)
     n_turns = 2 if request.config.getoption("--quick") else 8 if is_multiclass(loss) else 16
     benchmark.pedantic(partial(fastobj.train, {}, dtrain, 3 * n_turns, obj=loss))
     one, all_threads, at_limit = (np.array(turn[1:]) for turn in times.values())

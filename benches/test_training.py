@@ -10,8 +10,8 @@ import xgboost as xgb
 
 import fastobj
 from fastobj import metrics
-from tests import callbacks, tables
-from tests.references import XGBOOST
+from tests.helpers import callbacks, tables
+from tests.helpers.references import XGBOOST
 
 from .test_call import large
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import fastobj
-from fastobj._core.description import describe
+from fastobj._model.description import describe
 
 DOCS = Path(__file__).parent
 LOSSES = [

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import _losses, distributions, metrics
-from ._core.description import describe
-from ._core.plain_data import Entries, plain_copy, quoted
 from ._losses.base import Loss
+from ._model.description import describe
+from ._model.plain_data import Entries, plain_copy, quoted
 from .metrics._base import Metric
 from .metrics._margins import MarginMetric
 
@@ -30,14 +30,14 @@ def from_dict(data: Mapping[str, Any], /) -> Any:
     It imports and runs nothing that the data names. Anything wrong with the data is a `ValueError`.
     """
     try:
-        return _Reader().read(plain_copy(data))
+        return _DictReader().read(plain_copy(data))
     except (TypeError, ValueError) as error:  # a constructor raises the first for a value of the wrong kind
         raise ValueError(f"from_dict: {error}") from None
     except RecursionError:
         raise ValueError("from_dict: the formula is nested too deeply to differentiate") from None
 
 
-class _Reader:
+class _DictReader:
     def __init__(self) -> None:
         self._n_parts = 0
 

@@ -9,7 +9,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from ._core import immutable, ranges
+from ._model import immutable
 
 # 0.1 stored a class's bare name. These were its metrics, whatever may take their names later.
 _METRICS_OF_0_1 = (
@@ -30,10 +30,11 @@ def _in(module: str, *names: str) -> dict[str, str]:
 # For each old path and name, where it is now. That is imported only when a pickle asks for it.
 MOVED: dict[str, dict[str, str]] = {
     "fastobj._adapters.training": _in("_adapters.xgboost.training", "Fold", "cv", "train"),
+    "fastobj._core": {},
+    "fastobj._core.immutable": _in("_model.immutable", "restore"),
+    "fastobj._core.zero_inflated": _in("_model.zero_inflated", "ZeroInflatedAmounts", "ZeroInflatedCounts"),
     "fastobj._immutable": {"restore": f"{__name__}:_restore_by_bare_name"},
-    # `Formulas` and the ranges are for 0.1's recipe for adding a loss.
-    "fastobj._loss": _in("_losses.base", "Loss") | _in("_core.formulas", "Formulas"),
-    "fastobj._ranges": _in("_core.ranges", *(name for name in vars(ranges) if name.isupper())),
+    "fastobj._loss": _in("_losses.base", "Loss"),
     "fastobj._metric": _in("metrics._base", "Metric"),
     "fastobj._row_data": _in("_adapters.attaching", "attach"),
     "fastobj._scorer": _in("metrics._scorer", "Scorer"),

@@ -4,7 +4,7 @@ from typing import Any
 
 from ._adapters.settings import as_list
 from ._adapters.xgboost import stopping
-from ._adapters.xgboost.steering import Steering, pass_on_warning
+from ._adapters.xgboost.steering import XGBoostSteering, pass_on_warning
 
 try:
     import distributed
@@ -34,7 +34,7 @@ def train(
     Returns XGBoost's dictionary with `booster` and `history`. Per-row data comes from `fastobj.attach`.
     A group that spans workers is refused.
     """
-    steering = Steering(params, obj, custom_metric, feval=feval, xgb_model=xgb_model)
+    steering = XGBoostSteering(params, obj, custom_metric, feval=feval, xgb_model=xgb_model)
     steering.remote = True
     client = client or distributed.get_client()
     with_callbacks = steering.callbacks(as_list(callbacks) + stopping.after(early_stopping_rounds))

@@ -11,10 +11,10 @@ except ImportError as error:
 from ._adapters import settings
 from ._adapters.lightgbm import parameters
 from ._adapters.lightgbm.folds import ByFold, WholeQueries, finish_folds, with_its_columns
-from ._adapters.lightgbm.steering import Steering
-from ._core.description import describe
-from ._core.links import Task
-from ._core.warning import warn
+from ._adapters.lightgbm.steering import LightGBMSteering
+from ._adapters.warning import warn
+from ._model.description import describe
+from ._model.links import Task
 
 if TYPE_CHECKING:
     from ._adapters.lightgbm.estimators import LGBMClassifier, LGBMRanker, LGBMRegressor
@@ -53,7 +53,7 @@ def train(
     with none, and no `metric` in the parameters, the loss is the metric.
     """
     metrics = settings.as_list(feval) + settings.as_list(custom_metric)
-    steering = Steering(params, obj, metrics, _labels_of(train_set), init_model)
+    steering = LightGBMSteering(params, obj, metrics, _labels_of(train_set), init_model)
     if steering.loss and keep_training_booster:
         raise ValueError("keep_training_booster is not supported with a fastobj loss. Continue with init_model=")
     with steering.callbacks(callbacks) as steered:
@@ -98,8 +98,10 @@ def cv(
         parameters.pop(params, parameters.METRIC)
         params["metric"] = metrics
 
-    def steer(params: dict[str, Any]) -> Steering:
-        return Steering(params, obj, settings.as_list(feval) + settings.as_list(custom_metric), labels, init_model)
+    def steer(params: dict[str, Any]) -> LightGBMSteering:
+        return LightGBMSteering(
+            params, obj, settings.as_list(feval) + settings.as_list(custom_metric), labels, init_model
+        )
 
     steering, by_fold = steer(params), ByFold()
     loss, queries = steering.loss, steering.reads.groups(only_queries=True)

@@ -8,27 +8,27 @@ try:
 except ImportError as error:
     raise ImportError(f'fastobj.spark needs its extra: pip install "fastobj[spark]" ({error})') from error
 
-from ._adapters.spark.estimators import Steerable
+from ._adapters.spark.estimators import SparkEstimator
 
 __all__ = ["SparkXGBClassifier", "SparkXGBRanker", "SparkXGBRegressor"]
 
 
-class SparkXGBRegressor(Steerable, xgboost.spark.SparkXGBRegressor):
+class SparkXGBRegressor(SparkEstimator, xgboost.spark.SparkXGBRegressor):
     """XGBoost's, taking a fastobj loss as `objective` and metrics as `eval_metric`. Both cover all workers.
 
     Per-row data, offsets and groups are the data frame's columns of those names.
     """
 
-    _kind = "Regressor"
+    _role = "Regressor"
 
 
-class SparkXGBClassifier(Steerable, xgboost.spark.SparkXGBClassifier):
+class SparkXGBClassifier(SparkEstimator, xgboost.spark.SparkXGBClassifier):
     """As `SparkXGBRegressor`, for a loss with a logit link or a softmax."""
 
-    _kind = "Classifier"
+    _role = "Classifier"
 
 
-class SparkXGBRanker(Steerable, xgboost.spark.SparkXGBRanker):
+class SparkXGBRanker(SparkEstimator, xgboost.spark.SparkXGBRanker):
     """As `SparkXGBRegressor`, with the queries in `qid_col`. Each goes to one worker, and has one weight."""
 
-    _kind = "Ranker"
+    _role = "Ranker"

@@ -16,7 +16,7 @@ os.environ.setdefault("FASTOBJ_CACHE_DIR", str(Path(__file__).parent.parent / ".
 # XGBoost reads the first when it is imported.
 import xgboost  # noqa: E402
 
-from fastobj._core import threads as policy  # noqa: E402
+from fastobj._passes import threads as policy  # noqa: E402
 from fastobj_kernels.runtime import threads  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)

@@ -2,16 +2,14 @@ import contextlib
 import io
 import re
 import runpy
-from pathlib import Path
 
 import pytest
 
 from docs import make_catalogue
+from tests.helpers import ROOT
+from tests.helpers.problems import needs_starts, run_python
+from tests.helpers.references import XGBOOST
 
-from .problems import needs_starts, run_python
-from .references import XGBOOST
-
-ROOT = Path(__file__).parent.parent
 PATHS = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PAGES = {path: path.read_text(encoding="utf-8") for path in PATHS}
 
@@ -29,7 +27,8 @@ def all_snippets():
 SNIPPETS = all_snippets()
 NEEDS = {
     "docs/distributions.md": [needs_starts],
-    "docs/recipes/forecast.md": [needs_starts],
+    "docs/recipes/forecast-with-costs.md": [needs_starts],
+    "docs/recipes/forecast.md": [needs_starts],  # its name in release 0.2
     "docs/recipes/many-classes.md": [pytest.mark.skipif(XGBOOST < (3, 5), reason="its parameter is new in 3.5")],
 }
 
@@ -96,3 +95,20 @@ def test_links_into_pages_meet_a_heading():
 def test_the_readme_leads_to_every_page():
     linked = {ROOT / link for link in re.findall(r"\]\(([^)#:]+)[)#]", PAGES[ROOT / "README.md"])}
     assert set(PAGES) - linked == {ROOT / "README.md"}
+
+
+def test_each_pages_name_is_its_title():
+    for page, text in PAGES.items():
+        if page.name != "README.md":
+            title = re.search(r"^# .*", text, re.MULTILINE)[0]
+            assert anchors(title) == {page.stem.lower()}
+
+
+def test_the_site_and_its_reference_leave_nothing_out():
+    in_menu = {ROOT / "docs" / name for name in re.findall(r"[\w/-]+\.md", (ROOT / ".mkdocs.yml").read_text())}
+    assert in_menu == {page for page in PAGES if page.parent != ROOT}
+    modules = {
+        "fastobj",
+        *(f"fastobj.{path.stem}" for path in (ROOT / "fastobj").iterdir() if re.match(r"[a-z]+(\.py)?$", path.name)),
+    }
+    assert set(re.findall(r"^::: (.*)", PAGES[ROOT / "docs/api-reference.md"], re.MULTILINE)) == modules

@@ -1,7 +1,5 @@
 """A newcomer's slips either work, or say what to write."""
 
-from pathlib import Path
-
 import lightgbm as lgb
 import numpy as np
 import pytest
@@ -13,8 +11,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 import fastobj as fo
 import fastobj.lightgbm
 from fastobj import metrics as m
-
-from .problems import WEIGHTS, X, dmatrix, labels
+from tests.helpers import ROOT
+from tests.helpers.problems import WEIGHTS, X, dmatrix, labels
 
 pytestmark = pytest.mark.filterwarnings("ignore:The argument 'eval_set'")
 
@@ -142,7 +140,7 @@ fastobj.Hubber()  # type: ignore[attr-defined]
 @pytest.mark.any_xgboost
 def test_a_type_checker_sees_the_real_signatures(tmp_path, monkeypatch):
     mypy = pytest.importorskip("mypy.api", reason="it comes with the group `lint`")
-    monkeypatch.chdir(Path(__file__).parent.parent)
+    monkeypatch.chdir(ROOT)
     (program := tmp_path / "program.py").write_text(PROGRAM)
     report, _, _ = mypy.run([str(program), "--warn-unused-ignores", "--follow-imports=silent"])
     assert report.startswith("Success"), report

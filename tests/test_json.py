@@ -11,14 +11,13 @@ import pytest
 
 import fastobj as fo
 from fastobj import metrics as m
-from fastobj._core.description import describe
-from fastobj._core.plain_data import MAX_DEPTH
 from fastobj._custom.steps import MAX_STEPS
-
-from .catalogue import VARIANTS
-from .problems import OPTIONAL, run_python
-from .stored.results import QUESTIONS
-from .test_stored import STORED
+from fastobj._model.description import describe
+from fastobj._model.plain_data import MAX_DEPTH
+from tests.helpers.catalogue import VARIANTS
+from tests.helpers.problems import OPTIONAL, run_python
+from tests.stored.results import QUESTIONS
+from tests.test_stored import STORED
 
 pytestmark = pytest.mark.any_xgboost
 

@@ -6,16 +6,15 @@ import subprocess
 import sys
 import textwrap
 from importlib import metadata
-from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
 
-from .problems import run_python
+from tests.helpers import ROOT
+from tests.helpers.problems import run_python
 
 pytestmark = pytest.mark.any_xgboost
 
-ROOT = Path(__file__).parent.parent
 TRAIN = """
     import sys
     from pathlib import Path

@@ -1,9 +1,11 @@
 """What users have stored must open in every later release. Add files to `stored/`; never rewrite one."""
 
+import hashlib
 import importlib
 import json
 import os
 import pickle
+import pickletools
 import re
 import sys
 from pathlib import Path
@@ -15,19 +17,28 @@ import xgboost
 from numpy.testing import assert_allclose
 
 import fastobj
-from fastobj._core import immutable
-
-from .catalogue import DISTRIBUTIONS, EVERY_LOSS, EVERY_METRIC, LOSSES, METRICS, VARIANTS
-from .problems import OPTIONAL, run_python
-from .references import XGBOOST
-from .stored.results import QUESTIONS, of_saved_model
-from .test_docs import NEEDS, SNIPPETS, run_code
+from fastobj import _released
+from fastobj._model import immutable
+from tests.helpers import ROOT
+from tests.helpers.catalogue import DISTRIBUTIONS, EVERY_LOSS, EVERY_METRIC, LOSSES, METRICS, VARIANTS
+from tests.helpers.problems import OPTIONAL, run_python
+from tests.helpers.references import XGBOOST
+from tests.stored.results import QUESTIONS, of_saved_model
+from tests.test_docs import NEEDS, SNIPPETS, run_code
 
 STORED = Path(__file__).parent / "stored"
 # Their Hessians are the built-in's, which XGBoost 3.5 changed.
 FOLLOWS_XGBOOST = ("Poisson", "Gamma", "Tweedie", "Softmax")
 # It trains with another since 0.3, as the changelog says.
 NEW_HESSIAN = "Quantile("
+# Of each release's folder. Change one only to add files, or with a new release.
+DIGESTS = {"0.1": "e2ecc6e09fc05211", "0.2": "ef294bbf0787a968", "0.3": "2bfed097fd796471"}
+# They show how to add a loss to the package, with modules that are private.
+PRIVATE_RECIPES = ("architecture.md", "docs/architecture.md")
+
+
+def name_of(path):
+    return path.relative_to(STORED).as_posix()
 
 
 def writer_of(path):
@@ -60,7 +71,8 @@ def assert_same(found, expected, same_hessians):
         for key in (key for key in expected if key not in changed):
             assert_same(found[key], expected[key], same_hessians)
     elif np.asarray(expected).dtype.kind == "f":
-        assert_allclose(found, expected, rtol=2e-6, atol=1e-9)
+        assert np.shape(found) == np.shape(expected)
+        assert_allclose(found, expected, rtol=2e-6, atol=1e-9, equal_nan=False)
     elif isinstance(expected, list):
         for pair in zip(found, expected, strict=True):
             assert_same(*pair, same_hessians)
@@ -69,7 +81,7 @@ def assert_same(found, expected, same_hessians):
 
 
 @pytest.mark.filterwarnings("ignore:.*If you are loading a serialized model")
-@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: str(path.relative_to(STORED)))
+@pytest.mark.parametrize("path", FIXTURES, ids=name_of)
 def test_opens_and_computes_what_it_did_for_its_writer(path):
     answers = [json.loads(line) for line in path.with_suffix(".jsonl").read_text().splitlines()]
     objects = pickle.loads(path.read_bytes())
@@ -78,9 +90,20 @@ def test_opens_and_computes_what_it_did_for_its_writer(path):
         assert_same(QUESTIONS[path.stem](value), expected, has_our_hessians(path))
 
 
-@pytest.mark.parametrize(
-    "answers", sorted(STORED.glob("*/*/models.json")), ids=lambda path: str(path.relative_to(STORED))
-)
+def public_names():
+    modules = [fastobj, fastobj.metrics, fastobj.distributions, fastobj.dask, fastobj.lightgbm]
+    found = [getattr(module, name) for module in modules for name in module.__all__]
+    return [one for one in found if callable(one)]
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/*/references*.pickle")), ids=name_of)
+def test_a_stored_function_or_class_is_the_public_one(path):
+    """The answers above say nothing of the distributions, nor tell one from the loss of its name."""
+    opened = pickle.loads(path.read_bytes())
+    assert len(set(opened)) == len(opened) and set(opened) <= set(public_names())
+
+
+@pytest.mark.parametrize("answers", sorted(STORED.glob("*/*/models.json")), ids=name_of)
 def test_saved_models_predict_what_they_did_for_their_writer(answers):
     expected, files = json.loads(answers.read_text()), sorted(answers.with_suffix("").iterdir())
     assert [path.name for path in files] == list(expected)
@@ -90,25 +113,51 @@ def test_saved_models_predict_what_they_did_for_their_writer(answers):
 
 
 @pytest.mark.any_xgboost
-def test_the_writer_can_store_all_that_is_public_now(monkeypatch):
+def test_the_writer_would_store_all_that_is_public_now(monkeypatch):
     monkeypatch.syspath_prepend(STORED)
     fixtures = importlib.import_module("write").fixtures()
-    for kind in ("losses", "metrics", "custom-losses", "references", "estimators-with-models"):
-        for value, reopened in zip(fixtures[kind], pickle.loads(pickle.dumps(fixtures[kind])), strict=True):
-            np.testing.assert_equal(QUESTIONS[kind](reopened), QUESTIONS[kind](value))
+    assert fixtures.keys() == QUESTIONS.keys()
+    assert {*fixtures["references"], *fixtures["references-to-extras"]} == set(public_names())
+    classes = {one for one in public_names() if isinstance(one, type)} - {fastobj.Loss, fastobj.Metric}
+    assert classes - {type(value) for values in fixtures.values() for value in values} == set()
+    for estimator in fixtures["estimators-with-models"]:
+        answer = QUESTIONS["estimators-with-models"]
+        np.testing.assert_equal(answer(pickle.loads(pickle.dumps(estimator))), answer(estimator))
 
 
-def test_every_kind_is_stored_by_every_writer():
-    folders = list(STORED.glob("*/python*"))
-    assert folders and all({path.stem for path in folder.glob("*.pickle")} <= set(QUESTIONS) for folder in folders)
-    assert {path.stem for folder in folders for path in folder.glob("*.pickle")} == set(QUESTIONS)
+@pytest.mark.any_xgboost
+def test_no_fixture_is_changed_or_lost():
+    def digest(folder):
+        files = sorted(path for path in folder.rglob("*") if path.is_file())
+        contents = (path.relative_to(folder).as_posix().encode() + path.read_bytes() for path in files)
+        return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
+
+    assert {folder.name: digest(folder) for folder in STORED.glob("[0-9]*")} == DIGESTS
 
 
-@pytest.mark.parametrize("kind", ["losses", "custom-losses", "folds-with-models"])
-def test_opens_before_fastobj_is_imported(kind):
-    path = next(path for path in FIXTURES if path.stem == kind)
+def words_in(path):
+    """Among them are the modules and names that it imports. This needs neither its Python nor its XGBoost."""
+    return {argument for _, argument, _ in pickletools.genops(path.read_bytes()) if isinstance(argument, str)}
+
+
+@pytest.mark.any_xgboost
+def test_an_old_path_is_kept_only_for_a_fixture_and_is_in_the_docs():
+    fixtures = [words_in(path) for path in STORED.glob("**/*.pickle")]
+    kept = [{path, name} for path, names in _released.MOVED.items() for name in names]
+    assert [pair for pair in kept if not any(pair <= words for words in fixtures)] == []
+    table = (ROOT / "docs/architecture.md").read_text(encoding="utf-8").partition("## Stored formats")[2]
+    # The catalogue's modules are there as "the module that defines it".
+    named = {word for word in set().union(*fixtures) if re.fullmatch(r"fastobj\._(?!losses)[\w.]+", word)}
+    assert named and named - set(re.findall("`(.*?)`", table)) == set()
+
+
+@pytest.mark.parametrize(
+    "release, kind", [("0.1", "losses"), ("0.1", "custom-losses"), ("0.1", "folds-with-models"), ("0.2", "losses")]
+)
+def test_opens_before_fastobj_is_imported(release, kind):
+    path = next(path for path in FIXTURES if (path.parents[1].name, path.stem) == (release, kind))
     code = "import pickle, sys; print(len(pickle.load(open(sys.argv[1], 'rb'))))"
-    assert int(run_python(code, path, without=OPTIONAL)) > 1
+    assert int(run_python(code, path, without=OPTIONAL)) == len(path.with_suffix(".jsonl").read_text().splitlines())
 
 
 @pytest.mark.parametrize(
@@ -117,7 +166,7 @@ def test_opens_before_fastobj_is_imported(kind):
         pytest.param(code, id=f"{path.parent.name}/{page}", marks=NEEDS.get(page, []))
         for path in sorted(STORED.glob("*/snippets.json"))
         for page, code in json.loads(path.read_text()).items()
-        if not any(code in current for current in SNIPPETS.values())
+        if page not in PRIVATE_RECIPES and not any(code in current for current in SNIPPETS.values())
     ],
 )
 def test_released_snippets_that_have_left_the_docs_still_run(code, tmp_path, monkeypatch):
@@ -163,8 +212,10 @@ def test_an_estimator_fits_again():
     model = stored("estimator-0.1.pickle")
     assert type(model) is fastobj.XGBRegressor and model.objective == fastobj.Tweedie(power=1.2)
     assert model.eval_metric == fastobj.metrics.MAE()
-    if XGBOOST == (2, 1):  # XGBoost's own part of the pickle suits only the version that wrote it
-        assert model.fit([[0], [1]], [4, 4]).predict([[0]]) == pytest.approx(4)
+    # XGBoost's own attributes suit only the version that wrote them.
+    vars(model).update(vars(fastobj.XGBRegressor()) | vars(model))
+    assert model.fit([[0], [1]], [4, 4]).predict([[0]]) == pytest.approx(4)
+    assert fastobj.loss_of(model) == fastobj.Tweedie(power=1.2)
 
 
 def namesake(base, module):

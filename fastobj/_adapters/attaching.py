@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 import xgboost
 
-from .._core import libraries
-from .._core.description import describe
+from .. import _libraries
 from .._data import cluster
 from .._data.columns import column_of, keep_with, names_in, shown_to_users, stored_forms
 from .._losses.base import Loss
+from .._model.description import describe
 from ..metrics._base import Metric
 
 _Dataset = TypeVar("_Dataset")
@@ -24,7 +24,7 @@ def _is_on_dask(value: Any) -> bool:
 
 
 def _require_dataset(title: str, value: Any) -> None:
-    if libraries.rows_of(value) is None:
+    if _libraries.rows_of(value) is None:
         hint = ". Its columns are on the workers" if _is_on_dask(value) else ""
         raise TypeError(f"{title}: expected an xgboost.DMatrix or a lightgbm.Dataset, got {type(value).__name__}{hint}")
 
@@ -39,7 +39,7 @@ def attach(dmatrix: _Dataset, /, **columns: Any) -> _Dataset:
     On Dask each is an array or a series with the partitions of the features.
     """
     if _is_on_dask(dmatrix):
-        return importlib.import_module(".xgboost.dask_columns", __package__).attach(dmatrix, columns)
+        return importlib.import_module(".dask.columns", __package__).attach(dmatrix, columns)
     _require_dataset("attach", dmatrix)
     copies = {name: stored_forms(values, f"attach: the column {name!r}") for name, values in columns.items()}
     # A LightGBM Dataset does not know its length until training, where it is checked.
@@ -71,7 +71,7 @@ def attached(dmatrix: Any, /) -> Mapping[str, np.ndarray]:
     return MappingProxyType({name: column.view() for name, column in shown_to_users(dmatrix).items()})
 
 
-class RowReaders:
+class ColumnNeeds:
     """What the losses and metrics of one training read beside the labels. Anything that is not ours is passed over."""
 
     def __init__(self, readers: Iterable[Any]) -> None:

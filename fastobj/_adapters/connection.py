@@ -4,7 +4,7 @@ import importlib
 from functools import cache
 from typing import Any
 
-from .._core import libraries
+from .. import _libraries
 from .._losses.base import Loss
 from ..metrics._base import Metric
 from . import caller
@@ -29,7 +29,7 @@ def _score(metric: Metric, first: Any, second: Any) -> Any:
 
 
 def connect() -> None:
-    host = libraries.Host(
+    host = _libraries.XGBoostHooks(
         parameters=carriers.parameters,
         bounded_hessians=versions.BOUNDED_HESSIANS,
         poisson_step=versions.POISSON_STEP,
@@ -38,4 +38,4 @@ def connect() -> None:
         presumed_team=team.presumed_team,
     )
     readers = {("xgboost", "DMatrix"): xgboost_datasets.rows_of, ("lightgbm", "Dataset"): lightgbm_datasets.rows_of}
-    libraries.connect(host, libraries.DropIn(_gradients, _score), readers)
+    _libraries.connect(host, _libraries.DropInHooks(_gradients, _score), readers)

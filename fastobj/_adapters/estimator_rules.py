@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core.description import describe
-from .._core.links import Several, Task
 from .._losses.base import Loss
+from .._model.description import describe
+from .._model.links import Family, Link, Task
 from ..metrics._base import Metric
 from . import settings, sklearn_metrics
 
@@ -46,34 +46,33 @@ def unnested(estimator: Any, params: dict[str, Any], owners: Sequence[str]) -> d
     return params
 
 
-def require_task(loss: Loss, family: str, kind: str) -> None:
-    """The estimator's name is `family + kind`, such as "fastobj.XGB" + "Classifier"."""
+def require_task(loss: Loss, family: str, role: str) -> None:
+    """The estimator's name is `family + role`, such as "fastobj.XGB" + "Classifier"."""
     link = describe(loss).link
-    if isinstance(link, Several) and kind != "Regressor":
+    if link.outputs.names and role != "Regressor":
         raise ValueError(f"{loss} has several outputs for one label: use {family}Regressor")
-    if kind == "Classifier" and link.task is Task.REGRESSION:
+    if role == "Classifier" and link.task is Task.REGRESSION:
         raise ValueError(
             f"{loss} has the {link.name} link, which gives no probabilities. {family}Classifier needs Logistic, "
             'Focal, Softmax, SoftmaxFocal or custom_loss(link="logit")'
         )
-    if kind != "Classifier" and link.task is Task.MULTICLASS:
+    if role != "Classifier" and link.task is Task.MULTICLASS:
         raise ValueError(f"{loss} predicts classes: use {family}Classifier")
 
 
 def needs_a_link(loss: Loss) -> bool:
     """Whether its margins are no predictions."""
-    link = describe(loss).link
-    return link.name != "identity" or isinstance(link, Several)
+    return bool(describe(loss).link.missing_from_margins)
 
 
 def lost_link(loss: Loss, library: str, family: str) -> ValueError:
     """For a library's own estimator. Ours is named as in `require_task`."""
     link = describe(loss).link
-    lost = "the links of its outputs" if isinstance(link, Several) else f"its {link.name} link"
-    kinds = {Task.REGRESSION: ["Regressor"], Task.BINARY: ["Regressor", "Classifier"], Task.MULTICLASS: ["Classifier"]}
+    lost = "the links of its outputs" if link.name == "identity" else f"its {link.name} link"
+    roles = {Task.REGRESSION: ["Regressor"], Task.BINARY: ["Regressor", "Classifier"], Task.MULTICLASS: ["Classifier"]}
     return ValueError(
         f"{loss}: {library}'s own estimator cannot store {lost}, so its predictions would be wrong. "
-        f"Use {' or '.join(family + kind for kind in kinds[link.task])}"
+        f"Use {' or '.join(family + role for role in roles[link.task])}"
     )
 
 
@@ -106,8 +105,8 @@ def require_a_table_each(tables: Sequence[Any] | None, n_sets: int) -> None:
         raise ValueError(f"row_data_eval_set has {len(tables)} entries, but eval_set has {n_sets}")
 
 
-def require_distribution(link: Any) -> Several:
+def require_distribution(link: Link | None) -> Family:
     """Of the link that a model was fitted with."""
-    if not isinstance(link, Several) or link.family is None:
+    if link is None or link.family is None:
         raise ValueError("predict_distribution needs a model that was fitted with one of fastobj.distributions")
-    return link
+    return link.family

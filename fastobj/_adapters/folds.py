@@ -18,9 +18,9 @@ _IN_TIME = "To keep time in order, put each query's rows together, and cut betwe
 def queries_of(dataset: Any, n_rows: int, boundaries: np.ndarray | None, names: Sequence[str]) -> np.ndarray | None:
     """A number for each row that is the same for all that must stay together: the dataset's groups, and those named."""
     source = groups.GroupSource(exactly_attached_to(dataset), boundaries)
-    has_own = boundaries is not None and len(boundaries) > 0
+    own = [] if boundaries is None or len(boundaries) == 0 else [groups.QID]
     with ALONE.failing_together("cv"):
-        found = [groups.numbers_of(source.groups(name, n_rows)) for name in {*names, *[groups.QID] * has_own}]
+        found = [groups.numbers_of(source.groups(name, n_rows)) for name in {*names, *own}]
     if len(found) <= 1:
         return found[0] if found else None
     from scipy.sparse import coo_array, csgraph  # which starts BLAS's threads, as importing fastobj must not

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.unseen import UnseenRows
+from .._fitting.unseen import UnseenRows
 from . import notes
 
 

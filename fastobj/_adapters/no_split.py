@@ -21,7 +21,7 @@ _ENOUGH_PULLING = 50
 _USUAL_LEAST_HESSIAN = 1.0
 
 
-class Limits(NamedTuple):
+class SplitLimits(NamedTuple):
     """The library's parameters that can forbid a split, by name."""
 
     least_hessian: tuple[str, float]
@@ -30,7 +30,7 @@ class Limits(NamedTuple):
     least_rows: tuple[str, float] = ("", 0)
 
 
-class LastPair:
+class LastGradients:
     """Keeps what an objective returned last, for `explain`."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class LastPair:
         return watched
 
 
-def explain(title: str, grad: np.ndarray, hess: np.ndarray, weights: Any, limits: Limits, cluster: Cluster) -> str:
+def explain(title: str, grad: np.ndarray, hess: np.ndarray, weights: Any, limits: SplitLimits, cluster: Cluster) -> str:
     """A warning, or "" if all rows had the same gradient. The arrays have a column for each output."""
     weights = np.ones(len(grad)) if weights is None or len(weights) != len(grad) else np.asarray(weights)
     counted = weights > 0
@@ -69,7 +69,7 @@ def _varies(grad: np.ndarray, cluster: Cluster) -> bool:
     return bool((highest - lowest > _ROUNDING * np.maximum(np.abs(highest), np.abs(lowest))).any())
 
 
-def _cause(grad: np.ndarray, hess: np.ndarray, limits: Limits, cluster: Cluster) -> tuple[str, bool]:
+def _cause(grad: np.ndarray, hess: np.ndarray, limits: SplitLimits, cluster: Cluster) -> tuple[str, bool]:
     """The likely one, and whether it is a fault of the loss's scale."""
     sums = [len(grad), *(part.sum(axis=0).max() for part in (hess, np.abs(grad), grad * grad))]
     n_rows, total, pull, squares = cluster.sum(sums)

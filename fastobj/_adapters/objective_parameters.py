@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.description import describe
-from .._core.immutable import public_name
 from .._losses.base import Loss
+from .._model.description import describe
+from .._model.immutable import public_name
 
 
 class ObjectiveParameter(NamedTuple):
@@ -24,7 +24,7 @@ class ObjectiveParameter(NamedTuple):
     binds: tuple[str, ...] = ()
 
 
-def plain(value: Any) -> Any:
+def parsed(value: Any) -> Any:
     """A number, a tuple of several, or a word. Both libraries also take any of them as text."""
     if isinstance(value, str):
         with suppress(ValueError):
@@ -36,16 +36,18 @@ def plain(value: Any) -> Any:
 
 
 def is_set(flag: Any, *, default: bool) -> bool:
-    return default if flag is None else bool(plain(flag))
+    return default if flag is None else bool(parsed(flag))
 
 
-def absorbed(loss: Loss, params: dict[str, Any], table: Iterable[ObjectiveParameter], metrics: Collection[str]) -> Loss:
+def with_objective_parameters(
+    loss: Loss, params: dict[str, Any], table: Iterable[ObjectiveParameter], metrics: Collection[str]
+) -> Loss:
     """The loss with those parameters that it can honour. Any other is an error, unless one of `metrics` reads it."""
     for parameter in table:
         own_name = parameter.twins.get(public_name(loss))
         for_metric = any(metric.partition("@")[0].rstrip("-") in parameter.metrics for metric in metrics)
         for name in (name for name in parameter.names if params.get(name) is not None):
-            value = plain(params[name] if for_metric else params.pop(name))
+            value = parsed(params[name] if for_metric else params.pop(name))
             if own_name:
                 loss = _given(loss, own_name, name, value)
             elif value != parameter.default and not (for_metric and public_name(loss) not in parameter.binds):
@@ -61,7 +63,7 @@ def absorbed(loss: Loss, params: dict[str, Any], table: Iterable[ObjectiveParame
 
 def _given(loss: Loss, own_name: str, name: str, value: Any) -> Loss:
     current, default = (describe(one).parameters[own_name] for one in (loss, type(loss)()))
-    if plain(current) not in (default, value):
+    if parsed(current) not in (default, value):
         raise ValueError(f"{loss} disagrees with {name}={value} in the parameters. Give only one")
     is_count = isinstance(default, int) and isinstance(value, float) and value.is_integer()
     return loss.replace(**{own_name: int(value) if is_count else value})

@@ -5,19 +5,20 @@ To its metrics it stays the loss that the user holds, whose margins are its pred
 
 from typing import Any
 
-from .._core.description import describe
 from .._losses.base import Loss
+from .._model.description import describe
+from .._passes.reading import read_dataset
 from ..metrics._margins import MarginMetric
 
 
-def closed(loss: Loss, link: str | None) -> Loss:
+def with_link(loss: Loss, link: str | None) -> Loss:
     """The loss with this link, if its own is open and it can have this one."""
     return loss.replace(link=link) if describe(loss).has_open_link and link in ("log", "identity") else loss
 
 
 def suits_the_log(loss: Loss, dataset: Any, has_margins: bool) -> bool:
     """Margins that the user has given are on the scale of the labels."""
-    rows = describe(loss).rows_in(dataset)
+    rows = read_dataset(describe(loss), dataset)
     return not rows.cluster.max([has_margins or bool(rows.labels.min(initial=0) < 0)])[0]
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._core.description import describe
-from .._core.links import Several, Task
 from .._losses.base import Loss
+from .._model.description import describe
+from .._model.links import Task
+from .._passes.reading import read_arrays
 from ..metrics._scorer import class_numbers, margins_of
 
 
@@ -25,11 +26,11 @@ def score(
             f"score follows {loss}, which reads per-row data. Give it as row_data=. In a search, enable scikit-learn's "
             "metadata routing, and call set_fit_request(row_data=True) and set_score_request(row_data=True)"
         )
-    rows = objective.rows_of(class_numbers(model, y), margins_of(model, X, loss), weights, row_data)
+    rows = read_arrays(objective, class_numbers(model, y), margins_of(model, X, loss), weights, row_data)
     value = objective.value(rows)
-    if isinstance(objective.link, Several) or objective.is_risk is not None or objective.grouping:
+    if not objective.kind.has_d2:
         return -value
     if objective.link.task is Task.MULTICLASS:  # these rows may lack a class
-        objective = describe(loss.__for_classes__(rows.scores.shape[1]))
-    of_constant = objective.value(rows.at(objective.intercept(rows)))
+        objective = describe(loss._with_classes(rows.scores.shape[1]))
+    of_constant = objective.value(rows.at(objective.start(rows)))
     return (of_constant - value) / abs(of_constant) if of_constant else float(value == 0)

@@ -3,15 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .._core.description import describe
-from .._core.immutable import public_name
-from .._core.links import Link, Several
-from .._core.outputs import PerClass
 from .._dicts import full_name
 from .._losses.base import Loss
+from .._model.description import describe
+from .._model.immutable import public_name
+from .._model.links import Link, Task
 from ..metrics._base import Metric
 from ..metrics._function import name_of
-from ..metrics._margins import MarginMetric, singly
+from ..metrics._margins import MarginMetric, single_metrics
 from . import sklearn_metrics
 
 USE_MAKE_METRIC = "Pass a function of (y, prediction) through fastobj.make_metric(function, maximize=...)"
@@ -66,33 +65,32 @@ def with_classes(loss: Loss, count: Any) -> Loss:
     """Move `num_class` into the loss."""
     if count is None or int(count) <= 1:
         return loss
-    outputs = describe(loss).outputs
-    if not isinstance(outputs, PerClass):
+    if describe(loss).link.task is not Task.MULTICLASS:
         raise ValueError(f"{loss} is not a multiclass loss, but there are {count} classes. Use Softmax or SoftmaxFocal")
-    if outputs.n_classes not in (None, int(count)):
+    if describe(loss).outputs.n_classes not in (None, int(count)):
         raise ValueError(f"{loss} disagrees with the {count} classes of the model")
-    return loss.__for_classes__(int(count))
+    return loss._with_classes(int(count))
 
 
-def adopted(metric: Any) -> Any:
+def as_our_metric(metric: Any) -> Any:
     """A loss, or a function from `sklearn.metrics`, as one of our metrics. Anything else stays as it is."""
     if isinstance(metric, Loss):
         return metric.metric()
     return sklearn_metrics.as_metric(metric) if sklearn_metrics.is_one(metric) else metric
 
 
-def one_by_one(metrics: Iterable[Any], loss: Loss | None) -> list[Any]:
+def as_single_metrics(metrics: Iterable[Any], loss: Loss | None) -> list[Any]:
     """Single metrics. Beside a loss ours all take margins, so its offset and link are applied exactly once."""
     singles: list[Any] = []
     for metric in metrics:
         if isinstance(metric, type) or not callable(metric):
             raise TypeError(f"a custom metric must be a function or an instance such as RMSE(), got {metric!r}")
-        metric = adopted(metric)
+        metric = as_our_metric(metric)
         if isinstance(metric, MarginMetric) and loss is not None:
             _require_same_margins(metric, loss)
         if isinstance(metric, Metric) and loss is not None and (describe(loss).offset or not metric.takes_margin):
             metric = loss.metric(metric)
-        singles += singly(metric) if isinstance(metric, MarginMetric) else [metric]
+        singles += single_metrics(metric) if isinstance(metric, MarginMetric) else [metric]
     return singles
 
 
@@ -109,7 +107,7 @@ def _require_same_margins(metric: MarginMetric, loss: Loss) -> None:
 
 
 def links_of(link: Link) -> list[str]:
-    return [part.name for part in link.parts] if isinstance(link, Several) else [link.name]
+    return [part.name for part in link.parts]
 
 
 def has_direction(metric: Any) -> bool:
@@ -125,30 +123,31 @@ def with_one_to_stop_on(singles: list[Any], loss: Loss | None) -> list[Any]:
 def require_fit_for(loss: Loss, built_in_metrics: Sequence[str]) -> None:
     """The library's own metrics see only what its model predicts."""
     objective = describe(loss)
-    lacks = {
-        "see the offset": objective.offset,
-        "tell the outputs apart": isinstance(objective.link, Several),
-        "see the entry times or the strata": objective.is_risk and (objective.columns or objective.parameters["by"]),
-    }
-    if built_in_metrics and (lack := next((what for what, applies in lacks.items() if applies), None)):
+    lack = "see the offset" if objective.offset else objective.kind.beyond_built_in_metrics
+    if built_in_metrics and lack:
         raise ValueError(
             f"{loss}: a built-in metric ({', '.join(built_in_metrics)}) cannot {lack}. Use one from "
             "fastobj.metrics or sklearn.metrics, or fastobj.make_metric"
         )
 
 
-def require_same_outputs(loss: Loss, stored: Several | None) -> None:
+def require_same_outputs(loss: Loss, stored: Link | None) -> None:
     """Of a model that is to be continued."""
-    link = describe(loss).link
-    if stored and (not isinstance(link, Several) or link.parts != stored.parts):
+    if stored and describe(loss).link.parts != stored.parts:
         raise ValueError(f"{loss} does not fit the model to continue, whose outputs are {stored.names_of_links}")
 
 
 def require_no_plain_margins(metrics: Iterable[Any], loss: Loss | None, link: str) -> None:
-    """Of these metrics, which all get margins, a plain function may have been written for predictions."""
+    """Of these metrics, which all get margins, a plain function may have been written for predictions.
+
+    `link` names that of a model with no loss of ours.
+    """
     names = [name_of(metric) for metric in metrics if not isinstance(metric, Metric)]
-    lacking = [f"the {link} link"] * (link != "identity") + ["the offset"] * bool(loss and describe(loss).offset)
-    lacking += ["each output's link"] * bool(loss and isinstance(describe(loss).link, Several))
+    if loss is None:
+        lacking = [] if link == "identity" else [f"the {link} link"]
+    else:
+        objective = describe(loss)
+        lacking = [*filter(None, [objective.link.missing_from_margins, objective.offset and "the offset"])]
     if names and lacking:
         raise ValueError(
             f"the metric {' and '.join(names)} would get margins, without {' or '.join(lacking)}, and not predictions. "

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.description import describe
+from .._model.description import describe
 from ..metrics._base import Metric
 from ..metrics._function import make_metric, name_of
 

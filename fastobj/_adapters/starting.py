@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._core.description import describe
-from .._core.links import Several
 from .._data.arrays import as_columns
 from .._losses.base import Loss
+from .._model.description import describe
+from .._passes.reading import read_dataset
 
 # The kernels' exponentials saturate here.
 _LARGEST_LABEL = 1e30
@@ -20,9 +20,9 @@ def start_beside(loss: Loss, dataset: Any, margins: np.ndarray, name: str, order
     `name` is the library's word for them, and `order` that of their cells.
     """
     own = describe(loss)
-    rows = own.rows_in(dataset)
+    rows = read_dataset(own, dataset)
     n_outputs = own.outputs.count(own.title, rows)
-    if own.is_start_given:  # which is one for a model that has no other margins
+    if own.given_start:  # which is one for a model that has no other margins
         return np.zeros(n_outputs)
     with rows.cluster.failing_together(own.title):
         if np.size(margins) != len(rows.labels) * n_outputs:
@@ -31,14 +31,14 @@ def start_beside(loss: Loss, dataset: Any, margins: np.ndarray, name: str, order
             )
     offset = rows.with_offset(as_columns(np.reshape(margins, (-1, n_outputs), order=order), f"{loss}: {name}"))
     shifted = describe(loss if own.offset else loss.with_offset(name))
-    return shifted.intercept(replace(rows, offset=offset, defers_offset=False))
+    return shifted.start(replace(rows, offset=offset, defers_offset=False))
 
 
 def require_labels_within(loss: Loss, dataset: Any, on_the_identity: float = _LARGEST_LABEL) -> None:
     """Before training. A library may have a lower limit where the trees add up to the label itself."""
     objective = describe(loss)
-    link = objective.link.parts[0] if isinstance(objective.link, Several) else objective.link
-    limit, rows = on_the_identity if link.name == "identity" else _LARGEST_LABEL, objective.rows_in(dataset)
+    link = objective.link.parts[0]
+    limit, rows = on_the_identity if link.name == "identity" else _LARGEST_LABEL, read_dataset(objective, dataset)
     labels = rows.labels
     with rows.cluster.failing_together(objective.title):
         # What is not finite is left to the loss, which has more to say of it.

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from .._core.description import describe
 from .._dicts import from_dict
 from .._losses.base import Loss
+from .._model.description import describe
 from . import notes, open_link, settings
 
 
@@ -37,7 +37,7 @@ def require_same_link(loss: Loss, model: Any, link_of_model: str | None) -> None
     """Of a model that is to be continued. One that predicts margins says what they mean only through its loss."""
     if (stored := loss_of(model)) is None:
         return
-    before, now = (settings.links_of(describe(one).link) for one in (open_link.closed(stored, link_of_model), loss))
+    before, now = (settings.links_of(describe(one).link) for one in (open_link.with_link(stored, link_of_model), loss))
     if before != now:
         raise ValueError(
             f"{loss} has the {' and '.join(now)} link, but the model to continue was trained with {stored}, under the "

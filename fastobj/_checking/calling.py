@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .material import LIGHTGBM, XGBOOST, Defaults, Material
+from .data import LIGHTGBM, XGBOOST, CheckData, Defaults
 
 
 class Convention(NamedTuple):
@@ -49,11 +49,11 @@ _LIGHTGBM = Convention(
 )
 
 
-def candidates(material: Material) -> list[Convention]:
+def candidates(data: CheckData) -> list[Convention]:
     """In the order in which they are tried."""
     advice = "Take a third argument, `sample_weight`, and multiply both by it."
-    estimator = Convention("(y_true, y_pred)", material.defaults, _with_labels_first, advice, labels_first=True)
-    if material.defaults is LIGHTGBM:
+    estimator = Convention("(y_true, y_pred)", data.defaults, _with_labels_first, advice, labels_first=True)
+    if data.defaults is LIGHTGBM:
         return [_LIGHTGBM, estimator]
-    can_twin = material.labels.ndim == 1 and importlib.util.find_spec("lightgbm")
+    can_twin = data.labels.ndim == 1 and importlib.util.find_spec("lightgbm")
     return [_XGBOOST, estimator, _LIGHTGBM] if can_twin else [_XGBOOST, estimator]

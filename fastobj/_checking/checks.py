@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._core.description import describe
-from .._core.links import IDENTITY, Link, Several, Task
-from .._core.reading import read_dataset
 from .._custom.decorators import Definition
+from .._model.description import describe
+from .._model.links import IDENTITY, Task
+from .._passes.reading import read_dataset
+from .data import LIGHTGBM, CheckData
 from .examination import Examination
-from .material import LIGHTGBM, Material
 from .probe import Fault, Probe
 from .report import Report
 from .trial import Outcome, Trial
@@ -20,17 +20,9 @@ _OfMargins = Callable[[np.ndarray], np.ndarray]
 _OF_OUR_LOSSES = "Leave `hessian=` at its default, and see that the loss's parameters suit the size of the labels."
 
 
-def _after_link(link: Link, margins: np.ndarray) -> dict[str, np.ndarray]:
-    """By the names that a custom loss has for them."""
-    if isinstance(link, Several):
-        named = zip(link.outputs.names, link.parts, margins.T, strict=True)
-        return {name: part.apply_exactly(column) for name, part, column in named}
-    return {"prediction": link.apply_exactly(margins)}
-
-
 def _per_row(loss: Any, probe: Probe) -> _OfMargins:
     """`loss` as a function of the margins alone. Its arguments are found by name, if they have ours."""
-    function, columns = inspect.unwrap(loss), probe.material.columns
+    function, columns = inspect.unwrap(loss), probe.data.columns
     names, offset = list(inspect.signature(function).parameters), probe.ours and describe(probe.ours).offset
     link = describe(probe.ours).link if probe.ours else IDENTITY
     is_one_hot = link.task is Task.MULTICLASS and (isinstance(loss, Definition) or "prediction" in names)
@@ -38,9 +30,9 @@ def _per_row(loss: Any, probe: Probe) -> _OfMargins:
 
     def of_margins(margins: np.ndarray) -> np.ndarray:
         if offset:
-            takes_it = np.eye(probe.shape[1])[0] if isinstance(link, Several) else 1
+            takes_it = np.eye(probe.shape[1])[0] if link.outputs.offsets_first else 1
             margins = margins + takes_it * probe.by_row(columns[offset])
-        scores = {"margin": margins} if "margin" in names else _after_link(link, margins)
+        scores = {"margin": margins} if "margin" in names else link.apply_by_name(margins)
         known = {**columns, "y": labels, **scores}
         by_name = "y" in names and scores.keys() <= set(names)
         with np.errstate(all="ignore"):
@@ -63,7 +55,7 @@ def _mean_loss(probe: Probe, per_row: _OfMargins | None) -> Callable[[np.ndarray
             return objective.value(read_dataset(objective, probe.dataset, margins))
         weights = None if probe.weights is None else probe.weights[rows]
         if probe.ours:
-            columns = {name: column[rows] for name, column in probe.material.columns.items()}
+            columns = {name: column[rows] for name, column in probe.data.columns.items()}
             return probe.ours.value(probe.labels[rows], margins[rows], weights, row_data=columns)
         assert per_row is not None
         values = per_row(margins.astype(np.float64))[rows]
@@ -101,7 +93,7 @@ def _better_start(trial: Trial, probe: Probe) -> str:
 
 
 def _examine(probe: Probe, loss: Any, report: Report) -> None:
-    if probe.defaults is not probe.material.defaults:
+    if probe.defaults is not probe.data.defaults:
         report.notes.append("It takes LightGBM's Dataset and no DMatrix, and was examined as LightGBM would call it.")
     examination, per_row = Examination(probe, report), None if loss is None else _per_row(loss, probe)
     examination.weights()
@@ -150,9 +142,9 @@ def check(
     """
     if not callable(objective) or isinstance(objective, type):
         raise TypeError(f"check: the objective must be a function or an instance such as Huber(), got {objective!r}")
-    material, report = Material(dtrain), Report(getattr(objective, "__name__", None) or repr(objective))
+    data, report = CheckData(dtrain), Report(getattr(objective, "__name__", None) or repr(objective))
     try:
-        _examine(Probe(objective, material, n_outputs, start), loss, report)
+        _examine(Probe(objective, data, n_outputs, start), loss, report)
     except Fault as fault:
         report.problems.append(str(fault))
     return report

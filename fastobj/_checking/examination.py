@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core.description import describe
 from .._data.arrays import width
-from .material import XGBOOST
+from .._model.description import describe
+from .data import XGBOOST
 from .probe import Fault, Probe
 from .report import Report
 
@@ -60,12 +60,12 @@ class Examination:
         return np.broadcast_to(values, self.probe.shape).reshape(-1)[self.cells]
 
     def weights(self) -> None:
-        probe, material = self.probe, self.probe.material
-        by_group = material.groups is not None and probe.defaults is XGBOOST
-        weighted: Any = material.groups if by_group else probe.labels
+        probe, data = self.probe, self.probe.data
+        by_group = data.groups is not None and probe.defaults is XGBOOST
+        weighted: Any = data.groups if by_group else probe.labels
         changed = np.random.default_rng(1).uniform(0.5, 2, len(weighted))
         try:
-            light, heavy = (probe(self.margins, material.twin(w, probe.defaults)) for w in (changed**0, changed))
+            light, heavy = (probe(self.margins, data.twin(w, probe.defaults)) for w in (changed**0, changed))
         except Fault:
             self.report.notes.append("The call fails on any other dataset, so its use of weights was not examined.")
             return
@@ -77,8 +77,8 @@ class Examination:
         if probe.weights is not None and "gradient" not in ignored:
             self.row_weights = probe.by_row(probe.weights)
         if ignored:
-            harmful = material.weights is not None and (material.weights != 1).any()
-            repeated = " Each group has one: repeat it for the group's rows." * by_group
+            harmful = data.weights is not None and (data.weights != 1).any()
+            repeated = " Each group has one: repeat it for the group's rows." if by_group else ""
             (self.report.problems if harmful else self.report.notes).append(
                 f"Weights are ignored by the {' and the '.join(ignored)}: {probe.defaults.library} does not apply them "
                 "for a custom objective. "
@@ -107,7 +107,9 @@ class Examination:
             uphill = (high - low).sum() < 0 if (high * low < 0).any() else (pulls * (labels - labels.mean())).sum() > 0
         if uphill:
             order = (
-                " An estimator passes the labels first, whatever the arguments' names." * probe.convention.labels_first
+                " An estimator passes the labels first, whatever the arguments' names."
+                if probe.convention.labels_first
+                else ""
             )
             self.report.problems.append(
                 f"The gradient points uphill: it moves margins away from their labels. {probe.defaults.library} "
@@ -119,7 +121,7 @@ class Examination:
         seen = np.array([self.grad, *self._far_gradients()])
         if np.ptp(self.probe.labels) and seen.any() and not seen.min() < 0 < seen.max():
             never, way = ("positive", "down") if seen.min() < 0 else ("negative", "up")
-            others = " Under a softmax, the other classes' margins need a gradient too." * (self.n_outputs > 1)
+            others = " Under a softmax, the other classes' margins need a gradient too." if self.n_outputs > 1 else ""
             self.report.problems.append(
                 f"The gradient is never {never}, even far from the labels, so no margin is ever pushed {way}.{others}"
             )
@@ -134,7 +136,7 @@ class Examination:
     def against(self, loss: Callable[[np.ndarray], np.ndarray]) -> None:
         probe, grad, weights = self.probe, self.grad, self.row_weights
         if probe.ours and not probe.needs_its_dataset:  # without the round's factor
-            grad, weights = probe.ours.grad_hess(probe.labels, self.margins, row_data=probe.material.columns)[0], 1.0
+            grad, weights = probe.ours.grad_hess(probe.labels, self.margins, row_data=probe.data.columns)[0], 1.0
         expected = np.concatenate([self._loss_slopes(loss, cells, weights) for cells in self.batches])
         found = self._examined(grad)
         wrong = ~_close(found, expected, 1e-2)
@@ -168,7 +170,7 @@ class Examination:
                     f"The Hessian is exact but negative on {negative:.0%} of rows. Its absolute value trains better."
                 )
         elif not negative and found.any() and (self.probe.ours or self._is_stand_in(found, exact, noise)):
-            seen = " It served in training." * trained
+            seen = " It served in training." if trained else ""
             self.report.notes.append(f"The Hessian is a positive stand-in, not the gradient's derivative.{seen}")
         else:
             factor = _common_factor(found, exact)

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._core.description import describe
-from .._core.objective import Pair
-from .._core.reading import read_dataset
 from .._data.arrays import shape_of
 from .._data.rows import Bounds
 from .._losses.base import Loss
+from .._model.description import describe
+from .._model.objective import Pair
+from .._passes.reading import read_dataset
 from . import calling
-from .material import LIGHTGBM, Defaults, Material
+from .data import LIGHTGBM, CheckData, Defaults
 
 
 class Fault(Exception):
@@ -22,12 +22,12 @@ class Fault(Exception):
 
 
 class Probe:
-    def __init__(self, objective: Callable[..., Any], material: Material, n_outputs: int | None, start: Any) -> None:
+    def __init__(self, objective: Callable[..., Any], data: CheckData, n_outputs: int | None, start: Any) -> None:
         """Finds by trying how the objective is called, and with how many margins. Raises a `Fault` if nothing works."""
-        self.objective, self.material, self.labels = objective, material, material.labels
+        self.objective, self.data, self.labels = objective, data, data.labels
         self.ours = objective if isinstance(objective, Loss) else None
-        n_rows, conventions = len(self.labels), calling.candidates(material)
-        self.weights = None if material.weights is None or len(material.weights) != n_rows else material.weights
+        n_rows, conventions = len(self.labels), calling.candidates(data)
+        self.weights = None if data.weights is None or len(data.weights) != n_rows else data.weights
         shapes = self._likely_shapes() if n_outputs is None else [shape_of(n_rows, n_outputs)]
         if self.ours:
             intercept = self._intercept(self.ours)
@@ -39,11 +39,11 @@ class Probe:
     def _likely_shapes(self) -> list[tuple[int, ...]]:
         classes = np.unique(self.labels)
         are_classes = self.labels.ndim == 1 and np.array_equal(classes, np.arange(len(classes)))
-        return [self.labels.shape, *[(len(self.labels), max(len(classes), 2))] * are_classes]
+        return [self.labels.shape, (len(self.labels), max(len(classes), 2))] if are_classes else [self.labels.shape]
 
     def _intercept(self, loss: Loss) -> np.ndarray:
         try:
-            return describe(loss).intercept(read_dataset(describe(loss), self.material.dataset))
+            return describe(loss).start(read_dataset(describe(loss), self.data.dataset))
         except ValueError as error:
             raise Fault(str(error)) from error
 
@@ -51,8 +51,8 @@ class Probe:
         faults: dict[str, Fault] = {}
         for convention in conventions:
             self.convention = convention
-            is_native = self.defaults is self.material.defaults
-            self.dataset = self.material.dataset if is_native else self.material.twin(self.weights, self.defaults)
+            is_native = self.defaults is self.data.defaults
+            self.dataset = self.data.dataset if is_native else self.data.twin(self.weights, self.defaults)
             for shape in shapes:
                 self.shape = shape
                 self.start = self._first_margins(start)
@@ -67,9 +67,9 @@ class Probe:
         raise Fault(" ".join(f"As {signature}: {fault}." for signature, fault in list(faults.items())[:2]))
 
     def _first_margins(self, start: Any) -> Any:
-        initial = self.material.initial_margins
+        initial = self.data.initial_margins
         if initial is not None and initial.size == np.prod(self.shape):
-            return initial.reshape(self.shape, order="F" if self.material.defaults is LIGHTGBM else "C")
+            return initial.reshape(self.shape, order="F" if self.data.defaults is LIGHTGBM else "C")
         return self.defaults.start if start is None else start
 
     @property

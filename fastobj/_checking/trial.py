@@ -42,7 +42,7 @@ class Trial:
         starts = np.linspace(0, max(n_rows - _RUN_ROWS, 0), _RUNS).astype(int)
         sample = np.add.outer(starts, np.arange(_RUN_ROWS)).ravel()
         self.rows = np.arange(n_rows) if n_rows <= len(sample) else sample
-        features = probe.material.features(self.rows)
+        features = probe.data.features(self.rows)
         self.has_features = features is not None and (features[1:] != features[:-1]).nnz > 0
         self._features = xgboost.DMatrix(features if self.has_features else self._noisy_labels())
 

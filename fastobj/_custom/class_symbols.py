@@ -9,7 +9,7 @@ import numpy as np
 
 from .._graph import algebra, classwise
 from .._graph.classwise import Width
-from .._graph.nodes import Node, number, ordered
+from .._graph.nodes import Node, number, topological_order
 from .symbols import Parameters, Symbol, as_node, refuse
 
 MAX_CLASSES = 1000
@@ -85,7 +85,9 @@ class ClassSymbol(Symbol):
         """Per-row columns that are used as a table have a value for each class."""
         if self.form is not Form.OPEN:
             return self
-        columns = [x for x in ordered([self.node]) if x.operation == "column" and x is not classwise.N_CLASSES]
+        columns = [
+            x for x in topological_order([self.node]) if x.operation == "column" and x is not classwise.N_CLASSES
+        ]
         wide = reduce(lambda root, x: algebra.substitute(root, x, classwise.by_class(x.value)), columns, self.node)
         return ClassSymbol(wide, self._parameters, Form.TABLE)
 

@@ -1,4 +1,4 @@
-"""Turns expressions over a recording's columns and parameters into formulas for the kernels."""
+"""AlternatingRounds expressions over a recording's columns and parameters into formulas for the kernels."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ import numpy as np
 from fastobj_kernels.loops import stepwise
 from fastobj_kernels.scalar import Formula
 
-from .._graph.nodes import Node, ordered
+from .._graph.nodes import Node, topological_order
 from .._graph.programs import in_float64, program
 from .recording import Recording
 from .stand_ins import column
@@ -28,7 +28,7 @@ class Compiler:
         """The formulas take all the recording's scores, unless others are given."""
         self._recording, self._scores = recording, scores or recording.scores
         self._parts, self.arguments = recording.arguments(roots)
-        self._in_float64 = is_wide or any(x.operation in _CANCELLING for x in ordered(recording.formulas))
+        self._in_float64 = is_wide or any(x.operation in _CANCELLING for x in topological_order(recording.formulas))
         # A loop's arguments are float32, so each then comes with what that rounds off.
         self._remainders = [column(f"remainder {index}") for index in range(len(self._parts) * self._in_float64)]
         if self._in_float64:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from .._core import links
 from .._graph import algebra
 from .._graph.algebra import ONE, ZERO, add, apply, divide, multiply, negative, subtract, where
 from .._graph.derivative import derivative
-from .._graph.nodes import Node, number, ordered
+from .._graph.nodes import Node, number, topological_order
+from .._model import links
 from .compiling import CAUTION, FLOOR, LABEL, MARGIN
 
 # A hinge's flat side must still hold a leaf back.
@@ -35,7 +35,7 @@ def _holding(nodes: list[Node], leaf: Node) -> set[Node]:
 
 def _residuals(value: Node) -> list[Node]:
     """The parts of a loss that are a straight line in the margin and hold the label, innermost first."""
-    nodes = ordered([value])
+    nodes = topological_order([value])
     moving, labelled, straight = _holding(nodes, MARGIN), _holding(nodes, LABEL), {MARGIN}
     for x in nodes:
         inner = [operand for operand in x.operands if operand in moving]
@@ -51,8 +51,10 @@ def _residuals(value: Node) -> list[Node]:
 def _root_of_residual(value: Node, residuals: list[Node]) -> Node | None:
     """The margin at which a residual such as `margin + shift - log(y)` vanishes, if the loss bends one."""
     straight = set(residuals)
-    bending = [x for x in ordered([value]) if x not in straight and x.operation not in ("add", "subtract", "where")]
-    bent = ordered(operand for x in bending for operand in x.operands if operand in straight)
+    bending = [
+        x for x in topological_order([value]) if x not in straight and x.operation not in ("add", "subtract", "where")
+    ]
+    bent = topological_order(operand for x in bending for operand in x.operands if operand in straight)
     for residual in (x for x in bent if x in straight):
         at_zero = algebra.evaluated_at(residual, MARGIN, ZERO)
         if at_zero is not ZERO:
@@ -66,7 +68,7 @@ def centre_in(value: Node) -> Node | None:
 
 def is_size(value: Node, margin: Node) -> bool:
     """Whether the loss divides by it or takes its logarithm, as it does with a width that has no link."""
-    nodes, multiples = ordered([value]), {margin}
+    nodes, multiples = topological_order([value]), {margin}
     for x in nodes:
         factors = x.operands if x.operation in ("multiply", "absolute", "sqrt") else ()
         if not multiples.isdisjoint(x.operands[:1] if x.operation in ("divide", "power") else factors):
@@ -75,7 +77,7 @@ def is_size(value: Node, margin: Node) -> bool:
 
 
 @dataclass(frozen=True)
-class Shape:
+class LossShape:
     """Where a row's loss is expected to be least, and what its distance from there is measured in."""
 
     gradient: Node
@@ -87,7 +89,7 @@ class Shape:
     relative: bool = False
 
     @classmethod
-    def around_label(cls, gradient: Node, link: links.Link) -> "Shape":
+    def around_label(cls, gradient: Node, link: links.Link) -> "LossShape":
         if link == links.LOG:  # no margin meets a label of 0: look one step down instead
             return cls(gradient, where(apply("greater", LABEL, ZERO), algebra.log(LABEL), subtract(MARGIN, ONE)))
         if link.task is links.Task.BINARY:  # nor a class: take the margins -1 and 1
@@ -95,14 +97,14 @@ class Shape:
         return cls(gradient, LABEL)
 
     @classmethod
-    def of(cls, value: Node, gradient: Node, link: links.Link) -> "Shape":
+    def of(cls, value: Node, gradient: Node, link: links.Link) -> "LossShape":
         """Read from the formula as far as it tells."""
         residuals, centre = _residuals(value), cls.around_label(gradient, link).centre
         root = _root_of_residual(value, residuals)
         if root is not None and root is not centre:
             centre = where(is_finite(root), root, centre)
         innermost = {x for x in residuals if x.operation in ("add", "subtract")}
-        sizes = ordered([gradient], lambda x: x.dtype == "bool" or x in innermost)
+        sizes = topological_order([gradient], lambda x: x.dtype == "bool" or x in innermost)
         of_residual = MARGIN not in sizes and LABEL not in sizes
         if of_residual or not link.is_identity:
             return cls(gradient, centre, of_residual)

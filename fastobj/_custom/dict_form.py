@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.plain_data import Entries, plain_copy, quoted, read_number, written_number
+from .._model.plain_data import Entries, plain_copy, quoted, read_number, written_number
 from . import steps
 from .class_symbols import MAX_CLASSES
 from .options import loss_options, metric_options

@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from fastobj_kernels.scalar import Formula
 
-from .._core import links, scales
-from .._core.formulas import Formulas
-from .._core.scales import UNIT_MEAN, UNSCALED, Floor, Plan, ScaleRule, Scaling
-from .._core.sweep import Sweep
+from .._fitting import scales
+from .._fitting.scales import UNIT_MEAN, Floor, ScaledCall, ScaleRule
 from .._graph.algebra import ZERO, apply, multiply
 from .._graph.derivative import derivative
 from .._graph.nodes import Node
+from .._kinds.elementwise import Elementwise
+from .._model import links
+from .._passes.sweep import Sweep
 from .compiling import CAUTION, FLOOR, MARGIN, Compiler
-from .curvature import Shape
+from .curvature import LossShape
 from .recording import Recording
 
 RULES = ("auto", "abs", "exact", "secant")
@@ -46,65 +48,69 @@ def by_rule(rule: str, pull: Node, curvature: Node) -> Node:
 
 def build(
     recording: Recording, gradient: Node, link: links.Link, rule: str, learning_rate: float | None
-) -> tuple[Formulas, Scaling]:
+) -> Elementwise:
     value, *given = recording.formulas
     if rule == "secant":
-        shape = Shape.around_label(gradient, link)
+        shape = LossShape.around_label(gradient, link)
         return _floored(recording, shape, shape.secant(), _SECANT_FLOOR, UNIT_MEAN)
     hessian = given[0] if given else derivative(gradient, MARGIN)
     if rule == "auto" and hessian is ZERO:
-        shape = Shape.of(value, gradient, link)
-        return _floored(
-            recording, shape, shape.paced_secant(), _SECANT_FLOOR, UNIT_MEAN, scales.caution_at(learning_rate)
-        )
+        shape = LossShape.of(value, gradient, link)
+        caution = scales.caution_at(learning_rate)
+        kind = _floored(recording, shape, shape.paced_secant(), _SECANT_FLOOR, UNIT_MEAN, caution)
+        return replace(kind, reads_learning_rate=True)
     hessian = apply("absolute", hessian) if rule in ("auto", "abs") else hessian
     compiler = Compiler(recording, [gradient, hessian, value])
-    formulas = Formulas(compiler.formula(gradient, hessian), compiler.formula(value), compiler.arguments)
+    kind = Elementwise(
+        compiler.formula(gradient, hessian), compiler.formula(value), compiler.arguments, is_convex=False
+    )
     # A logit has no units, and no margin meets a class.
     if rule != "auto" or link.task is links.Task.BINARY:
-        return formulas, UNSCALED
-    return formulas, _Auto(recording, Shape.of(value, gradient, link), hessian, link)
+        return kind
+    return replace(kind, scale=_AutoScale(recording, LossShape.of(value, gradient, link), hessian, link))
 
 
 def _floored(
-    recording: Recording, shape: Shape, hessian: Node, share: float, mean: tuple[float, float], *caution: float
-) -> tuple[Formulas, ScaleRule]:
+    recording: Recording, shape: LossShape, hessian: Node, share: float, mean: tuple[float, float], *caution: float
+) -> Elementwise:
     value, root = recording.formulas[0], shape.root_residual
     sampled = [root, multiply(root, root), hessian]
     compiler, given = Compiler(recording, [shape.gradient, value, *sampled]), [CAUTION] * len(caution)
     with_floor = partial(compiler.formula, further=[*given, FLOOR])
     floor = Floor(share, with_floor(root), sampled=with_floor(*sampled))
     gradient, loss = with_floor(shape.gradient, hessian), compiler.formula(value, further=given)
-    return Formulas(gradient, loss, [*compiler.arguments, *caution]), ScaleRule(floor, mean)
+    return Elementwise(gradient, loss, [*compiler.arguments, *caution], scale=ScaleRule(floor, mean), is_convex=False)
 
 
-class _Auto:
+class _AutoScale:
     """Decides on each call, from a sample, whether the absolute second derivative can serve as it is."""
 
     floor = None
 
-    def __init__(self, recording: Recording, shape: Shape, curvature: Node, link: links.Link) -> None:
+    def __init__(self, recording: Recording, shape: LossShape, curvature: Node, link: links.Link) -> None:
         self._recording, self._shape, self._curvature, self._link = recording, shape, curvature, link
         evidence = shape.evidence(curvature)
         compiler = Compiler(recording, evidence)
         self._evidence, self._arguments = compiler.formula(*evidence), compiler.arguments
-        self._with_chord: tuple[Formulas, ScaleRule] | None = None
+        self._with_chord: Elementwise | None = None
 
-    def plan(self, sweep: Sweep, gradient: Formula, arguments: Sequence[Any], training: bool) -> Plan:
-        (centred, hessians, excesses), weight, _ = scales.typical(sweep, self._evidence, self._arguments, 3, needed=1)
+    def scaled_call(self, sweep: Sweep, gradient: Formula, arguments: Sequence[Any], training: bool) -> ScaledCall:
+        (centred, hessians, excesses), weight, _ = scales.sample_means(
+            sweep, self._evidence, self._arguments, 3, needed=1
+        )
         applies = [share >= _CENTRED_SHARE for share in centred]
         tolerated = _TOLERATED_EXCESS[self._link.name]
         if any(ok and excess > tolerated * h for ok, h, excess in zip(applies, hessians, excesses, strict=True)):
-            formulas, rule = self._chord()
-            return rule.plan(sweep, formulas.gradient, formulas.arguments, training)
+            chord = self._chord()
+            return chord.scale.scaled_call(sweep, chord.gradient, chord.arguments, training)
         has_units = self._link.is_identity and not self._shape.of_residual
         small = _SMALL_WITH_UNITS if has_units else min(_SMALL, _FEW_ROWS / (weight or 1))
         large = _LARGE_IF_RELATIVE if self._shape.relative else math.inf
         rescaled = [ok and (1e-36 < h < small or large < h < math.inf) for ok, h in zip(applies, hessians, strict=True)]
         factors = [1 / h if training and needed else 1.0 for needed, h in zip(rescaled, hessians, strict=True)]
-        return Plan(gradient, arguments, scales.by_output(factors))
+        return ScaledCall(gradient, arguments, scales.by_output(factors))
 
-    def _chord(self) -> tuple[Formulas, ScaleRule]:
+    def _chord(self) -> Elementwise:
         if self._with_chord is None:
             mean = _AT_LEAST_SQUARED if self._shape.of_residual else UNIT_MEAN
             self._with_chord = _floored(

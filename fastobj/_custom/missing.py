@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from .._core.description import Description
-from .._core.ranges import FINITE
-from .._core.sweep import JointSweep, Sweep
 from .._data.columns import has_missing
 from .._data.rows import Rows
 from .._graph import classwise
 from .._graph.algebra import COMPARISONS, FALSE, apply, as_type, where
-from .._graph.nodes import Node, ordered
+from .._graph.nodes import Node, topological_order
+from .._model.description import Description
+from .._model.ranges import FINITE
+from .._passes.sweep import JointSweep, Sweep
 from .compiling import Compiler
 from .recording import Recording
 from .stand_ins import column
@@ -36,7 +36,7 @@ def _swayed(roots: Sequence[Node], source: Node) -> Node:
     """Whether, on a row where `source` is NaN, a truth value that was made of that NaN reaches a root."""
     swayed: dict[Node, Node] = {}
     fed = {source}
-    for x in ordered(roots):
+    for x in topological_order(roots):
         inner = [swayed[operand] for operand in x.operands]
         if not fed.isdisjoint(x.operands):
             fed.add(x)
@@ -74,7 +74,7 @@ def with_missing(rows: Rows) -> list[str]:
     return list(compress(rows.columns, rows.cluster.max(found) if rows.cluster.size > 1 else found))
 
 
-def watch(count_of: Counter, roots: Sequence[Node], owner: Description, rows: Rows) -> None:
+def refuse_if_decisive(count_of: Counter, roots: Sequence[Node], owner: Description, rows: Rows) -> None:
     for name in with_missing(rows):
         swayed = _swayed(roots, classwise.by_class(name) if name in owner.class_columns else column(name))
         if swayed is FALSE:

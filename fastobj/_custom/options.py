@@ -9,8 +9,8 @@ import numpy as np
 
 from fastobj_kernels.deferred import LateModule
 
-from .._core.links import ELEMENTWISE
-from .._core.ranges import FINITE
+from .._model.links import ELEMENTWISE
+from .._model.ranges import FINITE
 from ..metrics._base import require_loggable
 from .hessians import RULES
 

@@ -13,7 +13,7 @@ import numpy as np
 from fastobj_kernels.deferred import LateModule
 
 from .._graph import algebra
-from .._graph.nodes import Node, from_table, ordered, to_table
+from .._graph.nodes import Node, from_table, to_table, topological_order
 from .stand_ins import ClassStandIns, Links, StandIns, column, margin_of
 from .symbols import UnsupportedCode
 
@@ -29,7 +29,9 @@ def row_arguments(function: Function, score: str, links: Links = "identity") -> 
     names = [p.name for p in positional]
     if isinstance(links, str):  # beside a margin, `prediction` is a per-row column
         scores = [score if score in names else "prediction"]
-        wanted = f"and `{score}`, in either order" + ", or `prediction` in place of `margin`" * (score == "margin")
+        wanted = f"and `{score}`, in either order"
+        if score == "margin":
+            wanted += ", or `prediction` in place of `margin`"
     else:
         scores = [output for output, _ in links]
         wanted = "and " + ", ".join(f"`{output}`" for output in scores)
@@ -125,7 +127,7 @@ class Recording:
 
         They are computed once, in float64, and reach the compiled loop as run-time arguments.
         """
-        parts = [x for x in ordered(roots, lambda x: x.uniform) if x.uniform]
+        parts = [x for x in topological_order(roots, lambda x: x.uniform) if x.uniform]
         return parts, [float(value) for value in algebra.evaluate(parts, self.parameters)]
 
     def stored(self) -> dict[str, Any]:

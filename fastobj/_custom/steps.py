@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._core.plain_data import quoted, read_number, written_number
 from .._graph import classwise
 from .._graph.algebra import COMPARISONS, LOGICAL
-from .._graph.nodes import Node, cast, node, number, ordered
+from .._graph.nodes import Node, cast, node, number, topological_order
 from .._graph.operations import OPERATIONS
+from .._model.plain_data import quoted, read_number, written_number
 from .class_symbols import MAX_CLASSES, MAX_CROSSINGS
 from .recording import Recording, is_number
 from .stand_ins import column, margin_of
@@ -54,7 +54,7 @@ def _leaves(recording: Recording) -> dict[Node, Step]:
 
 
 def steps_of(formula: Node, recording: Recording) -> list[Step]:
-    leaves, places = _leaves(recording), {x: place for place, x in enumerate(ordered([formula]))}
+    leaves, places = _leaves(recording), {x: place for place, x in enumerate(topological_order([formula]))}
     return [leaves.get(x) or _step_of(x, [places[operand] for operand in x.operands]) for x in places]
 
 
@@ -78,7 +78,7 @@ def formula_of(steps: list[Any], recording: Recording) -> Node:
     """`recording` has all but its formulas."""
     if not 0 < len(steps) <= MAX_STEPS:
         raise ValueError(f"a formula has from 1 to {MAX_STEPS:,} steps, and this has {len(steps):,}")
-    reader = (_ClassReader if recording.links == "softmax" else _Reader)(recording)
+    reader = (_ClassStepReader if recording.links == "softmax" else _StepReader)(recording)
     for place, step in enumerate(steps):
         try:
             reader.read(step)
@@ -87,7 +87,7 @@ def formula_of(steps: list[Any], recording: Recording) -> Node:
     return reader.result()
 
 
-class _Reader:
+class _StepReader:
     def __init__(self, recording: Recording) -> None:
         self._leaves = {tuple(step): leaf for leaf, step in _leaves(recording).items()}
         self._nodes: list[Node] = []
@@ -129,7 +129,7 @@ class _Reader:
         return self._nodes[place]
 
 
-class _ClassReader(_Reader):
+class _ClassStepReader(_StepReader):
     """Under a softmax, it also holds the numbers of classes to agree."""
 
     def __init__(self, recording: Recording) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .._graph import algebra
-from .._graph.nodes import Node, number, ordered
+from .._graph.nodes import Node, number, topological_order
 from .._graph.operations import ALIASES, FIXED_POWERS, FROM_SCIPY, ON_BOOLEANS, OPERATIONS
 
 
@@ -54,7 +54,7 @@ class Parameters:
             )
 
     def value_of(self, expression: Node) -> Any:
-        self.read |= {x.value for x in ordered([expression]) if x.operation == "parameter"}
+        self.read |= {x.value for x in topological_order([expression]) if x.operation == "parameter"}
         return algebra.evaluate([expression], self.values)[0]
 
 

@@ -12,27 +12,26 @@ import numpy as np
 from fastobj_kernels.loops.stepwise import Stepwise
 from fastobj_kernels.scalar import Formula
 
-from .._core import intercept, joint_start, links
-from .._core.description import describe
-from .._core.immutable import Immutable
-from .._core.objective import Objective, Pair
-from .._core.outputs import PerClass
-from .._core.plain_data import Entries
-from .._core.ranges import CLASS, FINITE, Range
-from .._core.scales import ScaleRule
-from .._core.spread import SpreadShift
-from .._core.sweep import Sweep
 from .._data import columns, unrounded
 from .._data.arrays import width
 from .._data.rows import Rows
+from .._fitting import starts
 from .._graph.algebra import ZERO, add, substitute
 from .._graph.classwise import by_class
 from .._graph.derivative import derivative
-from .._graph.nodes import Node, ordered
+from .._graph.nodes import Node, topological_order
 from .._losses.base import Loss
-from .._losses.several import SeveralOutputs
+from .._losses.named_outputs import LossWithOutputs
+from .._model import links
+from .._model.description import describe
+from .._model.immutable import Immutable
+from .._model.objective import Kind, Objective, Pair
+from .._model.outputs import PerClass
+from .._model.plain_data import Entries
+from .._model.ranges import CLASS, FINITE, Range
+from .._passes.sweep import Sweep
 from ..metrics._base import Metric, safe_name
-from ..metrics._measure import Measure
+from ..metrics._description import MetricDescription
 from . import dict_form, hessians, missing, named, softmax
 from .class_symbols import MAX_CLASSES
 from .compiling import MARGIN, Compiler
@@ -102,7 +101,7 @@ def _require_curvature(objective: Objective, rows: Rows, outputs: Pair) -> None:
 
 def _as_given(given: Any, objective: Objective, rows: Rows) -> np.ndarray:
     """The start from `intercept=`: a number, one for each output, or a pickled function."""
-    intercept.label_means(objective, rows)  # for its checks
+    starts.label_means(objective, rows)  # for its checks
     count = width(rows.scores)
     start = _ask(given, objective.title, rows) if isinstance(given, bytes) else given
     if not np.isfinite(start).all():
@@ -137,8 +136,6 @@ def _storable(parameter: Any) -> Any:
 class CustomLoss(_Custom, Loss):
     """A loss made by `custom_loss`. Its parameters are its attributes."""
 
-    _learning_rate: float | None = None
-
     def __post_init__(self) -> None:
         super().__post_init__()
         describe(self)  # so that a formula with no gradient is refused now
@@ -156,38 +153,31 @@ class CustomLoss(_Custom, Loss):
             _options=self._options | {"intercept": None if isinstance(given, bytes) else given},
         )
 
-    def __at_rate__(self, learning_rate: float) -> Self:
-        has_secant = isinstance(describe(self).scale, ScaleRule)
-        return dataclasses.replace(self, _learning_rate=learning_rate) if has_secant else self
-
     def _describe(self) -> Objective:
         link, gradient = links.ELEMENTWISE[self._options["link"]], derivative(self._recording.formulas[0], MARGIN)
         self._require_slope(gradient)
-        formulas, scale = hessians.build(self._recording, gradient, link, self._options["hessian"], self._learning_rate)
-        traits = {"link": link, "formulas": formulas, "scale": scale}
-        return self._recorded([gradient], intercept.search_valleys, missing.counter(self._recording), **traits)
+        kind = hessians.build(self._recording, gradient, link, self._options["hessian"], self._learning_rate)
+        return self._recorded(kind, [gradient], missing.counter(self._recording), link=link)
 
     def _require_slope(self, gradient: Node) -> None:
         if gradient is ZERO:
             raise ValueError(f"{self}: the gradient is zero everywhere. The loss must vary smoothly with `margin`")
 
-    def _recorded(self, gradients: list[Node], start: Any, count: missing.Counter, **traits: Any) -> Objective:
-        """`start` serves unless `intercept=` was given."""
+    def _recorded(self, kind: Kind, gradients: list[Node], count: missing.Counter, **traits: Any) -> Objective:
         recording, given = self._recording, self._options["intercept"]
-        start = start if given is None else partial(_as_given, given)
+        refuse_missing = partial(missing.refuse_if_decisive, count, [*recording.formulas, *gradients])
         traits.setdefault("labels", Range(*self._options["labels"]))
         return self._objective(
+            kind,
             **traits,
             columns=recording.columns,
-            start=start,
-            start_with_offset=start,
-            is_start_given=given is not None,
-            guard=_require_curvature,
-            watch=partial(missing.watch, count, [*recording.formulas, *gradients]) if recording.columns else None,
+            given_start=None if given is None else partial(_as_given, given),
+            check_gradients=_require_curvature,
+            check_rows=refuse_missing if recording.columns else None,
         )
 
 
-class CustomOutputs(CustomLoss, SeveralOutputs):
+class CustomOutputs(CustomLoss, LossWithOutputs):
     """A loss made by `custom_loss(outputs=...)`."""
 
     @property
@@ -204,33 +194,31 @@ class CustomOutputs(CustomLoss, SeveralOutputs):
 
     def _describe(self) -> Objective:
         parts = {name: links.ELEMENTWISE[link] for name, link in self._options["link"]}
-        link = links.Several.of(parts, self._options["spread"])
-        formulas, gradients = named.build(self._recording, link, self._options["hessian"])
-        is_shifted = self._flag("fit_spread", self.fit_spread) and link.spread is not None
-        traits = {"link": link, "formulas": formulas, "shift": SpreadShift if is_shifted else None}
-        return self._recorded(gradients, joint_start.start, missing.counter(self._recording), **traits)
+        link = links.OutputLinks.of(parts)
+        kind, gradients = named.build(self._recording, link, self._options["spread"], self._options["hessian"])
+        new_shift = kind.spread_shift() if self._flag("fit_spread", self.fit_spread) else None
+        return self._recorded(kind, gradients, missing.counter(self._recording), link=link, new_shift=new_shift)
 
 
 class CustomSoftmax(CustomLoss):
     """A loss made by `custom_loss(link="softmax")`."""
 
-    def __for_classes__(self, count: int) -> Self:
+    def _with_classes(self, count: int) -> Self:
         return dataclasses.replace(self, _options=self._options | {"n_classes": count})
 
     def _describe(self) -> Objective:
         recording, given = self._recording, self._options.get("n_classes")
         if (given or 0) > MAX_CLASSES:
             raise ValueError(f"{self}: there are {given:,} classes, and the limit is {MAX_CLASSES:,}")
-        formulas = softmax.SoftmaxFormulas(recording, self._options["hessian"])
-        self._require_slope(formulas.gradient)
-        nodes = ordered(recording.formulas)
+        kind, gradient = softmax.build(recording, self._options["hessian"])
+        self._require_slope(gradient)
+        nodes = topological_order(recording.formulas)
         return self._recorded(
+            kind,
             [],
-            softmax.at_class_shares,
-            formulas.count,
-            link=links.Softmax(PerClass(recording.n_classes or given, most=MAX_CLASSES)),
+            partial(softmax.count_flagged, recording),
+            link=links.SoftmaxLink(PerClass(n_classes=recording.n_classes or given, most=MAX_CLASSES)),
             labels=CLASS,
-            formulas=formulas,
             class_columns=tuple(name for name in recording.columns if by_class(name) in nodes),
         )
 
@@ -250,8 +238,8 @@ class CustomMetric(_Custom, Metric):
         compiled = compiler.formula(*self._recording.formulas)
         self._set(maximize=self._options["maximize"], _values=compiler.arguments, _compiled=compiled)
 
-    def _describe(self) -> Measure:
-        return self._measure(columns=self._recording.columns)
+    def _describe(self) -> MetricDescription:
+        return self._description_with(columns=self._recording.columns)
 
     def _entries(self) -> dict[str, Any]:
         return {"name": "custom_metric"} | dict_form.metric_entries(self._recording, self._options)
@@ -290,5 +278,7 @@ class CustomMetric(_Custom, Metric):
         value = super()._evaluate(rows, link)
         if missing.with_missing(rows):
             count = missing.counter(self._recording)
-            missing.watch(count, self._recording.formulas, describe(self), self._predictions_of(rows, link))
+            missing.refuse_if_decisive(
+                count, self._recording.formulas, describe(self), self._predictions_of(rows, link)
+            )
         return value

@@ -1,5 +1,6 @@
-"""Turns data as users hold it into the float32 arrays that kernels read."""
+"""AlternatingRounds data as users hold it into the float32 arrays that kernels read."""
 
+import math
 from contextlib import suppress
 from typing import Any
 from uuid import UUID
@@ -82,3 +83,11 @@ def width(array: np.ndarray) -> int:
 
 def shape_of(n_rows: int, n_columns: int) -> tuple[int, ...]:
     return (n_rows,) if n_columns == 1 else (n_rows, n_columns)
+
+
+def ratio(numerator: Any, denominator: Any) -> Any:
+    """A quotient that is NaN, without a warning, where there was nothing to average."""
+    if isinstance(denominator, float) and 1 <= denominator < math.inf:  # the usual case, which cannot warn
+        return numerator / denominator
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.divide(numerator, denominator)

@@ -11,7 +11,7 @@ from fastobj_kernels.runtime.tasks import MAX_ROWS
 
 from . import columns
 from .arrays import as_names
-from .kept import NOTHING_KEPT, Kept
+from .derived import DERIVE_EACH_TIME, DerivedData
 
 # The name of a dataset's own groups.
 QID = "qid"
@@ -103,7 +103,7 @@ class GroupSource(NamedTuple):
     row_data: Any
     # Of a dataset's own groups.
     boundaries: np.ndarray | None = None
-    kept: Kept = NOTHING_KEPT
+    derived: DerivedData = DERIVE_EACH_TIME
 
     def read(self, by: str | None, n_rows: int, weights: Any) -> tuple[Arrangement | None, Any, Any]:
         """The groups if `by` names any, a weight for each row, and those groups' weights if they have one each.
@@ -117,7 +117,7 @@ class GroupSource(NamedTuple):
         if weights is None or not queries or queries.places is not None or weights.shape != (len(queries.segments),):
             return groups, weights, None
         sizes = queries.segments.sizes
-        spread = self.kept.derived("weights", lambda: np.repeat(weights, sizes()), weights, fixed=queries)
+        spread = self.derived.get("weights", lambda: np.repeat(weights, sizes()), weights, fixed=queries)
         return groups, spread, weights if queries is groups else None
 
     def _own(self, n_rows: int) -> Arrangement | None:
@@ -130,7 +130,7 @@ class GroupSource(NamedTuple):
                 raise ValueError(f"the groups' sizes must add up to the {n_rows} rows, but make {boundaries[-1]}")
             return Arrangement(Segments(boundaries.copy()))
 
-        return self.kept.derived("queries", checked, boundaries)
+        return self.derived.get("queries", checked, boundaries)
 
     def groups(self, by: str, n_rows: int) -> Arrangement:
         if own := self._own(n_rows) if by == QID else None:
@@ -139,7 +139,7 @@ class GroupSource(NamedTuple):
             return Arrangement(Segments(np.zeros(1)))
         names = self.names(by, n_rows)
         given = columns.column_of(self.row_data, by)
-        return self.kept.derived("groups", lambda: named_by(names, f"the group {by!r}"), fixed=given)
+        return self.derived.get("groups", lambda: named_by(names, f"the group {by!r}"), fixed=given)
 
     def names(self, by: str, n_rows: int) -> np.ndarray:
         if by not in (available := columns.names_in(self.row_data)):

@@ -15,8 +15,8 @@ from fastobj_kernels.runtime.threads import SERIAL, Threads
 from . import columns
 from .arrays import as_columns, as_floats, width
 from .cluster import Cluster
+from .derived import DERIVE_EACH_TIME, DerivedData
 from .groups import QID, Grouping, GroupSource, numbers_of
-from .kept import NOTHING_KEPT, Kept
 
 
 class Unrounded(NamedTuple):
@@ -52,7 +52,7 @@ class Rows:
     # For a metric on arrays, the scores and labels as they were given, if float32 has changed them.
     unrounded: Unrounded | None = None
     # What has been derived from the same dataset, and the buffers of its sorts.
-    kept: Kept = NOTHING_KEPT
+    derived: DerivedData = DERIVE_EACH_TIME
     buffers: dict[str, np.ndarray] | None = None
     # These very rows as a loop's columns, once one has run. A copy starts without.
     inputs: Columns | None = field(default=None, init=False)
@@ -76,7 +76,7 @@ class Rows:
             columns={name: part(column) for name, column in self.columns.items()},
             offset=part(self.offset),
             jobs={},
-            kept=NOTHING_KEPT,
+            derived=DERIVE_EACH_TIME,
         )
 
     def with_offset(
@@ -109,7 +109,7 @@ class Bounds(Enum):
     IF_GIVEN = 2
 
 
-class Reader(Protocol):
+class DataNeeds(Protocol):
     """What a loss or metric wants from a call's data."""
 
     @property
@@ -131,11 +131,11 @@ class Reader(Protocol):
 
 
 # A library's way to turn its dataset, and the call's scores if it has any, into rows.
-RowsOf = Callable[[Reader, Any, Any, Cluster, Kept], Rows]
+RowsOf = Callable[[DataNeeds, Any, Any, Cluster, DerivedData], Rows]
 
 
 def assemble(
-    reader: Reader,
+    reader: DataNeeds,
     labels: Any,
     scores: Any,
     weights: Any,
@@ -183,7 +183,7 @@ def _own_columns(names: tuple[str, ...], row_data: Any, n_rows: int, queries: An
     return numbered | columns.select_exactly(row_data, tuple(name for name in names if name not in numbered), n_rows)
 
 
-class Stored(NamedTuple):
+class DatasetFields(NamedTuple):
     """What a library's dataset holds, flat. What it lacks is None or empty."""
 
     n_rows: int
@@ -193,7 +193,9 @@ class Stored(NamedTuple):
     boundaries: Callable[[], Any]
 
 
-def from_dataset(reader: Reader, dataset: Any, stored: Stored, scores: Any, cluster: Cluster, kept: Kept) -> Rows:
+def from_dataset(
+    reader: DataNeeds, dataset: Any, stored: DatasetFields, scores: Any, cluster: Cluster, derived: DerivedData
+) -> Rows:
     n_rows, labels, weights, boundaries = stored
     if n_rows and (labels is None or len(labels) == 0):
         raise ValueError(f"labels are missing: the {type(dataset).__name__} was made without label=")
@@ -205,7 +207,7 @@ def from_dataset(reader: Reader, dataset: Any, stored: Stored, scores: Any, clus
         labels = np.reshape(labels, (n_rows, -1))
     weights, source = None if weights is None or len(weights) == 0 else weights, None
     if reader.grouping is not None:
-        source = GroupSource(columns.exactly_attached_to(dataset), boundaries(), kept)
+        source = GroupSource(columns.exactly_attached_to(dataset), boundaries(), derived)
     elif weights is not None and len(weights) != n_rows:
         raise ValueError(f"{len(weights)} weights for {n_rows} rows: per-group weights are not supported")
     elif reader.own_columns:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .nodes import Node, cast, node, number, ordered
+from .nodes import Node, cast, node, number, topological_order
 
 ZERO, ONE, MINUS_ONE = number(0), number(1), number(-1)
 TRUE, FALSE = number(1, "bool"), number(0, "bool")
@@ -34,7 +34,7 @@ def evaluate(roots: Sequence[Node], parameters: Mapping[str, Any]) -> list[Any]:
     """The float64 values of expressions that are the same on every row."""
     values: dict[Node, Any] = {}
     with np.errstate(all="ignore"):
-        for x in ordered(roots):
+        for x in topological_order(roots):
             operands = [values[operand] for operand in x.operands]
             if x.operation == "cast":
                 value = operands[0]
@@ -238,7 +238,7 @@ _RULES: dict[str, Callable[..., Node]] = {
 
 def substitute(root: Node, leaf: Node, replacement: Node) -> Node:
     rebuilt = {leaf: replacement}
-    for x in ordered([root]):
+    for x in topological_order([root]):
         if x not in rebuilt:
             rebuilt[x] = node(x.operation, x.dtype, *(rebuilt[operand] for operand in x.operands), value=x.value)
     return rebuilt[root]
@@ -247,7 +247,7 @@ def substitute(root: Node, leaf: Node, replacement: Node) -> Node:
 def evaluated_at(root: Node, leaf: Node, replacement: Node) -> Node:
     """As `substitute`, and simplified, for arithmetic on the leaf."""
     rebuilt = {leaf: replacement}
-    for x in ordered([root]):
+    for x in topological_order([root]):
         if any(operand in rebuilt for operand in x.operands):
             operands = [rebuilt.get(operand, operand) for operand in x.operands]
             vanishes = x.operation == "divide" and operands[0] is ZERO

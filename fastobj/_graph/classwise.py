@@ -13,7 +13,7 @@ import numpy as np
 
 from .algebra import ONE, ZERO, add, apply, as_type, divide, multiply, negative, subtract
 from .derivative import derivative
-from .nodes import Node, node, number, ordered
+from .nodes import Node, node, number, topological_order
 
 # Of a node's classes: a number, or None for those of the model.
 Width = int | None
@@ -49,7 +49,7 @@ def is_crossing(x: Node) -> bool:
 def varies_by_class(root: Node) -> bool:
     return any(
         x.operation == "product" or (x.operation == "column" and not isinstance(x.value, str))
-        for x in ordered([root], is_crossing)
+        for x in topological_order([root], is_crossing)
     )
 
 
@@ -91,12 +91,12 @@ def product(x: Node, matrix: np.ndarray) -> Node:
 
 
 def _moves(x: Node) -> bool:
-    return not {MARGINS, LOG_TOTAL}.isdisjoint(ordered([x]))
+    return not {MARGINS, LOG_TOTAL}.isdisjoint(topological_order([x]))
 
 
 def _links_in(x: Node) -> list[Node]:
     """The nearest nodes below by which a margin reaches other classes."""
-    return [y for y in ordered([x], is_crossing) if y is LOG_TOTAL or (is_crossing(y) and _moves(y))]
+    return [y for y in topological_order([x], is_crossing) if y is LOG_TOTAL or (is_crossing(y) and _moves(y))]
 
 
 def _products_in(x: Node) -> list[Node]:

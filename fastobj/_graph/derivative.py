@@ -7,14 +7,14 @@ goes no further.
 from collections.abc import Callable
 
 from .algebra import ONE, ZERO
-from .nodes import Node, ordered
+from .nodes import Node, topological_order
 from .operations import OPERATIONS
 
 
 def derivative(root: Node, variable: Node, is_held: Callable[[Node], bool] = ().__contains__) -> Node:
     """Nodes that are held count as constants, unless one is the variable."""
     slopes = {variable: ONE}
-    for f in ordered([root], is_held):
+    for f in topological_order([root], is_held):
         if f is variable:
             continue
         inner = [] if is_held(f) else [slopes[operand] for operand in f.operands]

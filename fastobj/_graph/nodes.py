@@ -49,12 +49,12 @@ def cast(x: Node, dtype: str) -> Node:
 def shared(root: Node) -> Node:
     """The same expression from `node`, so that it can be compared."""
     rebuilt: dict[Node, Node] = {}
-    for x in ordered([root]):
+    for x in topological_order([root]):
         rebuilt[x] = node(x.operation, x.dtype, *map(rebuilt.__getitem__, x.operands)) if x.operands else x
     return rebuilt[root]
 
 
-def ordered(roots: Iterable[Node], is_leaf: Callable[[Node], bool] = ().__contains__) -> list[Node]:
+def topological_order(roots: Iterable[Node], is_leaf: Callable[[Node], bool] = ().__contains__) -> list[Node]:
     """Every node under the roots once, each after its operands."""
     done: dict[Node, None] = {}
     pending = [(root, False) for root in roots][::-1]
@@ -70,7 +70,7 @@ def ordered(roots: Iterable[Node], is_leaf: Callable[[Node], bool] = ().__contai
 
 def to_table(root: Node) -> Table:
     """Plain data for a pickle, the root last. Stored losses hold these operation names: they cannot change."""
-    rows = {current: row for row, current in enumerate(ordered([root]))}
+    rows = {current: row for row, current in enumerate(topological_order([root]))}
     return [(x.operation, x.dtype, tuple(rows[operand] for operand in x.operands), x.value) for x in rows]
 
 

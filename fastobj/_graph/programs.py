@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from fastobj_kernels.loops.fused import Program, Step
 
-from .nodes import Node, ordered
+from .nodes import Node, topological_order
 from .operations import OPERATIONS
 
 
@@ -13,7 +13,7 @@ def program(roots: Sequence[Node], inputs: Sequence[Node], nodes: Sequence[Node]
     """The steps that compute the roots from the inputs, which may be any nodes. `nodes` spares `ordered`."""
     positions = {given: position for position, given in enumerate(inputs)}
     steps, rows = [], dict[Node, int]()
-    for row, current in enumerate(nodes or ordered(roots, positions.__contains__)):
+    for row, current in enumerate(nodes or topological_order(roots, positions.__contains__)):
         rows[current] = row
         if current in positions:
             steps.append(Step("input", current.dtype, (positions[current],)))

@@ -11,7 +11,7 @@ from fastobj_kernels.loops.staged import Place, Product, Stage, Staged
 from . import classwise
 from .algebra import ONE, add, apply, divide, multiply, subtract
 from .classwise import LOG_TOTAL, MARGINS, PROBABILITIES, Width
-from .nodes import Node, node, ordered
+from .nodes import Node, node, topological_order
 from .programs import program
 
 # These end a pass. "kept" stores its operand for each class, and "written" does so in an output.
@@ -40,7 +40,7 @@ def _with_storage(roots: Sequence[Node]) -> list[Node]:
 
     Computed twice, that could round in two ways, and then no class would equal the maximum.
     """
-    rebuilt, nodes = _softmax(), ordered(roots)
+    rebuilt, nodes = _softmax(), topological_order(roots)
     compared = {x.operands[0]: x.value for x in nodes if x.operation == "max" and x.operands[0].operands}
     for x in nodes:
         if x not in rebuilt:
@@ -71,10 +71,10 @@ class Stages:
         last = node("sum", "float32", result, value=1)
         for column, x in zip(outputs, written, strict=True):
             self._places[node("written", "float32", x, value=(column,))] = Place("planes", column)
-        ends = [x for x in ordered([last, *filter(_is_end, self._places)]) if _is_end(x)]
+        ends = [x for x in topological_order([last, *filter(_is_end, self._places)]) if _is_end(x)]
         levels: dict[Node, int] = {}
         for x in ends:
-            levels[x] = 1 + max((levels[y] for y in ordered(x.operands, _is_end) if _is_end(y)), default=0)
+            levels[x] = 1 + max((levels[y] for y in topological_order(x.operands, _is_end) if _is_end(y)), default=0)
 
         def order(x: Node) -> tuple[int, int]:
             """Products come last in their level. Other ends share a pass if they have the same width."""
@@ -106,7 +106,7 @@ class Stages:
             return x in self._places or x.operation == "column"
 
         roots = [x.operands[0] for x in ends]
-        sources = [x for x in ordered(roots, is_source) if is_source(x)]
+        sources = [x for x in topological_order(roots, is_source) if is_source(x)]
         return Stage(_width(ends[0]), program(roots, sources), *(tuple(map(self._place, xs)) for xs in (sources, ends)))
 
     def _product(self, x: Node) -> Product:

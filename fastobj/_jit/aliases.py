@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.warning import is_library
+from .._adapters.warning import is_library
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, np.float32, np.float64, np.ufunc})
 

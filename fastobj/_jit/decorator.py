@@ -22,9 +22,9 @@ import numpy as np
 import xgboost
 
 from .._adapters import caller
+from .._adapters.warning import is_library
 from .._adapters.xgboost import patches, versions
 from .._adapters.xgboost.c_api import view_of
-from .._core.warning import is_library
 from .._data.arrays import shape_of
 from . import aliases, foreign
 from .lazy import Lazy, unwrap

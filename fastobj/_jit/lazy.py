@@ -23,7 +23,7 @@ from .trace import Cell
 def unwrap(value: Any, operation: str = "") -> Any:
     """The value with real arrays for stand-ins, also inside containers."""
     if isinstance(value, Lazy):
-        return value.__pending__.real(operation)
+        return value._pending.real(operation)
     if type(value) in (tuple, list):
         return type(value)([unwrap(item, operation) for item in value])
     if isinstance(value, tuple) and hasattr(value, "_make"):
@@ -38,14 +38,14 @@ def _caller() -> Any:
 
 
 def _inside(value: Any) -> Any:
-    return value.__pending__ if isinstance(value, Lazy) else value
+    return value._pending if isinstance(value, Lazy) else value
 
 
 def _recorded(operation: Callable[..., Any], array: Lazy, /, *arguments: Any, **options: Any) -> Any:
     """A method of `Pending`, on stand-ins."""
-    result = operation(array.__pending__, *map(_inside, arguments), **{key: _inside(x) for key, x in options.items()})
+    result = operation(array._pending, *map(_inside, arguments), **{key: _inside(x) for key, x in options.items()})
     if isinstance(result, Pending):
-        return array if result is array.__pending__ else Lazy(result)
+        return array if result is array._pending else Lazy(result)
     return result
 
 
@@ -60,8 +60,8 @@ def _method(name: str) -> Callable[..., Any]:
     record: Any = _clip if name == "clip" else partial(_recorded, getattr(Pending, name.strip("_")))
 
     def call(self: Lazy, *arguments: Any, **options: Any) -> Any:
-        with self.__pending__.trace.lock, suppress(NotFusable, TypeError):
-            if self.__pending__.trace.fusing:
+        with self._pending.trace.lock, suppress(NotFusable, TypeError):
+            if self._pending.trace.fusing:
                 return record(self, *arguments, **options)
         return _by_numpy(name)(self, *arguments, **options)
 
@@ -99,21 +99,21 @@ _indexed = _method("__getitem__")
 class Lazy(NDArrayOperatorsMixin):
     """It has an ndarray's attributes, and only one of its own."""
 
-    __slots__ = ("__pending__",)
+    __slots__ = ("_pending",)
 
     def __init__(self, pending: Pending) -> None:
-        self.__pending__ = pending
+        self._pending = pending
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # type: ignore[override]
         """`isinstance` takes it for an ndarray, which is how pandas tells a mask from a list of names."""
         if library := foreign.keeper_running(_caller()):
-            self.__pending__.trace.fall_back(f"a call of {library}")
+            self._pending.trace.fall_back(f"a call of {library}")
         return np.ndarray
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "__call__" and ufunc.nout == 1 and not options.keys() - {"out"}:
-            with self.__pending__.trace.lock:
+            with self._pending.trace.lock:
                 try:
                     return _recorded_ufunc(ufunc, [_inside(x) for x in inputs], *options.get("out", ()))
                 except NotFusable:
@@ -123,10 +123,10 @@ class Lazy(NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Callable[..., Any], types: Any, arguments: Any, options: Any) -> Any:
         name = function.__name__
-        with self.__pending__.trace.lock, suppress(NotFusable, TypeError):
+        with self._pending.trace.lock, suppress(NotFusable, TypeError):
             if function in _FUNCTIONS and arguments and (name == "where" or is_fusing(_inside(arguments[0]))):
                 return _FUNCTIONS[function](*arguments, **options)
-        self.__pending__.trace.fall_back(f"np.{name}")
+        self._pending.trace.fall_back(f"np.{name}")
         # Going past the dispatch ends here, even if a stand-in sits in a container that `unwrap` does not know.
         function = getattr(function, "_implementation", function)
         return function(*unwrap(arguments, f"np.{name}"), **unwrap(options, f"np.{name}"))
@@ -136,15 +136,15 @@ class Lazy(NDArrayOperatorsMixin):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.__pending__.visible_shape
+        return self._pending.visible_shape
 
     @shape.setter
     def shape(self, shape: Any) -> None:
-        view, pending = self.reshape(shape), self.__pending__
+        view, pending = self.reshape(shape), self._pending
         if type(view) is Lazy:
-            self.__pending__ = view.__pending__
+            self._pending = view._pending
         else:
-            self.__pending__ = Pending(pending.trace, Cell(pending.cell.node, view.shape, None, view.reshape(-1)))
+            self._pending = Pending(pending.trace, Cell(pending.cell.node, view.shape, None, view.reshape(-1)))
 
     @property
     def size(self) -> int:
@@ -152,11 +152,11 @@ class Lazy(NDArrayOperatorsMixin):
 
     @property
     def ndim(self) -> int:
-        return self.__pending__.ndim
+        return self._pending.ndim
 
     @property
     def dtype(self) -> np.dtype:
-        return self.__pending__.dtype
+        return self._pending.dtype
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -212,10 +212,10 @@ def _where(condition: Any, a: Any, b: Any, /) -> Lazy:
 
 def _average(values: Lazy, axis: Any = None, weights: Any = None) -> Any:
     if weights is None:
-        return values.__pending__.mean(axis)
+        return values._pending.mean(axis)
     if axis is not None or not is_fusing(_inside(weights)) or values.dtype.kind != "f":
         raise NotFusable
-    if weights.__pending__.shape != values.__pending__.shape or (total := weights.__pending__.sum()) == 0:
+    if weights._pending.shape != values._pending.shape or (total := weights._pending.sum()) == 0:
         raise NotFusable
     weighted = (values * weights).sum()
     return weighted / total.astype(weighted.dtype)

@@ -11,9 +11,9 @@ import numpy as np
 from fastobj_kernels.loops import fused
 from fastobj_kernels.runtime.jobs import constant
 
-from .._core.threads import run_once
-from .._graph.nodes import Node, ordered
+from .._graph.nodes import Node, topological_order
 from .._graph.programs import program
+from .._passes.threads import run_once
 
 DTYPES = {np.dtype(name): name for name in fused.TYPES}
 
@@ -118,7 +118,7 @@ class Trace:
 
     def _run(self, size: int, outputs: Sequence[Node], sums: Sequence[Node]) -> tuple[list[np.ndarray], Any]:
         roots = [*outputs, *sums]
-        nodes = ordered(roots)
+        nodes = topological_order(roots)
         # A pass takes its length from its first input.
         columns = [x for x in nodes if x.operation == "column"] or [leaf(constant(0, size))]
         numbers = [x for x in nodes if x.operation == "number"]

@@ -1,20 +1,20 @@
 """The base class of every loss: the public face of an `Objective`."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core import intercept, libraries
-from .._core.description import describe
-from .._core.formulas import Formulas
-from .._core.immutable import Immutable
-from .._core.objective import Objective, Pair
-from .._core.reading import check_widths, is_dataset_call
+from .. import _libraries
 from .._data import cluster
 from .._data.arrays import as_columns, as_floats, width
+from .._model.description import describe
+from .._model.immutable import Immutable
+from .._model.objective import Kind, Objective, Pair
+from .._passes.reading import check_widths, is_dataset_call, read_arrays, read_dataset
+from .._passes.threads import run_on
+from .._passes.workspace import workspace_for
 from ..metrics._base import Metric
 from ..metrics._margins import MarginMetric
 from ..metrics._scorer import AsScoring, is_estimator
@@ -27,32 +27,19 @@ class Loss(Immutable, AsScoring):
     """
 
     _offset: str | None = None
-
-    _formulas: ClassVar[Formulas]
+    _learning_rate: float | None = None
 
     if TYPE_CHECKING:
 
-        def __description__(self) -> Objective: ...
+        def _description(self) -> Objective: ...
 
     def _describe(self) -> Objective:
-        """A subclass says here how it differs from `_objective`'s defaults."""
-        return self._objective()
+        """Each loss makes its kind here, and passes that to `_objective`."""
+        raise TypeError(f"{self._name}: subclassing fastobj.Loss is not supported. Use fastobj.custom_loss")
 
-    def _objective(
-        self, *, hessian_arguments: Sequence[Any] = (), start_with_offset: Any = intercept.search, **traits: Any
-    ) -> Objective:
-        """By default the identity link, any finite label, no scales, and a search for the start.
-
-        A closed form for the start knows of no offset, so `start_with_offset` then takes its place.
-        """
-        if "formulas" not in traits:
-            if not hasattr(self, "_formulas"):
-                raise TypeError(f"{self._name}: subclassing fastobj.Loss is not supported. Use fastobj.custom_loss")
-            traits["formulas"] = self._formulas._replace(
-                arguments=self._arguments(), hessian_arguments=hessian_arguments
-            )
-        traits["start"] = traits.get("start", intercept.search) if self._offset is None else start_with_offset
-        return Objective(**self._common_traits(), offset=self._offset, **traits)
+    def _objective(self, kind: Kind, **traits: Any) -> Objective:
+        """Unless the traits say otherwise it has the identity link, and takes any finite label."""
+        return Objective(**self._common_traits(), kind=kind, offset=self._offset, **traits)
 
     def _fields(self) -> dict[str, Any]:
         return {name: value for name, value in super()._fields().items() if name[0] != "_" or value is not None}
@@ -89,16 +76,17 @@ class Loss(Immutable, AsScoring):
         Called by XGBoost's own `train`, `cv` or estimators, it also sets that training up as `fastobj.train` would,
         but for the model's link.
         """
-        if (steered := libraries.drop_in.gradients(self, first, second)) is not None:
+        if (steered := _libraries.drop_in.gradients(self, first, second)) is not None:
             return steered
         if is_estimator(first):
             return self.metric().scorer()(first, second, sample_weight, None, row_data)  # type: ignore[return-value]
         objective = describe(self)
         if is_dataset_call(objective, second, sample_weight, row_data):
-            return _shaped_like(first, objective.gradients_for(second, first))
+            space = workspace_for(objective, second)
+            return _shaped_like(first, space.gradients(objective, read_dataset(objective, second, first, space)))
         if np.ndim(second) == 2 and np.shape(first) == (np.size(second),):  # as XGBoost 2's estimators give labels
             first = as_floats(first, f"{self}: labels").reshape(np.shape(second))
-        rows = objective.rows_of(first, second, sample_weight, row_data, cluster.current())
+        rows = read_arrays(objective, first, second, sample_weight, row_data, cluster.current())
         return _shaped_like(second, objective.gradients(rows, training=True))
 
     def grad_hess(
@@ -106,7 +94,7 @@ class Loss(Immutable, AsScoring):
     ) -> Pair:
         """The weighted gradient and Hessian in new arrays, without the factor that training may apply."""
         objective = describe(self)
-        rows = objective.rows_of(y, margin, sample_weight, row_data)
+        rows = read_arrays(objective, y, margin, sample_weight, row_data)
         return _shaped_like(margin, objective.gradients(rows, training=False))
 
     def value(
@@ -114,7 +102,7 @@ class Loss(Immutable, AsScoring):
     ) -> float:
         """The weighted mean loss, over all rows and outputs unless the class says otherwise. NaN with no rows."""
         objective = describe(self)
-        return objective.value(objective.rows_of(y, margin, sample_weight, row_data))
+        return objective.value(read_arrays(objective, y, margin, sample_weight, row_data))
 
     def intercept(self, y: ArrayLike, sample_weight: ArrayLike | None = None, *, row_data: Any = None) -> Any:
         """The constant margin that minimises `value`: a float, or an array if there are several outputs.
@@ -122,7 +110,7 @@ class Loss(Immutable, AsScoring):
         With no finite minimum it is the link of the mean label, clipped to 1e-6 from the link's edge.
         """
         objective = describe(self)
-        margins = objective.intercept(objective.rows_of(y, None, sample_weight, row_data))
+        margins = objective.start(read_arrays(objective, y, None, sample_weight, row_data))
         return float(margins[0]) if len(margins) == 1 else margins
 
     def params(self, dtrain: Any, *, xgb_model: Any = None) -> dict[str, Any]:
@@ -130,25 +118,27 @@ class Loss(Immutable, AsScoring):
 
         To continue a model, pass it as `xgb_model`: a new `base_score` would shift all its predictions.
         """
-        return libraries.host.parameters(self, dtrain, xgb_model)
+        return _libraries.host.parameters(self, dtrain, xgb_model)
 
-    def __for_classes__(self, count: int) -> Self:
+    def _with_classes(self, count: int) -> Self:
         """A copy of a multiclass loss that has this number of classes."""
         return self.replace(n_classes=count)
 
-    def __at_rate__(self, learning_rate: float) -> Self:
+    def _at_learning_rate(self, learning_rate: float) -> Self:
         """The loss to train with at this learning rate."""
-        return self
+        return (
+            dataclasses.replace(self, _learning_rate=learning_rate) if describe(self).kind.reads_learning_rate else self
+        )
 
     def predict(self, margin: ArrayLike) -> np.ndarray:
         """Predictions from margins, in a new float32 array. No offset is added."""
         objective = describe(self)
         margins = as_floats(margin, f"{self}: margins")
         if not objective.link.joint:
-            return objective.link.apply(margins, self.n_threads)
+            return objective.link.apply(margins, run_on(self.n_threads))
         rows = as_columns(np.atleast_2d(margins), f"{self}: margins")
         check_widths(objective, 1, width(rows))
-        return objective.link.apply(rows, self.n_threads).reshape(margins.shape)
+        return objective.link.apply(rows, run_on(self.n_threads)).reshape(margins.shape)
 
     def metric(self, *metrics: Metric) -> Metric:
         """A metric that takes margins: `value` itself, or the given metrics with the link applied first."""

@@ -1,6 +1,8 @@
 """Losses for two classes, with a logit link."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,27 +10,29 @@ from numpy.typing import ArrayLike
 from fastobj_kernels.formulas import binary
 from fastobj_kernels.scalar import Formula
 
-from .._core import intercept, links
-from .._core.formulas import Formulas
-from .._core.objective import Objective
-from .._core.ranges import BINARY, NON_NEGATIVE, POSITIVE, PROBABILITY, STRICT_PROBABILITY
-from .._core.reading import read_arrays
 from .._data.arrays import as_floats
 from .._data.rows import Rows
+from .._fitting import starts
+from .._kinds.elementwise import Elementwise
+from .._model import links
+from .._model.objective import Objective
+from .._model.ranges import BINARY, NON_NEGATIVE, POSITIVE, PROBABILITY, STRICT_PROBABILITY
+from .._passes.reading import read_arrays
+from .._passes.threads import run_on
 from .base import Loss
 
 
 def _at_positive_share(objective: Objective, rows: Rows) -> np.ndarray:
     weight = objective.parameters["scale_pos_weight"]
-    positive, negative = intercept.label_means(objective, rows, binary.class_totals, [weight], n_terms=2)
+    positive, negative = starts.label_means(objective, rows, binary.class_totals, [weight], n_terms=2)
     return objective.link.invert(positive / (positive + negative))
 
 
-def _search_two_rows(objective: Objective, rows: Rows) -> np.ndarray:
+def _search_two_rows(searched: Elementwise, objective: Objective, rows: Rows) -> np.ndarray:
     """At a constant margin only the two classes' shares matter, so the search runs on two rows."""
-    shares = intercept.label_means(objective, rows, binary.strict_class_totals, n_terms=2)
+    shares = starts.label_means(objective, rows, binary.strict_class_totals, n_terms=2)
     two_rows = (read_arrays(objective, [1, 0], weights=weights) for weights in shares.T)
-    return np.concatenate([intercept.search(objective, pair.at(0)) for pair in two_rows])
+    return np.concatenate([searched.start(objective, pair.at(0)) for pair in two_rows])
 
 
 def _calibrated(loss: Loss, formula: Formula, arguments: Sequence[float], prediction: ArrayLike) -> np.ndarray:
@@ -39,7 +43,7 @@ def _calibrated(loss: Loss, formula: Formula, arguments: Sequence[float], predic
             f"{loss}: calibrate takes predictions in [0, 1], not margins; got {scores.flat[first]!s} "
             f"in row {first // (scores.size // len(np.atleast_1d(scores)))}"
         )
-    probabilities = links.mapped(formula, scores, arguments, loss.n_threads)
+    probabilities = links.mapped(formula, scores, arguments, run_on(loss.n_threads))
     # Two columns that add up to 1 are the two classes of one label. Any others are a label each.
     if scores.shape[1:] == (2,) and np.allclose(scores.sum(axis=1), 1, rtol=0, atol=1e-6):
         probabilities[:, 0] = 1 - probabilities[:, 1]
@@ -57,13 +61,13 @@ class Logistic(Loss):
 
     scale_pos_weight: float = 1.0
 
-    _formulas = Formulas(binary.logistic_gradient, binary.logistic_loss)
     _ranges = {"scale_pos_weight": POSITIVE}
 
     def _describe(self) -> Objective:
-        return self._objective(
-            link=links.LOGIT, labels=PROBABILITY, start=_at_positive_share, has_usual_score=self.scale_pos_weight == 1
+        kind = Elementwise(
+            binary.logistic_gradient, binary.logistic_loss, self._arguments(), direct_start=_at_positive_share
         )
+        return self._objective(kind, link=links.LOGIT, labels=PROBABILITY, has_usual_score=self.scale_pos_weight == 1)
 
     def calibrate(self, prediction: ArrayLike) -> np.ndarray:
         """The probability of the positive class, p/(p + w·(1−p)), which undoes the weight w of `scale_pos_weight`.
@@ -85,7 +89,6 @@ class Focal(Loss):
     gamma: float = 2.0
     alpha: float | None = None
 
-    _formulas = Formulas(binary.focal_gradient, binary.focal_loss)
     _ranges = {"gamma": NON_NEGATIVE}
 
     def __post_init__(self) -> None:
@@ -97,9 +100,9 @@ class Focal(Loss):
         return [self.gamma, 1, 1] if self.alpha is None else [self.gamma, self.alpha, 1 - self.alpha]
 
     def _describe(self) -> Objective:
-        return self._objective(
-            link=links.LOGIT, labels=BINARY, start=_search_two_rows, has_usual_score=self.alpha in (None, 0.5)
-        )
+        searched = Elementwise(binary.focal_gradient, binary.focal_loss, self._arguments())
+        kind = replace(searched, direct_start=partial(_search_two_rows, searched))
+        return self._objective(kind, link=links.LOGIT, labels=BINARY, has_usual_score=self.alpha in (None, 0.5))
 
     def calibrate(self, prediction: ArrayLike) -> np.ndarray:
         """The probability of the positive class at which each score minimises the expected loss.

@@ -6,27 +6,32 @@ version, so that models match the built-in's.
 
 import math
 from collections.abc import Sequence
+from typing import ClassVar
 
 from fastobj_kernels.formulas import deviance
+from fastobj_kernels.scalar import Formula
 
-from .._core import intercept, libraries
-from .._core.formulas import Formulas
-from .._core.links import LOG
-from .._core.objective import Objective
-from .._core.ranges import NON_NEGATIVE, POSITIVE, Range
+from .. import _libraries
+from .._fitting import starts
+from .._kinds.elementwise import Elementwise
+from .._model.links import LOG
+from .._model.objective import Objective
+from .._model.ranges import NON_NEGATIVE, POSITIVE, Range
 from .base import Loss
 
 
 def _hessian_shares(power: float) -> list[float]:
     """The weights of μ^(2−p) and of y·μ^(1−p) in the built-in's Hessian."""
-    return [1 - power / 3, power / 3] if libraries.host.bounded_hessians else [2 - power, power - 1]
+    return [1 - power / 3, power / 3] if _libraries.host.bounded_hessians else [2 - power, power - 1]
 
 
 class _Deviance(Loss):
+    # The gradient's and the loss's.
+    _formulas: ClassVar[tuple[Formula, Formula]]
+
     def _deviance(self, shares: Sequence[float] = (), labels: Range = NON_NEGATIVE) -> Objective:
-        return self._objective(
-            link=LOG, labels=labels, hessian_arguments=shares, start=intercept.at_mean, has_usual_score=True
-        )
+        kind = Elementwise(*self._formulas, self._arguments(), hessian_arguments=shares, direct_start=starts.at_mean)
+        return self._objective(kind, link=LOG, labels=labels, has_usual_score=True)
 
 
 class Poisson(_Deviance):
@@ -36,10 +41,10 @@ class Poisson(_Deviance):
     setting `max_delta_step` to 0.7.
     """
 
-    _formulas = Formulas(deviance.poisson_gradient, deviance.poisson_loss)
+    _formulas = deviance.poisson_gradient, deviance.poisson_loss
 
     def _describe(self) -> Objective:
-        host = libraries.host
+        host = _libraries.host
         return self._deviance(_hessian_shares(1) if host.bounded_hessians else [math.exp(host.poisson_step), 0])
 
 
@@ -49,7 +54,7 @@ class Gamma(_Deviance):
     Hessian: the built-in's. That is (1 + 2y/μ)/3 from XGBoost 3.5, and exact before it.
     """
 
-    _formulas = Formulas(deviance.gamma_gradient, deviance.gamma_loss)
+    _formulas = deviance.gamma_gradient, deviance.gamma_loss
 
     def _describe(self) -> Objective:
         return self._deviance(_hessian_shares(2), labels=POSITIVE)
@@ -65,7 +70,7 @@ class Tweedie(_Deviance):
 
     power: float = 1.5
 
-    _formulas = Formulas(deviance.tweedie_gradient, deviance.tweedie_loss)
+    _formulas = deviance.tweedie_gradient, deviance.tweedie_loss
     _ranges = {"power": Range(1, 2, open_high=True)}
 
     def _describe(self) -> Objective:
@@ -82,7 +87,7 @@ class NegativeBinomial(_Deviance):
 
     dispersion: float = 1.0
 
-    _formulas = Formulas(deviance.negative_binomial_gradient, deviance.negative_binomial_loss)
+    _formulas = deviance.negative_binomial_gradient, deviance.negative_binomial_loss
     _ranges = {"dispersion": POSITIVE}
 
     def _describe(self) -> Objective:

@@ -6,13 +6,14 @@ from typing import Any
 
 from fastobj_kernels.ordered import pairs, sums
 
-from .._core import coupled, ranking
-from .._core.formulas import Computable
-from .._core.links import Identity
-from .._core.objective import Objective
-from .._core.outputs import Single
-from .._core.ranges import NON_NEGATIVE
 from .._data.groups import QID, Grouping, checked_name
+from .._kinds.group_sums import GroupSums
+from .._kinds.ranked_pairs import RankedPairs
+from .._model.links import IdentityLink
+from .._model.objective import Kind, Objective
+from .._model.outputs import OneOutput
+from .._model.ranges import NON_NEGATIVE
+from .._passes import ranking
 from ..metrics._base import Metric
 from .base import Loss
 
@@ -24,15 +25,9 @@ class _OfGroups(Loss):
         super().__post_init__()
         checked_name(self._name, self.by, optional=False)
 
-    def _of_groups(self, formulas: Computable, **traits: Any) -> Objective:
-        return self._objective(
-            formulas=formulas,
-            link=Identity(Single()),
-            grouping=Grouping(self.by, are_queries=True),
-            start=coupled.at_zero,
-            start_with_offset=coupled.at_zero,
-            **traits,
-        )
+    def _of_groups(self, kind: Kind, **traits: Any) -> Objective:
+        grouping = Grouping(self.by, are_queries=True)
+        return self._objective(kind, link=IdentityLink(OneOutput()), grouping=grouping, **traits)
 
 
 class _CallableName(str):
@@ -86,7 +81,7 @@ class LambdaRank(_OfGroups):
         )
         if metric == "pairwise" and self.exp_gain:  # its pairs take any grade, but the NDCG in its value does not
             hint = ranking.EXPONENTIAL.hint
-        return self._of_groups(coupled.Lambdas(metric, self.k, self.exp_gain), labels=labels, label_hint=hint)
+        return self._of_groups(RankedPairs(metric, self.k, self.exp_gain), labels=labels, label_hint=hint)
 
 
 class GroupSoftmax(_OfGroups):
@@ -98,7 +93,7 @@ class GroupSoftmax(_OfGroups):
     """
 
     def _describe(self) -> Objective:
-        return self._of_groups(coupled.GroupFormulas(sums.softmax), labels=NON_NEGATIVE)
+        return self._of_groups(GroupSums(sums.softmax), labels=NON_NEGATIVE)
 
 
 class GroupSquaredError(_OfGroups):
@@ -108,4 +103,4 @@ class GroupSquaredError(_OfGroups):
     """
 
     def _describe(self) -> Objective:
-        return self._of_groups(coupled.GroupFormulas(sums.centred_squares))
+        return self._of_groups(GroupSums(sums.centred_squares))

@@ -1,8 +1,7 @@
 """Losses of the softmax, on margins of shape (n, K)."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,15 +10,13 @@ import numpy as np
 from fastobj_kernels.formulas import multiclass
 from fastobj_kernels.scalar import Formula
 
-from .._core import intercept, libraries, links
-from .._core.formulas import ClassFormulas
-from .._core.objective import Objective
-from .._core.outputs import MAX_CLASSES, PerClass
-from .._core.ranges import CLASS, NON_NEGATIVE, Range
-from .._data.rows import Rows
+from .. import _libraries
+from .._kinds.classes import Classes
+from .._model import links
+from .._model.objective import Objective
+from .._model.outputs import MAX_CLASSES, PerClass
+from .._model.ranges import CLASS, NON_NEGATIVE, Range
 from .base import Loss
-
-_MOST_STEPS = 200
 
 
 def _class_weights(title: str, given: Any, count: int) -> Sequence[float]:
@@ -32,20 +29,8 @@ def _class_weights(title: str, given: Any, count: int) -> Sequence[float]:
     raise ValueError(f"{title}: class_weight does not fit {count} classes")
 
 
-def _class_shares(objective: Objective, rows: Rows) -> np.ndarray:
-    totals = intercept.class_totals(objective, rows)
-    totals = totals * _class_weights(objective.title, objective.parameters["class_weight"], len(totals))
-    intercept.require_weight(objective, totals)
-    return totals / totals.sum()
-
-
-def _at_smoothed_shares(objective: Objective, rows: Rows) -> np.ndarray:
-    shares, smoothing = _class_shares(objective, rows), objective.parameters["smoothing"]
-    return objective.link.invert((1 - smoothing) * shares + smoothing / len(shares))
-
-
-def _at_focal_optimum(objective: Objective, rows: Rows) -> np.ndarray:
-    return objective.link.invert(_focal_probabilities(_class_shares(objective, rows), objective.parameters["gamma"]))
+def _smoothed(shares: np.ndarray, smoothing: float) -> np.ndarray:
+    return (1 - smoothing) * shares + smoothing / len(shares)
 
 
 def _focal_probabilities(shares: np.ndarray, gamma: float) -> np.ndarray:
@@ -67,20 +52,6 @@ def _focal_probabilities(shares: np.ndarray, gamma: float) -> np.ndarray:
         middle = (low + high) / 2
         low, high = (middle, high) if probabilities(middle).sum() > 1 else (low, middle)
     return probabilities(low)
-
-
-def _beside_offset(start: Any, objective: Objective, rows: Rows) -> np.ndarray:
-    """Newton steps from the start that no offset would have. Each class's step is at most 1."""
-    margins = start(objective, replace(rows, offset=None)) - intercept.mean_offset(rows)
-    present = _class_shares(objective, replace(rows, offset=None)) > 0
-    for _ in range(_MOST_STEPS):
-        pair = objective.gradients(rows.at(margins), training=False)
-        grad, hess = (rows.cluster.sum(part.sum(axis=0, dtype=np.float64)) for part in pair)
-        step = np.where(present, np.clip(grad / np.maximum(hess, 1e-30), -1, 1), 0)
-        margins = margins - step
-        if np.abs(step).max() < 1e-6:
-            break
-    return margins - margins.mean()
 
 
 class _Multiclass(Loss):
@@ -108,21 +79,29 @@ class _Multiclass(Loss):
         return self._number("each class_weight", weight, NON_NEGATIVE)
 
     def _of_softmax(
-        self, emphasis: Formula, loss: Formula, start: Any, *, gamma: float = 0, smoothing: float = 0
+        self,
+        emphasis: Formula,
+        loss: Formula,
+        best_probabilities: Callable[[np.ndarray], np.ndarray],
+        *,
+        gamma: float = 0,
+        smoothing: float = 0,
     ) -> Objective:
-        # |gradient| is no use as a Hessian with smoothing, which brings the gradient to zero at a finite margin.
-        absolute = libraries.host.bounded_hessians and smoothing == 0
-        weights = partial(_class_weights, repr(self), self.class_weight)
-        outputs = PerClass(self.n_classes, len(self.class_weight) if isinstance(self.class_weight, tuple) else None)
-        formulas = ClassFormulas(emphasis, loss, gamma, smoothing, absolute, weights)
-        link, offset_start = links.Softmax(outputs), partial(_beside_offset, start)
+        kind = Classes(
+            emphasis=emphasis,
+            loss=loss,
+            gamma=gamma,
+            smoothing=smoothing,
+            # |gradient| is no use as a Hessian with smoothing, which brings the gradient to zero at a finite margin.
+            absolute_hessian=_libraries.host.bounded_hessians and smoothing == 0,
+            class_weights=partial(_class_weights, repr(self), self.class_weight),
+            best_probabilities=best_probabilities,
+        )
+        outputs = PerClass(
+            n_classes=self.n_classes, implied=len(self.class_weight) if isinstance(self.class_weight, tuple) else None
+        )
         return self._objective(
-            link=link,
-            labels=CLASS,
-            formulas=formulas,
-            start=start,
-            start_with_offset=offset_start,
-            has_usual_score=self.class_weight is None,
+            kind, link=links.SoftmaxLink(outputs), labels=CLASS, has_usual_score=self.class_weight is None
         )
 
 
@@ -142,7 +121,7 @@ class Softmax(_Multiclass):
 
     def _describe(self) -> Objective:
         formulas = multiclass.cross_entropy_emphasis, multiclass.cross_entropy_loss
-        return self._of_softmax(*formulas, _at_smoothed_shares, smoothing=self.smoothing)
+        return self._of_softmax(*formulas, partial(_smoothed, smoothing=self.smoothing), smoothing=self.smoothing)
 
 
 class SoftmaxFocal(_Multiclass):
@@ -159,4 +138,5 @@ class SoftmaxFocal(_Multiclass):
     _ranges = {"gamma": NON_NEGATIVE}
 
     def _describe(self) -> Objective:
-        return self._of_softmax(multiclass.focal_emphasis, multiclass.focal_loss, _at_focal_optimum, gamma=self.gamma)
+        best = partial(_focal_probabilities, gamma=self.gamma)
+        return self._of_softmax(multiclass.focal_emphasis, multiclass.focal_loss, best, gamma=self.gamma)

@@ -1,12 +1,14 @@
 """Losses that are r²/2 near zero and gentler on one or both sides."""
 
-from fastobj_kernels.formulas import robust
+from typing import ClassVar
 
-from .._core import intercept
-from .._core.formulas import Formulas
-from .._core.objective import Objective
-from .._core.ranges import NONZERO, POSITIVE
-from .._core.scales import AT_LEAST_SPLITTABLE, Floor, ScaleRule
+from fastobj_kernels.formulas import robust
+from fastobj_kernels.scalar import Formula
+
+from .._fitting.scales import AT_LEAST_SPLITTABLE, Floor, ScaleRule
+from .._kinds.elementwise import Elementwise
+from .._model.objective import Objective
+from .._model.ranges import NONZERO, POSITIVE
 from .base import Loss
 
 
@@ -14,13 +16,14 @@ class _Robust(Loss):
     delta: float = 1.0
 
     _ranges = {"delta": POSITIVE}
+    # The gradient's and the loss's.
+    _formulas: ClassVar[tuple[Formula, Formula]]
+    _is_convex: ClassVar[bool] = True
 
     def _describe(self) -> Objective:
-        return self._objective(scale=self._scale())
-
-    def _scale(self) -> ScaleRule:
         # g/r is at most 1, so the cap δ/floor does nothing until the floor passes δ.
-        return ScaleRule(Floor(0.1, idle_up_to=self.delta), AT_LEAST_SPLITTABLE)
+        scale = ScaleRule(Floor(0.1, idle_up_to=self.delta), AT_LEAST_SPLITTABLE)
+        return self._objective(Elementwise(*self._formulas, [self.delta], scale=scale, is_convex=self._is_convex))
 
 
 class Huber(_Robust):
@@ -29,7 +32,7 @@ class Huber(_Robust):
     Hessian: g/r, at most δ/(0.1·S).
     """
 
-    _formulas = Formulas(robust.huber_gradient, robust.huber_loss)
+    _formulas = robust.huber_gradient, robust.huber_loss
 
 
 class PseudoHuber(_Robust):
@@ -38,7 +41,7 @@ class PseudoHuber(_Robust):
     Hessian: g/r, at most δ/(0.1·S). The built-in's is exact, and fails on labels much larger than δ.
     """
 
-    _formulas = Formulas(robust.pseudo_huber_gradient, robust.pseudo_huber_loss)
+    _formulas = robust.pseudo_huber_gradient, robust.pseudo_huber_loss
 
 
 class LogCosh(_Robust):
@@ -47,7 +50,7 @@ class LogCosh(_Robust):
     Hessian: g/r, at most δ/(0.1·S).
     """
 
-    _formulas = Formulas(robust.log_cosh_gradient, robust.log_cosh_loss)
+    _formulas = robust.log_cosh_gradient, robust.log_cosh_loss
 
 
 class Fair(_Robust):
@@ -56,7 +59,7 @@ class Fair(_Robust):
     Hessian: g/r, at most δ/(0.1·S).
     """
 
-    _formulas = Formulas(robust.fair_gradient, robust.fair_loss)
+    _formulas = robust.fair_gradient, robust.fair_loss
 
 
 class Cauchy(_Robust):
@@ -65,11 +68,8 @@ class Cauchy(_Robust):
     Hessian: g/r, at most δ/(0.1·S).
     """
 
-    _formulas = Formulas(robust.cauchy_gradient, robust.cauchy_loss)
-
-    def _describe(self) -> Objective:
-        search = intercept.search_valleys
-        return self._objective(scale=self._scale(), start=search, start_with_offset=search)
+    _formulas = robust.cauchy_gradient, robust.cauchy_loss
+    _is_convex = False
 
 
 class Linex(Loss):
@@ -82,8 +82,8 @@ class Linex(Loss):
 
     a: float = 1.0
 
-    _formulas = Formulas(robust.linex_gradient, robust.linex_loss)
     _ranges = {"a": NONZERO}
 
     def _describe(self) -> Objective:
-        return self._objective(scale=ScaleRule(mean_hessian=AT_LEAST_SPLITTABLE))
+        scale = ScaleRule(mean_hessian=AT_LEAST_SPLITTABLE)
+        return self._objective(Elementwise(robust.linex_gradient, robust.linex_loss, [self.a], scale=scale))

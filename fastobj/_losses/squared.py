@@ -1,22 +1,20 @@
 """Losses that square a residual."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from fastobj_kernels.formulas import squared
 
-from .._core import intercept
-from .._core.formulas import Formulas
-from .._core.links import LOG
-from .._core.objective import Objective
-from .._core.ranges import ABOVE_MINUS_ONE, NON_NEGATIVE, NONZERO, POSITIVE, STRICT_PROBABILITY
-from .._core.scales import UNIT_MEAN, ScaleRule
 from .._data.rows import Rows
+from .._fitting import starts
+from .._fitting.scales import UNIT_MEAN, ScaleRule
+from .._kinds.elementwise import Elementwise
+from .._model.links import LOG
+from .._model.objective import Objective
+from .._model.ranges import ABOVE_MINUS_ONE, NON_NEGATIVE, NONZERO, POSITIVE, STRICT_PROBABILITY
 from .base import Loss
 
 # Only labels far below 1 need the factor c. At a mean Hessian of 1 single rows hold leaves, and the model is worse.
@@ -29,25 +27,25 @@ class SquaredError(Loss):
     Hessian: exact, 1.
     """
 
-    _formulas = Formulas(squared.squared_gradient, squared.squared_loss)
-
     def _describe(self) -> Objective:
-        return self._objective(start=intercept.at_mean, has_usual_score=True)
+        kind = Elementwise(squared.squared_gradient, squared.squared_loss, direct_start=starts.at_mean)
+        return self._objective(kind, has_usual_score=True)
 
 
 def _at_mean_logarithm(objective: Objective, rows: Rows) -> np.ndarray:
-    return np.expm1(intercept.label_means(objective, rows, squared.log1p_label_term)[0])
+    return np.expm1(starts.label_means(objective, rows, squared.log1p_label_term)[0])
 
 
 def _at_log_of_mean_logarithm(objective: Objective, rows: Rows) -> np.ndarray:
     return LOG.invert(_at_mean_logarithm(objective, rows))
 
 
-def _if_reachable(start: Any, objective: Objective, rows: Rows) -> np.ndarray:
-    """Under the log link a negative label can be scored, but not learnt."""
-    hint = 'The log link predicts nothing below 0: leave link= out, or give link="identity"'
-    intercept.label_means(replace(objective, labels=NON_NEGATIVE, label_hint=hint), rows)
-    return start(objective, rows)
+class _UnderTheLog(Elementwise):
+    def start(self, objective: Objective, rows: Rows) -> np.ndarray:
+        """Under the log link a negative label can be scored, but not learnt."""
+        hint = 'The log link predicts nothing below 0: leave link= out, or give link="identity"'
+        starts.label_means(replace(objective, labels=NON_NEGATIVE, label_hint=hint), rows)
+        return super().start(objective, rows)
 
 
 class SquaredLogError(Loss):
@@ -65,7 +63,6 @@ class SquaredLogError(Loss):
     hessian: Literal["scaled", "exact"] = "scaled"
     link: Literal["log", "identity"] | None = None
 
-    _formulas = Formulas(squared.squared_log_gradient, squared.squared_log_loss)
     _rare = ("link",)
 
     def __post_init__(self) -> None:
@@ -78,23 +75,28 @@ class SquaredLogError(Loss):
 
     def _describe(self) -> Objective:
         if self.link == "log":
-            return self._objective(
-                link=LOG,
-                labels=ABOVE_MINUS_ONE,
-                formulas=Formulas(squared.log_linked_gradient, squared.log_linked_loss),
+            under_the_log = _UnderTheLog(
+                squared.log_linked_gradient,
+                squared.log_linked_loss,
                 scale=ScaleRule(mean_hessian=_SPLITTABLE_UNDER_LOG),
-                start=partial(_if_reachable, _at_log_of_mean_logarithm),
-                start_with_offset=partial(_if_reachable, intercept.search),
+                direct_start=_at_log_of_mean_logarithm,
             )
+            return self._objective(under_the_log, link=LOG, labels=ABOVE_MINUS_ONE)
         exact = self.hessian == "exact"
-        return self._objective(
-            labels=ABOVE_MINUS_ONE,
+        kind = Elementwise(
+            squared.squared_log_gradient,
+            squared.squared_log_loss,
             hessian_arguments=[exact],
             scale=ScaleRule(mean_hessian=None if exact else UNIT_MEAN),
-            start=_at_mean_logarithm,
-            # An offset that adds to the prediction would come to multiply it.
-            has_open_link=self.link is None and not exact and self._offset is None,
+            direct_start=_at_mean_logarithm,
         )
+        # An offset that adds to the prediction would come to multiply it.
+        has_open_link = self.link is None and not exact and self._offset is None
+        return self._objective(kind, labels=ABOVE_MINUS_ONE, has_open_link=has_open_link)
+
+
+def _asymmetric(over: float, under: float) -> Elementwise:
+    return Elementwise(squared.asymmetric_gradient, squared.asymmetric_loss, [over, under])
 
 
 class AsymmetricSquaredError(Loss):
@@ -108,8 +110,10 @@ class AsymmetricSquaredError(Loss):
     over: float = 1.0
     under: float = 1.0
 
-    _formulas = Formulas(squared.asymmetric_gradient, squared.asymmetric_loss)
     _ranges = {"over": POSITIVE, "under": POSITIVE}
+
+    def _describe(self) -> Objective:
+        return self._objective(_asymmetric(self.over, self.under))
 
 
 class Expectile(Loss):
@@ -120,16 +124,15 @@ class Expectile(Loss):
 
     alpha: float = 0.5
 
-    _formulas = Formulas(squared.asymmetric_gradient, squared.asymmetric_loss)
     _ranges = {"alpha": STRICT_PROBABILITY}
 
-    def _arguments(self) -> Sequence[float]:
-        return [1 - self.alpha, self.alpha]
+    def _describe(self) -> Objective:
+        return self._objective(_asymmetric(1 - self.alpha, self.alpha))
 
 
 def _at_vertex(objective: Objective, rows: Rows) -> np.ndarray:
     """The loss is a parabola, so one Newton step from zero ends at its minimum."""
-    grad, hess = intercept.label_means(objective, rows, squared.squared_percentage_gradient, n_terms=2)
+    grad, hess = starts.label_means(objective, rows, squared.squared_percentage_gradient, n_terms=2)
     return -grad / hess
 
 
@@ -139,7 +142,11 @@ class SquaredPercentageError(Loss):
     Hessian: exact, 1/y², with the factor c.
     """
 
-    _formulas = Formulas(squared.squared_percentage_gradient, squared.squared_percentage_loss)
-
     def _describe(self) -> Objective:
-        return self._objective(labels=NONZERO, scale=ScaleRule(mean_hessian=UNIT_MEAN), start=_at_vertex)
+        kind = Elementwise(
+            squared.squared_percentage_gradient,
+            squared.squared_percentage_loss,
+            scale=ScaleRule(mean_hessian=UNIT_MEAN),
+            direct_start=_at_vertex,
+        )
+        return self._objective(kind, labels=NONZERO)

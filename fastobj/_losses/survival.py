@@ -7,21 +7,23 @@ from numpy.typing import ArrayLike
 
 from fastobj_kernels.formulas import survival
 
-from .._core import failure_times, hazards, times
-from .._core.description import describe
-from .._core.links import Log
-from .._core.objective import Objective
-from .._core.outputs import Single
-from .._core.ranges import NONZERO, Range
-from .._core.reading import read_arrays
 from .._data import columns, groups
 from .._data.arrays import as_columns, as_floats
 from .._data.cluster import ALONE
 from .._data.groups import Grouping, GroupSource, checked_name
 from .._data.rows import Bounds
+from .._kinds.failure_times import FailureTimes
+from .._kinds.partial_likelihood import PartialLikelihood
+from .._model.description import describe
+from .._model.links import LogLink
+from .._model.objective import Objective
+from .._model.outputs import OneOutput
+from .._model.ranges import NONZERO, Range
+from .._passes import times
+from .._passes.reading import read_arrays
 from .base import Loss
 
-_OF_TIMES: dict[str, Any] = {"link": Log(Single()), "labels": NONZERO, "label_hint": times.SIGNED_TIMES}
+_OF_TIMES: dict[str, Any] = {"link": LogLink(OneOutput()), "labels": NONZERO, "label_hint": times.SIGNED_TIMES}
 
 
 class Cox(Loss):
@@ -52,19 +54,16 @@ class Cox(Loss):
 
     def _describe(self) -> Objective:
         return self._objective(
-            formulas=self._likelihood(),
+            self._likelihood(),
             grouping=Grouping(self.by),
             columns=(self.entry,) if self.entry else (),
             bounds=Bounds.IF_GIVEN,
             is_risk=True,
-            longest_leaf=hazards.LONGEST_STEP,
-            start=hazards.at_zero,
-            start_with_offset=hazards.at_zero,
             **_OF_TIMES,
         )
 
-    def _likelihood(self) -> hazards.PartialLikelihood:
-        return hazards.PartialLikelihood(self.ties == "efron", self.entry)
+    def _likelihood(self) -> PartialLikelihood:
+        return PartialLikelihood(efron=self.ties == "efron", entry=self.entry, has_strata=self.by is not None)
 
     def survival(
         self,
@@ -143,11 +142,8 @@ class AFT(Loss):
 
     def _describe(self) -> Objective:
         return self._objective(
-            formulas=failure_times.FailureTimes(self.distribution, self.scale),
+            FailureTimes(self.distribution, self.scale),
             bounds=Bounds.IF_GIVEN,
             is_risk=False,
-            longest_leaf=None if self.distribution == "normal" else failure_times.LONGEST_STEP * self.scale,
-            start=failure_times.start,
-            start_with_offset=failure_times.start,
             **_OF_TIMES,
         )

@@ -9,16 +9,15 @@ from numpy.typing import ArrayLike
 
 from fastobj_kernels.scalar import Formula
 
-from .._core import joint_start
-from .._core.description import describe
-from .._core.links import Family, Link, Several
-from .._core.objective import Objective
-from .._core.ranges import FINITE, Range
-from .._core.reading import check_widths, read_arrays
-from .._core.several import SLOW, JointFormulas
-from .._core.shifts import Shift
 from .._data.arrays import as_columns, as_floats, width
-from .._losses.several import SeveralOutputs
+from .._fitting.shifts import Shift
+from .._kinds.joint_outputs import SLOW, JointOutputs
+from .._losses.named_outputs import LossWithOutputs
+from .._model.description import describe
+from .._model.links import Family, Link, OutputLinks
+from .._model.objective import Objective
+from .._model.ranges import FINITE, Range
+from .._passes.reading import check_widths, read_arrays
 
 
 def stats() -> Any:
@@ -26,10 +25,10 @@ def stats() -> Any:
     return importlib.import_module("scipy.stats")
 
 
-class Distribution(SeveralOutputs):
+class Distribution(LossWithOutputs):
     _links: ClassVar[dict[str, Link]]
     # Its derivatives and its loss.
-    _kernels: ClassVar[tuple[Formula, Formula]]
+    _formulas: ClassVar[tuple[Formula, Formula]]
     _labels: ClassVar[Range] = FINITE
     _label_hint: ClassVar[str] = ""
     # Whether the first margin is measured as the label, or its logarithm, is.
@@ -39,28 +38,31 @@ class Distribution(SeveralOutputs):
     _mean: ClassVar[Callable[..., np.ndarray] | None] = None
     _scores: ClassVar[dict[str, Formula]] = {}
 
-    def _joint(self, *, spread: int | None, shift: type[Shift] | None) -> Objective:
-        cls, others = type(self), len(self._links) - 1
-        paces = [1.0] + [1.0 if spread is None else SLOW] * others
-        return self._objective(
-            link=Several.of(self._links, spread, Family(cls.__name__, cls._frozen, cls._mean, cls._scores)),
-            labels=self._labels,
-            label_hint=self._label_hint,
-            formulas=JointFormulas(*self._kernels, [self._has_location] + [False] * others, paces),
-            start=joint_start.start,
-            start_with_offset=joint_start.start,
-            shift=shift,
+    def _kind(self, *, spread: int | None) -> JointOutputs:
+        (derivatives, loss), n_others = self._formulas, len(self._links) - 1
+        return JointOutputs(
+            derivatives=derivatives,
+            loss=loss,
+            have_units=[self._has_location] + [False] * n_others,
+            paces=[1.0] + [1.0 if spread is None else SLOW] * n_others,
+            spread=spread,
         )
+
+    def _distribution(self, kind: JointOutputs, new_shift: Callable[[Objective], Shift] | None) -> Objective:
+        link = OutputLinks.of(self._links, self._family())
+        return self._objective(kind, link=link, labels=self._labels, label_hint=self._label_hint, new_shift=new_shift)
+
+    @classmethod
+    def _family(cls) -> Family:
+        return Family(cls.__name__, tuple(cls._links.values()), cls._frozen, cls._mean, cls._scores)
 
     def distribution(self, margin: ArrayLike, *, row_data: Any = None) -> Any:
         """Each row's distribution, from a model's margins: one of SciPy's frozen ones, or an object with their methods.
 
         The offset is added if its column is given as `row_data`.
         """
-        link = describe(self).link
-        assert isinstance(link, Several)
         margins = self._checked_margins(margin, row_data)
-        return link.forecast(margins[0] if np.ndim(margin) == 1 else margins)
+        return self._family().forecast(margins[0] if np.ndim(margin) == 1 else margins)
 
     def _checked_margins(self, margin: ArrayLike, row_data: Any) -> np.ndarray:
         """As rows, with the offset if there is per-row data."""
@@ -74,4 +76,4 @@ class Distribution(SeveralOutputs):
             return margins
         if objective.offset is None:
             raise ValueError(f"{self}: row_data is for an offset, and this loss has none")
-        return read_arrays(objective, margins[:, 0], margins, None, row_data).scores
+        return read_arrays(objective.offset_reader, margins[:, 0], margins, None, row_data).scores

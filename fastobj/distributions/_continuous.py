@@ -6,11 +6,10 @@ import numpy as np
 
 from fastobj_kernels.formulas import continuous, counts, forecasts
 
-from .._core.links import IDENTITY, LOG, LOGIT
-from .._core.objective import Objective
-from .._core.ranges import NON_NEGATIVE, POSITIVE, STRICT_PROBABILITY
-from .._core.spread import SpreadShift
-from .._core.zero_inflated import ZeroInflatedAmounts
+from .._model.links import IDENTITY, LOG, LOGIT
+from .._model.objective import Objective
+from .._model.ranges import NON_NEGATIVE, POSITIVE, STRICT_PROBABILITY
+from .._model.zero_inflated import ZeroInflatedAmounts
 from ._base import Distribution, stats
 
 _WITH_ZEROS = "For amounts with exact zeros use ZeroInflatedLogNormal"
@@ -24,14 +23,15 @@ class _Continuous(Distribution):
         self._set(fit_spread=self._flag("fit_spread", self.fit_spread))
 
     def _describe(self) -> Objective:
-        return self._joint(spread=1, shift=SpreadShift if self.fit_spread else None)
+        kind = self._kind(spread=1)
+        return self._distribution(kind, kind.spread_shift() if self.fit_spread else None)
 
 
 class Normal(_Continuous):
     """For symmetric errors with light tails. It is `scipy.stats.norm(mean, std)`."""
 
     _links = {"mean": IDENTITY, "std": LOG}
-    _kernels = continuous.normal_derivatives, continuous.normal_loss
+    _formulas = continuous.normal_derivatives, continuous.normal_loss
     _scores = {"CRPS": forecasts.normal_crps, "Coverage": forecasts.normal_covers}
     _has_location = True
 
@@ -44,7 +44,7 @@ class StudentT(_Continuous):
     """For errors with outliers. It is `scipy.stats.t(2 + excess_df, mean, scale)`, whose variance is always finite."""
 
     _links = {"mean": IDENTITY, "scale": LOG, "excess_df": LOG}
-    _kernels = continuous.student_derivatives, continuous.student_loss
+    _formulas = continuous.student_derivatives, continuous.student_loss
     _has_location = True
 
     @staticmethod
@@ -56,7 +56,7 @@ class LogNormal(_Continuous):
     """For positive amounts with a long tail. It is `scipy.stats.lognorm(sigma, scale=median)`."""
 
     _links = {"median": LOG, "sigma": LOG}
-    _kernels = continuous.log_normal_derivatives, continuous.log_normal_loss
+    _formulas = continuous.log_normal_derivatives, continuous.log_normal_loss
     _scores = {"CRPS": forecasts.log_normal_crps, "Coverage": forecasts.log_normal_covers}
     _labels, _label_hint = POSITIVE, _WITH_ZEROS
     _has_location = True
@@ -77,7 +77,7 @@ class Gamma(_Continuous):
     """
 
     _links = {"mean": LOG, "dispersion": LOG}
-    _kernels = continuous.gamma_derivatives, continuous.gamma_loss
+    _formulas = continuous.gamma_derivatives, continuous.gamma_loss
     _labels, _label_hint = POSITIVE, _WITH_ZEROS
 
     @staticmethod
@@ -89,7 +89,7 @@ class Beta(_Continuous):
     """For shares. It is `scipy.stats.beta(mean / dispersion, (1 - mean) / dispersion)`."""
 
     _links = {"mean": LOGIT, "dispersion": LOG}
-    _kernels = continuous.beta_derivatives, continuous.beta_loss
+    _formulas = continuous.beta_derivatives, continuous.beta_loss
     _labels = STRICT_PROBABILITY
     _label_hint = "Move shares of exactly 0 or 1 inwards, by half the step in which they were measured"
 
@@ -102,7 +102,7 @@ class ZeroInflatedLogNormal(_Continuous):
     """For amounts that are often exactly 0, such as claims: 0 with `zero_probability`, and otherwise a `LogNormal`."""
 
     _links = {"median": LOG, "sigma": LOG, "zero_probability": LOGIT}
-    _kernels = counts.inflated_log_normal_derivatives, counts.inflated_log_normal_loss
+    _formulas = counts.inflated_log_normal_derivatives, counts.inflated_log_normal_loss
     _scores = {"CRPS": forecasts.inflated_log_normal_crps, "Coverage": forecasts.inflated_log_normal_covers}
     _labels = NON_NEGATIVE
     _has_location = True

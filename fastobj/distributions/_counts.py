@@ -6,11 +6,11 @@ import numpy as np
 
 from fastobj_kernels.formulas import counts
 
-from .._core.links import LOG, LOGIT
-from .._core.objective import Objective
-from .._core.ranges import Range
-from .._core.spread import NoShift
-from .._core.zero_inflated import ZeroInflatedCounts
+from .._fitting.spread import NoShift
+from .._model.links import LOG, LOGIT
+from .._model.objective import Objective
+from .._model.ranges import Range
+from .._model.zero_inflated import ZeroInflatedCounts
 from ._base import Distribution, stats
 
 
@@ -32,7 +32,7 @@ class _Counts(Distribution):
         self._set(hold_back=self._flag("hold_back", self.hold_back))
 
     def _describe(self) -> Objective:
-        return self._joint(spread=None, shift=NoShift if self.hold_back else None)
+        return self._distribution(self._kind(spread=None), NoShift if self.hold_back else None)
 
 
 class NegativeBinomial(_Counts):
@@ -42,7 +42,7 @@ class NegativeBinomial(_Counts):
     """
 
     _links = {"mean": LOG, "dispersion": LOG}
-    _kernels = counts.negative_binomial_derivatives, counts.negative_binomial_loss
+    _formulas = counts.negative_binomial_derivatives, counts.negative_binomial_loss
     _frozen = _negative_binomial
 
 
@@ -50,7 +50,7 @@ class ZeroInflatedPoisson(_Counts):
     """For counts with extra zeros: 0 with `zero_probability`, and otherwise `scipy.stats.poisson(rate)`."""
 
     _links = {"rate": LOG, "zero_probability": LOGIT}
-    _kernels = counts.inflated_poisson_derivatives, counts.inflated_poisson_loss
+    _formulas = counts.inflated_poisson_derivatives, counts.inflated_poisson_loss
 
     @staticmethod
     def _frozen(rate: np.ndarray, zero_probability: np.ndarray) -> Any:
@@ -65,7 +65,7 @@ class ZeroInflatedNegativeBinomial(_Counts):
     """0 with `zero_probability`, and otherwise a `NegativeBinomial` whose mean is `rate`."""
 
     _links = {"rate": LOG, "dispersion": LOG, "zero_probability": LOGIT}
-    _kernels = counts.inflated_negative_binomial_derivatives, counts.inflated_negative_binomial_loss
+    _formulas = counts.inflated_negative_binomial_derivatives, counts.inflated_negative_binomial_loss
 
     @staticmethod
     def _frozen(rate: np.ndarray, dispersion: np.ndarray, zero_probability: np.ndarray) -> Any:

@@ -11,18 +11,19 @@ from numpy.typing import ArrayLike
 from fastobj_kernels.loops import elementwise
 from fastobj_kernels.scalar import Formula
 
-from .._core import libraries
-from .._core.description import Description, describe
-from .._core.immutable import Immutable
-from .._core.links import IDENTITY, Link
-from .._core.objective import Objective
-from .._core.outputs import PerLevel
-from .._core.ranges import FINITE, Range
-from .._core.reading import is_dataset_call, read_arrays, read_dataset
-from .._core.sweep import Sweep, ratio
+from .. import _libraries
 from .._data import unrounded
+from .._data.arrays import ratio
 from .._data.rows import Rows
-from ._measure import Measure
+from .._model.description import Description, describe
+from .._model.immutable import Immutable
+from .._model.links import IDENTITY, Link
+from .._model.objective import Objective
+from .._model.ranges import FINITE, Range
+from .._passes.reading import is_dataset_call, read_arrays, read_dataset
+from .._passes.sweep import Sweep
+from .._passes.threads import run_on
+from ._description import MetricDescription
 from ._scorer import AsScoring, Scorer, is_estimator
 
 
@@ -48,7 +49,7 @@ def require_loggable(title: str, name: Any) -> None:
         raise ValueError(f"{title}: name must be one line of text with no tab or ':', got {name!r}")
 
 
-class Stages(NamedTuple):
+class SplitCall(NamedTuple):
     """A metric's call on a dataset in two halves, for a caller that can spare the first."""
 
     reader: Description
@@ -73,14 +74,14 @@ class Metric(Immutable, AsScoring):
 
     if TYPE_CHECKING:
 
-        def __description__(self) -> Measure: ...
+        def _description(self) -> MetricDescription: ...
 
-    def _describe(self) -> Measure:
-        return self._measure()
+    def _describe(self) -> MetricDescription:
+        return self._description_with()
 
-    def _measure(self, **traits: Any) -> Measure:
+    def _description_with(self, **traits: Any) -> MetricDescription:
         traits = {"labels": self._labels} | traits | self._common_traits() | {"name": self._log_name()}
-        return Measure(predictions=self._predictions, **traits)
+        return MetricDescription(predictions=self._predictions, **traits)
 
     def _log_name(self) -> str:
         return self._name + self._changed_parameters()
@@ -107,18 +108,18 @@ class Metric(Immutable, AsScoring):
 
         Called by XGBoost or LightGBM itself, it scores the model's predictions, and tells early stopping its direction.
         """
-        if (result := libraries.drop_in.score(self, first, second)) is not None:
+        if (result := _libraries.drop_in.score(self, first, second)) is not None:
             return result
         if is_estimator(first):
             return self.scorer()(first, second, sample_weight, None, row_data)
-        return self.__after_link__(IDENTITY, first, second, sample_weight, row_data)
+        return self._call_after_link(IDENTITY, first, second, sample_weight, row_data)
 
-    def __after_link__(self, link: Link, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
+    def _call_after_link(self, link: Link, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
         """The same call, on scores that are predictions once the link is applied."""
-        measure = describe(self)
-        if is_dataset_call(measure, second, sample_weight, row_data):
-            return measure.name, self._of_scores(read_dataset(measure, second, first), link)
-        rows = read_arrays(measure, first, second, sample_weight, row_data)
+        description = describe(self)
+        if is_dataset_call(description, second, sample_weight, row_data):
+            return description.name, self._of_scores(read_dataset(description, second, first), link)
+        rows = read_arrays(description, first, second, sample_weight, row_data)
         if (given := unrounded.of(rows, first, second)) is None:
             return self._of_scores(rows, link)
         if link.is_identity or not self._needs_link(link):
@@ -136,18 +137,18 @@ class Metric(Immutable, AsScoring):
         """Of rows whose link has been applied. Whatever reads them may use `rows.unrounded`."""
         return self._of_scores(rows, IDENTITY)
 
-    def __stages__(self, link: Link) -> Stages | None:
-        """Of `__after_link__`. None if it does more than read rows and score them."""
-        measure = describe(self)
-        return Stages(measure, partial(read_dataset, measure), partial(self._of_scores, link=link))
+    def _split_call(self, link: Link) -> SplitCall | None:
+        """Of `_call_after_link`. None if it does more than read rows and score them."""
+        description = describe(self)
+        return SplitCall(description, partial(read_dataset, description), partial(self._of_scores, link=link))
 
-    def __beside__(self, is_risk: bool | None) -> "Metric":
+    def _with_risk_direction(self, is_risk: bool | None) -> "Metric":
         """This metric for a model whose high scores are risks, or long times, or (None) neither."""
         return self
 
-    def __require_fit__(self, loss: Objective) -> None:
+    def _require_fit(self, loss: Objective) -> None:
         """Raise if this metric cannot score the models of that loss."""
-        if isinstance(loss.outputs, PerLevel) and describe(self).outputs.may_be_classes:
+        if loss.outputs.levels and describe(self).outputs.may_be_classes:
             raise ValueError(f"{self} would take each quantile of {loss.title} for the score of a class. Use Pinball")
 
     def scorer(self) -> Scorer:
@@ -165,7 +166,11 @@ class Metric(Immutable, AsScoring):
         return float(self._evaluate(rows, link))
 
     def _predictions_of(self, rows: Rows, link: Link) -> Rows:
-        return rows if link.is_identity else dataclasses.replace(rows, scores=link.apply(rows.scores, self.n_threads))
+        return (
+            rows
+            if link.is_identity
+            else dataclasses.replace(rows, scores=link.apply(rows.scores, run_on(self.n_threads)))
+        )
 
     def _fuses(self, link: Link) -> bool:
         """Whether the metric's loop can apply the link: one that works cell by cell and stays in its range."""

@@ -8,15 +8,15 @@ import numpy as np
 from fastobj_kernels.formulas import scores, squared
 from fastobj_kernels.loops import classes as class_loops
 
-from .._core.description import describe
-from .._core.links import IDENTITY, Link, Task
-from .._core.outputs import Outputs, label_span
-from .._core.ranges import BINARY, CLASS, FINITE, PROBABILITY, classes
-from .._core.sweep import Sweep, ratio
-from .._data.arrays import width
+from .._data.arrays import ratio, width
 from .._data.rows import Rows
+from .._model.description import describe
+from .._model.links import IDENTITY, Link, Task
+from .._model.outputs import Outputs, label_span
+from .._model.ranges import BINARY, CLASS, FINITE, PROBABILITY, classes
+from .._passes.sweep import Sweep
 from ._base import Metric
-from ._measure import Measure
+from ._description import MetricDescription
 from ._regression import Doubled
 
 # The confusion matrix of this many classes takes 32 MB.
@@ -71,8 +71,8 @@ class MultiLogLoss(Metric):
     _labels = CLASS
     _predictions = PROBABILITY
 
-    def _describe(self) -> Measure:
-        return self._measure(outputs=_ClassProbabilities(), needs_classes=True)
+    def _describe(self) -> MetricDescription:
+        return self._description_with(outputs=_ClassProbabilities(), needs_classes=True)
 
     def _fuses(self, link: Link) -> bool:
         return link.task is Task.MULTICLASS
@@ -97,8 +97,8 @@ class _FromConfusion(Metric):
     # Whether one score a row is a class number to round, even when there are only two classes.
     _ordinal: ClassVar[bool] = False
 
-    def _describe(self) -> Measure:
-        return self._measure(outputs=_ClassScores(self._ordinal))
+    def _describe(self) -> MetricDescription:
+        return self._description_with(outputs=_ClassScores(self._ordinal))
 
     def _arguments(self) -> list[float]:
         return [getattr(self, "threshold", 0.5)]

@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 
 from fastobj_kernels.ordered import concordance
-from fastobj_kernels.runtime.tasks import Workbench
+from fastobj_kernels.runtime.tasks import TaskRunner
 
-from .._core import ordering, ranges, times
-from .._core.description import describe
-from .._core.objective import Objective
-from .._core.outputs import Single
-from .._core.sweep import ratio
 from .._data import unrounded
+from .._data.arrays import ratio
 from .._data.rows import Bounds, Rows
+from .._model import ranges
+from .._model.description import describe
+from .._model.objective import Objective
+from .._model.outputs import OneOutput
+from .._passes import ordered, times
 from ._base import Metric, safe_name
-from ._measure import Measure
+from ._description import MetricDescription
 from ._ordered import OrderedMetric, mean_over_groups
 
 
@@ -37,18 +38,18 @@ class Concordance(OrderedMetric):
         self._choice("risk", (None, True, False))
         self._set(risk=None if self.risk is None else bool(self.risk))
 
-    def _describe(self) -> Measure:
+    def _describe(self) -> MetricDescription:
         bounds = Bounds.IF_NO_LABELS if self.risk is None else Bounds.IF_GIVEN
-        return self._measure(outputs=Single(), bounds=bounds, label_hint=times.SIGNED_TIMES)
+        return self._description_with(outputs=OneOutput(), bounds=bounds, label_hint=times.SIGNED_TIMES)
 
     def _log_name(self) -> str:
         """It is the same once a loss has told it the direction."""
         return safe_name(self._name + ("" if self.by is None else f"@{self.by}"), self.maximize)
 
-    def __beside__(self, is_risk: bool | None) -> Metric:
+    def _with_risk_direction(self, is_risk: bool | None) -> Metric:
         return self if self.risk is not None or is_risk is None else self.replace(risk=is_risk)
 
-    def __require_fit__(self, loss: Objective) -> None:
+    def _require_fit(self, loss: Objective) -> None:
         if loss.is_risk and loss.parameters["entry"]:
             raise ValueError(
                 f"{self} would compare rows that were never at risk together, since it cannot see the entry times of "
@@ -62,30 +63,30 @@ class Concordance(OrderedMetric):
         return replace(rows, scores=unrounded.ranks(scores), labels=lower.astype(np.float32), upper=upper)
 
     def _check(self, rows: Rows) -> None:
-        measure = describe(self)
-        ordering.require_all_rows(measure, rows)
-        with rows.cluster.failing_together(measure.title):
+        description = describe(self)
+        ordered.require_all_rows(description, rows)
+        with rows.cluster.failing_together(description.title):
             # Bounds are mostly those of AFT.
             if self.risk is None and rows.upper is None and len(rows.labels):
                 raise ValueError(
                     "nothing here says whether a high score is a high risk, as Cox's is, or a long time, as AFT's is. "
                     "Give risk=True or risk=False, or use loss.metric(Concordance()) or fastobj.train"
                 )
-        times.require_sound_bounds(measure, rows)
-        ordering.checked_weight(measure, rows, None if rows.upper is None else ranges.NON_NEGATIVE)
+        times.require_sound_bounds(description, rows)
+        ordered.checked_weight(description, rows, None if rows.upper is None else ranges.NON_NEGATIVE)
 
-    def _of_output(self, bench: Workbench, rows: Rows) -> float:
+    def _of_output(self, runner: TaskRunner, rows: Rows) -> float:
         segments: Any = rows.groups and rows.groups.segments
 
-        weights = ordering.weights_of(rows)
+        weights = ordered.weights_of(rows)
 
         def in_time_order() -> concordance.Events:
             named = zip((*times.as_bounds(rows), weights), ("scores", "labels", "weights"), strict=True)
-            lower, upper, arranged_weights = (ordering.in_groups(bench, rows, *pair) for pair in named)
-            return concordance.events(bench, lower, upper, arranged_weights, segments)
+            lower, upper, arranged_weights = (ordered.in_groups(runner, rows, *pair) for pair in named)
+            return concordance.events(runner, lower, upper, arranged_weights, segments)
 
         live = rows.labels, rows.upper, weights
-        events = rows.kept.derived("events", in_time_order, *live, fixed=rows.groups, bench=bench)
-        scores = ordering.in_groups(bench, rows, rows.scores, "scores")
-        as_times = ratio(*concordance.counted(bench, events, scores))
+        events = rows.derived.get("events", in_time_order, *live, fixed=rows.groups, runner=runner)
+        scores = ordered.in_groups(runner, rows, rows.scores, "scores")
+        as_times = ratio(*concordance.counted(runner, events, scores))
         return mean_over_groups(rows, 1 - as_times if self.risk else as_times)

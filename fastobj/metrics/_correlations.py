@@ -6,13 +6,13 @@ from fastobj_kernels.ordered import curves, sums
 from fastobj_kernels.ordered.curves import Curve
 from fastobj_kernels.ordered.segments import Segments
 from fastobj_kernels.ordered.sums import Moments
-from fastobj_kernels.runtime.tasks import Workbench, cuts_of_rows
+from fastobj_kernels.runtime.tasks import TaskRunner, cuts_of_rows
 
-from .._core import ordering
-from .._core.description import describe
-from .._core.sweep import ratio
 from .._data import unrounded
+from .._data.arrays import ratio
 from .._data.rows import Rows
+from .._model.description import describe
+from .._passes import ordered
 from ._curves import traced
 from ._ordered import OrderedMetric, for_sorting, mean_over_groups
 
@@ -40,18 +40,18 @@ class Pearson(OrderedMetric):
         return unrounded.holding(rows, unrounded.centred(scores, rows), unrounded.centred(labels, rows))
 
     def _check(self, rows: Rows) -> None:
-        ordering.checked_weight(describe(self), rows)
+        ordered.checked_weight(describe(self), rows)
 
-    def _of_output(self, bench: Workbench, rows: Rows) -> float:
-        given = {"scores": rows.scores, "labels": rows.labels, "weights": ordering.weights_of(rows)}
-        columns = [ordering.in_groups(bench, rows, column, name) for name, column in given.items()]
+    def _of_output(self, runner: TaskRunner, rows: Rows) -> float:
+        given = {"scores": rows.scores, "labels": rows.labels, "weights": ordered.weights_of(rows)}
+        columns = [ordered.in_groups(runner, rows, column, name) for name, column in given.items()]
         if rows.groups is None:
             blocks = Segments(np.append(0, cuts_of_rows(len(rows.labels))))  # so that even no rows make one
-            found = _merged(sums.moments(bench, blocks, *columns))
+            found = _merged(sums.moments(runner, blocks, *columns))
             if rows.cluster.size > 1:
                 found = _merged(Moments(*rows.cluster.gather(np.ravel(found)).T))
         else:
-            found = sums.moments(bench, rows.groups.segments, *columns)
+            found = sums.moments(runner, rows.groups.segments, *columns)
         spread = np.sqrt(found.score_score * found.label_label)
         return mean_over_groups(rows, np.clip(ratio(found.score_label, spread), -1, 1))
 
@@ -65,18 +65,18 @@ class Spearman(OrderedMetric):
     def _kept_apart(self, rows: Rows, scores: np.ndarray, labels: np.ndarray) -> Rows:
         return unrounded.holding(rows, unrounded.ranks(scores), unrounded.ranks(labels))
 
-    def _of_output(self, bench: Workbench, rows: Rows) -> float:
-        weights = ordering.weights_of(rows)
+    def _of_output(self, runner: TaskRunner, rows: Rows) -> float:
+        weights = ordered.weights_of(rows)
 
         def rank_labels() -> tuple[np.ndarray, np.ndarray]:
-            by = for_sorting(bench, rows, rows.labels)
-            return curves.mid_ranks(bench, by, rows.groups is None, rows.labels, weights)
+            by = for_sorting(runner, rows, rows.labels)
+            return curves.mid_ranks(runner, by, rows.groups is None, rows.labels, weights)
 
-        ranks, label_squares = rows.kept.derived(
-            "ranks", rank_labels, rows.labels, weights, fixed=rows.groups, bench=bench
+        ranks, label_squares = rows.derived.get(
+            "ranks", rank_labels, rows.labels, weights, fixed=rows.groups, runner=runner
         )
         # The scores' ranks here run from -weight to weight.
-        products, score_squares, weight, _ = traced(bench, rows, Curve(curves.rank_moments), rows.scores, ranks)
+        products, score_squares, weight, _ = traced(runner, rows, Curve(curves.rank_moments), rows.scores, ranks)
         varies = (label_squares > _ROUNDING * weight) & (score_squares > _ROUNDING * weight * weight * weight)
         values = np.clip(ratio(products, np.sqrt(label_squares * score_squares)), -1, 1)
         return mean_over_groups(rows, np.where(varies, values, np.nan))

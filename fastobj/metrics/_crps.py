@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from .._core.zero_inflated import ZeroInflated
+from .._model.zero_inflated import ZeroInflated
 
 
 class _Parts(NamedTuple):

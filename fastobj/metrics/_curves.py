@@ -5,50 +5,50 @@ from typing import ClassVar
 import numpy as np
 
 from fastobj_kernels.ordered import curves, long_curves
-from fastobj_kernels.ordered.curves import Curve, Traced
-from fastobj_kernels.runtime.tasks import Workbench
+from fastobj_kernels.ordered.curves import Curve, CurveSums
+from fastobj_kernels.runtime.tasks import TaskRunner
 
-from .._core import ordering, ranges
-from .._core.description import describe
-from .._core.outputs import PerTargetOrClass
-from .._core.sweep import ratio
 from .._data import unrounded
-from .._data.arrays import width
+from .._data.arrays import ratio, width
 from .._data.rows import Rows
+from .._model import ranges
+from .._model.description import describe
+from .._model.outputs import PerTargetOrClass
+from .._passes import ordered
 from . import _shared_auc
-from ._measure import Measure
+from ._description import MetricDescription
 from ._ordered import OrderedMetric, for_sorting, mean_over_groups
 
 # A Lorenz curve that is nearer than this to the diagonal, in the best order, is that of equal labels.
 _ROUNDING = 1e-11
 
 
-def traced(bench: Workbench, rows: Rows, curve: Curve, scores: np.ndarray, labels: np.ndarray) -> Traced:
-    weights = ordering.weights_of(rows)
+def traced(runner: TaskRunner, rows: Rows, curve: Curve, scores: np.ndarray, labels: np.ndarray) -> CurveSums:
+    weights = ordered.weights_of(rows)
     if rows.groups is None and long_curves.fit(curve, len(scores), weights):
-        return long_curves.trace(bench, curve, scores, labels, weights)
-    return curves.trace(bench, curve, for_sorting(bench, rows, scores), rows.groups is None, scores, labels, weights)
+        return long_curves.trace(runner, curve, scores, labels, weights)
+    return curves.trace(runner, curve, for_sorting(runner, rows, scores), rows.groups is None, scores, labels, weights)
 
 
 class _OfClasses(OrderedMetric):
     _labels = ranges.BINARY
     _curve: ClassVar[Curve]
 
-    def _describe(self) -> Measure:
-        return self._measure(outputs=PerTargetOrClass())
+    def _describe(self) -> MetricDescription:
+        return self._description_with(outputs=PerTargetOrClass())
 
     def _check(self, rows: Rows) -> None:
         self._require_rows(rows)
         are_classes = rows.labels.ndim < rows.scores.ndim
-        ordering.checked_weight(describe(self), rows, ranges.classes(width(rows.scores)) if are_classes else None)
+        ordered.checked_weight(describe(self), rows, ranges.classes(width(rows.scores)) if are_classes else None)
 
     def _require_rows(self, rows: Rows) -> None:
-        ordering.require_all_rows(describe(self), rows)
+        ordered.require_all_rows(describe(self), rows)
 
-    def _of_output(self, bench: Workbench, rows: Rows) -> float:
-        return mean_over_groups(rows, self._of_curves(traced(bench, rows, self._curve, rows.scores, rows.labels)))
+    def _of_output(self, runner: TaskRunner, rows: Rows) -> float:
+        return mean_over_groups(rows, self._of_curves(traced(runner, rows, self._curve, rows.scores, rows.labels)))
 
-    def _of_curves(self, found: Traced) -> np.ndarray:
+    def _of_curves(self, found: CurveSums) -> np.ndarray:
         raise NotImplementedError
 
 
@@ -64,12 +64,12 @@ class AUC(_OfClasses):
     def _require_rows(self, rows: Rows) -> None:
         pass
 
-    def _of_output(self, bench: Workbench, rows: Rows) -> float:
+    def _of_output(self, runner: TaskRunner, rows: Rows) -> float:
         if rows.groups is None and rows.cluster.size > 1:
             return _shared_auc.of_all_workers(rows)
-        return super()._of_output(bench, rows)
+        return super()._of_output(runner, rows)
 
-    def _of_curves(self, found: Traced) -> np.ndarray:
+    def _of_curves(self, found: CurveSums) -> np.ndarray:
         below, above = found.first, found.second
         return ratio(below, below + above)
 
@@ -83,7 +83,7 @@ class AveragePrecision(_OfClasses):
     _logged_as = "auc_pr"
     _curve = Curve(curves.precision, is_roc=True)
 
-    def _of_curves(self, found: Traced) -> np.ndarray:
+    def _of_curves(self, found: CurveSums) -> np.ndarray:
         return np.minimum(ratio(found.first, found.y), 1)
 
 
@@ -95,7 +95,7 @@ class KS(_OfClasses):
 
     _curve = Curve(curves.gap, is_roc=True, largest=True)
 
-    def _of_curves(self, found: Traced) -> np.ndarray:
+    def _of_curves(self, found: CurveSums) -> np.ndarray:
         return np.minimum(ratio(found.first, found.x * found.y), 1)
 
 
@@ -112,17 +112,17 @@ class Gini(OrderedMetric):
         """A constant on the labels changes both areas by one factor."""
         return unrounded.holding(rows, unrounded.ranks(scores), labels - labels.min(axis=0))
 
-    def _of_output(self, bench: Workbench, rows: Rows) -> float:
+    def _of_output(self, runner: TaskRunner, rows: Rows) -> float:
         def lift(scores: np.ndarray) -> np.ndarray:
-            below, above, _, _ = traced(bench, rows, Curve(curves.area), scores, rows.labels)
+            below, above, _, _ = traced(runner, rows, Curve(curves.area), scores, rows.labels)
             return ratio(below - above, below + above)
 
         def best_lift() -> np.ndarray:
             best = lift(rows.labels)
             return np.where(best > _ROUNDING, best, np.nan)
 
-        live = rows.labels, ordering.weights_of(rows)
-        best = rows.kept.derived("best lift", best_lift, *live, fixed=rows.groups, bench=bench)
+        live = rows.labels, ordered.weights_of(rows)
+        best = rows.derived.get("best lift", best_lift, *live, fixed=rows.groups, runner=runner)
         return mean_over_groups(rows, lift(rows.scores) / best)
 
 
@@ -137,7 +137,7 @@ class Capture(OrderedMetric):
     _ranges = {"top": ranges.Range(0, 1, open_low=True)}
     _labels = ranges.NON_NEGATIVE
 
-    def _of_output(self, bench: Workbench, rows: Rows) -> float:
+    def _of_output(self, runner: TaskRunner, rows: Rows) -> float:
         curve = Curve(curves.captured, parameter=self.top, has_one_cut=True)
-        found = traced(bench, rows, curve, rows.scores, rows.labels)
+        found = traced(runner, rows, curve, rows.scores, rows.labels)
         return mean_over_groups(rows, np.minimum(ratio(found.first, found.y), 1))

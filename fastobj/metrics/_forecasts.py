@@ -11,20 +11,21 @@ from fastobj_kernels.formulas.squared import label_term
 from fastobj_kernels.ordered import frozen
 from fastobj_kernels.scalar import Formula
 
-from .._core import ordering
-from .._core.description import describe
-from .._core.links import Link, Several
-from .._core.objective import Objective
-from .._core.outputs import AnyNumber, PerLevel
-from .._core.ranges import FINITE, STRICT_PROBABILITY
-from .._core.reading import is_dataset_call, read_arrays, read_dataset
-from .._core.sweep import JointSweep, Sweep, ratio
-from .._core.zero_inflated import ZeroInflated
 from .._data import unrounded
-from .._data.arrays import as_floats
+from .._data.arrays import as_floats, ratio
 from .._data.rows import Rows
+from .._model.description import describe
+from .._model.links import Link
+from .._model.objective import Objective
+from .._model.outputs import AnyOutputs
+from .._model.ranges import FINITE, STRICT_PROBABILITY
+from .._model.zero_inflated import ZeroInflated
+from .._passes import ordered
+from .._passes.reading import is_dataset_call, read_arrays, read_dataset
+from .._passes.sweep import JointSweep, Sweep
+from .._passes.threads import run_on
 from ._base import Metric
-from ._measure import Measure
+from ._description import MetricDescription
 
 # SciPy's names of the centre and the spread, in the families that have kernels.
 _PARAMETERS: dict[Any, tuple[str, str]] = {"norm": ("loc", "scale"), "lognorm": ("scale", "s")}
@@ -37,43 +38,43 @@ class _OfForecast(Metric):
     # By SciPy's name of the family.
     _of_frozen: ClassVar[dict[Any, Formula]]
 
-    def _describe(self) -> Measure:
-        return self._measure(outputs=AnyNumber(), score_noun="margin", takes_forecast=True)
+    def _describe(self) -> MetricDescription:
+        return self._description_with(outputs=AnyOutputs(), score_noun="margin", takes_forecast=True)
 
-    def __require_fit__(self, loss: Objective) -> None:
-        if not getattr(loss.link, "family", None):
+    def _require_fit(self, loss: Objective) -> None:
+        if not loss.link.family:
             raise ValueError(f"{self} needs a loss from fastobj.distributions, and {loss.title} is none")
 
-    def __stages__(self, link: Link) -> None:
+    def _split_call(self, link: Link) -> None:
         return None
 
-    def __after_link__(self, link: Link, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
-        measure = describe(self)
-        on_dataset = is_dataset_call(measure, second, sample_weight, row_data)
-        given, has_family = first if on_dataset else second, isinstance(link, Several) and link.family is not None
-        if not has_family and not hasattr(given, "cdf"):
+    def _call_after_link(self, link: Link, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
+        description = describe(self)
+        on_dataset = is_dataset_call(description, second, sample_weight, row_data)
+        given, family = first if on_dataset else second, link.family
+        if not family and not hasattr(given, "cdf"):
             raise ValueError(
                 f"{self} scores a distribution. Give it loss.distribution(margins), or train with a loss from "
                 "fastobj.distributions: in one of fastobj's entry points, or with loss.metric(metric)"
             )
-        margins = given if has_family else None
+        margins = given if family else None
         if on_dataset:
-            rows = read_dataset(measure, second, margins)
+            rows = read_dataset(description, second, margins)
         else:
-            rows = read_arrays(measure, first, margins, sample_weight, row_data)
+            rows = read_arrays(description, first, margins, sample_weight, row_data)
             rows.unrounded = unrounded.of(rows, first)
-        formula = link.family.scores.get(self._name) if isinstance(link, Several) and link.family else None
+        formula = family.scores.get(self._name) if family else None
         # Only no rows at all come without outputs.
         if formula is not None and rows.scores.ndim == 2 and rows.unrounded is None:
-            weight, total = JointSweep(measure, rows, FINITE).sums(formula, self._formula_arguments())[:, 0]
+            weight, total = JointSweep(description, rows, FINITE).sums(formula, self._formula_arguments())[:, 0]
         else:
-            weight = Sweep(measure, rows, FINITE).sums(label_term)[0, 0]  # which finds bad rows
+            weight = Sweep(description, rows, FINITE).sums(label_term)[0, 0]  # which finds bad rows
             with rows.cluster.failing_together(self):
-                forecast = link.forecast(rows.scores) if isinstance(link, Several) and len(rows.labels) else given
+                forecast = family.forecast(rows.scores) if family and len(rows.labels) else given
                 total = self._total(forecast, rows) if len(rows.labels) else 0.0
             total = rows.cluster.sum([total])[0]
         value = float(ratio(total, weight))
-        return (measure.name, value) if on_dataset else value
+        return (description.name, value) if on_dataset else value
 
     def _formula_arguments(self) -> list[float]:
         return []
@@ -87,15 +88,15 @@ class _OfForecast(Metric):
         names = _PARAMETERS.get(family)
         if names is None or base.args or base.kwds.keys() != {*names} or (zeros is not None and family == "norm"):
             return math.nan
-        given = [base.kwds[name] for name in names] + [zeros] * (zeros is not None)
+        given = [base.kwds[name] for name in names] + ([] if zeros is None else [zeros])
         if rows.labels.ndim != 1 or any(np.shape(column) != rows.labels.shape for column in given):
             return math.nan
         columns: list[Any] = [*(np.ascontiguousarray(column, np.float64) for column in given), None][:3]
         if rows.unrounded is not None and family == "norm":  # the kernel sees the rounded label
             columns[0] = columns[0] - (rows.unrounded.labels - rows.labels)
-        bench, weights = ordering.bench_for(describe(self), rows), ordering.weights_of(rows)
+        runner, weights = ordered.runner_for(describe(self), rows), ordered.weights_of(rows)
         level = self._formula_arguments() or [0.0, 0.0]
-        return frozen.total(bench, self._of_frozen[family], rows.labels, weights, columns, level)
+        return frozen.total(runner, self._of_frozen[family], rows.labels, weights, columns, level)
 
     def _total(self, forecast: Any, rows: Rows) -> float:
         if math.isfinite(total := self._total_by_kernel(forecast, rows)):
@@ -137,14 +138,14 @@ class Coverage(_OfForecast):
     _ranges = {"level": STRICT_PROBABILITY}
     _of_frozen = {"norm": forecasts.frozen_normal_covers, "lognorm": forecasts.frozen_amount_covers}
 
-    def _describe(self) -> Measure:
+    def _describe(self) -> MetricDescription:
         return replace(super()._describe(), target=self.level)
 
-    def __require_fit__(self, loss: Objective) -> None:
-        if isinstance(loss.outputs, PerLevel):
+    def _require_fit(self, loss: Objective) -> None:
+        if loss.outputs.levels:
             self._columns_among(loss.outputs.levels)
         else:
-            super().__require_fit__(loss)
+            super()._require_fit(loss)
 
     def _columns_among(self, levels: tuple[float, ...]) -> list[int]:
         """Of the two quantiles that bound the interval."""
@@ -154,16 +155,15 @@ class Coverage(_OfForecast):
             raise ValueError(f"{self}: no two of the quantiles {levels} lie that far apart. Give it their level=")
         return min(found, key=lambda pair: abs(levels[pair[0]] + levels[pair[1]] - 1))
 
-    def __after_link__(self, link: Link, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
-        measure = describe(self)
-        on_dataset = is_dataset_call(measure, second, sample_weight, row_data)
+    def _call_after_link(self, link: Link, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
+        description = describe(self)
+        on_dataset = is_dataset_call(description, second, sample_weight, row_data)
         given = first if on_dataset else second
-        if isinstance(link, Several) or hasattr(given, "cdf"):
-            return super().__after_link__(link, first, second, sample_weight, row_data)
+        if link.family or hasattr(given, "cdf"):
+            return super()._call_after_link(link, first, second, sample_weight, row_data)
         bounds = as_floats(given, f"{self}: the bounds")
-        if isinstance(link.outputs, PerLevel):
-            levels = link.outputs.levels
-            bounds = link.apply(bounds.reshape(-1, len(levels)), None)[:, self._columns_among(levels)]
+        if levels := link.outputs.levels:
+            bounds = link.apply(bounds.reshape(-1, len(levels)), run_on(None))[:, self._columns_among(levels)]
         if bounds.shape[1:] != (2,):
             raise ValueError(
                 f"{self} scores a distribution, or bounds of the shape (rows, 2), and got the shape {bounds.shape}. "
@@ -171,8 +171,8 @@ class Coverage(_OfForecast):
             )
         bounds = np.clip(bounds, -_FURTHEST, _FURTHEST)  # an interval may be open on one side
         if on_dataset:
-            return measure.name, self._of_bounds(read_dataset(measure, second, bounds))
-        rows = read_arrays(measure, first, bounds, sample_weight, row_data)
+            return description.name, self._of_bounds(read_dataset(description, second, bounds))
+        rows = read_arrays(description, first, bounds, sample_weight, row_data)
         share = self._of_bounds(rows)  # which finds bad rows
         if math.isnan(share) or not link.is_identity or (wide := unrounded.of(rows, first, given)) is None:
             return share

@@ -10,13 +10,14 @@ import numpy as np
 
 from fastobj_kernels.deferred import LateModule
 
-from .._core.links import Link
-from .._core.outputs import AnyNumber, PerTargetOrClass
 from .._data import cluster
 from .._data.groups import QID, Grouping
 from .._data.rows import Rows
+from .._model.links import Link
+from .._model.outputs import AnyOutputs, PerTargetOrClass
+from .._passes.threads import run_on
 from ._base import Metric, require_loggable, safe_name
-from ._measure import Measure
+from ._description import MetricDescription
 
 _cloudpickle = LateModule("cloudpickle")
 
@@ -75,9 +76,9 @@ class FunctionMetric(Metric):
     def _identity(self) -> Any:
         return self._function, self._options
 
-    def _describe(self) -> Measure:
-        return self._measure(
-            outputs=PerTargetOrClass() if getattr(self._function, "compares_classes", False) else AnyNumber(),
+    def _describe(self) -> MetricDescription:
+        return self._description_with(
+            outputs=PerTargetOrClass() if getattr(self._function, "compares_classes", False) else AnyOutputs(),
             levels=getattr(self._function, "quantile_levels", ()),
             own_columns=tuple(name for name in self._required if name != _WEIGHT),
             grouping=Grouping(QID, are_queries=True) if QID in self._required else None,
@@ -94,7 +95,7 @@ class FunctionMetric(Metric):
             return math.nan
         # The rows may be views of XGBoost's storage, and the function may keep or change what it gets.
         scores, labels = rows.unrounded or (rows.scores, rows.labels)
-        scores = scores.copy() if self.takes_margin or link.is_identity else link.apply(scores, self.n_threads)
+        scores = scores.copy() if self.takes_margin or link.is_identity else link.apply(scores, run_on(self.n_threads))
         call = self._signature.bind_partial(labels.copy(), scores)
         columns = {name: column.copy() for name, column in (rows.own_columns or {}).items()}
         call.arguments.update(columns, **self._weights(rows))

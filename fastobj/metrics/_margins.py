@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core import libraries, threads
-from .._core.description import Described, Description, describe
-from .._core.levels import quantiles_of
-from .._core.links import Link, Several
-from .._core.objective import Objective
-from .._core.reading import is_dataset_call, read_arrays, read_dataset
+from .. import _libraries
 from .._data.rows import Rows
-from ._base import Metric, Stages, safe_name
-from ._measure import Measure
+from .._model.description import Described, Description, describe
+from .._model.levels import quantiles_of
+from .._model.links import Link
+from .._model.objective import Objective
+from .._passes import threads
+from .._passes.reading import is_dataset_call, read_arrays, read_dataset
+from .._passes.threads import run_on
+from ._base import Metric, SplitCall, safe_name
+from ._description import MetricDescription
 from ._scorer import is_estimator
 
 
@@ -36,19 +38,19 @@ class MarginMetric(Metric):
                     f"with fastobj.custom_metric or fastobj.make_metric; got {metric!r}"
                     + (f". Write {metric}.metric()" if hasattr(metric, "with_offset") else "")
                 )
-            metric.__require_fit__(describe(self.loss))
+            metric._require_fit(describe(self.loss))
         if (offset := describe(self.loss).offset) is not None:
             self._set(metrics=tuple(_sharing_offset(metric, offset) for metric in self.metrics))
-        self._set(metrics=tuple(metric.__beside__(describe(self.loss).is_risk) for metric in self.metrics))
-        names = [part.name for part in singly(self)]
+        self._set(metrics=tuple(metric._with_risk_direction(describe(self.loss).is_risk) for metric in self.metrics))
+        names = [part.name for part in single_metrics(self)]
         if len(set(names)) < len(names):
             raise ValueError(f"{self.loss}.metric(): the names {names} must differ")
 
-    def _describe(self) -> Measure:
+    def _describe(self) -> MetricDescription:
         readers: list[Description] = [*map(describe, self.metrics)] or [describe(self.loss)]
         columns = [name for reader in (*readers, describe(self.loss).offset_reader) for name in reader.all_columns]
         target = describe(self.metrics[-1]).target if self.metrics else None
-        return self._measure(columns=tuple(columns), grouping=readers[-1].grouping, target=target)
+        return self._description_with(columns=tuple(columns), grouping=readers[-1].grouping, target=target)
 
     def _entries(self) -> dict[str, Any]:
         loss: Any = self.loss
@@ -64,7 +66,7 @@ class MarginMetric(Metric):
     def __call__(
         self, first: ArrayLike, second: Any, sample_weight: ArrayLike | None = None, row_data: Any = None
     ) -> Any:
-        if (result := libraries.drop_in.score(self, first, second)) is not None:
+        if (result := _libraries.drop_in.score(self, first, second)) is not None:
             return result
         if is_estimator(first):
             return self.scorer()(first, second, sample_weight, None, row_data)
@@ -72,17 +74,17 @@ class MarginMetric(Metric):
             results = _results(self, first, second, sample_weight, row_data)
         return results[0] if len(results) == 1 else results
 
-    def __stages__(self, link: Link) -> Stages | None:
+    def _split_call(self, link: Link) -> SplitCall | None:
         objective = describe(self.loss)
         if not self.metrics:
-            stages: Stages | None = Stages(objective, objective.rows_in, objective.value)
+            halves: SplitCall | None = SplitCall(objective, partial(read_dataset, objective), objective.value)
         elif len(self.metrics) == 1 and _is_plain(objective):
-            stages = self.metrics[0].__stages__(objective.link)
+            halves = self.metrics[0]._split_call(objective.link)
         else:
             return None
-        if stages is None or self.n_threads is None:
-            return stages
-        return stages._replace(score=partial(_on_threads, self.n_threads, stages.score))
+        if halves is None or self.n_threads is None:
+            return halves
+        return halves._replace(score=partial(_on_threads, self.n_threads, halves.score))
 
     def __repr__(self) -> str:
         return f"{self.loss!r}.metric({', '.join(map(repr, self.metrics))})"
@@ -90,7 +92,7 @@ class MarginMetric(Metric):
 
 def _is_plain(objective: Objective) -> bool:
     """Whether other metrics take its margins as they come."""
-    return objective.offset is None and not isinstance(objective.link, Several)
+    return objective.offset is None and not objective.link.gives_parameters
 
 
 def _on_threads(n_threads: int, score: Callable[[Rows], float], rows: Rows) -> float:
@@ -106,12 +108,12 @@ def _sharing_offset(metric: Any, offset: str) -> Metric:
     return metric
 
 
-def singly(whole: MarginMetric) -> list[MarginMetric]:
+def single_metrics(whole: MarginMetric) -> list[MarginMetric]:
     """The same metrics, each alone."""
     if len(whole.metrics) <= 1 and not any(isinstance(metric, MarginMetric) for metric in whole.metrics):
         return [whole]
     wrapped = (m if isinstance(m, MarginMetric) else whole.replace(metrics=(m,)) for m in whole.metrics)
-    return [part for metric in wrapped for part in singly(metric)]
+    return [part for metric in wrapped for part in single_metrics(metric)]
 
 
 def _results(whole: MarginMetric, *call: Any) -> list[Any]:
@@ -123,10 +125,10 @@ def _results(whole: MarginMetric, *call: Any) -> list[Any]:
     for metric in whole.metrics:
         if isinstance(metric, MarginMetric):
             results += _results(metric, *call)
-        elif isinstance(link, Several) and not (metric.takes_margin or describe(metric).takes_forecast):
-            results.append(metric(*_at_point(objective, link, describe(metric).levels, *shifted)))
+        elif link.gives_parameters and not (metric.takes_margin or describe(metric).takes_forecast):
+            results.append(metric(*_at_point(objective, describe(metric).levels, *shifted)))
         else:
-            results.append(metric.__after_link__(link, *shifted))
+            results.append(metric._call_after_link(link, *shifted))
     return results
 
 
@@ -137,21 +139,20 @@ def _with_offset(reader: Description, first: Any, second: Any, sample_weight: An
     return first, read_arrays(reader, first, second, None, row_data).scores, sample_weight, row_data
 
 
-def _at_point(
-    objective: Objective, link: Several, levels: tuple[float, ...], first: Any, second: Any, *rest: Any
-) -> tuple[Any, ...]:
+def _at_point(objective: Objective, levels: tuple[float, ...], first: Any, second: Any, *rest: Any) -> tuple[Any, ...]:
     """The same call, with one prediction for each row in place of its margins, or those quantiles of its forecast."""
+    link = objective.link
 
     def point(margins: np.ndarray) -> np.ndarray:
         margins = margins.reshape(-1, len(link.parts))  # a worker may have no rows
         if levels and link.family:
-            return quantiles_of(link.forecast(margins), levels, len(margins))
-        return link.point(margins, objective.n_threads)
+            return quantiles_of(link.family.forecast(margins), levels, len(margins))
+        return link.point(margins, run_on(objective.n_threads))
 
     return (point(first), second, *rest) if is_dataset_call(objective, second, *rest) else (first, point(second), *rest)
 
 
 def _own_value(name: str, objective: Objective, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
     if is_dataset_call(objective, second, sample_weight, row_data):
-        return name, objective.value(objective.rows_in(second, first))
-    return objective.value(objective.rows_of(first, second, sample_weight, row_data))
+        return name, objective.value(read_dataset(objective, second, first))
+    return objective.value(read_arrays(objective, first, second, sample_weight, row_data))

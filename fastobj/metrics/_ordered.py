@@ -8,18 +8,17 @@ import numpy as np
 
 from fastobj_kernels.ordered import arranging
 from fastobj_kernels.ordered.arranging import Arrangement
-from fastobj_kernels.runtime.tasks import Workbench
+from fastobj_kernels.runtime.tasks import TaskRunner
 
-from .._core import ordering
-from .._core.description import describe
-from .._core.links import Link
-from .._core.sweep import ratio
 from .._data import unrounded
-from .._data.arrays import width
+from .._data.arrays import ratio, width
 from .._data.groups import Grouping, checked_name
 from .._data.rows import Rows
+from .._model.description import describe
+from .._model.links import Link
+from .._passes import ordered
 from ._base import Metric, safe_name
-from ._measure import Measure
+from ._description import MetricDescription
 
 
 class OrderedMetric(Metric):
@@ -39,8 +38,8 @@ class OrderedMetric(Metric):
         super().__post_init__()
         checked_name(self._name, self.by, optional=not self._are_queries)
 
-    def _measure(self, **traits: Any) -> Measure:
-        return super()._measure(grouping=Grouping(self.by, self._are_queries), **traits)
+    def _description_with(self, **traits: Any) -> MetricDescription:
+        return super()._description_with(grouping=Grouping(self.by, self._are_queries), **traits)
 
     def _log_name(self) -> str:
         return safe_name((self._logged_as or self._name) + self._changed_parameters(), self.maximize)
@@ -53,10 +52,10 @@ class OrderedMetric(Metric):
         self._check(rows)
         if rows.unrounded is not None:
             rows = self._kept_apart(rows, *rows.unrounded)
-        bench = ordering.bench_for(describe(self), rows)
+        runner = ordered.runner_for(describe(self), rows)
         if rows.scores.ndim == 1:
-            return float(self._of_output(bench, _contiguous(rows)))
-        values = np.array([self._of_output(bench, output) for output in _outputs(rows)])
+            return float(self._of_output(runner, _contiguous(rows)))
+        values = np.array([self._of_output(runner, output) for output in _outputs(rows)])
         return float(ratio(np.nansum(values), np.count_nonzero(values == values)))
 
     def _needs_link(self, link: Link) -> bool:
@@ -67,10 +66,10 @@ class OrderedMetric(Metric):
         return replace(rows, scores=unrounded.ranks(scores))
 
     def _check(self, rows: Rows) -> None:
-        ordering.require_all_rows(describe(self), rows)
-        ordering.checked_weight(describe(self), rows)
+        ordered.require_all_rows(describe(self), rows)
+        ordered.checked_weight(describe(self), rows)
 
-    def _of_output(self, bench: Workbench, rows: Rows) -> float:
+    def _of_output(self, runner: TaskRunner, rows: Rows) -> float:
         """The metric of rows that have one label and one score."""
         raise NotImplementedError
 
@@ -87,14 +86,14 @@ def _outputs(rows: Rows) -> Iterator[Rows]:
         yield replace(rows, scores=scores, labels=labels)
 
 
-def for_sorting(bench: Workbench, rows: Rows, scores: np.ndarray) -> Arrangement:
+def for_sorting(runner: TaskRunner, rows: Rows, scores: np.ndarray) -> Arrangement:
     """The groups, or else buckets of these scores."""
-    return rows.groups or arranging.by_score(bench, scores, "places")
+    return rows.groups or arranging.by_score(runner, scores, "places")
 
 
 def mean_over_groups(rows: Rows, values: np.ndarray) -> float:
     """Of one value for each group, or of the only one if there are no groups."""
     if rows.groups is None and rows.cluster.size == 1:
         return values[0]
-    weight, total = ordering.group_totals(rows, values, rows.group_weights)
+    weight, total = ordered.group_totals(rows, values, rows.group_weights)
     return ratio(total, weight)

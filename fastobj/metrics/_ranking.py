@@ -5,14 +5,14 @@ from typing import ClassVar
 import numpy as np
 
 from fastobj_kernels.ordered import queries
-from fastobj_kernels.runtime.tasks import Workbench
+from fastobj_kernels.runtime.tasks import TaskRunner
 
-from .._core import ranking
-from .._core.outputs import Single
-from .._core.sweep import ratio
+from .._data.arrays import ratio
 from .._data.groups import QID
 from .._data.rows import Rows
-from ._measure import Measure
+from .._model.outputs import OneOutput
+from .._passes import ranking
+from ._description import MetricDescription
 from ._ordered import OrderedMetric
 
 
@@ -27,14 +27,16 @@ class _OfQueries(OrderedMetric):
         if (k := getattr(self, "k", None)) is not None:
             self._set(k=self._whole_number("k", k, least=1))
 
-    def _describe(self) -> Measure:
-        return self._measure(outputs=Single(), labels=self._relevance.labels, label_hint=self._relevance.hint)
+    def _describe(self) -> MetricDescription:
+        return self._description_with(
+            outputs=OneOutput(), labels=self._relevance.labels, label_hint=self._relevance.hint
+        )
 
-    def _of_output(self, bench: Workbench, rows: Rows) -> float:
-        weight, total = self._totals(bench, rows)
+    def _of_output(self, runner: TaskRunner, rows: Rows) -> float:
+        weight, total = self._totals(runner, rows)
         return ratio(total, weight)
 
-    def _totals(self, bench: Workbench, rows: Rows) -> np.ndarray:
+    def _totals(self, runner: TaskRunner, rows: Rows) -> np.ndarray:
         raise NotImplementedError
 
 
@@ -54,8 +56,8 @@ class NDCG(_OfQueries):
         self._choice("exp_gain", (True, False))
         self._set(exp_gain=bool(self.exp_gain), _relevance=ranking.EXPONENTIAL if self.exp_gain else ranking.GRADED)
 
-    def _totals(self, bench: Workbench, rows: Rows) -> np.ndarray:
-        return ranking.ndcg_totals(bench, rows, self.k, self.exp_gain)
+    def _totals(self, runner: TaskRunner, rows: Rows) -> np.ndarray:
+        return ranking.ndcg_totals(runner, rows, self.k, self.exp_gain)
 
 
 class MAP(_OfQueries):
@@ -69,12 +71,12 @@ class MAP(_OfQueries):
     _logged_as = "map_score"
     _relevance = ranking.RELEVANT_OR_NOT
 
-    def _totals(self, bench: Workbench, rows: Rows) -> np.ndarray:
-        return ranking.totals(bench, rows, queries.average_precision, self.k)
+    def _totals(self, runner: TaskRunner, rows: Rows) -> np.ndarray:
+        return ranking.totals(runner, rows, queries.average_precision, self.k)
 
 
 class MRR(_OfQueries):
     """1 / the rank of a query's first row whose label is above 0. A query with no such row counts as 0."""
 
-    def _totals(self, bench: Workbench, rows: Rows) -> np.ndarray:
-        return ranking.totals(bench, rows, queries.reciprocal_rank, None)
+    def _totals(self, runner: TaskRunner, rows: Rows) -> np.ndarray:
+        return ranking.totals(runner, rows, queries.reciprocal_rank, None)

@@ -7,14 +7,14 @@ import numpy as np
 from fastobj_kernels.formulas import deviance, kinked, scores, squared
 from fastobj_kernels.scalar import Formula
 
-from .._core.levels import Levels, quantiles_of
-from .._core.links import Link
-from .._core.ranges import ABOVE_MINUS_ONE, FINITE, NON_NEGATIVE, NONZERO, POSITIVE
-from .._core.sweep import ratio
 from .._data import unrounded
+from .._data.arrays import ratio
 from .._data.rows import Rows
+from .._model.levels import QuantileLevels, quantiles_of
+from .._model.links import Link
+from .._model.ranges import ABOVE_MINUS_ONE, FINITE, NON_NEGATIVE, NONZERO, POSITIVE
 from ._base import Metric
-from ._measure import Measure
+from ._description import MetricDescription
 
 # In standard deviations.
 _FAR_FROM_ZERO = 100
@@ -120,7 +120,7 @@ class R2(Metric):
         return np.where(constant, error == 0, 1 - ratio(error, spread)).mean()
 
 
-class Pinball(Levels, Metric):
+class Pinball(QuantileLevels, Metric):
     """The mean of (1−α)·(p − y) if p > y, else α·(y − p). Several alphas take a column each.
 
     Of a distribution it scores those quantiles.
@@ -128,15 +128,15 @@ class Pinball(Levels, Metric):
 
     _formula = kinked.pinball_loss
 
-    def _describe(self) -> Measure:
-        return self._measure(outputs=self._outputs(), levels=self._levels())
+    def _describe(self) -> MetricDescription:
+        return self._description_with(outputs=self._outputs(), levels=self._levels())
 
-    def __after_link__(self, link: Link, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
+    def _call_after_link(self, link: Link, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:
         if hasattr(first, "ppf"):  # and a dataset second
             first = quantiles_of(first, self._levels(), len(second.get_label()))
         elif hasattr(second, "ppf"):
             second = quantiles_of(second, self._levels(), len(first))
-        return super().__after_link__(link, first, second, sample_weight, row_data)
+        return super()._call_after_link(link, first, second, sample_weight, row_data)
 
 
 class PoissonDeviance(Doubled):

@@ -6,11 +6,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._core import libraries
-from .._core.description import describe
-from .._core.levels import quantiles_of
-from .._core.links import Sorted
+from .. import _libraries
 from .._data.arrays import numbers_of_classes
+from .._model.description import describe
+from .._model.levels import quantiles_of
 
 
 def _innermost(estimator: Any) -> Any:
@@ -74,19 +73,19 @@ class Scorer:
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, row_data: Any = None) -> float:
         loss: Any = getattr(_innermost(estimator), "objective", None)
         is_ours = hasattr(loss, "with_offset")
-        metric = self.metric.__beside__(describe(loss).is_risk if is_ours else libraries.host.is_risk(loss))
-        measure = describe(metric)
-        if is_ours and (describe(loss).is_risk or isinstance(describe(loss).link, Sorted)):
-            metric.__require_fit__(describe(loss))
-        of_quantiles = is_ours and measure.takes_forecast and isinstance(describe(loss).link, Sorted)
+        metric = self.metric._with_risk_direction(describe(loss).is_risk if is_ours else _libraries.host.is_risk(loss))
+        description = describe(metric)
+        if is_ours and (describe(loss).is_risk or describe(loss).outputs.levels):
+            metric._require_fit(describe(loss))
+        of_quantiles = is_ours and description.takes_forecast and describe(loss).outputs.levels
         if of_quantiles or (is_ours and describe(loss).offset is not None):
             metric = loss.metric(metric)
         if metric.takes_margin:
             scores = margins_of(*_inside(estimator, X), loss)
-        elif (measure.takes_forecast or measure.levels) and _forecasts(_innermost(estimator)):
+        elif (description.takes_forecast or description.levels) and _forecasts(_innermost(estimator)):
             model, X = _inside(estimator, X)
             scores = model.predict_distribution(X)
-            scores = quantiles_of(scores, measure.levels, len(y)) if measure.levels else scores
+            scores = quantiles_of(scores, description.levels, len(y)) if description.levels else scores
         elif hasattr(estimator, "predict_proba"):
             scores = estimator.predict_proba(X)
             if np.size(y) == len(scores) and scores.shape[1] == 2 and not describe(self.metric).needs_classes:
@@ -94,8 +93,8 @@ class Scorer:
         else:
             scores = estimator.predict(X)
         value = float(np.ravel(metric(class_numbers(estimator, y), scores, sample_weight, row_data))[-1])
-        if measure.target is not None:
-            return -abs(value - measure.target)
+        if description.target is not None:
+            return -abs(value - description.target)
         return value if self.metric.maximize else -value
 
     def _accept_sample_weight(self) -> bool:

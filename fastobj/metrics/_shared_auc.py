@@ -7,7 +7,7 @@ any worker. So the error is at most 1 / (2 _STEPS), however the rows are shared 
 
 import numpy as np
 
-from .._core.sweep import ratio
+from .._data.arrays import ratio
 from .._data.rows import Rows
 
 _STEPS = 16_384

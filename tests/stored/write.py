@@ -264,7 +264,7 @@ def main(release):
     answers = {path.name: results.of_saved_model(path) for path in sorted((folder / "models").iterdir())}
     (folder / "models.json").write_text(as_json(answers))
 
-    session = runpy.run_path(str(Path(__file__).parent.parent / "spark_session.py"))["start"]()
+    session = runpy.run_path(str(Path(__file__).parent.parent / "helpers" / "spark_session.py"))["start"]()
     with tempfile.TemporaryDirectory() as pipelines:
         save_pipelines(session, Path(pipelines))
         (folder / "spark.json").write_text(as_json(results.of_saved_pipelines(session, Path(pipelines))))

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..._data.cluster import Cluster
-from ..._data.kept import Kept
-from ..._data.rows import Reader, Rows, Stored, from_dataset
+from ..._data.derived import DerivedData
+from ..._data.rows import DataNeeds, DatasetFields, Rows, from_dataset
 
 
 def boundaries_of(dataset: Any) -> np.ndarray | None:
@@ -14,6 +14,8 @@ def boundaries_of(dataset: Any) -> np.ndarray | None:
     return None if sizes is None else np.append(0, np.cumsum(np.asarray(sizes), dtype=np.int64))
 
 
-def rows_of(reader: Reader, dataset: Any, scores: Any, cluster: Cluster, kept: Kept) -> Rows:
-    stored = Stored(dataset.num_data(), dataset.get_label(), dataset.get_weight(), lambda: boundaries_of(dataset))
-    return from_dataset(reader, dataset, stored, scores, cluster, kept)
+def rows_of(reader: DataNeeds, dataset: Any, scores: Any, cluster: Cluster, derived: DerivedData) -> Rows:
+    stored = DatasetFields(
+        dataset.num_data(), dataset.get_label(), dataset.get_weight(), lambda: boundaries_of(dataset)
+    )
+    return from_dataset(reader, dataset, stored, scores, cluster, derived)

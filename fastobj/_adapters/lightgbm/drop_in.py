@@ -8,10 +8,10 @@ from operator import attrgetter
 from types import CodeType
 from typing import Any, NamedTuple
 
-from ..._core.description import describe
-from ..._core.links import Task
-from ..._core.objective import Pair
 from ..._losses.base import Loss
+from ..._model.description import describe
+from ..._model.links import Task
+from ..._model.objective import Pair
 from ...metrics._base import Metric
 from .. import caller, estimator_rules, settings
 from . import held_out, parameters
@@ -54,13 +54,13 @@ def gradients(loss: Loss, scores: Any, _: Any) -> Pair | None:
     in_estimator = caller.directly(loss, codes.objective_wrapper)
     if (in_estimator[0]["self"].func if in_estimator else loop["fobj"]) is not loss:
         return None
-    from .joining import Joined  # which imports LightGBM
+    from .joining import JoinedLoop  # which imports LightGBM
 
     joined = next(iter(loop["callbacks_after_iter"]), None)
-    if not isinstance(joined, Joined):
+    if not isinstance(joined, JoinedLoop):
         if fit := caller.within("lightgbm", loss, codes.fit):
             _require_no_link(loss, fit["self"])
-        joined = Joined(loss, loop)
+        joined = JoinedLoop(loss, loop)
     return joined.gradients(update["self"], in_estimator[0]["preds"] if in_estimator else scores)
 
 
@@ -90,7 +90,7 @@ def score(metric: Metric, scores: Any, dataset: Any) -> list[tuple[str, float, b
     if len(calls) > 1:
         scores, dataset = calls[0]["preds"], calls[0]["dataset"]
     loop = caller.within("lightgbm", metric, *codes.loops)
-    singles = settings.one_by_one([metric], None) if loop is None else _kept_for_loop(metric, loop)
+    singles = settings.as_single_metrics([metric], None) if loop is None else _kept_for_loop(metric, loop)
     return [(*single(scores, dataset), single.maximize) for single in singles]
 
 
@@ -106,7 +106,7 @@ def _kept_for_loop(metric: Metric, loop: caller.Variables) -> list[Any]:
 
 def _for_loop(metric: Metric, loop: caller.Variables) -> list[Metric]:
     """Beside a loss of ours the steering calls the metrics. This is for a built-in objective or a plain callback."""
-    singles = settings.one_by_one([metric], None)
+    singles = settings.as_single_metrics([metric], None)
     if loop["fobj"] is None:
         parameters.require_no_margins(singles)
     undirected = [single.name for single in singles if not settings.has_direction(single)]

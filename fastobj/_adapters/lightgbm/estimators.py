@@ -10,16 +10,16 @@ import lightgbm
 import numpy as np
 from lightgbm.sklearn import _EvalFunctionWrapper
 
-from ..._core.description import describe
-from ..._core.links import Several, Sorted, Task
-from ..._core.warning import warn
-from ..._data.arrays import as_floats
 from ..._losses.base import Loss
+from ..._model.description import describe
+from ..._model.links import Task
+from ..._passes.threads import run_on
 from .. import estimator_rules as rules
 from .. import scoring, settings
 from ..overriding import overriding
+from ..warning import warn
 from . import model_text, parameters
-from .steering import Steering
+from .steering import LightGBMSteering
 
 try:
     import sklearn  # noqa: F401
@@ -32,7 +32,7 @@ _NESTED = ("objective",)
 class _Datasets:
     """LightGBM's `fit` makes its own Datasets, and shows them to no metric. This callback meets them first."""
 
-    steering: Steering
+    steering: LightGBMSteering
     train_set: lightgbm.Dataset
 
     def __init__(self, row_data: Any, tables: dict[str, Any], callbacks: Any) -> None:
@@ -79,12 +79,12 @@ def _names_of_sets(options: dict[str, Any]) -> list[str]:
     return [given[index] if index < len(given) else f"valid_{index}" for index in range(count)]
 
 
-class _Steerable:
+class _LightGBMEstimator:
     """What the estimators add. It has no `get_params`: LightGBM's takes a first base that has one for its parent."""
 
     objective: Any
     # What follows "LGBM" in the name of the class.
-    _kind: str
+    _role: str
     # The objective that LightGBM's `predict` goes by. After a fit with a loss, it is the name in the model.
     _objective: Any
     # The loss of the last fit, whatever `objective` is now.
@@ -176,14 +176,16 @@ class _Steerable:
             warn(verdict)
         return self
 
-    def _steering(self, params: dict[str, Any], objective: Any, eval_metric: Any, options: dict[str, Any]) -> Steering:
+    def _steering(
+        self, params: dict[str, Any], objective: Any, eval_metric: Any, options: dict[str, Any]
+    ) -> LightGBMSteering:
         model: Any = self
         metrics = [_as_callback(metric) for metric in settings.as_list(eval_metric) if not isinstance(metric, str)]
         names = [metric for metric in settings.as_list(eval_metric) if isinstance(metric, str)]
         if isinstance(objective, Loss | type):
             params["objective"] = objective
         if isinstance(objective, Loss):
-            rules.require_task(objective, "fastobj.lightgbm.LGBM", self._kind)
+            rules.require_task(objective, "fastobj.lightgbm.LGBM", self._role)
             # LightGBM's default is squared error for any regressor, by which a quantile's training would stop.
             if not (model.get_params().keys() & set(parameters.METRIC) or "eval_at" in options | model.get_params()):
                 del params["metric"]
@@ -192,7 +194,7 @@ class _Steerable:
             params["metric"] = list(dict.fromkeys([*names, *parameters.metric_names(params)]))
         init_model = options["init_model"]
         init_model = init_model.booster_ if isinstance(init_model, lightgbm.LGBMModel) else init_model
-        return Steering(params, None, metrics, None, init_model)
+        return LightGBMSteering(params, None, metrics, None, init_model)
 
     def _adapted(self, params: dict[str, Any], objective: Any, metric_names: list[str]) -> list[str]:
         """A classifier adapts the parameters and the metrics' names to its classes."""
@@ -224,12 +226,12 @@ class _Steerable:
         return self._loss or super().objective_  # type: ignore[misc]
 
 
-class LGBMRegressor(_Steerable, lightgbm.LGBMRegressor):  # type: ignore[misc]
+class LGBMRegressor(_LightGBMEstimator, lightgbm.LGBMRegressor):  # type: ignore[misc]
     """`lightgbm.LGBMRegressor` that takes fastobj losses as `objective`, and metrics as `eval_metric` in `fit`."""
 
     # Stored pickles name the class by its public path.
     __module__ = "fastobj.lightgbm"
-    _kind = "Regressor"
+    _role = "Regressor"
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})
@@ -247,14 +249,13 @@ class LGBMRegressor(_Steerable, lightgbm.LGBMRegressor):  # type: ignore[misc]
         **options: Any,
     ) -> Any:
         """LightGBM's. Of several outputs for one label it gives a distribution's mean, or else the first."""
-        scores = super().predict(
+        scores: Any = super().predict(
             X, raw_score, start_iteration, num_iteration, pred_leaf, pred_contrib, validate_features, **options
         )
         loss = self._trained_loss or self._loss
         link = None if loss is None or raw_score or pred_leaf or pred_contrib else describe(loss).link
-        if isinstance(link, Several):
-            return link.point(as_floats(scores, "margins"), None)
-        return link.apply_exactly(scores) if isinstance(link, Sorted) else scores
+        # A model that names an objective has applied its link.
+        return scores if link is None or model_text.objective_for(link) else link.point(scores, run_on(None))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, row_data: Any = None) -> float:
         """R² where the loss predicts the mean. Otherwise it follows the loss, and higher is better."""
@@ -262,7 +263,7 @@ class LGBMRegressor(_Steerable, lightgbm.LGBMRegressor):  # type: ignore[misc]
 
     @property
     def _has_distribution(self) -> bool:
-        return self._loss is not None and getattr(describe(self._loss).link, "family", None) is not None
+        return self._loss is not None and describe(self._loss).link.family is not None
 
     def predict_distribution(self, X: Any, *, row_data: Any = None, **options: Any) -> Any:
         """Each row's distribution, as from `loss.distribution`. Further options are those of `predict`.
@@ -274,11 +275,11 @@ class LGBMRegressor(_Steerable, lightgbm.LGBMRegressor):  # type: ignore[misc]
         return loss.distribution(self.predict(X, raw_score=True, **options), row_data=row_data)
 
 
-class LGBMClassifier(_Steerable, lightgbm.LGBMClassifier):  # type: ignore[misc]
+class LGBMClassifier(_LightGBMEstimator, lightgbm.LGBMClassifier):  # type: ignore[misc]
     """`lightgbm.LGBMClassifier` that takes fastobj losses as `objective`, and metrics as `eval_metric` in `fit`."""
 
     __module__ = "fastobj.lightgbm"
-    _kind = "Classifier"
+    _role = "Classifier"
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})
@@ -313,11 +314,11 @@ class LGBMClassifier(_Steerable, lightgbm.LGBMClassifier):  # type: ignore[misc]
         return options | {"eval_set": pairs, "eval_X": None, "eval_y": None}
 
 
-class LGBMRanker(_Steerable, lightgbm.LGBMRanker):  # type: ignore[misc]
+class LGBMRanker(_LightGBMEstimator, lightgbm.LGBMRanker):  # type: ignore[misc]
     """`lightgbm.LGBMRanker` that takes fastobj losses as `objective`, and metrics as `eval_metric` in `fit`."""
 
     __module__ = "fastobj.lightgbm"
-    _kind = "Ranker"
+    _role = "Ranker"
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})

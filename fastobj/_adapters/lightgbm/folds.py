@@ -6,13 +6,13 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from ..._core.objective import Pair
-from ..._core.warning import warn
 from ..._data.columns import exactly_attached_to
+from ..._model.objective import Pair
 from .. import folds
+from ..warning import warn
 from .callbacks import boosters_in
 from .datasets import boundaries_of
-from .steering import Steering
+from .steering import LightGBMSteering
 
 
 class WholeQueries:
@@ -36,7 +36,7 @@ def with_its_columns(part: lightgbm.Dataset, whole: lightgbm.Dataset) -> lightgb
     return folds.attach_rows(part, whole, np.asarray(part.used_indices))
 
 
-def finish_folds(steering: Steering, model: Any) -> None:
+def finish_folds(steering: LightGBMSteering, model: Any) -> None:
     verdicts = []
     for fold, booster in zip(steering.folds, boosters_in(model), strict=True):
         valid_sets = booster.valid_sets
@@ -50,9 +50,9 @@ class ByFold:
     """LightGBM calls one objective and one metric for all folds. These hand each call to its dataset's fold."""
 
     def __init__(self) -> None:
-        self._steerings: dict[lightgbm.Dataset, Steering] = {}
+        self._steerings: dict[lightgbm.Dataset, LightGBMSteering] = {}
 
-    def add(self, steering: Steering, *datasets: lightgbm.Dataset) -> None:
+    def add(self, steering: LightGBMSteering, *datasets: lightgbm.Dataset) -> None:
         self._steerings |= dict.fromkeys(datasets, steering)
 
     def objective(self) -> Callable[[np.ndarray, lightgbm.Dataset], Pair]:

@@ -1,4 +1,4 @@
-"""LightGBM's own `train` or `cv`, once a loss has found itself in one, and hands it to a `Steering`."""
+"""LightGBM's own `train` or `cv`, once a loss has found itself in one, and hands it to a `LightGBMSteering`."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -10,14 +10,14 @@ import lightgbm
 import numpy as np
 from lightgbm.sklearn import _EvalFunctionWrapper
 
-from ..._core.objective import Pair
 from ..._losses.base import Loss
+from ..._model.objective import Pair
 from .. import caller, estimator_rules, settings
 from ..overriding import overriding
 from . import dart, parameters
 from .callbacks import boosters_in
 from .folds import finish_folds
-from .steering import Steering
+from .steering import LightGBMSteering
 
 
 def _unwrapped(metric: Any) -> Any:
@@ -26,9 +26,11 @@ def _unwrapped(metric: Any) -> Any:
     return metric.func if is_wrapped else metric
 
 
-def _steering_of(loss: Loss, booster: lightgbm.Booster, loop: caller.Variables) -> Steering:
+def _steering_of(loss: Loss, booster: lightgbm.Booster, loop: caller.Variables) -> LightGBMSteering:
     metrics, training = [*map(_unwrapped, settings.as_list(loop["feval"]))], booster.train_set
-    steering = Steering(booster.params, loss, metrics, training.get_label(), loop["init_model"], stores_link=False)
+    steering = LightGBMSteering(
+        booster.params, loss, metrics, training.get_label(), loop["init_model"], stores_link=False
+    )
     if (n_outputs := steering.params.get("num_class", 1)) != booster.num_model_per_iteration():
         raise ValueError(f"{loss} has {n_outputs} outputs. Give num_class={n_outputs}, or use fastobj.lightgbm.train")
     if steering.params.get("max_delta_step") != booster.params.get("max_delta_step"):
@@ -37,13 +39,13 @@ def _steering_of(loss: Loss, booster: lightgbm.Booster, loop: caller.Variables) 
     return steering
 
 
-def _evaluated(evaluate: Callable[[Any], list[Any]], steering: Steering, _: Any = None) -> list[Any]:
+def _evaluated(evaluate: Callable[[Any], list[Any]], steering: LightGBMSteering, _: Any = None) -> list[Any]:
     """LightGBM's own metrics lack the start value. Ours of the same names come later, and replace them."""
     with steering.on_its_threads():
         return [*{(result[0], result[1]): result for result in evaluate(steering.evaluate)}.values()]
 
 
-class Joined:
+class JoinedLoop:
     """It takes the place of the loop's callbacks after a round, and so sees the training end, however it does."""
 
     def __init__(self, loss: Loss, loop: caller.Variables) -> None:

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from ..._core.links import Link, Several, Sorted
-from ..no_split import Limits
+from ..._model.links import Link
+from ..no_split import SplitLimits
 
 # For each link, the built-in objective that applies it, and what follows its name in a model.
 _OBJECTIVES = {
@@ -40,7 +40,7 @@ def completed(model: str, link: Link | None, start: np.ndarray) -> str:
 
 def objective_for(link: Link) -> str | None:
     """The objective that `completed` names. With none, the model predicts margins."""
-    return None if isinstance(link, Several | Sorted) else _OBJECTIVES[link.name][0]
+    return None if link.outputs.n_for_one_label else _OBJECTIVES[link.name][0]
 
 
 def objective_of(model: str) -> str:
@@ -49,11 +49,11 @@ def objective_of(model: str) -> str:
     return re.sub(r" (sigmoid:1|num_class:\d+)(?= |$)", "", line[1]) if line else "custom"
 
 
-def split_limits(model: str) -> Limits:
+def split_limits(model: str) -> SplitLimits:
     """From the parameters at the model's end, where every alias has been resolved."""
     stored = dict(re.findall(r"^\[(\w+): (.*)\]$", model, flags=re.MULTILINE))
     least_hessian, least_rows = (
         (name, float(stored[name])) for name in ("min_sum_hessian_in_leaf", "min_data_in_leaf")
     )
     penalties = {name: float(stored[name]) for name in ("min_gain_to_split", "lambda_l1")}
-    return Limits(least_hessian, penalties, least_rows)
+    return SplitLimits(least_hessian, penalties, least_rows)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ... import metrics
-from ..._core.description import describe
-from ..._core.immutable import public_name
 from ..._losses.base import Loss
+from ..._model.description import describe
+from ..._model.immutable import public_name
 from ...metrics._base import Metric
 from ...metrics._function import make_metric
 from .. import settings
-from ..objective_parameters import plain
+from ..objective_parameters import parsed
 from .callbacks import as_feval
 from .parameters import METRIC, NDCG, metric_names, pop
 from .scores import ScoreObjective
@@ -83,7 +83,7 @@ def _at_depths(name: str, params: dict[str, Any], loss: Loss) -> dict[str, Metri
     else:
         return {}
     given = pop(dict(params), _DEPTHS)
-    depths = range(1, 6) if given is None else plain(f"[{given}]" if isinstance(given, str) else [*np.ravel(given)])
+    depths = range(1, 6) if given is None else parsed(f"[{given}]" if isinstance(given, str) else [*np.ravel(given)])
     return {f"{name}@{k}": metric.replace(k=k) for k in sorted({*map(int, np.ravel(depths))})}
 
 
@@ -100,7 +100,8 @@ def take_over(
         if name == "multi_error" and top_k > 1:
             error = functools.partial(_top_k_error, k=top_k)
             ours = {f"{name}@{top_k}": make_metric(error, maximize=False, takes_margin=True)}
-        left += [name] * (not ours)
+        if not ours:
+            left.append(name)
         for title, metric in ours.items():
             fevals.append(as_feval(loss.metric(metric), objective, title, as_error=metric == metrics.Accuracy()))
     settings.require_fit_for(loss, left)

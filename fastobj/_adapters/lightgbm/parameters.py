@@ -1,15 +1,15 @@
 """LightGBM's parameters: their aliases, and those that a loss takes over or cannot honour."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..._core.description import describe
-from ..._core.links import Several, Sorted
-from ..._core.outputs import PerClass
-from ..._core.reading import read_arrays
 from ..._losses.base import Loss
+from ..._model.description import describe
+from ..._model.links import Task
+from ..._passes.reading import read_arrays
 from ...metrics._base import Metric
 from .. import settings
-from ..objective_parameters import ObjectiveParameter, absorbed, is_set
+from ..objective_parameters import ObjectiveParameter, is_set, with_objective_parameters
 
 OBJECTIVE = ("objective", "objective_type", "app", "application", "loss")
 METRIC = ("metric", "metrics", "metric_types")
@@ -97,7 +97,7 @@ def metric_names(params: dict[str, Any]) -> list[str]:
     return [name.strip().lower() for name in names if name.strip().lower() not in NOTHING]
 
 
-class Regime(NamedTuple):
+class BoosterSettings(NamedTuple):
     """What a loss has to know of the training that it is part of."""
 
     n_outputs: int
@@ -113,9 +113,9 @@ class Regime(NamedTuple):
     link_was_open: bool
 
 
-def regime_of(params: dict[str, Any], *, continues: bool, link_was_open: bool) -> Regime:
+def settings_of(params: dict[str, Any], *, continues: bool, link_was_open: bool) -> BoosterSettings:
     params = {name: value for name, value in params.items() if value is not None}
-    return Regime(
+    return BoosterSettings(
         n_outputs=params.get("num_class", 1),
         learning_rate=float(pop(params, _LEARNING_RATE) or 0.1),
         seed=int(pop(params, _SEED) or 0),
@@ -132,27 +132,27 @@ def with_its_parameters(loss: Loss, params: dict[str, Any]) -> Loss:
     """The loss with the parameters that are its business, which then leave `params`."""
     if is_set(pop(params, ("is_unbalance", "unbalance", "unbalanced_sets")), default=False):
         raise ValueError(f"{loss} cannot honour is_unbalance. Use Logistic(scale_pos_weight=) or row weights")
-    loss = absorbed(loss, params, _OF_OBJECTIVES, metric_names(params))
+    loss = with_objective_parameters(loss, params, _OF_OBJECTIVES, metric_names(params))
     return settings.with_positive_weight(loss, params.pop("scale_pos_weight", None))
 
 
 def with_its_outputs(loss: Loss, params: dict[str, Any], labels: Any) -> Loss:
     """The loss with its number of classes. `params` gets that number, and the loss's limit on a leaf."""
-    count, link = pop(params, ("num_class", "num_classes")), describe(loss).link
-    if isinstance(link, Several | Sorted):  # LightGBM has no other word for several outputs
-        n_outputs = len(link.parts if isinstance(link, Several) else describe(loss).parameters["alpha"])
+    count = pop(params, ("num_class", "num_classes"))
+    if n_outputs := describe(loss).outputs.n_for_one_label:  # LightGBM has no other word for several outputs
         if int(count or 1) not in (1, n_outputs):
             raise ValueError(f"{loss} has {n_outputs} outputs, and disagrees with num_class={count}")
         params["num_class"] = n_outputs
         return loss
     loss = settings.with_classes(loss, count)
     objective = describe(loss)
-    if objective.longest_leaf and not params.keys() & {"max_delta_step", "max_tree_output", "max_leaf_output"}:
-        params["max_delta_step"] = objective.longest_leaf
-    if not isinstance(objective.outputs, PerClass):
+    if objective.kind.longest_leaf and not params.keys() & {"max_delta_step", "max_tree_output", "max_leaf_output"}:
+        params["max_delta_step"] = objective.kind.longest_leaf
+    if objective.link.task is not Task.MULTICLASS:
         return loss
     count = objective.outputs.n_classes
     if count is None and labels is None:
         raise ValueError(f"{loss}: give n_classes= or num_class: this Dataset's labels are not known before training")
-    params["num_class"] = count or objective.outputs.count(objective.title, read_arrays(objective, labels))
+    of_labels_alone = replace(objective, columns=(), offset=None)
+    params["num_class"] = count or objective.outputs.count(objective.title, read_arrays(of_labels_alone, labels))
     return settings.with_classes(loss, params["num_class"])

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.objective import Objective, Pair
-from .parameters import Regime
+from ..._model.objective import Objective, Pair
+from .parameters import BoosterSettings
 
 # Keeps the step finite for a position whose rows have no pairs.
 _LEAST_HESSIAN = 1e-3
@@ -14,13 +14,13 @@ _LEAST_HESSIAN = 1e-3
 class PositionBias:
     """As in LightGBM's ranking, each position has a constant that is added to the margins in training alone."""
 
-    def __init__(self, positions: Any, regime: Regime) -> None:
+    def __init__(self, positions: Any, settings: BoosterSettings) -> None:
         _, self._positions, counts = np.unique(np.asarray(positions).ravel(), return_inverse=True, return_counts=True)
-        self._penalties, self._rate = regime.position_penalty * counts, regime.learning_rate
+        self._penalties, self._rate = settings.position_penalty * counts, settings.learning_rate
         self._biases = np.zeros(len(counts))
 
     @classmethod
-    def of(cls, objective: Objective, dataset: Any, regime: Regime) -> "PositionBias | None":
+    def of(cls, objective: Objective, dataset: Any, settings: BoosterSettings) -> "PositionBias | None":
         if (positions := dataset.get_position()) is None:
             return None
         if not (objective.grouping and objective.grouping.are_queries):
@@ -28,7 +28,7 @@ class PositionBias:
                 f"{objective.title} cannot honour the Dataset's position=. Remove it, or use LambdaRank, GroupSoftmax "
                 "or GroupSquaredError"
             )
-        return cls(positions, regime)
+        return cls(positions, settings)
 
     def applied(self, margins: np.ndarray) -> np.ndarray:
         """In place."""

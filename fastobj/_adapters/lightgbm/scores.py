@@ -4,24 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.description import describe
-from ..._core.links import IDENTITY, Link
-from ..._core.objective import Pair
-from ..._core.unseen import HeldBackRows, UnseenRows, unseen_rows
-from ..._core.workspace import workspace_for
+from ..._fitting.unseen import UnseenRows, unseen_rows
 from ..._losses.base import Loss
+from ..._model.description import describe
+from ..._model.links import IDENTITY, Link
+from ..._model.objective import Pair
+from ..._passes.reading import read_dataset
+from ..._passes.threads import run_on
+from ..._passes.workspace import workspace_for
 from .. import open_link
+from ..alternating import AlternatingRounds
 from ..starting import require_labels_within, start_beside
-from ..turns import Turns
 from . import dart
-from .parameters import Regime
+from .parameters import BoosterSettings
 from .positions import PositionBias
 
 
 class ScoreObjective:
-    def __init__(self, loss: Loss, regime: Regime) -> None:
-        self.loss, self._regime = loss.__at_rate__(regime.learning_rate), regime
-        self.start = np.zeros(regime.n_outputs)
+    def __init__(self, loss: Loss, settings: BoosterSettings) -> None:
+        self.loss, self._settings = loss._at_learning_rate(settings.learning_rate), settings
+        self.start = np.zeros(settings.n_outputs)
         # These three are given before the first round. Early stopping watches that set, if there is any.
         self.booster: Any = None
         self.watched: Any = None
@@ -30,7 +32,7 @@ class ScoreObjective:
         # By the loop's count. That has rounds in which no tree split, and in `cv` lacks those of a continued model.
         self.rounds_after: dict[int, int] = {}
         self._train_set: Any = None
-        self._turns = Turns.of(describe(loss), regime.monotone_constraints)
+        self._alternation = AlternatingRounds.of(describe(loss), settings.monotone_constraints)
         self._positions: PositionBias | None = None
         # What makes the margins that metrics expect: the log link, if it was not the user's choice.
         self._for_metrics: Link = IDENTITY
@@ -38,20 +40,20 @@ class ScoreObjective:
         self._is_observed = False
 
     def _prepare(self, dataset: Any) -> None:
-        self._train_set, regime = dataset, self._regime
-        initial = None if regime.continues else dataset.get_init_score()
+        self._train_set, settings = dataset, self._settings
+        initial = None if settings.continues else dataset.get_init_score()
         if describe(self.loss).has_open_link and open_link.suits_the_log(self.loss, dataset, initial is not None):
-            self.loss = open_link.closed(self.loss, "log")
-        if regime.link_was_open:
+            self.loss = open_link.with_link(self.loss, "log")
+        if settings.link_was_open:
             self._for_metrics = describe(self.loss).link
         objective = describe(self.loss)
         require_labels_within(self.loss, dataset)
-        self._positions = PositionBias.of(objective, dataset, regime)
-        self.unseen = unseen_rows(objective, dataset, self.watched, regime.seed, regime.trees_last)
-        if regime.fits_a_start and initial is not None:
+        self._positions = PositionBias.of(objective, dataset, settings)
+        self.unseen = unseen_rows(objective, dataset, self.watched, settings.seed, settings.trees_last)
+        if settings.fits_a_start and initial is not None:
             self.start = start_beside(self.loss, dataset, initial, "init_score", "F")
-        elif regime.fits_a_start:
-            self.start = (self.unseen.shift.start if self.unseen else objective.intercept)(objective.rows_in(dataset))
+        elif settings.fits_a_start:
+            self.start = (self.unseen.shift.start if self.unseen else objective.start)(read_dataset(objective, dataset))
 
     def _margins(self, scores: np.ndarray) -> np.ndarray:
         """From float64 in column-major order, in one pass, into a reused array."""
@@ -64,13 +66,13 @@ class ScoreObjective:
             self._prepare(dataset)
         self._is_observed, objective, margins = False, describe(self.loss), self._margins(scores)
         space = workspace_for(objective, dataset)
-        rows = objective.rows_in(dataset, self._positions.applied(margins) if self._positions else margins, space)
-        pair = objective.gradients_in(space, self.unseen.for_training(rows) if self.unseen else rows)
+        rows = read_dataset(objective, dataset, self._positions.applied(margins) if self._positions else margins, space)
+        pair = space.gradients(objective, self.unseen.for_training(rows) if self.unseen else rows)
         if self._positions:
             self._positions.learn(pair)
-        if self._turns:
-            self.booster.reset_parameter({"monotone_constraints": self._turns.next_round()})
-            self._turns.restrict(pair)
+        if self._alternation:
+            self.booster.reset_parameter({"monotone_constraints": self._alternation.next_round()})
+            self._alternation.restrict(pair)
         return pair
 
     def to_evaluate(self, scores: np.ndarray, dataset: Any) -> np.ndarray:
@@ -78,14 +80,14 @@ class ScoreObjective:
         margins = self._margins(scores)
         if self.unseen and dataset is not self._train_set:
             return self.unseen.shift.applied(margins)
-        return margins if self._for_metrics.is_identity else self._for_metrics.apply(margins, None)
+        return margins if self._for_metrics.is_identity else self._for_metrics.apply(margins, run_on(None))
 
     def observe(self, *, is_last: bool = False) -> None:
         """Fit the shift to this round's model, if that has not been done."""
         unseen = self.unseen
         if unseen is None or self._is_observed:
             return
-        is_among_dropped = isinstance(unseen, HeldBackRows) and not self._regime.trees_last
+        is_among_dropped = unseen.are_held_back and not self._settings.trees_last
         if is_among_dropped and not is_last:
             return
         self._is_observed = True
@@ -94,11 +96,11 @@ class ScoreObjective:
 
     def after_round(self, iteration: int, is_last: bool) -> None:
         self.rounds_after[iteration] = self.booster.current_iteration()
-        is_watched = self.may_end_at_any_round or not isinstance(self.unseen, HeldBackRows)
-        if self.unseen and (is_last or is_watched or self.unseen.stops_growing):
+        unseen, may_end = self.unseen, is_last or self.may_end_at_any_round
+        if unseen and (may_end or unseen.stops_growing or not unseen.are_held_back):
             self.observe(is_last=is_last)
-        if self._turns:  # any round may be the last, and the model keeps its parameters
-            self.booster.reset_parameter({"monotone_constraints": self._turns.constraints})
+        if self._alternation:  # any round may be the last, and the model keeps its parameters
+            self.booster.reset_parameter({"monotone_constraints": self._alternation.constraints})
 
 
 def _scores_of(booster: Any, dataset: Any) -> np.ndarray:

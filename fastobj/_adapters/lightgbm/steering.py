@@ -8,20 +8,20 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from ..._core import threads
-from ..._core.description import describe
-from ..._core.links import Link
 from ..._data.cluster import ALONE
 from ..._losses.base import Loss
+from ..._model.description import describe
+from ..._model.links import Link
+from ..._passes import threads
 from ...metrics._function import name_of
 from .. import holding_back, no_split, notes, open_link, settings, stored_loss
-from ..attaching import RowReaders
+from ..attaching import ColumnNeeds
 from . import dart, held_out, model_text, named_metrics, parameters
 from .callbacks import WithoutReset, as_feval, boosters_in
 from .scores import ScoreObjective
 
 
-class Steering:
+class LightGBMSteering:
     """`params` is what to start LightGBM with, and `evaluate` its metric.
 
     The objective is `obj`, or else the one in the parameters. `labels` serve to count a softmax's classes.
@@ -47,7 +47,7 @@ class Steering:
         self._remembered: Loss | None = None
         self.fevals: list[Callable[..., Any]] = []
         # In cross-validation each fold has settings of its own.
-        self.folds: list[Steering] = []
+        self.folds: list[LightGBMSteering] = []
         self.scored: ScoreObjective | None = None
         # Each dataset's results in the best round, for a model that will end there.
         self._best_results: dict[Any, list[Any]] = {}
@@ -55,19 +55,19 @@ class Steering:
             self._remembered = parameters.with_its_parameters(obj, self.params)
             self.loss = parameters.with_its_outputs(self._remembered, self.params, labels)
             was_open, continues = describe(obj).has_open_link, init_model is not None
-            regime = parameters.regime_of(self.params, continues=continues, link_was_open=was_open)
-            obj = self.scored = ScoreObjective(_with_same_link(self.loss, named, init_model, stores_link), regime)
+            of_booster = parameters.settings_of(self.params, continues=continues, link_was_open=was_open)
+            obj = self.scored = ScoreObjective(_with_same_link(self.loss, named, init_model, stores_link), of_booster)
             if not metrics and not self.params.keys() & set(parameters.METRIC):
                 metrics = [self.loss.metric()]
             self.fevals, self._reordering = named_metrics.take_over(self.params, self.loss, self.scored)
-        self._metrics = settings.one_by_one(metrics, self.loss)
+        self._metrics = settings.as_single_metrics(metrics, self.loss)
         if self.loss:
             self._metrics = settings.with_one_to_stop_on(self._metrics, self.loss)
         elif not callable(obj):
             parameters.require_no_margins(self._metrics)
         self.fevals += [as_feval(metric, self.scored) for metric in self._metrics]
         self._title = repr(self.loss) if self.loss else name_of(obj)
-        self._last = no_split.LastPair()
+        self._last = no_split.LastGradients()
         if obj is not None:
             self.params["objective"] = self._last.watching(obj) if callable(obj) else obj
 
@@ -77,8 +77,8 @@ class Steering:
         return callable(self.params.get("objective"))
 
     @property
-    def reads(self) -> RowReaders:
-        return RowReaders([self.loss, *self._metrics])
+    def reads(self) -> ColumnNeeds:
+        return ColumnNeeds([self.loss, *self._metrics])
 
     @property
     def link(self) -> Link | None:
@@ -92,7 +92,9 @@ class Steering:
     @contextmanager
     def callbacks(self, others: Any) -> Iterator[list[Any]]:
         """Ours and the user's. Train inside the block."""
-        callbacks = list(others or ()) + [WithoutReset()] * self.has_own_objective
+        callbacks = list(others or ())
+        if self.has_own_objective:
+            callbacks.append(WithoutReset())
         if self.loss:
             settings.require_no_plain_margins(self._metrics, self.loss, describe(self.loss).link.name)
             callbacks += [held_out.first(lambda env: self.meet(env.model), before_iteration=True), *self.after_rounds()]
@@ -106,7 +108,7 @@ class Steering:
     def after_rounds(self) -> list[Any]:
         """A loss's callbacks for the end of a round."""
         undirected = [metric.name for metric in self._metrics if not settings.has_direction(metric)]
-        ending = held_out.Hook(self._stop_if_spent, math.inf)
+        ending = held_out.Hook(self._stop_if_all_have_stopped, math.inf)
         stopping = [held_out.hiding(undirected), held_out.passing_over_undefined()]
         return [self._reordering, held_out.first(self._after_round), *stopping, ending]
 
@@ -121,7 +123,7 @@ class Steering:
         for scored in self._of_boosters():
             scored.after_round(env.iteration + 1, is_last=env.iteration + 1 == env.end_iteration)
 
-    def _stop_if_spent(self, env: Any) -> None:
+    def _stop_if_all_have_stopped(self, env: Any) -> None:
         if all(scored.unseen and scored.unseen.has_stopped for scored in self._of_boosters()):
             raise lightgbm.callback.EarlyStopException(env.iteration, env.evaluation_result_list)
 
@@ -186,10 +188,10 @@ def _with_same_link(loss: Loss, named: Any, init_model: Any, stores_link: bool) 
         of_model = model_text.objective_of(init_model.model_to_string(num_iteration=1))
         objectives["the model to continue has the objective"] = of_model
     for source, objective in objectives.items() if stores_link else ():
-        loss = open_link.closed(loss, parameters.link_of(objective))
+        loss = open_link.with_link(loss, parameters.link_of(objective))
         parameters.require_link(loss, objective, source)
     if init_model is not None or not stores_link:  # a model that names no objective predicts margins
-        loss = open_link.closed(loss, "identity")
+        loss = open_link.with_link(loss, "identity")
     if init_model is not None:
         stored_loss.require_same_link(loss, init_model, parameters.link_of(of_model))
     return loss

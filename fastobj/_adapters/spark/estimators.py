@@ -10,10 +10,9 @@ from pyspark.sql import DataFrame
 from xgboost.spark.core import SparkXGBReader, SparkXGBWriter
 from xgboost.spark.data import alias
 
-from ..._core.description import describe
-from ..._core.links import Several, Sorted
 from ..._dicts import from_dict
 from ..._losses.base import Loss
+from ..._model.description import describe
 from ...metrics._function import name_of
 from .. import estimator_rules as rules
 from .. import settings
@@ -21,7 +20,7 @@ from ..overriding import overriding
 from ..xgboost import stopping
 from ..xgboost.carriers import learner_config
 from ..xgboost.steering import pass_on_warning
-from .shipment import Shipment
+from .inputs import WorkerInput
 from .workers import WorkerSteering
 
 # The parameter in which a saved estimator has the JSON forms of its loss and metrics.
@@ -52,7 +51,7 @@ def _read(written: Any) -> Any:
     return written if isinstance(written, str) else from_dict(written)
 
 
-class _Reader(SparkXGBReader):
+class _EstimatorReader(SparkXGBReader):
     def load(self, path: str) -> Any:
         estimator = super().load(path)
         others = estimator.getOrDefault("arbitrary_params_dict")
@@ -63,9 +62,9 @@ class _Reader(SparkXGBReader):
         return estimator
 
 
-class Steerable:
+class SparkEstimator:
     # What follows "SparkXGB" in the name of the class.
-    _kind: str
+    _role: str
 
     def _split(self: Any) -> tuple[Any, dict[str, Any]]:
         """A copy that XGBoost can check and save, and the parameters that it lacks."""
@@ -86,13 +85,13 @@ class Steerable:
         if not ours:
             return super()._fit(dataset)  # type: ignore[misc]
         try:
-            model = Steerable._fit_steered(plain, dataset, **ours)
+            model = SparkEstimator._fit_steered(plain, dataset, **ours)
         except Exception as error:
             if refusal := _REFUSAL.search(str(error)):
                 raise ValueError(refusal[1]) from error
             raise
         pass_on_warning(model.get_booster())
-        if self._kind != "Classifier":  # XGBoost's refuses to save a model that names one
+        if self._role != "Classifier":  # XGBoost's refuses to save a model that names one
             model.set(model.objective, learner_config(model.get_booster())["objective"]["name"])
         return model
 
@@ -104,29 +103,29 @@ class Steerable:
         steering = self._steering(params, objective, eval_metric, options.get("xgb_model"))
         qid_col = self.getOrDefault("qid_col") if self.isDefined("qid_col") else None
         title = repr(steering.loss) if steering.loss else type(self).__name__
-        shipment = Shipment(title, steering.reads, dataset, qid_col, self.getOrDefault("num_workers"))
-        steering.share = shipment.share
+        worker_input = WorkerInput(title, steering.reads, dataset, qid_col, self.getOrDefault("num_workers"))
+        steering.rows = worker_input.rows
         xgboosts = stopping.after(options.get("early_stopping_rounds"), options.get("maximize"))
         with steering.callbacks(options.get("callbacks"), xgboosts) as callbacks:
             options |= {"callbacks": callbacks, "maximize": steering.maximize(options.get("maximize"))}
             overrides = {
                 "_get_xgb_parameters": lambda _: (steering.params, options, matrix_options),
-                "_prepare_input_columns_and_feature_prop": shipment.selecting(
+                "_prepare_input_columns_and_feature_prop": worker_input.selecting(
                     self._prepare_input_columns_and_feature_prop
                 ),
-                "_prepare_input": shipment.delivering(self._prepare_input),
-            } | ({"_repartition_needed": lambda _: False} if shipment.is_partitioned else {})
+                "_prepare_input": worker_input.delivering(self._prepare_input),
+            } | ({"_repartition_needed": lambda _: False} if worker_input.is_partitioned else {})
             with overriding(self, overrides):
-                return super()._fit(shipment.dataset)  # type: ignore[misc]
+                return super()._fit(worker_input.dataset)  # type: ignore[misc]
 
     def _steering(self, params: dict[str, Any], loss: Any, eval_metric: Any, xgb_model: Any) -> WorkerSteering:
         if isinstance(loss, Loss):
-            if isinstance(describe(loss).link, Several | Sorted):
+            if describe(loss).outputs.n_for_one_label:
                 raise ValueError(
                     f"{loss} has several outputs, and a Spark model has one column of predictions. Use "
                     "fastobj.dask.train, or for quantiles train one model for each alpha"
                 )
-            rules.require_task(loss, "fastobj.spark.SparkXGB", self._kind)
+            rules.require_task(loss, "fastobj.spark.SparkXGB", self._role)
             del params["objective"]
         elif loss is not None:
             settings.require_objective(loss)
@@ -149,4 +148,4 @@ class Steerable:
     @classmethod
     def read(cls: Any) -> SparkXGBReader:
         """XGBoost's reader, which here restores them."""
-        return _Reader(cls)
+        return _EstimatorReader(cls)

@@ -11,8 +11,8 @@ from xgboost.spark.data import alias
 from ..._data import cluster, groups
 from ..._data.arrays import as_columns
 from ..attaching import attach_on_workers
-from ..xgboost.driver import Course, RoundDriver
-from ..xgboost.steering import Steering
+from ..xgboost.driver import RoundDriver, TrainingSetup
+from ..xgboost.steering import XGBoostSteering
 
 
 def carried_as(name: str) -> str:
@@ -33,7 +33,7 @@ def _require(is_valid: np.ndarray, values: np.ndarray, what: str, rule: str, fir
         raise ValueError(f"the {what} in row {first_row + row} is {found}, and must be {rule}")
 
 
-class Share:
+class WorkerRows:
     """One worker's rows. It sees them on their way to XGBoost, and later gives each matrix what XGBoost left out."""
 
     def __init__(self, title: str, columns: list[str]) -> None:
@@ -78,7 +78,7 @@ class Share:
             batch[alias.data] = False
         return batch
 
-    def furnish(self, dmatrix: xgboost.DMatrix, *, for_validation: bool) -> None:
+    def complete_matrix(self, dmatrix: xgboost.DMatrix, *, for_validation: bool) -> None:
         """Only the first call for a matrix does anything."""
         if (held := self._held.pop(for_validation, None)) is None:
             return
@@ -101,27 +101,27 @@ def _set_queries(dmatrix: xgboost.DMatrix, qid: np.ndarray, weights: np.ndarray 
         dmatrix.set_weight(of_queries)
 
 
-class _Driver(RoundDriver):
-    def __init__(self, course: Course, watched: xgboost.DMatrix | None, share: Share) -> None:
-        super().__init__(course, watched)
-        self._share = share
+class _WorkerDriver(RoundDriver):
+    def __init__(self, setup: TrainingSetup, watched: xgboost.DMatrix | None, rows: WorkerRows) -> None:
+        super().__init__(setup, watched)
+        self._rows = rows
 
     def prepare(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix) -> None:
-        self._share.furnish(dtrain, for_validation=False)
+        self._rows.complete_matrix(dtrain, for_validation=False)
         if self._watched is not None:
-            self._share.furnish(self._watched, for_validation=self._watched is not dtrain)
+            self._rows.complete_matrix(self._watched, for_validation=self._watched is not dtrain)
         super().prepare(booster, dtrain)
 
     def eval_set(self, booster: xgboost.Booster, evals: Any, iteration: int, feval: Any, output_margin: bool) -> str:
         for dmatrix, _ in evals:
-            self._share.furnish(dmatrix, for_validation=dmatrix is not self._dtrain)
+            self._rows.complete_matrix(dmatrix, for_validation=dmatrix is not self._dtrain)
         return super().eval_set(booster, evals, iteration, feval, output_margin)
 
 
-class WorkerSteering(Steering):
-    """It travels to each worker in one pickle with `share.before`'s function, so both have the same `share` there."""
+class WorkerSteering(XGBoostSteering):
+    """It travels to each worker in one pickle with `rows.before`'s function, so both have the same `rows` there."""
 
-    share: Share
+    rows: WorkerRows
 
-    def new_driver(self, course: Course, watched: xgboost.DMatrix | None) -> RoundDriver:
-        return _Driver(course, watched, self.share)
+    def new_driver(self, setup: TrainingSetup, watched: xgboost.DMatrix | None) -> RoundDriver:
+        return _WorkerDriver(setup, watched, self.rows)

@@ -49,7 +49,7 @@ def _request(margin: bool, training: bool) -> bytes:
     return json.dumps({"type": int(margin), "training": training, **every_tree}).encode()
 
 
-class Rounds:
+class RoundCalls:
     """The calls that a booster makes in every round, with their arguments made once.
 
     Trees push Python out of the processor's caches, so between them a line takes several times its usual time.
@@ -101,8 +101,8 @@ class Rounds:
 def view_of_prediction(
     booster: xgboost.Booster, dmatrix: xgboost.DMatrix, *, margin: bool, training: bool
 ) -> np.ndarray:
-    """`Rounds.prediction`, for one use."""
-    return Rounds(booster).prediction(dmatrix, margin=margin, training=training)
+    """`RoundCalls.prediction`, for one use."""
+    return RoundCalls(booster).prediction(dmatrix, margin=margin, training=training)
 
 
 class OpenMP(NamedTuple):

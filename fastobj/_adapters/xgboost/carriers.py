@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from ..._core.description import describe
-from ..._core.immutable import public_name
-from ..._core.links import LOG, Link, Several, Sorted, Task
 from ..._losses.base import Loss
+from ..._model.description import describe
+from ..._model.immutable import public_name
+from ..._model.links import LOG, Link, Task
+from ..._passes.reading import read_dataset
 from .. import settings, stored_loss
 from . import stored_outputs, versions
 from .parameters import of_linear_updater
@@ -83,7 +84,7 @@ def neutral_parameters(objective: str) -> dict[str, Any]:
 
 
 def require_version(loss: Loss) -> None:
-    if isinstance(describe(loss).link, Several) and not versions.BASE_SCORE_PER_OUTPUT:
+    if describe(loss).outputs.names and not versions.BASE_SCORE_PER_OUTPUT:
         raise ValueError(
             f"{loss}: several outputs for one label need XGBoost 3.1 or later; earlier versions give them all one "
             "start value. Upgrade, or use fastobj.lightgbm.train"
@@ -103,7 +104,7 @@ def is_risk(objective: Any) -> bool | None:
     return {"survival:cox": True, "survival:aft": False}.get(objective) if isinstance(objective, str) else None
 
 
-def plainest(params: dict[str, Any]) -> dict[str, Any]:
+def with_common_carrier(params: dict[str, Any]) -> dict[str, Any]:
     """A loss's parameters, for a booster that does not sketch by the Hessian. More tools know this carrier."""
     return (
         params | {"objective": _CARRIERS["identity"]} if params["objective"] == _CARRIER_OF_VARYING_HESSIAN else params
@@ -171,7 +172,7 @@ def setup(
     require_version(loss)
     objective = describe(loss)
     params: dict[str, Any] = {"objective": _CARRIERS[objective.link.name], "disable_default_eval_metric": 1}
-    params |= {"max_delta_step": objective.longest_leaf} if objective.longest_leaf else {}
+    params |= {"max_delta_step": objective.kind.longest_leaf} if objective.kind.longest_leaf else {}
     if xgb_model is not None:
         booster = as_booster(xgb_model)
         learner = learner_config(booster)
@@ -184,12 +185,12 @@ def setup(
                 f"{loss} has the identity link, but the model to continue has the objective {_CUMULATIVE!r} with "
                 "several alphas, whose predictions are not its margins"
             )
-        if isinstance(objective.link, Several) and n_outputs != len(objective.link.parts):
+        if objective.outputs.names and n_outputs != len(objective.link.parts):
             raise ValueError(f"{loss} has {len(objective.link.parts)} outputs, but the model to continue {n_outputs}")
         stored_loss.require_same_link(loss, booster, link_of(learner["objective"]["name"]))
         params |= _particular_to(loss, n_outputs)
         return params if stores_link else _without_link(params), np.zeros(n_outputs)
-    margins = (start or objective.intercept)(objective.rows_in(dtrain))
+    margins = (start or objective.start)(read_dataset(objective, dtrain))
     params |= _particular_to(loss, len(margins))
     if is_linear and len(margins) > 1:  # it would give every output the first one's base score
         params = params if stores_link else _without_link(params)
@@ -231,38 +232,38 @@ def _base_score(link: Link, start: np.ndarray) -> Any:
 
 
 def _particular_to(loss: Loss, n_outputs: int) -> dict[str, Any]:
-    link, given, kind = describe(loss).link, describe(loss).parameters, public_name(loss)
+    link, given, name = describe(loss).link, describe(loss).parameters, public_name(loss)
     if link.task is Task.MULTICLASS:
         return {"num_class": n_outputs}
-    if isinstance(link, Several):
+    if link.outputs.names:
         return {"objective": _CARRIER_OF_VARYING_HESSIAN, "num_target": n_outputs}
-    if isinstance(link, Sorted):
+    if link.outputs.levels:
         if not versions.SORTS_QUANTILES:
             raise ValueError(
                 f"{loss}: several alphas in one model need XGBoost 3.4 or later; earlier versions refit the "
                 "leaves and let quantiles cross. Upgrade, or train one model for each alpha"
             )
-        alphas = list(given["alpha"])
+        alphas = list(link.outputs.levels)
         # A booster that has already predicted no longer counts its outputs from the alphas.
         return {"objective": "reg:quantileerror", "quantile_alpha": alphas, "num_target": len(alphas)}
-    if kind == "AFT":  # the only one under which `aft-nloglik` gets the margins that it wants
+    if name == "AFT":  # the only one under which `aft-nloglik` gets the margins that it wants
         return {
             "objective": "survival:aft",
             "aft_loss_distribution": given["distribution"],
             "aft_loss_distribution_scale": given["scale"],
         }
-    if kind == "Cox":
+    if name == "Cox":
         return {"objective": "survival:cox"}
-    if kind == "LambdaRank":
+    if name == "LambdaRank":
         return {"objective": f"rank:{given['metric']}"}
-    if link.is_identity and kind != "SquaredError":
+    if link.is_identity and name != "SquaredError":
         return {"objective": _CARRIER_OF_VARYING_HESSIAN}
-    step = {"max_delta_step": versions.POISSON_STEP} if kind == "Poisson" and not versions.BOUNDED_HESSIANS else {}
-    if kind in ("Gamma", "SquaredLogError") or (link == LOG and n_outputs > 1 and not versions.COUNTS_TAKE_TARGETS):
+    step = {"max_delta_step": versions.POISSON_STEP} if name == "Poisson" and not versions.BOUNDED_HESSIANS else {}
+    if name in ("Gamma", "SquaredLogError") or (link == LOG and n_outputs > 1 and not versions.COUNTS_TAKE_TARGETS):
         return {"objective": "reg:gamma", **step}
-    if kind == "Poisson":
+    if name == "Poisson":
         return {"objective": "count:poisson", **step}
-    return {"tweedie_variance_power": given["power"]} if kind == "Tweedie" else {}
+    return {"tweedie_variance_power": given["power"]} if name == "Tweedie" else {}
 
 
 def bare_margins(n_outputs: int) -> dict[str, Any]:

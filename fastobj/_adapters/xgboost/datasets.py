@@ -5,8 +5,8 @@ from typing import Any
 import xgboost
 
 from ..._data.cluster import Cluster
-from ..._data.kept import Kept
-from ..._data.rows import Bounds, Reader, Rows, Stored, from_dataset
+from ..._data.derived import DerivedData
+from ..._data.rows import Bounds, DataNeeds, DatasetFields, Rows, from_dataset
 from .c_api import view_of, view_of_boundaries
 
 
@@ -28,10 +28,10 @@ def _labels_of(bounds: Bounds, dmatrix: xgboost.DMatrix, n_rows: int) -> tuple[A
     return lower, upper
 
 
-def rows_of(reader: Reader, dmatrix: xgboost.DMatrix, scores: Any, cluster: Cluster, kept: Kept) -> Rows:
+def rows_of(reader: DataNeeds, dmatrix: xgboost.DMatrix, scores: Any, cluster: Cluster, derived: DerivedData) -> Rows:
     n_rows = dmatrix.num_row()
     labels, upper = _labels_of(reader.bounds, dmatrix, n_rows)
-    stored = Stored(n_rows, labels, view_of(dmatrix, "weight"), lambda: view_of_boundaries(dmatrix))
-    rows = from_dataset(reader, dmatrix, stored, scores, cluster, kept)
+    stored = DatasetFields(n_rows, labels, view_of(dmatrix, "weight"), lambda: view_of_boundaries(dmatrix))
+    rows = from_dataset(reader, dmatrix, stored, scores, cluster, derived)
     rows.from_xgboost, rows.upper = True, upper
     return rows

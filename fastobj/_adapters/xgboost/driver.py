@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
@@ -10,30 +11,31 @@ import xgboost
 
 from fastobj_kernels.runtime.threads import Team
 
-from ..._core import threads
-from ..._core.description import describe
-from ..._core.links import IDENTITY
-from ..._core.objective import Objective, Pair
-from ..._core.unseen import UnseenRows
-from ..._core.workspace import workspace_for
 from ..._data import cluster
+from ..._fitting.unseen import UnseenRows
 from ..._losses.base import Loss
+from ..._model.description import describe
+from ..._model.links import IDENTITY
+from ..._model.objective import Objective, Pair
+from ..._passes import threads
+from ..._passes.reading import read_dataset
+from ..._passes.workspace import workspace_for
 from ...metrics._base import Metric
 from .. import no_split, notes, open_link, settings, stored_loss
-from ..objective_parameters import plain
+from ..alternating import AlternatingRounds
+from ..objective_parameters import parsed
 from ..starting import require_labels_within
-from ..turns import Turns
 from . import carriers, constants, parameters, preparing, stored_outputs
-from .c_api import Rounds, view_of
+from .c_api import RoundCalls, view_of
 from .carriers import learner_config
-from .rereading import Rereading
-from .shifting import Shifting
+from .live_rows import LiveRows
+from .shifting import BoosterShift
 from .team import team_of
 
 _ROWS_SEEN = 1000
 
 
-class Course(NamedTuple):
+class TrainingSetup(NamedTuple):
     """What a booster is to train with."""
 
     loss: Loss | None
@@ -70,48 +72,48 @@ def _has_a_split(booster: xgboost.Booster) -> bool:
 
 
 def _gradients_call(
-    rounds: Rounds, objective: Objective, dtrain: xgboost.DMatrix, unseen: UnseenRows | None
+    rounds: RoundCalls, objective: Objective, dtrain: xgboost.DMatrix, unseen: UnseenRows | None
 ) -> Callable[[np.ndarray], Pair]:
-    reading, space = Rereading(rounds, objective, objective.rows_in), workspace_for(objective, dtrain)
+    reading, space = LiveRows(rounds, objective, partial(read_dataset, objective)), workspace_for(objective, dtrain)
     if unseen is None:
-        return lambda margins: objective.gradients_in(space, reading.rows(dtrain, margins))
-    return lambda margins: objective.gradients_in(space, unseen.for_training(reading.rows(dtrain, margins)))
+        return lambda margins: space.gradients(objective, reading.rows(dtrain, margins))
+    return lambda margins: space.gradients(objective, unseen.for_training(reading.rows(dtrain, margins)))
 
 
-def _metric_call(rounds: Rounds, metric: Metric, dmatrix: xgboost.DMatrix) -> Callable[[np.ndarray], Any]:
-    stages = metric.__stages__(IDENTITY)
-    if stages is None:
+def _metric_call(rounds: RoundCalls, metric: Metric, dmatrix: xgboost.DMatrix) -> Callable[[np.ndarray], Any]:
+    halves = metric._split_call(IDENTITY)
+    if halves is None:
         return lambda scores: metric(scores, dmatrix)
-    name, reading = metric.name, Rereading(rounds, stages.reader, stages.read)
-    return lambda scores: (name, stages.score(reading.rows(dmatrix, scores)))
+    name, reading = metric.name, LiveRows(rounds, halves.reader, halves.read)
+    return lambda scores: (name, halves.score(reading.rows(dmatrix, scores)))
 
 
 def _with_link_settled(
-    loss: Loss, course: Course, dtrain: xgboost.DMatrix, config: dict[str, Any]
+    loss: Loss, setup: TrainingSetup, dtrain: xgboost.DMatrix, config: dict[str, Any]
 ) -> tuple[Loss, Sequence[tuple[Any, bool]]]:
-    """The loss and the course's metrics, under the log link if the loss's own is open and that suits."""
+    """The loss and the setup's metrics, under the log link if the loss's own is open and that suits."""
     if not describe(loss).has_open_link:
-        return loss, course.metrics
-    if course.continuing:
+        return loss, setup.metrics
+    if setup.continuing:
         is_log = carriers.link_of(config["objective"]["name"]) == "log"
     else:
-        has_margins = constants.has_margins(dtrain) or np.min(plain(course.chosen.get("base_score", 1))) <= 0
+        has_margins = constants.has_margins(dtrain) or np.min(parsed(setup.chosen.get("base_score", 1))) <= 0
         is_log = open_link.suits_the_log(loss, dtrain, has_margins)
     if not is_log:
-        return loss, course.metrics
-    under_log = open_link.closed(loss, "log")
-    twins = [(open_link.twin_of(metric, loss, under_log), metric) for metric, _ in course.metrics]
+        return loss, setup.metrics
+    under_log = open_link.with_link(loss, "log")
+    twins = [(open_link.twin_of(metric, loss, under_log), metric) for metric, _ in setup.metrics]
     return under_log, [(twin or metric, twin is not None) for twin, metric in twins]
 
 
 class RoundDriver:
-    def __init__(self, course: Course, watched: xgboost.DMatrix | None) -> None:
+    def __init__(self, setup: TrainingSetup, watched: xgboost.DMatrix | None) -> None:
         """`watched` is the evaluation set of early stopping, if there is any."""
-        self._course, self._watched = course, watched
-        self._shifting: Shifting | None = None
-        self._turns: Turns | None = None
+        self._setup, self._watched = setup, watched
+        self._shifting: BoosterShift | None = None
+        self._alternation: AlternatingRounds | None = None
         # A start value that `base_score` cannot hold, until the model has taken it after its first round.
-        self._homeless_start: np.ndarray | None = None
+        self._unstored_start: np.ndarray | None = None
         # The results of the best round, for a model that will end there.
         self._best_results = ""
         self._prepared = False
@@ -119,52 +121,52 @@ class RoundDriver:
         self._of_updater: dict[str, Any] = {}
         self._nthread: int | None = None
         self._threads: tuple[int, Team | None] | None = None
-        self._rounds: Rounds | None = None
+        self._rounds: RoundCalls | None = None
         # The calls of the loss and of our metrics, by their ids and their matrix.
         self._calls: dict[tuple[int, xgboost.DMatrix], Callable[[np.ndarray], Any]] = {}
         # Whether the margins have shown that a tree has split, which spares a look at the trees.
         self._has_split = False
         # Evaluation sets that XGBoost has checked and has no metric for. Asking again would only copy their margins.
         self._unscored: Any = None
-        self._last = no_split.LastPair()
+        self._last = no_split.LastGradients()
         self._dtrain: Any = None
 
     def prepare(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix) -> None:
         """Set the parameters that need the data."""
-        self._prepared, config, course = True, learner_config(booster), self._course
+        self._prepared, config, setup = True, learner_config(booster), self._setup
         with self._on_threads_of(booster, config):
-            if course.loss is not None:
-                self._prepare_loss(course.loss, booster, dtrain, config)
+            if setup.loss is not None:
+                self._prepare_loss(setup.loss, booster, dtrain, config)
         # A model that is continued must not go on saying what held for its earlier rounds.
-        notes.into_xgboost(booster, {notes.LOSS: stored_loss.note_of(course.remembered), notes.HELD_BACK: None})
+        notes.into_xgboost(booster, {notes.LOSS: stored_loss.note_of(setup.remembered), notes.HELD_BACK: None})
 
     def _prepare_loss(self, loss: Loss, booster: xgboost.Booster, dtrain: xgboost.DMatrix, config: Any) -> None:
-        course, trees = self._course, parameters.of_trees(config) or {}
+        setup, trees = self._setup, parameters.of_trees(config) or {}
         preparing.require_weights_of_queries(loss, dtrain)
-        loss, metrics = _with_link_settled(loss, course, dtrain, config)
-        loss = loss.__at_rate__(float(trees.get("eta", 0)))
+        loss, metrics = _with_link_settled(loss, setup, dtrain, config)
+        loss = loss._at_learning_rate(float(trees.get("eta", 0)))
         require_labels_within(loss, dtrain, preparing.LARGEST_ON_THE_IDENTITY)
-        self._course = course._replace(loss=loss, metrics=metrics)
-        self._shifting = Shifting.of(loss, dtrain, self._watched, config)
-        self._turns = Turns.of(describe(loss), trees.get("monotone_constraints"))
+        self._setup = setup._replace(loss=loss, metrics=metrics)
+        self._shifting = BoosterShift.of(loss, dtrain, self._watched, config)
+        self._alternation = AlternatingRounds.of(describe(loss), trees.get("monotone_constraints"))
         start = self._shifting and self._shifting.unseen.shift.start
-        continued = booster if course.continuing else None
-        params, unstored = carriers.setup(loss, dtrain, continued, course.stores_link, start, is_linear=not trees)
+        continued = booster if setup.continuing else None
+        params, unstored = carriers.setup(loss, dtrain, continued, setup.stores_link, start, is_linear=not trees)
         params = {
-            **course.defaults,
-            **(params if parameters.sketches_by_hessian(config) else carriers.plainest(params)),
+            **setup.defaults,
+            **(params if parameters.sketches_by_hessian(config) else carriers.with_common_carrier(params)),
         }
         if not trees:
-            params = preparing.for_linear_booster(loss, params, config, course.is_under_way)
+            params = preparing.for_linear_booster(loss, params, config, setup.is_under_way)
         self._of_updater = parameters.of_linear_updater(config)
-        self._of_updater |= {name: value for name, value in course.chosen.items() if name == "updater"}
-        booster.set_param(self._of_updater | params | course.chosen)
+        self._of_updater |= {name: value for name, value in setup.chosen.items() if name == "updater"}
+        booster.set_param(self._of_updater | params | setup.chosen)
         stored_outputs.store(booster, describe(loss).link)
-        if not course.continuing and "base_score" in course.chosen:
-            carriers.require_storable(loss, params["objective"], plain(course.chosen["base_score"]))
-        elif not course.continuing:
-            homeless = preparing.start_beside_base_score(loss, unstored, dtrain, config)
-            self._homeless_start = homeless if homeless.any() else None
+        if not setup.continuing and "base_score" in setup.chosen:
+            carriers.require_storable(loss, params["objective"], parsed(setup.chosen["base_score"]))
+        elif not setup.continuing:
+            unstored = preparing.start_beside_base_score(loss, unstored, dtrain, config)
+            self._unstored_start = unstored if unstored.any() else None
 
     @property
     def has_stopped(self) -> bool:
@@ -178,18 +180,18 @@ class RoundDriver:
         if self._threads is None:
             if self._nthread is None:
                 self._nthread = int((config or learner_config(booster))["generic_param"]["nthread"])
-            team, chosen = team_of(self._nthread), self._course.n_threads
+            team, chosen = team_of(self._nthread), self._setup.n_threads
             self._threads = (chosen, None) if chosen > (team.size if team else self._nthread) else (self._nthread, team)
         return threads.limited_to(*self._threads)
 
-    def _rounds_of(self, booster: xgboost.Booster) -> Rounds:
-        self._rounds = self._rounds or Rounds(booster)
+    def _rounds_of(self, booster: xgboost.Booster) -> RoundCalls:
+        self._rounds = self._rounds or RoundCalls(booster)
         return self._rounds
 
     def update(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, iteration: int, fobj: Any) -> None:
         if not self._prepared:  # a Dask worker's data is first seen here
             self.prepare(booster, dtrain)
-        if self._course.loss is None:
+        if self._setup.loss is None:
             self._dtrain = dtrain
             with self._on_threads_of(booster):
                 xgboost.Booster.update(booster, dtrain, iteration, None if fobj is None else self._last.watching(fobj))
@@ -202,20 +204,20 @@ class RoundDriver:
         )
 
     def gradients(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, margins: np.ndarray) -> Pair:
-        assert self._course.loss is not None
-        self._dtrain, key = dtrain, (id(self._course.loss), dtrain)
+        assert self._setup.loss is not None
+        self._dtrain, key = dtrain, (id(self._setup.loss), dtrain)
         if key not in self._calls:
             unseen = self._shifting.unseen if self._shifting else None
-            self._calls[key] = _gradients_call(self._rounds_of(booster), describe(self._course.loss), dtrain, unseen)
+            self._calls[key] = _gradients_call(self._rounds_of(booster), describe(self._setup.loss), dtrain, unseen)
         if self._shifting:
             self._shifting.best_round.before_round(booster)
-        if self._homeless_start is not None and margins.size:
-            margins = margins + self._homeless_start.astype(np.float32)
+        if self._unstored_start is not None and margins.size:
+            margins = margins + self._unstored_start.astype(np.float32)
         with self._on_threads_of(booster):
             pair = self._last.pair = self._calls[key](margins)
-        if self._turns:
-            self._constrain(booster, self._turns.next_round())
-            self._turns.restrict(pair)
+        if self._alternation:
+            self._constrain(booster, self._alternation.next_round())
+            self._alternation.restrict(pair)
         if not self._has_split and (margins[:_ROWS_SEEN] != margins[:1]).any():
             self._has_split = not len(view_of(dtrain, "base_margin"))
         return pair
@@ -230,12 +232,12 @@ class RoundDriver:
         """Put any shift into the model, and return any warning about it."""
         self._rounds, self._calls = None, {}  # they refer to the booster, which refers to this
         verdict = self._why_constant(booster)
-        if self._turns:
-            self._constrain(booster, self._turns.constraints)
+        if self._alternation:
+            self._constrain(booster, self._alternation.constraints)
         if self._shifting and self._last.pair is not None:
             with self._on_threads_of(booster):
-                self._shifting.finish(booster, self._watched is not None, self._course.chosen)
-        if self._course.loss is not None and "disable_default_eval_metric" not in self._course.chosen:
+                self._shifting.finish(booster, self._watched is not None, self._setup.chosen)
+        if self._setup.loss is not None and "disable_default_eval_metric" not in self._setup.chosen:
             self._set_keeping_updater(booster, {"disable_default_eval_metric": 0})
         return verdict
 
@@ -247,7 +249,7 @@ class RoundDriver:
         limits = parameters.split_limits(learner_config(booster))
         if limits is None or _has_a_split(booster[:1]) or _has_a_split(booster):
             return ""
-        dtrain, title = self._dtrain, self._course.title
+        dtrain, title = self._dtrain, self._setup.title
         # A worker with no rows does not know the number of outputs.
         n_outputs = int(cluster.current().max([np.size(self._last.pair[0]) // max(dtrain.num_row(), 1)])[0]) or 1
         grad, hess = (np.reshape(part, (-1, n_outputs)) for part in self._last.pair)
@@ -257,10 +259,10 @@ class RoundDriver:
     def eval_set(self, booster: xgboost.Booster, evals: Any, iteration: int, feval: Any, output_margin: bool) -> str:
         """XGBoost's line of results, and after it the custom metrics with all their digits."""
         line = head = f"[{iteration}]"
-        if self._homeless_start is not None:  # XGBoost calls this after every round, also with nothing to evaluate
-            constants.add(booster, self._homeless_start)
+        if self._unstored_start is not None:  # XGBoost calls this after every round, also with nothing to evaluate
+            constants.add(booster, self._unstored_start)
             self._set_keeping_updater(booster, {})
-            self._homeless_start = None
+            self._unstored_start = None
         if self._shifting:
             with self._on_threads_of(booster):
                 self._shifting.after_round(booster, self._rounds_of(booster), evals)
@@ -285,7 +287,7 @@ class RoundDriver:
     def _evaluate(self, booster: xgboost.Booster, dmatrix: xgboost.DMatrix) -> list[tuple[str, float]]:
         results: list[tuple[str, float]] = []
         views: dict[bool, Any] = {}
-        for metric, margin in self._course.metrics:
+        for metric, margin in self._setup.metrics:
             if isinstance(metric, Metric):
                 if margin not in views:
                     view = self._rounds_of(booster).prediction(dmatrix, margin=margin, training=False)

@@ -1,6 +1,6 @@
 """Losses and metrics that XGBoost's own `train`, `cv` or estimators call, with no entry point of ours in between.
 
-In its first call a loss finds the training that it is part of, and hands that to a `Steering`.
+In its first call a loss finds the training that it is part of, and hands that to a `XGBoostSteering`.
 """
 
 import inspect
@@ -15,18 +15,19 @@ import xgboost
 from xgboost import training
 from xgboost.callback import CallbackContainer
 
-from ..._core.description import describe
-from ..._core.objective import Pair
 from ..._data.columns import exactly_attached_to
 from ..._losses.base import Loss
+from ..._model.description import describe
+from ..._model.objective import Pair
 from ...metrics._base import Metric, without_spaces
 from .. import caller, estimator_rules, settings
-from ..attaching import RowReaders
-from . import carriers, dask_workers, parameters, patches, stopping
+from ..attaching import ColumnNeeds
+from ..dask import workers as dask_workers
+from . import carriers, parameters, patches, stopping
 from .c_api import view_of_boundaries, view_of_prediction
-from .driver import Course
-from .folds import Folding
-from .steering import Steering, as_dict
+from .driver import TrainingSetup
+from .folds import CrossValidation
+from .steering import XGBoostSteering, as_dict
 
 _UPDATE, _EVAL_SET = caller.code_of(xgboost.Booster.update), caller.code_of(xgboost.Booster.eval_set)
 _AFTER_ITERATION = caller.code_of(CallbackContainer.after_iteration)
@@ -48,7 +49,7 @@ def _estimators_wrapper(decorator: str) -> CodeType | None:
     return _code_made_by(decorator) if "xgboost.sklearn" in sys.modules else None
 
 
-class _LateSteering(Steering):
+class _DropInSteering(XGBoostSteering):
     """For boosters that XGBoost has made from the user's own parameters. They keep the link that they have."""
 
     def __init__(self, params: dict[str, Any], loss: Loss, metric: Any, xgb_model: Any) -> None:
@@ -60,10 +61,10 @@ class _LateSteering(Steering):
         self._defaults = carriers.neutral_parameters(objective)
         self._directions: patches.Directions = []
 
-    def course(self) -> Course:
+    def setup(self) -> TrainingSetup:
         ours = [value for value in (self.loss, *self.custom_metrics) if isinstance(value, Loss | Metric)]
         n_threads = max(one.n_threads or 0 for one in ours)
-        return super().course()._replace(defaults=self._defaults, n_threads=n_threads, is_under_way=True)
+        return super().setup()._replace(defaults=self._defaults, n_threads=n_threads, is_under_way=True)
 
     def join(self, container: CallbackContainer, boosters: list[tuple[xgboost.Booster, Any, Any]]) -> None:
         self._stoppers = stopping.among(container.callbacks)
@@ -105,7 +106,11 @@ def gradients(loss: Loss, margins: Any, dtrain: Any) -> Pair | None:
         return steering.gradients(booster, dtrain, margins)
     # XGBoost computed its margins before the start value was set, and perhaps before the fold had its rows.
     grad, hess = steering.gradients(booster, dtrain, view_of_prediction(booster, dtrain, margin=True, training=False))
-    return (grad, hess) if len(grad) == len(margins) else (grad.view(patches.Recounted), hess.view(patches.Recounted))
+    return (
+        (grad, hess)
+        if len(grad) == len(margins)
+        else (grad.view(patches.RecountedGradients), hess.view(patches.RecountedGradients))
+    )
 
 
 def _fits_estimator(loss: Loss, booster: xgboost.Booster) -> bool:
@@ -138,36 +143,40 @@ def _without_none(params: Any) -> dict[str, Any]:
     return {name: value for name, value in as_dict(params).items() if value is not None}
 
 
-def _join_train(loss: Loss, booster: xgboost.Booster, container: Any, train: caller.Variables) -> _LateSteering:
+def _join_train(loss: Loss, booster: xgboost.Booster, container: Any, train: caller.Variables) -> _DropInSteering:
     params, xgb_model = _without_none(train["params"]), train["xgb_model"]
     if xgb_model is not None and "objective" in params:
         carriers.require_link_kept(booster, xgb_model)
-    steering = _LateSteering(
+    steering = _DropInSteering(
         _settled(booster, params, xgb_model) | params, loss, _unwrapped(container.metric), xgb_model
     )
     steering.join(container, [(booster, train["dtrain"], train["evals"])])
     return steering
 
 
-def _join_cv(loss: Loss, booster: xgboost.Booster, container: Any, cv: caller.Variables) -> _LateSteering:
+def _join_cv(loss: Loss, booster: xgboost.Booster, container: Any, cv: caller.Variables) -> _DropInSteering:
     params, whole, packs = _without_none(cv["params"]), cv["dtrain"], cv["cvfolds"]
     settled, metrics = _settled(booster, params), {"eval_metric": list(cv["metrics"])}
 
-    def steer(own: dict[str, Any]) -> _LateSteering:
-        return _LateSteering(settled | _without_none(own) | metrics, loss, container.metric, None)
+    def steer(own: dict[str, Any]) -> _DropInSteering:
+        return _DropInSteering(settled | _without_none(own) | metrics, loss, container.metric, None)
 
-    folding = Folding(steer, params, whole, cv["fpreproc"])
+    validation = CrossValidation(steer, params, whole, cv["fpreproc"])
     if cv["fpreproc"] or exactly_attached_to(whole) or len(view_of_boundaries(whole)):
         # XGBoost has kept neither the rows of its folds nor the parameters from `fpreproc`, so they are cut again.
-        options = folding.options(cv["nfold"], {name: cv[name] for name in ("folds", "stratified", "shuffle", "seed")})
-        again = training.mknfold(dall=folding.slicer, nfold=len(packs), param={}, fpreproc=folding.prepare, **options)
+        options = validation.options(
+            cv["nfold"], {name: cv[name] for name in ("folds", "stratified", "shuffle", "seed")}
+        )
+        again = training.mknfold(
+            dall=validation.slicer, nfold=len(packs), param={}, fpreproc=validation.prepare, **options
+        )
         for pack, new in zip(packs, again, strict=True):
-            patches.exchange(pack.dtrain, new.dtrain)
-            patches.exchange(pack.dtest, new.dtest)
+            patches.take_data_of(pack.dtrain, new.dtrain)
+            patches.take_data_of(pack.dtest, new.dtest)
     else:
-        folding.steering.folds = [steer(folding.params) for _ in packs]
-    folding.steering.join(container, [(pack.bst, pack.dtrain, pack.watchlist) for pack in packs])
-    return folding.steering
+        validation.steering.folds = [steer(validation.params) for _ in packs]
+    validation.steering.join(container, [(pack.bst, pack.dtrain, pack.watchlist) for pack in packs])
+    return validation.steering
 
 
 def score(metric: Metric, scores: Any, _: Any) -> Any:
@@ -182,8 +191,8 @@ def score(metric: Metric, scores: Any, _: Any) -> Any:
     if calls is None or calls[0]["feval" if len(calls) == 1 else "func"] is not metric:
         return None
     if round_ := caller.within("xgboost", metric, _AFTER_ITERATION):
-        callbacks, singles = round_["self"].callbacks, settings.one_by_one([metric], None)
-        dask_workers.furnish(RowReaders(singles))
+        callbacks, singles = round_["self"].callbacks, settings.as_single_metrics([metric], None)
+        dask_workers.complete_matrices(ColumnNeeds(singles))
         stopping.pass_over_undefined(callbacks)
         # XGBoost would store its guess there next.
         for callback, maximize in stopping.directions(callbacks, singles):

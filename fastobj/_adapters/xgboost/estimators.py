@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import xgboost
 
-from ..._core.description import describe
-from ..._core.links import Several
 from ..._data.arrays import as_columns
 from ..._losses.base import Loss
 from ..._losses.grouped import LambdaRank
+from ..._model.description import describe
+from ..._model.links import Link
+from ..._passes.threads import run_on
 from ...metrics import MAP, NDCG
 from ...metrics._base import Metric
 from .. import estimator_rules as rules
 from .. import notes, scoring, settings, stored_loss
 from ..overriding import overriding
 from . import carriers, patches, stopping, stored_outputs
-from .steering import Steering
+from .steering import XGBoostSteering
 
 try:
     import sklearn  # noqa: F401
@@ -33,13 +34,13 @@ _FOR_THE_NEXT_FIT = (*_NESTED, "base_score")
 _MOVED_TO_STEERING = ("objective", "base_score", "scale_pos_weight", "max_delta_step", "num_class", "eval_metric")
 
 
-class _Steerable:
+class _XGBoostEstimator:
     """What the estimators add. It has no `get_params`: XGBoost's takes a first base that has one for its parent."""
 
     objective: Any
     eval_metric: Any
     # What follows "XGB" in the name of the class.
-    _kind: str
+    _role: str
     _trained_loss: Loss | None
 
     if TYPE_CHECKING:  # a decorator hides XGBoost's own signature. Its rarer parameters are among `kwargs`
@@ -171,16 +172,16 @@ class _Steerable:
             return metric
         return functools.wraps(metric, updated=())(_metric_decorator(metric))
 
-    def _steering(self, y: Any, xgb_model: Any) -> Steering:
+    def _steering(self, y: Any, xgb_model: Any) -> XGBoostSteering:
         params = {name: getattr(self, name, None) for name in _MOVED_TO_STEERING} | getattr(self, "kwargs", {})
         obj = params.pop("objective") if callable(self.objective) else None
         params["eval_metric"] = [*map(self._as_callback, settings.as_list(self.eval_metric))]
-        classifier = self._kind == "Classifier"
+        classifier = self._role == "Classifier"
         if isinstance(obj, Loss):
-            rules.require_task(obj, "fastobj.XGB", self._kind)
+            rules.require_task(obj, "fastobj.XGB", self._role)
             if classifier and (count := rules.num_class(obj, len(np.unique(y)))):
                 params["num_class"] = count
-        steering = Steering(params, obj, None, xgb_model=xgb_model)
+        steering = XGBoostSteering(params, obj, None, xgb_model=xgb_model)
         if classifier and steering.obj is not None:  # XGBoost chooses the link by the number of classes
             steering.link = "softmax" if len(np.unique(y)) > 2 else "logit"
         return steering
@@ -218,14 +219,14 @@ class _Steerable:
             vars(self).update(before)
 
 
-class XGBRegressor(_Steerable, xgboost.XGBRegressor):  # type: ignore[misc]
+class XGBRegressor(_XGBoostEstimator, xgboost.XGBRegressor):  # type: ignore[misc]
     """`xgboost.XGBRegressor` that takes fastobj losses as `objective` and metrics as `eval_metric`."""
 
     # Stored pickles name the class by its public path.
     __module__ = "fastobj"
     # XGBoost 2 needs this to save a model, and scikit-learn no longer provides it.
     _estimator_type = "regressor"
-    _kind = "Regressor"
+    _role = "Regressor"
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})
@@ -247,19 +248,19 @@ class XGBRegressor(_Steerable, xgboost.XGBRegressor):  # type: ignore[misc]
             base_margin=base_margin,
             iteration_range=iteration_range,
         )
-        link = None if output_margin else self._several()
-        return link.point(scores.reshape(-1, len(link.parts)), self.n_jobs) if link else scores
+        link = None if output_margin else self._link_of_outputs()
+        return link.point(scores, run_on(self.n_jobs)) if link else scores
 
     def predict_distribution(self, X: Any, *, row_data: Any = None, **options: Any) -> Any:
         """Each row's distribution, as from `loss.distribution`. Further options are those of `predict`.
 
         The loss's offset is added if its column is given as `row_data`.
         """
-        link, loss = rules.require_distribution(self._several()), self.objective
+        family, loss = rules.require_distribution(self._link_of_outputs()), self.objective
         margins = self.predict(X, output_margin=True, **options)
         if row_data is None:
-            return link.forecast(margins.reshape(-1, len(link.parts)))
-        if not (isinstance(loss, Loss) and describe(loss).link == link):
+            return family.forecast(margins.reshape(-1, len(family.links)))
+        if not (isinstance(loss, Loss) and describe(loss).link.family == family):
             raise ValueError(f"row_data is for an offset, which the objective names. It is {loss!r}, not the model's")
         return loss.distribution(margins, row_data=row_data)  # type: ignore[attr-defined]
 
@@ -269,19 +270,19 @@ class XGBRegressor(_Steerable, xgboost.XGBRegressor):  # type: ignore[misc]
 
     @property
     def _has_distribution(self) -> bool:
-        return getattr(self._several(), "family", None) is not None
+        return getattr(self._link_of_outputs(), "family", None) is not None
 
-    def _several(self) -> Several | None:
+    def _link_of_outputs(self) -> Link | None:
         """The model says what its outputs are: `objective` may have been changed for the next `fit`."""
         return stored_outputs.link_of(self.get_booster())
 
 
-class XGBClassifier(_Steerable, xgboost.XGBClassifier):  # type: ignore[misc]
+class XGBClassifier(_XGBoostEstimator, xgboost.XGBClassifier):  # type: ignore[misc]
     """`xgboost.XGBClassifier` that takes fastobj losses as `objective` and metrics as `eval_metric`."""
 
     __module__ = "fastobj"
     _estimator_type = "classifier"
-    _kind = "Classifier"
+    _role = "Classifier"
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})
@@ -313,11 +314,11 @@ class XGBClassifier(_Steerable, xgboost.XGBClassifier):  # type: ignore[misc]
         return scoring.score(self, self._loss_of_model(), super().score, X, y, sample_weight, row_data)
 
 
-class XGBRanker(_Steerable, xgboost.XGBRanker):  # type: ignore[misc]
+class XGBRanker(_XGBoostEstimator, xgboost.XGBRanker):  # type: ignore[misc]
     """`xgboost.XGBRanker` that takes fastobj losses as `objective` and metrics as `eval_metric`."""
 
     __module__ = "fastobj"
-    _kind = "Ranker"
+    _role = "Ranker"
 
     if not TYPE_CHECKING:
 

@@ -6,13 +6,13 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import xgboost
 
-from ..._core.description import describe
-from ..._core.links import Task
+from ..._model.description import describe
+from ..._model.links import Task
 from .. import folds
 from .c_api import view_of, view_of_boundaries
-from .steering import Steering
+from .steering import XGBoostSteering
 
-_Steering = TypeVar("_Steering", bound=Steering)
+_Steering = TypeVar("_Steering", bound=XGBoostSteering)
 
 
 def _own_groups(dmatrix: xgboost.DMatrix) -> np.ndarray | None:
@@ -51,7 +51,7 @@ class Slicer:
         return folds.attach_rows(part, self._dmatrix, rows)
 
 
-class Folding(Generic[_Steering]):
+class CrossValidation(Generic[_Steering]):
     """One cross-validation. `steer` makes a steering from parameters: one for the whole, and one for each fold."""
 
     def __init__(

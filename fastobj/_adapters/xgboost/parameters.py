@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from ..._core.description import describe
-from ..._core.links import Task
 from ..._losses.base import Loss
-from ..no_split import Limits
+from ..._model.description import describe
+from ..._model.links import Task
+from ..no_split import SplitLimits
 from ..objective_parameters import ObjectiveParameter
 from . import versions
 
@@ -82,8 +82,8 @@ def has_a_start_for_each_output(learner: dict[str, Any]) -> bool:
     return versions.BASE_SCORE_PER_OUTPUT and of_trees(learner) is not None
 
 
-def split_limits(learner: dict[str, Any]) -> Limits | None:
+def split_limits(learner: dict[str, Any]) -> SplitLimits | None:
     if (trees := of_trees(learner)) is None:
         return None
     penalties = {name: float(trees[name]) for name in ("gamma", "reg_alpha")}
-    return Limits(("min_child_weight", float(trees["min_child_weight"])), penalties)
+    return SplitLimits(("min_child_weight", float(trees["min_child_weight"])), penalties)

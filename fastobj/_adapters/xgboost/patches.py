@@ -67,19 +67,19 @@ def intercepting(
     return _patched_call(lambda: vars(dmatrix).update(methods), call, undoing(vars(dmatrix), methods.keys()))
 
 
-def exchange(used: xgboost.DMatrix, new: xgboost.DMatrix) -> None:
+def take_data_of(used: xgboost.DMatrix, new: xgboost.DMatrix) -> None:
     """Give a fold's matrix the content of another. XGBoost is already at work on it, and has to keep the object."""
     used.handle, new.handle = new.handle, used.handle
     attach(used, **exactly_attached_to(new))
 
 
-def become(booster: xgboost.Booster, other: xgboost.Booster) -> None:
+def take_model_of(booster: xgboost.Booster, other: xgboost.Booster) -> None:
     """Give a booster the model of another. XGBoost returns the object that it has trained."""
     booster.handle, other.handle = other.handle, booster.handle
 
 
-class Recounted(np.ndarray):
-    """Gradients for a matrix that `exchange` has given another number of rows since XGBoost began the round.
+class RecountedGradients(np.ndarray):
+    """Gradients for a matrix that `take_data_of` has given another number of rows since XGBoost began the round.
 
     XGBoost 3.2 to 3.4 count the rows first, and reshape to that count whatever looks like one column.
     """
@@ -97,7 +97,7 @@ class Driver(Protocol):
     def parameters_changed(self) -> None: ...
 
 
-class _Driven(xgboost.Booster):
+class _DrivenBooster(xgboost.Booster):
     """XGBoost has no hook that sees the booster and the DMatrix together. So a booster has this class as it trains."""
 
     fastobj_driver: Driver
@@ -130,7 +130,7 @@ class DrivenBoosters:
     def add(self, booster: xgboost.Booster, driver: Driver) -> None:
         self._boosters.append((booster, driver))
         vars(booster)["fastobj_driver"] = driver
-        booster.__class__ = _Driven
+        booster.__class__ = _DrivenBooster
 
     def release(self) -> list[tuple[xgboost.Booster, Any]]:
         """Make them plain again, and return each with the driver that it had."""
@@ -164,7 +164,7 @@ class DrivenBoosters:
         return _patched_call(patch, call, undo)
 
 
-class _Steered(CallbackContainer):
+class _SteeredCallbacks(CallbackContainer):
     """The callbacks of XGBoost's own `train` or `cv`, once a loss has joined. This object ends with that call.
 
     Its loop has no `finally` for us. So the boosters and callbacks are patched for each step, and plain between steps.
@@ -186,7 +186,7 @@ class _Steered(CallbackContainer):
 def steer(container: CallbackContainer, steering: Any) -> None:
     """From here on the steering computes the custom metrics."""
     vars(container).update(fastobj_steering=steering, metric=None)
-    container.__class__ = _Steered
+    container.__class__ = _SteeredCallbacks
 
 
 def steering_of(container: CallbackContainer) -> Any:

@@ -8,20 +8,20 @@ import numpy as np
 import xgboost
 
 from ... import metrics
-from ..._core.description import describe
-from ..._core.unseen import UnseenRows, unseen_rows
+from ..._fitting.unseen import UnseenRows, unseen_rows
 from ..._losses.base import Loss
+from ..._model.description import describe
 from .. import holding_back, notes
 from . import constants, parameters, patches
-from .best_round import BestRound
-from .c_api import Rounds, view_of_prediction
+from .c_api import RoundCalls, view_of_prediction
 from .carriers import learner_config
+from .stopping import BestRound
 
 # XGBoost's own metrics cannot see the shift, so these are computed again. Only a quantile can have any.
 _TWINS = {"quantile": "Pinball", "mae": "MAE", "rmse": "RMSE", "mape": "MAPE", "rmsle": "RMSLE"}
 
 
-class Shifting:
+class BoosterShift:
     def __init__(self, loss: Loss, unseen: UnseenRows, dtrain: xgboost.DMatrix, config: Any) -> None:
         self._loss, self.unseen, self._dtrain = loss, unseen, dtrain
         self.best_round = BestRound(config)
@@ -35,12 +35,12 @@ class Shifting:
             )
 
     @classmethod
-    def of(cls, loss: Loss, dtrain: xgboost.DMatrix, watched: Any, config: Any) -> "Shifting | None":
+    def of(cls, loss: Loss, dtrain: xgboost.DMatrix, watched: Any, config: Any) -> "BoosterShift | None":
         seed, can_cut = int(config["generic_param"]["seed"]), parameters.of_trees(config) is not None
         unseen = unseen_rows(describe(loss), dtrain, watched, seed, can_cut)
         return None if unseen is None else cls(loss, unseen, dtrain, config)
 
-    def after_round(self, booster: xgboost.Booster, rounds: Rounds, evals: Any) -> None:
+    def after_round(self, booster: xgboost.Booster, rounds: RoundCalls, evals: Any) -> None:
         unseen = self.unseen
         if unseen.stops_growing or any(dmatrix is not self._dtrain for dmatrix, _ in evals):
             unseen.observe(rounds.prediction(unseen.dataset, margin=True, training=False), booster.num_boosted_rounds())
@@ -49,7 +49,7 @@ class Shifting:
         """Other rows than the training set's are scored as the finished model will predict them."""
         return scores if dmatrix is self._dtrain else self.unseen.shift.applied(scores)
 
-    def corrected(self, line: str, rounds: Rounds, evals: Any) -> str:
+    def corrected(self, line: str, rounds: RoundCalls, evals: Any) -> str:
         """XGBoost's line of results."""
         others = {name: dmatrix for dmatrix, name in evals if dmatrix is not self._dtrain}
 
@@ -91,4 +91,4 @@ class Shifting:
         }
         finished.set_attr(**stopping)
         notes.into_xgboost(finished, {notes.HELD_BACK: report})
-        patches.become(booster, finished)
+        patches.take_model_of(booster, finished)

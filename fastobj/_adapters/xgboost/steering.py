@@ -7,17 +7,18 @@ from typing import Any
 import xgboost
 from xgboost.callback import CallbackContainer, TrainingCallback
 
-from ..._core.description import describe
-from ..._core.warning import warn
 from ..._data.rows import Bounds
 from ..._losses.base import Loss
+from ..._model.description import describe
 from ...metrics._base import Metric
 from ...metrics._function import name_of
 from .. import caller, open_link, settings, stored_loss
-from ..attaching import RowReaders
-from ..objective_parameters import absorbed, is_set
-from . import carriers, dask_workers, parameters, patches, stopping
-from .driver import Course, RoundDriver
+from ..attaching import ColumnNeeds
+from ..dask import workers as dask_workers
+from ..objective_parameters import is_set, with_objective_parameters
+from ..warning import warn
+from . import carriers, parameters, patches, stopping
+from .driver import RoundDriver, TrainingSetup
 
 # The attribute in which a worker's booster takes a warning to the client.
 _WARNING = "fastobj_warning"
@@ -35,7 +36,7 @@ def as_dict(params: Any) -> dict[str, Any]:
     return dict(params) | ({"eval_metric": names} if names else {})
 
 
-class Steering(TrainingCallback):
+class XGBoostSteering(TrainingCallback):
     """`params` is what to start XGBoost with. Each booster's driver sets the rest, once there is data."""
 
     def __init__(
@@ -50,7 +51,7 @@ class Steering(TrainingCallback):
         settings.require_objective(obj)
         self.dtrain: xgboost.DMatrix | None = None
         # In cross-validation each fold has settings of its own.
-        self.folds: list[Steering] = []
+        self.folds: list[XGBoostSteering] = []
         self._driven = patches.DrivenBoosters()
         self.loss = obj if isinstance(obj, Loss) else None
         # Anything else is XGBoost's to call.
@@ -75,14 +76,14 @@ class Steering(TrainingCallback):
         given = [metric for metric in named if not isinstance(metric, str)] + settings.as_list(metrics)
         if not self.loss:
             is_risk = carriers.is_risk(self.params.get("objective"))
-            given = [metric.__beside__(is_risk) if isinstance(metric, Metric) else metric for metric in given]
+            given = [metric._with_risk_direction(is_risk) if isinstance(metric, Metric) else metric for metric in given]
         if self.loss and not (built_in or given or feval):
             given = [self.loss.metric()]
         # Each with whether it gets margins. Others' callbacks get what XGBoost gives them, `feval` always margins.
         self.metrics = [
             (metric, metric.takes_margin if isinstance(metric, Metric) else margin)
             for group, margin in ((settings.as_list(feval), True), (given, obj is not None))
-            for metric in settings.with_one_to_stop_on(settings.one_by_one(group, self.loss), self.loss)
+            for metric in settings.with_one_to_stop_on(settings.as_single_metrics(group, self.loss), self.loss)
         ]
 
     def __hash__(self) -> int:
@@ -96,10 +97,10 @@ class Steering(TrainingCallback):
         carriers.require_version(loss)
         objective = self.params.pop("objective", None)
         if objective is not None and self.stores_link:
-            loss = open_link.closed(loss, carriers.link_of(objective))
+            loss = open_link.with_link(loss, carriers.link_of(objective))
             carriers.require_link(loss, objective, "the parameters ask for the objective")
         default_metric = not is_set(self.params.get("disable_default_eval_metric"), default=True)
-        logged = built_in_metrics or ["disable_default_eval_metric=0"] * default_metric
+        logged = built_in_metrics or (["disable_default_eval_metric=0"] if default_metric else [])
         settings.require_fit_for(loss, logged)
         if not self.stores_link:
             parameters.require_right_on_margins(loss, logged)
@@ -114,7 +115,7 @@ class Steering(TrainingCallback):
             **{name: self.params.get(name) for name in ("updater", "max_delta_step", "disable_default_eval_metric")},
         }
         self.chosen = {name: value for name, value in chosen.items() if value is not None}
-        loss = absorbed(loss, self.params, parameters.OF_OBJECTIVES, built_in_metrics)
+        loss = with_objective_parameters(loss, self.params, parameters.OF_OBJECTIVES, built_in_metrics)
         # Only the carrier reads this one, and until that is set XGBoost would call it unused.
         if (depth := self.params.pop(parameters.RANKING_DEPTH, None)) is not None:
             self.chosen[parameters.RANKING_DEPTH] = depth
@@ -127,8 +128,8 @@ class Steering(TrainingCallback):
         return [metric for metric, _ in self.metrics]
 
     @property
-    def reads(self) -> RowReaders:
-        return RowReaders([self.loss, *self.custom_metrics])
+    def reads(self) -> ColumnNeeds:
+        return ColumnNeeds([self.loss, *self.custom_metrics])
 
     @property
     def takes_bounds(self) -> bool:
@@ -156,22 +157,22 @@ class Steering(TrainingCallback):
         with self._driven.released_afterwards(), patches.directing(stopping.directions(callbacks, self.custom_metrics)):
             yield callbacks
 
-    def course(self) -> Course:
+    def setup(self) -> TrainingSetup:
         title = repr(self.loss) if self.loss else name_of(self.obj)
-        return Course(
+        return TrainingSetup(
             self.loss, title, self.metrics, self.chosen, self.continuing, self.stores_link, remembered=self._remembered
         )
 
-    def new_driver(self, course: Course, watched: xgboost.DMatrix | None) -> RoundDriver:
-        return RoundDriver(course, watched)
+    def new_driver(self, setup: TrainingSetup, watched: xgboost.DMatrix | None) -> RoundDriver:
+        return RoundDriver(setup, watched)
 
     def _make_drivers(self, boosters: Sequence[tuple[xgboost.Booster, Any, Any]]) -> None:
         """Each booster comes with its matrix and its evaluation sets. A worker's has None until its first round."""
         self._drivers = {}
-        dask_workers.furnish(self.reads)
+        dask_workers.complete_matrices(self.reads)
         for (booster, dtrain, evals), steering in zip(boosters, self.folds or [self], strict=True):
             watched = [dmatrix for dmatrix, name in evals or () if self._watched in (name, _LAST_SET)]
-            self._drivers[booster] = self.new_driver(steering.course(), watched[-1] if watched else None)
+            self._drivers[booster] = self.new_driver(steering.setup(), watched[-1] if watched else None)
             if dtrain is not None:
                 self._drivers[booster].prepare(booster, dtrain)
 

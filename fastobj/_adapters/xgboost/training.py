@@ -8,10 +8,10 @@ import xgboost
 from xgboost.callback import TrainingCallback
 
 from . import stopping
-from .best_round import BestRound
 from .carriers import learner_config
-from .folds import Folding
-from .steering import Steering, as_dict
+from .folds import CrossValidation
+from .steering import XGBoostSteering, as_dict
+from .stopping import BestRound
 
 
 def train(
@@ -33,7 +33,7 @@ def train(
     `custom_metric` is one metric or a list; with none, and no `eval_metric`, the loss is the metric.
     `feval` is its older name, and gives a plain callback margins, as it always did.
     """
-    steering = Steering(params, obj, custom_metric, feval=feval, xgb_model=xgb_model)
+    steering = XGBoostSteering(params, obj, custom_metric, feval=feval, xgb_model=xgb_model)
     steering.dtrain = dtrain
     with steering.callbacks(callbacks, stopping.after(options.get("early_stopping_rounds"), maximize)) as steered:
         return xgboost.train(
@@ -105,24 +105,24 @@ def cv(
     params = as_dict(params)
     metrics = metrics or params.get("eval_metric")
 
-    def steer(params: dict[str, Any]) -> Steering:
-        return Steering(params | {"eval_metric": metrics}, obj, custom_metric, feval=feval)
+    def steer(params: dict[str, Any]) -> XGBoostSteering:
+        return XGBoostSteering(params | {"eval_metric": metrics}, obj, custom_metric, feval=feval)
 
-    folding, keeper = Folding(steer, params, dtrain, fpreproc), _ModelKeeper()
-    steering, options = folding.steering, folding.options(nfold, options)
+    validation, keeper = CrossValidation(steer, params, dtrain, fpreproc), _ModelKeeper()
+    steering, options = validation.steering, validation.options(nfold, options)
     with steering.callbacks(callbacks, stopping.after(options.get("early_stopping_rounds"), maximize)) as steered:
         history = xgboost.cv(
             steering.params,
-            folding.slicer,
+            validation.slicer,
             num_boost_round,
             nfold=nfold,
-            fpreproc=folding.prepare,
+            fpreproc=validation.prepare,
             obj=steering.obj,
             maximize=steering.maximize(maximize),
-            callbacks=steered + [keeper] * return_models,
+            callbacks=[*steered, keeper] if return_models else steered,
             **options,
         )
     if not return_models:
         return history
     # Each fold slices its training rows, then its test rows.
-    return history, [Fold(*fold) for fold in zip(keeper.models, folding.slicer.slices[1::2], strict=True)]
+    return history, [Fold(*fold) for fold in zip(keeper.models, validation.slicer.slices[1::2], strict=True)]

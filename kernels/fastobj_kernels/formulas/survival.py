@@ -101,7 +101,7 @@ def _of_bounds(lower: float, upper: float) -> tuple[Any, Any, Any]:
     return at_least(log(np.float64(lower)), -_FAR), at_most(log(np.float64(upper)), _FAR), lower == upper
 
 
-class Formulas(NamedTuple):
+class FailureTimeFormulas(NamedTuple):
     gradient: Formula
     loss: Formula
     # The exact g and h; the pull, which is σ |g| up to 1; and the pull again where the loss is straight.
@@ -111,7 +111,7 @@ class Formulas(NamedTuple):
 
 
 @once
-def formulas(distribution: str, has_bounds: bool) -> Formulas:
+def formulas(distribution: str, has_bounds: bool) -> FailureTimeFormulas:
     """Of a signed time, or of a lower bound with the upper one as a per-row column."""
     standard, read = DISTRIBUTIONS[distribution][has_bounds], _of_bounds if has_bounds else _of_signed_time
 
@@ -151,4 +151,4 @@ def formulas(distribution: str, has_bounds: bool) -> Formulas:
         low, high, _ = read(y, *upper)
         return low if low != -_FAR else high if high != _FAR else 0.0
 
-    return Formulas(gradient, loss, survey, log_time)
+    return FailureTimeFormulas(gradient, loss, survey, log_time)

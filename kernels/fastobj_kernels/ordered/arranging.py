@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.memory import prefetch
-from ..runtime.tasks import Integers, Kernel, Words, Workbench, cuts_of_rows, each_of
+from ..runtime.tasks import Integers, Kernel, TaskRunner, Words, cuts_of_rows, each_of
 from .segments import Segments, whole
 from .sorting import LOWEST_KEY, key_of
 
@@ -47,9 +47,9 @@ def _gather_pairs(first: int, last: int, work: int, pairs: Words, places: Words,
         one[row], other[row] = pairs[place], pairs[place + 1]
 
 
-def gathered(bench: Workbench, source: np.ndarray, places: np.ndarray, target: np.ndarray) -> np.ndarray:
+def gathered(runner: TaskRunner, source: np.ndarray, places: np.ndarray, target: np.ndarray) -> np.ndarray:
     """`target`, filled with `source[places]`."""
-    bench.run(_gather, cuts_of_rows(len(places)), source.view(np.int32), places, target.view(np.int32))
+    runner.run(_gather, cuts_of_rows(len(places)), source.view(np.int32), places, target.view(np.int32))
     return target
 
 
@@ -60,35 +60,35 @@ class Arrangement(NamedTuple):
     # Where each row goes, or None if all stay where they are.
     places: np.ndarray | None = None
 
-    def arranged(self, bench: Workbench, column: Any, name: str | None = None) -> Any:
+    def arranged(self, runner: TaskRunner, column: Any, name: str | None = None) -> Any:
         """The column in its new order: in the buffer of that name, or else in a new array. None stays None."""
         if column is None or self.places is None:
             return column
-        target = bench.buffer(name, len(column), column.dtype) if name else np.empty_like(column)
-        bench.run(_scatter, cuts_of_rows(len(column)), column.view(np.int32), self.places, target.view(np.int32))
+        target = runner.buffer(name, len(column), column.dtype) if name else np.empty_like(column)
+        runner.run(_scatter, cuts_of_rows(len(column)), column.view(np.int32), self.places, target.view(np.int32))
         return target
 
     @contextmanager
-    def writing(self, bench: Workbench, targets: Sequence[np.ndarray]) -> Iterator[Sequence[np.ndarray]]:
+    def writing(self, runner: TaskRunner, targets: Sequence[np.ndarray]) -> Iterator[Sequence[np.ndarray]]:
         """Arrays to fill in the new order. Afterwards `targets` hold the same in the rows' own."""
         if self.places is None:
             yield targets
             return
-        staged = [bench.buffer(f"output {index}", len(target), target.dtype) for index, target in enumerate(targets)]
+        staged = [runner.buffer(f"output {index}", len(target), target.dtype) for index, target in enumerate(targets)]
         yield staged
         for source, target in zip(staged, targets, strict=True):
-            gathered(bench, source, self.places, target)
+            gathered(runner, source, self.places, target)
 
     @contextmanager
-    def writing_pair(self, bench: Workbench, targets: Sequence[np.ndarray]) -> Iterator[tuple[Any, ...]]:
+    def writing_pair(self, runner: TaskRunner, targets: Sequence[np.ndarray]) -> Iterator[tuple[Any, ...]]:
         """The same for two arrays, after their step from row to row. They interleave, so that one fetch gets both."""
         if self.places is None:
             yield 1, *targets
             return
-        pairs = bench.buffer("pairs", 2 * len(self.places), targets[0].dtype)
+        pairs = runner.buffer("pairs", 2 * len(self.places), targets[0].dtype)
         yield 2, pairs, pairs[1:]
         words = [array.view(np.int32) for array in (pairs, *targets)]
-        bench.run(_gather_pairs, cuts_of_rows(len(self.places)), words[0], self.places, *words[1:])
+        runner.run(_gather_pairs, cuts_of_rows(len(self.places)), words[0], self.places, *words[1:])
 
 
 @Kernel
@@ -143,19 +143,19 @@ def _tallied(segment_of_row: np.ndarray, cuts: np.ndarray, counts: np.ndarray) -
     return Tally(segment_of_row, cuts, next_places, Segments(np.append(0, ends[np.diff(ends, prepend=0) > 0])))
 
 
-def placed(bench: Workbench, tally: Tally) -> Arrangement:
+def placed(runner: TaskRunner, tally: Tally) -> Arrangement:
     """It uses the tally up."""
     places = tally.segment_of_row
-    bench.run(_hand_out_places, each_of(tally.cuts), tally.cuts, tally.next_places.shape[1], tally.next_places, places)
+    runner.run(_hand_out_places, each_of(tally.cuts), tally.cuts, tally.next_places.shape[1], tally.next_places, places)
     return Arrangement(tally.segments, places)
 
 
 def by_code(codes: np.ndarray) -> Arrangement:
     """A segment for each of the small, non-negative integers that occur, in rising order."""
-    return placed(Workbench(), _tallied(codes.astype(np.int32), np.array([0, len(codes)]), np.bincount(codes)[None]))
+    return placed(TaskRunner(), _tallied(codes.astype(np.int32), np.array([0, len(codes)]), np.bincount(codes)[None]))
 
 
-def buckets(bench: Workbench, scores: np.ndarray, name: str | None) -> Tally:
+def buckets(runner: TaskRunner, scores: np.ndarray, name: str | None) -> Tally:
     """From the highest scores down. Tied rows share one. Each row's goes in the buffer of that name."""
     n_rows, bits = len(scores), scores.view(np.int32)
     sample = np.sort(key_of_each(bits[:: n_rows // _SAMPLE_ROWS]))
@@ -165,14 +165,14 @@ def buckets(bench: Workbench, scores: np.ndarray, name: str | None) -> Tally:
     n_buckets = ((highest - lowest) >> shift) + 3
     cuts = cuts_of_rows(n_rows, min(n_rows // _TASK_ROWS + 2, _MOST_TASKS))
     counts = np.zeros((len(cuts) - 1, n_buckets), np.int32)
-    of_row = bench.buffer(name, n_rows, np.int32) if name else np.empty(n_rows, np.int32)
-    bench.run(_count_buckets, each_of(cuts), cuts, bits, highest, shift, n_buckets, of_row, counts)
+    of_row = runner.buffer(name, n_rows, np.int32) if name else np.empty(n_rows, np.int32)
+    runner.run(_count_buckets, each_of(cuts), cuts, bits, highest, shift, n_buckets, of_row, counts)
     return _tallied(of_row, cuts, counts)
 
 
-def by_score(bench: Workbench, scores: np.ndarray, name: str | None = None) -> Arrangement:
+def by_score(runner: TaskRunner, scores: np.ndarray, name: str | None = None) -> Arrangement:
     is_short = len(scores) < FEWEST_BUCKETED
-    return Arrangement(whole(len(scores))) if is_short else placed(bench, buckets(bench, scores, name))
+    return Arrangement(whole(len(scores))) if is_short else placed(runner, buckets(runner, scores, name))
 
 
 def key_of_each(bits: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..runtime.layout import whole_lines
 from ..runtime.memory import after, doubles_at, words_at
-from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Words, Workbench, each_of, weight_of
+from ..runtime.tasks import Doubles, Floats, Integers, Kernel, TaskRunner, Words, each_of, weight_of
 from ..scalar import inlined
 from . import arranging, sorting
 from .packs import LANES, load, store
@@ -38,31 +38,33 @@ class Events(NamedTuple):
     weights: np.ndarray | None
 
 
-def _taken(bench: Workbench, column: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return arranging.gathered(bench, column, places, np.empty(len(places), column.dtype))
+def _taken(runner: TaskRunner, column: np.ndarray, places: np.ndarray) -> np.ndarray:
+    return arranging.gathered(runner, column, places, np.empty(len(places), column.dtype))
 
 
-def events(bench: Workbench, lower: np.ndarray, upper: np.ndarray, weights: Any, groups: Segments | None) -> Events:
+def events(runner: TaskRunner, lower: np.ndarray, upper: np.ndarray, weights: Any, groups: Segments | None) -> Events:
     """The columns are in the order of the groups. A censored row outlives a death at its time, and a death does not."""
     dead = np.flatnonzero(upper < np.inf).astype(np.int32)
     # The sort is stable, so at one time the comparisons come first. For now their rows are complemented.
     rows = np.concatenate([~dead, np.arange(len(lower), dtype=np.int32)])
-    keys = np.concatenate([time_keys(_taken(bench, upper, dead), False), time_keys(lower, lower < upper)])
+    keys = np.concatenate([time_keys(_taken(runner, upper, dead), False), time_keys(lower, lower < upper)])
     if groups is None:
-        by, starts = arranging.by_score(bench, keys), whole(len(rows)).starts
+        by, starts = arranging.by_score(runner, keys), whole(len(rows)).starts
     else:
         codes = np.repeat(np.arange(len(groups)), groups.sizes())
         by = arranging.by_code(np.concatenate([codes[dead], codes]))
         starts = groups.starts + np.searchsorted(dead, groups.starts)
-    rows = _taken(bench, by.arranged(bench, rows), sorting.order_within(bench, by.segments, by.arranged(bench, keys)))
+    rows = _taken(
+        runner, by.arranged(runner, rows), sorting.order_within(runner, by.segments, by.arranged(runner, keys))
+    )
     # A row that dies alone enters right after its comparison, and those two events become one.
     is_comparison, is_merged = rows < 0, np.zeros(len(rows), bool)
     is_merged[:-1] = is_comparison[:-1] & (rows[1:] == ~rows[:-1])
     roles = np.int32(_ENTERS) - is_comparison + np.roll(is_merged, 1)
     kept = np.flatnonzero(~is_merged)
     starts, kept = np.searchsorted(kept, starts), kept.astype(np.int32)
-    rows, roles = _taken(bench, np.maximum(rows, ~rows), kept), _taken(bench, roles, kept)
-    return Events(Segments(starts), rows, roles, None if weights is None else _taken(bench, weights, rows))
+    rows, roles = _taken(runner, np.maximum(rows, ~rows), kept), _taken(runner, roles, kept)
+    return Events(Segments(starts), rows, roles, None if weights is None else _taken(runner, weights, rows))
 
 
 @inlined
@@ -172,21 +174,21 @@ def _sweep_stretches(
             entered[task * (n_ranks + 1) + boundary] = _weight_before(tree, n_ranks, 0, boundary)
 
 
-def _within(bench: Workbench, segments: Segments, scores: np.ndarray, roles: np.ndarray, weights: Any) -> np.ndarray:
+def _within(runner: TaskRunner, segments: Segments, scores: np.ndarray, roles: np.ndarray, weights: Any) -> np.ndarray:
     sums, longest = np.empty((len(segments), 2)), segments.longest
     rank_bytes, space = whole_lines(4 * longest), max(sorting.work_bytes(longest), 8 * _tree_slots(longest))
     arguments = sorting.sorter(), rank_bytes, segments.starts, scores, roles, weights, sums
-    bench.run(_sweep_segments, segments.cuts, *arguments, work_bytes=rank_bytes + space)
+    runner.run(_sweep_segments, segments.cuts, *arguments, work_bytes=rank_bytes + space)
     return sums.T
 
 
-def _by_buckets(bench: Workbench, tally: arranging.Tally, timed: Events) -> tuple[float, float]:
+def _by_buckets(runner: TaskRunner, tally: arranging.Tally, timed: Events) -> tuple[float, float]:
     """The two sums over all events, as if the scores in a bucket were tied."""
     n_tasks, n_ranks = len(tally.cuts) - 1, len(tally.segments)
     rank_of_bucket = np.searchsorted(tally.segments.starts, tally.next_places[0]).astype(np.int32)
     compared, entered, sums = np.zeros((n_tasks, n_ranks)), np.empty((n_tasks, n_ranks + 1)), np.empty((n_tasks, 2))
     rank_bytes = whole_lines(4 * int(tally.cuts[1]))
-    bench.run(
+    runner.run(
         _sweep_stretches, each_of(tally.cuts), rank_bytes, tally.cuts, tally.segment_of_row, rank_of_bucket, n_ranks,
         timed.roles, timed.weights, compared, entered, sums, work_bytes=rank_bytes + 8 * _tree_slots(n_ranks),
     )  # fmt: skip
@@ -196,15 +198,15 @@ def _by_buckets(bench: Workbench, tally: arranging.Tally, timed: Events) -> tupl
     return higher, pairs + (dying.sum(axis=1) * outliving[:, -1]).sum()
 
 
-def counted(bench: Workbench, timed: Events, scores: np.ndarray) -> np.ndarray:
+def counted(runner: TaskRunner, timed: Events, scores: np.ndarray) -> np.ndarray:
     """For each group, the weight of the pairs whose longer-lived row scores higher, and that of all its pairs."""
-    scores = arranging.gathered(bench, scores, timed.rows, bench.buffer("events' scores", len(timed.rows)))
+    scores = arranging.gathered(runner, scores, timed.rows, runner.buffer("events' scores", len(timed.rows)))
     if len(timed.groups) != 1 or len(scores) < arranging.FEWEST_BUCKETED:
-        return _within(bench, timed.groups, scores, timed.roles, timed.weights)
-    tally = arranging.buckets(bench, scores, "places")
-    higher, pairs = _by_buckets(bench, tally, timed)
-    by = arranging.placed(bench, tally)
+        return _within(runner, timed.groups, scores, timed.roles, timed.weights)
+    tally = arranging.buckets(runner, scores, "places")
+    higher, pairs = _by_buckets(runner, tally, timed)
+    by = arranging.placed(runner, tally)
     named = {"bucketed scores": scores, "bucketed roles": timed.roles, "bucketed weights": timed.weights}
-    columns = [by.arranged(bench, column, name) for name, column in named.items()]
-    higher_within, pairs_within = _within(bench, by.segments, *columns).sum(axis=1)
+    columns = [by.arranged(runner, column, name) for name, column in named.items()]
+    higher_within, pairs_within = _within(runner, by.segments, *columns).sum(axis=1)
     return np.array([[np.clip(higher - pairs_within / 2 + higher_within, 0, pairs)], [pairs]])

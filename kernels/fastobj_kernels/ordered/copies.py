@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..runtime.tasks import Kernel, Words, Workbench, cuts_of_rows
+from ..runtime.tasks import Kernel, TaskRunner, Words, cuts_of_rows
 
 FEWEST_SHARED = 1 << 17
 
@@ -30,22 +30,22 @@ def _is_shared_out(column: np.ndarray) -> bool:
     return column.size >= FEWEST_SHARED and column.itemsize == 4 and column.flags.c_contiguous
 
 
-def is_copy(bench: Workbench, copy: Copy, column: np.ndarray) -> bool:
+def is_copy(runner: TaskRunner, copy: Copy, column: np.ndarray) -> bool:
     """Bit for bit."""
     if isinstance(copy, bytes):
         return len(copy) == column.nbytes and copy.startswith(np.ascontiguousarray(column).data)
     if not _is_shared_out(column) or copy.size != column.size:
         return False
     differs = np.zeros(1, np.int32)
-    bench.run(_compare, cuts_of_rows(column.size), copy, column.view(np.int32), differs)
+    runner.run(_compare, cuts_of_rows(column.size), copy, column.view(np.int32), differs)
     return not differs[0]
 
 
-def copied(bench: Workbench, column: np.ndarray, spare: Copy | None) -> Copy:
+def copied(runner: TaskRunner, column: np.ndarray, spare: Copy | None) -> Copy:
     """In `spare`, an earlier copy, if that fits."""
     if not _is_shared_out(column):
         return column.tobytes()
     if not isinstance(spare, np.ndarray) or spare.size != column.size:
         return column.view(np.int32).copy()
-    bench.run(_copy, cuts_of_rows(column.size), column.view(np.int32), spare)
+    runner.run(_copy, cuts_of_rows(column.size), column.view(np.int32), spare)
     return spare

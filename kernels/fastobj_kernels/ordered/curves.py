@@ -11,7 +11,7 @@ import numpy as np
 
 from ..deferred import once
 from ..runtime.memory import after
-from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Workbench, weight_of
+from ..runtime.tasks import Doubles, Floats, Integers, Kernel, TaskRunner, weight_of
 from ..scalar import Formula, inlined
 from . import sorting
 from .arranging import Arrangement
@@ -143,7 +143,7 @@ class Curve(NamedTuple):
     has_one_cut: bool = False
 
 
-class Traced(NamedTuple):
+class CurveSums(NamedTuple):
     """Each has a number for every curve."""
 
     first: np.ndarray
@@ -153,10 +153,10 @@ class Traced(NamedTuple):
 
 
 def _corners(
-    bench: Workbench, segments: Segments, labels: np.ndarray, weights: Any, is_roc: bool, is_one_curve: bool
+    runner: TaskRunner, segments: Segments, labels: np.ndarray, weights: Any, is_roc: bool, is_one_curve: bool
 ) -> np.ndarray:
-    extents = bench.buffer("extents", 2 * len(segments), np.float64).reshape(-1, 2)
-    bench.run(_extents, segments.cuts, segments.starts, labels, weights, is_roc, extents)
+    extents = runner.buffer("extents", 2 * len(segments), np.float64).reshape(-1, 2)
+    runner.run(_extents, segments.cuts, segments.starts, labels, weights, is_roc, extents)
     if not is_one_curve:
         return extents
     corners = np.zeros((len(segments) + 1, 2))
@@ -165,26 +165,26 @@ def _corners(
 
 
 def trace(
-    bench: Workbench, curve: Curve, by: Arrangement, is_one_curve: bool, scores: Any, labels: Any, weights: Any
-) -> Traced:
+    runner: TaskRunner, curve: Curve, by: Arrangement, is_one_curve: bool, scores: Any, labels: Any, weights: Any
+) -> CurveSums:
     """A curve for each segment, or one through all of them if they are buckets. It is good until the next."""
     segments = by.segments
-    scores, labels = by.arranged(bench, scores, "scores"), by.arranged(bench, labels, "labels")
-    weights = by.arranged(bench, weights, "weights")
-    corners = _corners(bench, segments, labels, weights, curve.is_roc, is_one_curve)
-    sums = bench.buffer("sums", 2 * len(segments), np.float64).reshape(-1, 2)
-    bench.run(
+    scores, labels = by.arranged(runner, scores, "scores"), by.arranged(runner, labels, "labels")
+    weights = by.arranged(runner, weights, "weights")
+    corners = _corners(runner, segments, labels, weights, curve.is_roc, is_one_curve)
+    sums = runner.buffer("sums", 2 * len(segments), np.float64).reshape(-1, 2)
+    runner.run(
         _tracing(curve.term, curve.largest), segments.cuts, sorting.sorter(), segments.starts, scores, labels, weights,
         curve.is_roc, curve.parameter, is_one_curve, corners, len(segments), sums,
         work_bytes=sorting.work_bytes(segments.longest),
     )  # fmt: skip
-    return joined(curve, corners, sums) if is_one_curve else Traced(*sums.T, *corners.T)
+    return joined(curve, corners, sums) if is_one_curve else CurveSums(*sums.T, *corners.T)
 
 
-def joined(curve: Curve, corners: np.ndarray, sums: np.ndarray) -> Traced:
+def joined(curve: Curve, corners: np.ndarray, sums: np.ndarray) -> CurveSums:
     """The one curve that runs through these segments."""
     first, second = (sums.max(axis=0) if curve.largest else sums.sum(axis=0))[:, None]
-    return Traced(first, second, *corners[-1:].T)
+    return CurveSums(first, second, *corners[-1:].T)
 
 
 @Kernel
@@ -219,15 +219,15 @@ def _rank(
 
 
 def mid_ranks(
-    bench: Workbench, by: Arrangement, is_one_curve: bool, values: np.ndarray, weights: Any
+    runner: TaskRunner, by: Arrangement, is_one_curve: bool, values: np.ndarray, weights: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's weighted mid-rank on a scale from -1 to 1, and each curve's weighted sum of their squares."""
     segments = by.segments
     ranks, squares = np.empty(len(values), np.float32), np.empty(len(segments))
-    values, weights = by.arranged(bench, values, "labels"), by.arranged(bench, weights, "weights")
-    corners = _corners(bench, segments, values, weights, False, is_one_curve)
-    with by.writing(bench, [ranks]) as staged:
-        bench.run(
+    values, weights = by.arranged(runner, values, "labels"), by.arranged(runner, weights, "weights")
+    corners = _corners(runner, segments, values, weights, False, is_one_curve)
+    with by.writing(runner, [ranks]) as staged:
+        runner.run(
             _rank, segments.cuts, sorting.sorter(), segments.starts, values, weights, is_one_curve, corners,
             len(segments), *staged, squares, work_bytes=sorting.work_bytes(segments.longest),
         )  # fmt: skip

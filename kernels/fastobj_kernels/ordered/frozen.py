@@ -11,8 +11,8 @@ from ..runtime.tasks import (
     Floats,
     Integers,
     Kernel,
+    TaskRunner,
     VectorWeights,
-    Workbench,
     cuts_of_rows,
     each_of,
     weight_of,
@@ -50,10 +50,17 @@ def _scoring(formula: Formula, has_zeros: bool) -> Kernel:
 
 
 def total(
-    bench: Workbench, formula: Formula, labels: np.ndarray, weights: Any, columns: Sequence[Any], level: Sequence[float]
+    runner: TaskRunner,
+    formula: Formula,
+    labels: np.ndarray,
+    weights: Any,
+    columns: Sequence[Any],
+    level: Sequence[float],
 ) -> float:
     """The columns are centres, spreads, and shares of zeros or None. It is not finite if any row's are unsound."""
     cuts = cuts_of_rows(len(labels))
     totals = np.empty(len(cuts) - 1)
-    bench.run(_scoring(formula, columns[2] is not None), each_of(cuts), cuts, labels, weights, *columns, *level, totals)
+    runner.run(
+        _scoring(formula, columns[2] is not None), each_of(cuts), cuts, labels, weights, *columns, *level, totals
+    )
     return sum(totals.tolist())

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..deferred import once
 from ..runtime.memory import after, prefetch
-from ..runtime.tasks import Doubles, Integers, Kernel, Words, Workbench, each_of, is_given
+from ..runtime.tasks import Doubles, Integers, Kernel, TaskRunner, Words, each_of, is_given
 from ..scalar import Formula, inlined
 from . import arranging, curves, sorting
-from .curves import Curve, Traced
+from .curves import Curve, CurveSums
 from .sorting import in_order, item_of
 from .sums import add
 
@@ -104,17 +104,17 @@ def _tracing(term: Formula, largest: bool, has_one_cut: bool) -> Kernel:
     return Kernel(trace_buckets)
 
 
-def trace(bench: Workbench, curve: Curve, scores: np.ndarray, labels: np.ndarray, weights: Any) -> Traced:
-    tally = arranging.buckets(bench, scores, "places")
-    buckets, items = tally.segments, bench.buffer("items", len(scores), np.int64)
+def trace(runner: TaskRunner, curve: Curve, scores: np.ndarray, labels: np.ndarray, weights: Any) -> CurveSums:
+    tally = arranging.buckets(runner, scores, "places")
+    buckets, items = tally.segments, runner.buffer("items", len(scores), np.int64)
     columns = [None if column is None else column.view(np.int32) for column in (scores, labels, weights)]
     places = tally.next_places
-    bench.run(_pack, each_of(tally.cuts), tally.cuts, places.shape[1], places, tally.segment_of_row, *columns, items)
+    runner.run(_pack, each_of(tally.cuts), tally.cuts, places.shape[1], places, tally.segment_of_row, *columns, items)
     source = buckets.starts, items, weights is not None, curve.is_roc
     corners, sums = np.zeros((len(buckets) + 1, 2)), np.empty((len(buckets), 2))
-    bench.run(_extents, buckets.cuts, *source, corners[1:])
+    runner.run(_extents, buckets.cuts, *source, corners[1:])
     corners = np.cumsum(corners, axis=0)
-    bench.run(
+    runner.run(
         _tracing(curve.term, curve.largest, curve.has_one_cut), buckets.cuts, sorting.sorter(), *source,
         curve.parameter, corners, *corners[-1], sums, work_bytes=sorting.work_bytes(buckets.longest),
     )  # fmt: skip

@@ -16,7 +16,7 @@ import numpy as np
 
 from ..deferred import once
 from ..runtime.memory import after, doubles_at, floats_at
-from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Workbench, is_given, weight_of
+from ..runtime.tasks import Doubles, Floats, Integers, Kernel, TaskRunner, is_given, weight_of
 from ..scalar import ONE, ZERO, Formula, at_least, finite_log1p, inlined, saturating_exp, single
 from . import sorting
 from .packs import LANES, filled, lane_numbers, load, magnitude, store, total, where
@@ -209,7 +209,7 @@ def count(n_rows: int, k: int | None) -> int:
 
 
 def write_lambdas(
-    bench: Workbench,
+    runner: TaskRunner,
     metric: str,
     k: int | None,
     queries: Segments,
@@ -225,7 +225,7 @@ def write_lambdas(
     # An odd number of cache lines, so that the planes do not share cache sets.
     pitch = ((queries.longest // LANES + 2) | 1) * LANES
     sort_bytes = sorting.work_bytes(queries.longest)
-    bench.run(
+    runner.run(
         _kernel(metric), queries.cuts, sorting.sorter(), queries.starts, scores, gains, weights, factor, query_factors,
         depth, discounts(queries.longest, np.float32), pitch, sort_bytes, *outputs,
         work_bytes=sort_bytes + 4 * _N_PLANES * pitch + depth * 2 * (4 * LANES + 8), work=depth * queries.n_rows,

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..deferred import once
 from ..runtime.memory import address_of, after, words_at
-from ..runtime.tasks import Doubles, Floats, Integers, Kernel, Workbench, each_of, is_given, weight_of
+from ..runtime.tasks import Doubles, Floats, Integers, Kernel, TaskRunner, each_of, is_given, weight_of
 from ..scalar import Formula, at_most, inlined
 from . import sorting
 from .packs import LANES
@@ -158,7 +158,7 @@ def discounts(n_places: int, dtype: type = np.float64) -> np.ndarray:
 
 
 def measured(
-    bench: Workbench,
+    runner: TaskRunner,
     measure: Formula,
     queries: Segments,
     scores: np.ndarray,
@@ -174,7 +174,7 @@ def measured(
     With `ideal`, a query's measure is taken as a share of that, and is 1 where that is 0.
     """
     depth, totals = min(k or queries.longest, queries.longest), np.empty((len(queries.cuts) - 1, 2))
-    bench.run(
+    runner.run(
         _measuring(measure), each_of(queries.cuts), queries.cuts, sorting.sorter(), queries.starts, scores, gains,
         depth, discounts(depth), ideal, weights, values, totals, work_bytes=sorting.work_bytes(queries.longest),
     )  # fmt: skip

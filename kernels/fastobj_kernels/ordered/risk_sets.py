@@ -16,9 +16,9 @@ from ..runtime.tasks import (
     Floats,
     Integers,
     Kernel,
+    TaskRunner,
     VectorWeights,
     Words,
-    Workbench,
     cuts_of_rows,
     each_of,
     is_given,
@@ -43,12 +43,12 @@ def _extreme_keys(first: int, last: int, work: int, cuts: Integers, margins: Wor
         found[2 * task], found[2 * task + 1] = key_of(lowest), key_of(highest)
 
 
-def extremes(bench: Workbench, margins: np.ndarray) -> tuple[float, float]:
+def extremes(runner: TaskRunner, margins: np.ndarray) -> tuple[float, float]:
     """The lowest and the highest. If any margin is not finite, one of them is not."""
     if len(margins) >= FEWEST_SHARED:
         cuts = cuts_of_rows(len(margins))
         found = np.empty(2 * (len(cuts) - 1), np.float32)
-        bench.run(_extreme_keys, each_of(cuts), cuts, margins.view(np.int32), found.view(np.int32))
+        runner.run(_extreme_keys, each_of(cuts), cuts, margins.view(np.int32), found.view(np.int32))
         margins = found
     return (float(margins.min()), float(margins.max())) if len(margins) else (0.0, 0.0)
 
@@ -222,34 +222,34 @@ def _losses(
 class RiskSets:
     """The terms of the likelihood at some margins, in the timeline's order. They are good until the next are made."""
 
-    def __init__(self, bench: Workbench, line: Timeline, efron: bool, margins: np.ndarray, middle: float) -> None:
+    def __init__(self, runner: TaskRunner, line: Timeline, efron: bool, margins: np.ndarray, middle: float) -> None:
         """No margin may be further than half of WIDEST_SPAN from `middle`."""
         self.line, self.middle = line, middle
         n_rows, pieces = len(margins), line.pieces
-        self._margins = bench.buffer("margins in order", n_rows)
-        risks, self.at_risk = (bench.buffer(name, n_rows, np.float64) for name in ("risks", "at risk"))
-        totals = bench.buffer("pieces' risks", len(pieces), np.float64)
-        self._hazards = bench.buffer("pieces' hazards", 2 * len(pieces), np.float64)
+        self._margins = runner.buffer("margins in order", n_rows)
+        risks, self.at_risk = (runner.buffer(name, n_rows, np.float64) for name in ("risks", "at risk"))
+        totals = runner.buffer("pieces' risks", len(pieces), np.float64)
+        self._hazards = runner.buffer("pieces' hazards", 2 * len(pieces), np.float64)
         # What both scans start their arguments with.
         self._scanned = pieces.starts, line.carries_on, line.death_times, line.weights, line.tie_weights, efron, risks
-        bench.run(
-            _risks, pieces.cuts, pieces.starts, line.carries_on, line.arrangement.arranged(bench, margins, "scores"),
+        runner.run(
+            _risks, pieces.cuts, pieces.starts, line.carries_on, line.arrangement.arranged(runner, margins, "scores"),
             line.order, line.weights, middle, self._margins, risks, totals,
         )  # fmt: skip
-        bench.run(_sum_risk_sets, pieces.cuts, *self._scanned, totals, self.at_risk, self._hazards)
+        runner.run(_sum_risk_sets, pieces.cuts, *self._scanned, totals, self.at_risk, self._hazards)
 
-    def write_gradients(self, bench: Workbench, floors: tuple[float, float], outputs: Sequence[np.ndarray]) -> None:
+    def write_gradients(self, runner: TaskRunner, floors: tuple[float, float], outputs: Sequence[np.ndarray]) -> None:
         line = self.line
-        with line.arrangement.writing_pair(bench, outputs) as staged:
-            bench.run(
+        with line.arrangement.writing_pair(runner, outputs) as staged:
+            runner.run(
                 _gradients, line.pieces.cuts, *self._scanned, self.at_risk, self._hazards, line.order, *floors, *staged
             )
 
-    def totals(self, bench: Workbench) -> np.ndarray:
+    def totals(self, runner: TaskRunner) -> np.ndarray:
         """The weight of the deaths, and the loss."""
         line, cuts = self.line, cuts_of_rows(len(self.at_risk))
         totals = np.empty((len(cuts) - 1, 2))
-        bench.run(
+        runner.run(
             _losses, each_of(cuts), cuts, line.death_times, line.weights, line.tie_weights, self._margins, self.middle,
             self.at_risk, totals,
         )  # fmt: skip

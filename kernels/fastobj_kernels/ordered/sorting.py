@@ -13,7 +13,7 @@ from ..deferred import once, spliced
 from ..runtime.compiler import Compiled, compile_function, signature_of_integers
 from ..runtime.layout import CACHE_LINE, whole_lines
 from ..runtime.memory import address_of, after, call, integers_at, words_at
-from ..runtime.tasks import Integers, Kernel, Words, Workbench
+from ..runtime.tasks import Integers, Kernel, TaskRunner, Words
 from ..scalar import inlined, leading_zeros
 from .packs import LANES, filled, lane_numbers, load, store, where
 from .segments import Segments
@@ -146,9 +146,9 @@ def _orders(first: int, last: int, work: int, sort: int, starts: Integers, score
             order[start + place] = start + row_of(items[place])
 
 
-def order_within(bench: Workbench, segments: Segments, scores: np.ndarray) -> np.ndarray:
+def order_within(runner: TaskRunner, segments: Segments, scores: np.ndarray) -> np.ndarray:
     """The rows of each segment in turn, from the highest score down."""
     order = np.empty(len(scores), np.int32)
     arguments = sorter(), segments.starts, scores.view(np.int32), order
-    bench.run(_orders, segments.cuts, *arguments, work_bytes=work_bytes(segments.longest))
+    runner.run(_orders, segments.cuts, *arguments, work_bytes=work_bytes(segments.longest))
     return order

@@ -17,9 +17,9 @@ from ..runtime.tasks import (
     Floats,
     Integers,
     Kernel,
+    TaskRunner,
     VectorWeights,
     Words,
-    Workbench,
     cuts_of_rows,
     each_of,
     weight_of,
@@ -229,37 +229,37 @@ def _gradients(
 class LateRiskSets:
     """As `RiskSets`, for rows that have stays."""
 
-    def __init__(self, bench: Workbench, found: Stays, efron: bool, margins: np.ndarray, middle: float) -> None:
+    def __init__(self, runner: TaskRunner, found: Stays, efron: bool, margins: np.ndarray, middle: float) -> None:
         self._stays, self.middle = found, middle
         n_rows, n_times, levels = len(margins), len(found.times), found.levels
 
         def zeros(name: str, length: int) -> np.ndarray:
-            (array := bench.buffer(name, length, np.float64)).fill(0)
+            (array := runner.buffer(name, length, np.float64)).fill(0)
             return array
 
-        self._risks, losses = bench.buffer("risks", n_rows, np.float64), bench.buffer("losses", n_times, np.float64)
+        self._risks, losses = runner.buffer("risks", n_rows, np.float64), runner.buffer("losses", n_times, np.float64)
         alive, self._sums = zeros("alive", 3 * levels[-1]), zeros("hazards", _N_SUMS * levels[-1])
         # A row that outlives all deaths ends at one place more.
         dying, self._of_dead = zeros("dying", n_times + 1), zeros("of the dead", 2 * n_times + 2)
         self._of_rows, cuts = (found.firsts, found.ends, found.dies), cuts_of_rows(n_rows)
         of_tasks = np.empty((len(cuts) - 1, 2))
-        bench.run(_risks, each_of(cuts), cuts, margins, found.weights, found.dies, middle, self._risks, of_tasks)
-        bench.run(_at_risk, _ONE_TASK, n_rows, *self._of_rows, self._risks, len(levels) - 1, levels, alive, dying)
-        bench.run(
+        runner.run(_risks, each_of(cuts), cuts, margins, found.weights, found.dies, middle, self._risks, of_tasks)
+        runner.run(_at_risk, _ONE_TASK, n_rows, *self._of_rows, self._risks, len(levels) - 1, levels, alive, dying)
+        runner.run(
             _terms, cuts_of_rows(n_times), found.n_deaths, found.mean_weights, efron, alive, dying, self._sums,
             self._of_dead, losses,
         )  # fmt: skip
         self._totals = np.array([of_tasks[:, 0].sum(), losses.sum() - of_tasks[:, 1].sum()])
 
-    def write_gradients(self, bench: Workbench, floors: tuple[float, float], outputs: Sequence[np.ndarray]) -> None:
+    def write_gradients(self, runner: TaskRunner, floors: tuple[float, float], outputs: Sequence[np.ndarray]) -> None:
         levels = self._stays.levels
-        bench.run(_sum_blocks, _ONE_TASK, len(levels) - 1, levels, self._sums)
-        bench.run(
+        runner.run(_sum_blocks, _ONE_TASK, len(levels) - 1, levels, self._sums)
+        runner.run(
             _gradients, cuts_of_rows(len(self._risks)), *self._of_rows, self._stays.weights, self._risks, levels,
             self._sums, self._of_dead, *floors, *outputs,
         )  # fmt: skip
 
-    def totals(self, bench: Workbench) -> np.ndarray:
+    def totals(self, runner: TaskRunner) -> np.ndarray:
         return self._totals
 
     def steps_in(self, stratum: int) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ from ..deferred import intrinsic
 from ..loops.blocks import add_in_any_order
 from ..math.lane import Lane
 from ..runtime.memory import doubles_at
-from ..runtime.tasks import Doubles, Floats, Integers, Kernel, VectorWeights, Workbench, is_given, weight_of
+from ..runtime.tasks import Doubles, Floats, Integers, Kernel, TaskRunner, VectorWeights, is_given, weight_of
 from ..scalar import exp, inlined, log
 from .segments import Segments
 
@@ -91,9 +91,9 @@ def _moments(
             out[_N_MOMENTS * segment + index] = value
 
 
-def moments(bench: Workbench, segments: Segments, scores: np.ndarray, labels: np.ndarray, weights: Any) -> Moments:
-    out = bench.buffer("moments", _N_MOMENTS * len(segments), np.float64)
-    bench.run(_moments, segments.cuts, segments.starts, scores, labels, weights, out)
+def moments(runner: TaskRunner, segments: Segments, scores: np.ndarray, labels: np.ndarray, weights: Any) -> Moments:
+    out = runner.buffer("moments", _N_MOMENTS * len(segments), np.float64)
+    runner.run(_moments, segments.cuts, segments.starts, scores, labels, weights, out)
     return Moments(*out.reshape(-1, _N_MOMENTS).T)
 
 

@@ -9,9 +9,9 @@ from ..runtime.tasks import (
     Floats,
     Integers,
     Kernel,
+    TaskRunner,
     VectorWeights,
     Words,
-    Workbench,
     cuts_of_rows,
     each_of,
     weight_of,
@@ -104,15 +104,15 @@ def _tie_weights(
             place = end
 
 
-def timeline(bench: Workbench, labels: np.ndarray, weights: Any, strata: Arrangement | None) -> Timeline:
+def timeline(runner: TaskRunner, labels: np.ndarray, weights: Any, strata: Arrangement | None) -> Timeline:
     n_rows, cuts = len(labels), cuts_of_rows(len(labels))
     keys = np.empty(n_rows, np.int32)
-    bench.run(_keys, cuts, labels.view(np.int32), weights, keys)
-    by = strata or arranging.by_score(bench, keys)
-    keys = by.arranged(bench, keys)
-    order = sorting.order_within(bench, by.segments, keys)
+    runner.run(_keys, cuts, labels.view(np.int32), weights, keys)
+    by = strata or arranging.by_score(runner, keys)
+    keys = by.arranged(runner, keys)
+    order = sorting.order_within(runner, by.segments, keys)
     death_times, openings = np.empty(n_rows, np.float32), np.zeros(len(cuts), np.int64)
-    bench.run(_death_times, each_of(cuts), cuts, keys, order, death_times, openings)
+    runner.run(_death_times, each_of(cuts), cuts, keys, order, death_times, openings)
 
     segments = strata.segments if strata else whole(n_rows)
     places = np.searchsorted(segments.starts, openings)
@@ -122,7 +122,7 @@ def timeline(bench: Workbench, labels: np.ndarray, weights: Any, strata: Arrange
 
     tie_weights = None
     if weights is not None:
-        weights = arranging.gathered(bench, by.arranged(bench, weights), order, np.empty_like(weights))
+        weights = arranging.gathered(runner, by.arranged(runner, weights), order, np.empty_like(weights))
         tie_weights = np.empty(n_rows)
-        bench.run(_tie_weights, pieces.cuts, pieces.starts, death_times, weights, tie_weights)
+        runner.run(_tie_weights, pieces.cuts, pieces.starts, death_times, weights, tie_weights)
     return Timeline(segments, pieces, carries_on, by, order, death_times, weights, tie_weights)

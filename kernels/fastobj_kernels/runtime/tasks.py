@@ -139,7 +139,7 @@ def compiled(kernel: Kernel, absent: tuple[int, ...]) -> Compiled:
     return replace(compile_function(LOOP_SIGNATURE, task), name=name_of(kernel.function))
 
 
-class Workbench:
+class TaskRunner:
     """The threads that one call's kernels may use, and the buffers that are kept for its next."""
 
     def __init__(self, allowed: threads.Threads = threads.SERIAL, buffers: dict[str, np.ndarray] | None = None) -> None:

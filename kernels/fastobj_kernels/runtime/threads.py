@@ -73,7 +73,7 @@ def launch(job: JobTable, threads: Threads) -> None:
         with _pool:  # unlike `acquire` and `finally`, Ctrl-C cannot leave it held
             _on_pool(job, most)
     else:
-        workers.worker().run(_manned(job, 1))
+        workers.worker().run(_address_when_ready(job, 1))
     if _scratch.size > _MOST_KEPT_BYTES:
         vars(_scratch).clear()
 
@@ -89,7 +89,7 @@ def _on_team(job: JobTable, team: Team, threads: Threads) -> None:
     """OpenMP has already fitted the team to the affinity."""
     quota = None if threads.is_chosen else processors.quota()
     n_workers = min(filter(None, (team.size, threads.limit, quota, _setting_of_numba())))
-    team.start(workers.worker().address, _manned(job, n_workers), team.size, 0)
+    team.start(workers.worker().address, _address_when_ready(job, n_workers), team.size, 0)
 
 
 def _most_on_pool(threads: Threads) -> int:
@@ -105,12 +105,12 @@ def _on_pool(job: JobTable, n_workers: int) -> None:
     before = numba.get_num_threads()
     try:
         numba.set_num_threads(n_workers)
-        workers.parallel_entry()(workers.worker().address, _manned(job, n_workers), n_workers)
+        workers.parallel_entry()(workers.worker().address, _address_when_ready(job, n_workers), n_workers)
     finally:
         numba.set_num_threads(before)
 
 
-def _manned(job: JobTable, n_workers: int) -> int:
+def _address_when_ready(job: JobTable, n_workers: int) -> int:
     """The job's address, once it is ready for so many workers. Their scratch space belongs to the calling thread."""
     size = n_workers * job.scratch_bytes
     if getattr(_scratch, "size", -1) < size:

@@ -1,0 +1,103 @@
+"""What runs on a Dask worker: its matrices get their attached columns and their whole queries.
+
+XGBoost builds each matrix from a list of parts, and passes over any entry of a part that it does not know. The
+function that does so is among the callers of its `train`, and so of any loss or metric.
+"""
+
+import sys
+from functools import cache
+from types import CodeType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import xgboost
+
+from ..._data import cluster, groups
+from ..._data.arrays import as_array
+from ..._data.columns import exactly_attached_to
+from .. import caller
+from ..attaching import ColumnNeeds, attach_on_workers
+
+# The entry of a part that holds its rows of the attached columns.
+COLUMNS = "fastobj_columns"
+
+Part = dict[str, Any]
+# For each matrix that has its columns, the names of the groups that are known to be whole.
+_completed: WeakKeyDictionary[xgboost.DMatrix, set[str]] = WeakKeyDictionary()
+
+
+@cache
+def _code_of_worker() -> CodeType:
+    on_client = caller.code_of(vars(sys.modules["xgboost.dask"])["_train_async"])
+    return next(code for code in on_client.co_consts if "train_ref" in getattr(code, "co_varnames", ()))
+
+
+def complete_matrices(reads: ColumnNeeds) -> None:
+    """Every worker must call this. It does nothing anywhere else, nor anything twice."""
+    if "xgboost.dask" not in sys.modules or (worker := caller.behind("xgboost", _code_of_worker())) is None:
+        return
+    matrices = [worker["Xy"], *(dmatrix for dmatrix, _ in worker["evals"])]
+    for dmatrix, arguments in zip(matrices, [worker["train_ref"], *worker["refs"]], strict=True):
+        parts = arguments["parts"] or []
+        if dmatrix not in _completed:
+            _attach_columns(dmatrix, parts)
+        whole = _completed.setdefault(dmatrix, set())
+        for name in (name for name in reads.groups() if name not in whole):
+            _make_whole(dmatrix, parts, name)
+            whole.add(name)
+
+
+def _in_matrix_order(parts: list[Part], columns: dict[str, list[np.ndarray]]) -> dict[str, np.ndarray]:
+    """From 3.0 XGBoost sorts a worker's rows by `qid`, and not stably, so it is asked for that order."""
+    order, sort = slice(None), getattr(sys.modules.get("xgboost.dask.data"), "sort_data_by_qid", None)
+    if sort and columns and parts[0].get("qid") is not None:
+        qid = np.concatenate(_pieces_of_qid(parts))
+        order = sort(data=[np.arange(len(qid))[:, None]], qid=[qid])["data"][0].ravel()
+    return {name: np.concatenate(pieces)[order] for name, pieces in columns.items()}
+
+
+def _pieces_of_qid(parts: list[Part]) -> list[np.ndarray]:
+    return [as_array(part["qid"], "qid") for part in parts]
+
+
+def _attach_columns(dmatrix: xgboost.DMatrix, parts: list[Part]) -> None:
+    names = parts[0].get(COLUMNS, ()) if parts else ()
+    pieces = {name: [part[COLUMNS][name] for part in parts] for name in names}
+    attach_on_workers(dmatrix, _in_matrix_order(parts, pieces))
+
+
+def _make_whole(dmatrix: xgboost.DMatrix, parts: list[Part], name: str) -> None:
+    """A column that is missing is left to the loss or metric, which says so."""
+    workers, ids = cluster.current(), exactly_attached_to(dmatrix).get(name, np.empty(0))
+    with workers.failing_together("Dask"):
+        if name == groups.QID and parts and parts[0].get("qid") is not None:
+            ids = _in_matrix_order(parts, {name: _pieces_of_qid(parts)})[name]
+            _join_queries(dmatrix, ids)
+        # This also refuses a missing id.
+        own = ids[np.unique(groups.as_integers(ids, f"the group {name!r}"), return_index=True)[1]]
+    spanning = max([own[:0], *(_in_both(own, others) for others in workers.from_each_other(own))], key=len)
+    with workers.failing_together("Dask"):
+        if len(spanning):
+            raise ValueError(
+                f"the group with the {name} {spanning[0]!s} spans workers (as do {len(spanning) - 1} more), and each "
+                "would take its part for the whole. Give each group one partition first, as with "
+                f'frame.set_index("{name}", drop=False)'
+            )
+
+
+def _in_both(own: np.ndarray, others: np.ndarray) -> np.ndarray:
+    if len(own) == 0 or len(others) == 0:
+        return own[:0]
+    if object in (own.dtype, others.dtype):  # which NumPy would compare pair by pair
+        known = set(others.tolist())
+        return own[[one in known for one in own.tolist()]]
+    return own[np.isin(own, others)]
+
+
+def _join_queries(dmatrix: xgboost.DMatrix, qid: np.ndarray) -> None:
+    """A quantile matrix ends a query at the end of each part."""
+    queries = groups.named_by(qid, "the qid")
+    if queries.places is not None:
+        raise ValueError("the rows of a query lie in partitions that are not neighbours. Sort the data by qid")
+    dmatrix.set_group(queries.segments.sizes())

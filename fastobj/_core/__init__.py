@@ -1,1 +1,0 @@
-"""What an objective is, and the checked passes that compute it."""

@@ -1,0 +1,55 @@
+"""What is derived from a dataset's labels, weights or groups, and kept from one call to the next."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastobj_kernels.ordered import copies
+from fastobj_kernels.runtime.tasks import TaskRunner
+
+_Value = TypeVar("_Value")
+_ONE_THREAD = TaskRunner()
+
+
+def _is_unchanged(runner: TaskRunner, copy: copies.Copy | None, live: np.ndarray | None) -> bool:
+    return copy is live if copy is None or live is None else copies.is_copy(runner, copy, live)
+
+
+class DerivedData:
+    """`set_label` and its like leave no trace, so each call compares the data with a copy of it, value by value."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, tuple[list[Any], Any, Any]] = {}
+
+    def get(
+        self,
+        name: str,
+        derive: Callable[[], _Value],
+        *live: np.ndarray | None,
+        fixed: Any = None,
+        runner: TaskRunner = _ONE_THREAD,
+    ) -> _Value:
+        """`derive()`, which depends only on the `live` arrays, and on `fixed`, an object that never changes."""
+        before: list[Any] = [None] * len(live)
+        if name in self._entries:
+            before, fixed_before, value = self._entries[name]
+            if fixed is fixed_before and all(map(partial(_is_unchanged, runner), before, live)):
+                return value
+            # If it lies in a reused buffer, an interrupted `derive` would leave it half overwritten.
+            del self._entries[name]
+        value = derive()
+        pairs = zip(live, before, strict=True)
+        now = [None if array is None else copies.copied(runner, array, spare) for array, spare in pairs]
+        self._entries[name] = now, fixed, value
+        return value
+
+
+class _NeverStored(DerivedData):
+    def get(self, name: str, derive: Callable[[], _Value], *live: np.ndarray | None, **options: Any) -> _Value:
+        return derive()
+
+
+# For a call on arrays, which has no next call.
+DERIVE_EACH_TIME = _NeverStored()

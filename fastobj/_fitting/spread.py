@@ -1,0 +1,75 @@
+"""The shift of a distribution's spread, which trees make too small for any rows but their own."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._data.rows import Rows
+from .._model.objective import Objective
+from .intervals import IntervalCheck
+from .joint_start import JointLoss
+from .shifts import Shift
+
+_MOST_STEPS = 30
+# After a step this short the shift is within about 1e-4 of the best.
+_SETTLED = 3e-3
+_FEWEST_ROWS = 5
+
+
+class NoShift(Shift):
+    """For counts, whose variance follows their mean. The unseen rows only say when to stop."""
+
+    switch = "hold_back"
+    stops_growing = is_required = yields_to_outliers = True
+
+    def __init__(self, objective: Objective) -> None:
+        super().__init__(objective)
+        self.values = np.zeros(len(objective.link.parts))
+
+    def prepare(self, n_unseen: float) -> bool:
+        return n_unseen >= _FEWEST_ROWS
+
+    def _fitted(self, rows: Rows, n_rounds: int) -> np.ndarray:
+        return self.values
+
+
+class SpreadShift(NoShift):
+    """One constant on the spread's margin, which minimises the loss of the unseen rows."""
+
+    switch = "fit_spread"
+
+    def __init__(self, objective: Objective, loss: JointLoss, output: int) -> None:
+        super().__init__(objective)
+        self._loss, self._output = loss, output
+        # The last round's change of the shift, and the loss's true curvature over the Hessian that bounds it.
+        self._trend, self._share = 0.0, 1.0
+
+    def prepare(self, n_unseen: float) -> bool:
+        self._check = IntervalCheck(self.objective, self._output, n_unseen)
+        return super().prepare(n_unseen)
+
+    def meet(self, rows: Rows) -> None:
+        self._check.look_for_a_far_label(rows)
+
+    def _fitted(self, rows: Rows, n_rounds: int) -> np.ndarray:
+        """By secant steps. From where the shift is heading, one is mostly enough."""
+        output, before, step, last_slope = self._output, self.values[self._output], 0.0, 0.0
+        self.values = self.values.copy()
+        self.values[output] += self._trend
+        for _ in range(_MOST_STEPS):
+            shifted = replace(rows, scores=self.applied(rows.scores))
+            slope, bound = self._loss.means(self.objective, shifted, checked=True)[:, output]
+            if step and bound > 0 and (slope - last_slope) / step > 0:
+                self._share = (slope - last_slope) / step / bound
+            curvature = self._share * bound
+            unit = bound**-0.5 if self._loss.have_units[output] and bound > 0 else 1.0
+            step, last_slope = float(np.clip(-slope / curvature, -unit, unit)) if curvature > 0 else 0.0, slope
+            self.values[output] += step
+            if abs(step) < _SETTLED * unit:
+                break
+        self._trend = self.values[output] - before
+        self._check.remember(rows, n_rounds)
+        return self.values
+
+    def final(self, n_rounds: int) -> np.ndarray:
+        return self._check.corrected(super().final(n_rounds), n_rounds)

@@ -1,0 +1,124 @@
+"""The start value: the constant margins that minimise a loss, in closed form or by a search."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastobj_kernels.formulas.squared import label_term
+from fastobj_kernels.loops.classes import class_weight_loop
+from fastobj_kernels.scalar import Formula
+
+from .._data.arrays import width
+from .._data.rows import Rows
+from .._model.links import LOG, Link
+from .._model.objective import Objective
+from .._model.ranges import classes
+from .._passes import ordered
+from .._passes.sweep import LOSS, Sweep
+from . import minima
+
+# The kernels' exponentials saturate here.
+_LARGEST_LOG = np.log(1e30)
+_AROUND_THE_TYPICAL = 1.0
+
+
+class BoundFormula(NamedTuple):
+    formula: Formula
+    arguments: Sequence[Any]
+
+
+def label_means(
+    objective: Objective, rows: Rows, term: Formula = label_term, parameters: Sequence[Any] = (), n_terms: int = 1
+) -> np.ndarray:
+    """The weighted means of terms of the label, a row for each. This is where bad labels are found."""
+    sweep = Sweep(objective, replace(rows, columns={}), objective.labels, result=LOSS)
+    sums = sweep.sums(term, parameters, n_terms)
+    require_weight(objective, sums[0])
+    return sums[1:] / sums[0]
+
+
+def class_totals(objective: Objective, rows: Rows) -> np.ndarray:
+    """The weight of each class."""
+    count = width(rows.scores)
+    return Sweep(objective, rows.at(0), classes(count)).totals(class_weight_loop(count), [count])[:, 0]
+
+
+def require_weight(objective: Objective, totals: np.ndarray) -> None:
+    if not totals.any():
+        raise ValueError(f"{objective.title}: every weight is zero, so there is nothing to fit")
+
+
+def at_mean(objective: Objective, rows: Rows) -> np.ndarray:
+    """The margin that predicts the mean label."""
+    margins = objective.link.invert(label_means(objective, rows)[0])
+    if objective.link == LOG and (np.abs(margins) > _LARGEST_LOG).any():
+        raise ValueError(
+            f"{objective.title}: the mean label is {np.exp(margins[np.abs(margins).argmax()]):.3g}, and a log link "
+            "trains only from 1e-30 to 1e30. Rescale the labels"
+        )
+    return margins
+
+
+def at_zero(objective: Objective, rows: Rows) -> np.ndarray:
+    """The start of a loss that no constant changes."""
+    require_weight(objective, ordered.checked_weight(objective, rows))
+    if rows.groups is not None and rows.cluster.max([rows.groups.segments.longest])[0] == 1:
+        raise ValueError(f"{objective.title}: every group has one row, so there is nothing to learn. Check the groups")
+    return np.zeros(1)
+
+
+def search(
+    objective: Objective, rows: Rows, gradient: BoundFormula, loss: BoundFormula, *, is_convex: bool
+) -> np.ndarray:
+    """For an elementwise loss. One that is not convex is searched from several of the labels' quantiles."""
+    link = objective.link
+    fallback = at_mean(objective, rows) - mean_offset(rows)
+    reach = reach_of(link, rows, fallback)
+
+    def sweep(margin: np.ndarray) -> Sweep:
+        return Sweep(objective, rows.at(margin), objective.labels)
+
+    def slope(margin: np.ndarray) -> np.ndarray:
+        return sweep(margin).unchecked_sums(*gradient, n_terms=2)[1]
+
+    def value(margin: np.ndarray, sample: bool = False) -> np.ndarray:
+        return sweep(margin).unchecked_sums(*loss, sample=sample)[1]
+
+    if is_convex:
+        found = minima.descend(slope, fallback, np.maximum(np.abs(fallback), 1e-6) / 4, reach)
+    else:
+        candidates = np.vstack([fallback, _margin_quantiles(link, rows, len(fallback))])
+        found = minima.lowest(value, lambda margin: value(margin, True), slope, candidates, reach)
+    found = np.where(np.isnan(found), fallback, found)
+    # The search took bad rows for a margin gone too far. This raises for them.
+    objective.value(rows.at(found))
+    return found
+
+
+def reach_of(link: Link, rows: Rows, typical: Any) -> minima.Reach:
+    """Beyond these constants, every row's margin is past the link's reach, and past that of the typical label."""
+    least = most = np.zeros(1)
+    if rows.offset is not None:
+        most = rows.cluster.max(rows.offset.max(axis=0, initial=-np.inf))
+        least = -rows.cluster.max(-rows.offset.min(axis=0, initial=np.inf))
+    low = np.minimum(-link.reach - most, typical - _AROUND_THE_TYPICAL)
+    return low, np.maximum(link.reach - least, typical + _AROUND_THE_TYPICAL)
+
+
+def mean_offset(rows: Rows) -> Any:
+    if rows.offset is None:
+        return 0.0
+    total, count = rows.offset.sum(axis=0, dtype=np.float64), len(rows.offset)
+    return rows.cluster.sum(total) / rows.cluster.sum(count)
+
+
+def _margin_quantiles(link: Link, rows: Rows, n_outputs: int) -> np.ndarray:
+    """A spread of the constants that meet some worker's labels, with a column for each output."""
+    levels, seen = np.linspace(0, 1, 65), slice(None, None, len(rows.labels) // 10_000 + 1)
+    sample = link.invert(rows.labels[seen].astype(np.float64)).reshape(-1, n_outputs)
+    if rows.offset is not None:
+        sample -= rows.offset[seen].reshape(-1, width(rows.offset))
+    local = np.quantile(sample, levels, axis=0, method="nearest") if len(sample) else np.zeros((len(levels), n_outputs))
+    return np.unique(rows.cluster.gather(local).reshape(-1, n_outputs), axis=0)

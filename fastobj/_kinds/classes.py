@@ -1,0 +1,71 @@
+"""The catalogue's losses of the softmax, as `fastobj_kernels.formulas.multiclass` writes them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastobj_kernels.loops import classes
+from fastobj_kernels.runtime.jobs import Columns
+from fastobj_kernels.scalar import Formula
+
+from .._data.arrays import width
+from .._data.rows import Rows
+from .._fitting import starts
+from .._model import ranges
+from .._model.objective import Kind, Objective
+from .._passes.sweep import GRADIENTS, LOSS, Sweep
+
+_MOST_STEPS = 200
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Classes(Kind):
+    """Its Hessians have no units, so it has no scale."""
+
+    emphasis: Formula
+    loss: Formula
+    gamma: float
+    smoothing: float
+    absolute_hessian: bool
+    class_weights: Callable[[int], Sequence[float]]  # given the number of classes
+    # The constant prediction with the least loss, given the classes' weighted shares.
+    best_probabilities: Callable[[np.ndarray], np.ndarray]
+
+    has_d2 = True
+
+    def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
+        if rows.scores.ndim == 2:  # only no rows at all come without classes
+            sweep = Sweep(objective, rows, ranges.classes(width(rows.scores)), result=GRADIENTS)
+            sweep.write(classes.gradient_loop(self.emphasis, self.absolute_hessian), self._parameters(rows), outputs)
+
+    def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
+        if rows.scores.ndim == 1:
+            return np.zeros((2, 1))
+        sweep = Sweep(objective, rows, ranges.classes(width(rows.scores)), result=LOSS)
+        return sweep.totals(classes.value_loop(self.loss), self._parameters(rows))
+
+    def start(self, objective: Objective, rows: Rows) -> np.ndarray:
+        totals = starts.class_totals(objective, replace(rows, offset=None))
+        totals = totals * self.class_weights(len(totals))
+        starts.require_weight(objective, totals)
+        shares = totals / totals.sum()
+        margins = objective.link.invert(self.best_probabilities(shares))
+        if objective.offset is None:
+            return margins
+        return _after_newton_steps(objective, rows, margins - starts.mean_offset(rows), is_present=shares > 0)
+
+    def _parameters(self, rows: Rows) -> list[float]:
+        return [self.gamma, self.smoothing, *self.class_weights(width(rows.scores))]
+
+
+def _after_newton_steps(objective: Objective, rows: Rows, margins: np.ndarray, is_present: np.ndarray) -> np.ndarray:
+    """Each class's step is at most 1."""
+    for _ in range(_MOST_STEPS):
+        pair = objective.gradients(rows.at(margins), training=False)
+        grad, hess = (rows.cluster.sum(part.sum(axis=0, dtype=np.float64)) for part in pair)
+        step = np.where(is_present, np.clip(grad / np.maximum(hess, 1e-30), -1, 1), 0)
+        margins = margins - step
+        if np.abs(step).max() < 1e-6:
+            break
+    return margins - margins.mean()

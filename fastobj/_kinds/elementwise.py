@@ -1,0 +1,54 @@
+"""Losses in which each cell stands alone: its gradient needs only its own margin, label and per-row data."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from fastobj_kernels.loops import elementwise
+from fastobj_kernels.runtime.jobs import Columns
+from fastobj_kernels.scalar import Formula
+
+from .._data.rows import Rows
+from .._fitting import scales, starts
+from .._model.objective import Kind, Objective, StartRule
+from .._passes.sweep import GRADIENTS, LOSS, Sweep
+
+
+@dataclass(frozen=True, eq=False)
+class Elementwise(Kind):
+    gradient: Formula  # (m, y, *arguments, *hessian_arguments, *floor, *row_data) -> (grad, hess)
+    loss: Formula  # (m, y, *arguments, *row_data) -> loss
+    arguments: Sequence[Any] = ()
+    _: KW_ONLY
+    hessian_arguments: Sequence[Any] = ()
+    scale: scales.Scaling = scales.UNSCALED
+    # A closed form for the start, which knows of no offset. Without one, or beside an offset, a search finds it.
+    direct_start: StartRule | None = None
+    # If it is not, the search sets out from several places.
+    is_convex: bool = True
+    reads_learning_rate: bool = False
+
+    adds_offset = has_d2 = True
+
+    def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
+        sweep = Sweep(objective, rows, objective.labels, result=GRADIENTS)
+        given = [*self.arguments, *self.hessian_arguments]
+        gradient, arguments, factor = self.scale.scaled_call(sweep, self.gradient, given, training)
+        loop = elementwise.gradient_loop(sweep.fitted(gradient), len(arguments), len(sweep.columns), rows.weighted)
+        sweep.write(loop, [*arguments, factor], outputs)
+
+    def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
+        return Sweep(objective, rows, objective.labels, result=LOSS).sums(self.loss, self.arguments)
+
+    def start(self, objective: Objective, rows: Rows) -> np.ndarray:
+        if self.direct_start is not None and objective.offset is None:
+            return self.direct_start(objective, rows)
+        floors = [scales.ANY_FLOOR] if self.scale.floor else []
+        gradient = starts.BoundFormula(self.gradient, [*self.arguments, *self.hessian_arguments, *floors])
+        loss = starts.BoundFormula(self.loss, self.arguments)
+        return starts.search(objective, rows, gradient, loss, is_convex=self.is_convex)
+
+    def with_arguments(self, *arguments: Any) -> Self:
+        return replace(self, arguments=arguments)

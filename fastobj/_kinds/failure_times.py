@@ -1,0 +1,84 @@
+"""The accelerated failure time model, in which a label is a time that may be censored on either side."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastobj_kernels.formulas import survival
+from fastobj_kernels.loops import elementwise
+from fastobj_kernels.runtime.jobs import Columns
+
+from .._data.rows import Rows
+from .._fitting import minima, starts
+from .._model.objective import Kind, Objective
+from .._model.ranges import NON_NEGATIVE
+from .._passes import times
+from .._passes.sweep import GRADIENTS, LOSS, Sweep
+
+# In the tails of the logistic and extreme distributions the loss is straight, and Newton's step has no bound. These
+# limits leave alone what trains well with the exact Hessian, and so matches the built-in.
+# A row that is this many scales from its label gets a floor under its Hessian.
+_FAR_TAIL = 15.0
+# Every row gets that floor if this share of the pull comes from where the loss is straight.
+_STRAIGHT_SHARE = 0.1
+# No leaf is longer than this many scales.
+_LONGEST_STEP = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class FailureTimes(Kind):
+    distribution: str
+    scale: float
+
+    adds_offset = True
+
+    @property
+    def longest_leaf(self) -> float | None:
+        return None if self.distribution == "normal" else _LONGEST_STEP * self.scale
+
+    def _prepared(self, objective: Objective, rows: Rows, result: str) -> tuple[Sweep, survival.FailureTimeFormulas]:
+        """Labels that are all exact or censored on the right have formulas that take half the time."""
+        signed = times.as_signed(objective, rows)
+        formulas = survival.formulas(self.distribution, signed is None)
+        if signed is not None:
+            return Sweep(objective, replace(rows, labels=signed), objective.labels, result=result), formulas
+        assert rows.upper is not None
+        return Sweep(
+            objective, replace(rows, columns={"upper bound": rows.upper}), NON_NEGATIVE, result=result
+        ), formulas
+
+    def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
+        sweep, formulas = self._prepared(objective, rows, GRADIENTS)
+        tail = _FAR_TAIL
+        if training:
+            *_, pull, straight_pull = sweep.unchecked_sums(formulas.survey, [self.scale], 4, sample=True)
+            tail = 0.0 if straight_pull > _STRAIGHT_SHARE * pull else tail
+        loop = elementwise.gradient_loop(sweep.fitted(formulas.gradient), 2, len(sweep.columns), rows.weighted)
+        sweep.write(loop, [self.scale, tail, 1.0], outputs)
+
+    def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
+        sweep, formulas = self._prepared(objective, rows, LOSS)
+        return sweep.sums(formulas.loss, [self.scale])
+
+    def start(self, objective: Objective, rows: Rows) -> np.ndarray:
+        """The loss is convex. If it has no minimum, as when every row is censored, the mean logarithm of the times."""
+        sweep, formulas = self._prepared(objective, rows, LOSS)
+        weight, total = sweep.sums(formulas.log_time)
+        starts.require_weight(objective, weight)
+        typical = total / weight - starts.mean_offset(rows)
+
+        def slope_and_curvature(margin: float) -> np.ndarray:
+            at_margin = Sweep(objective, sweep.rows.at(margin), sweep.labels)
+            return at_margin.unchecked_sums(formulas.survey, [self.scale], 4)[1:3, 0]
+
+        def slope(margins: np.ndarray) -> np.ndarray:
+            return slope_and_curvature(float(margins[0]))[:1]
+
+        reach = starts.reach_of(objective.link, rows, typical)
+        found = np.array([minima.newton(slope_and_curvature, float(typical[0]), self.scale, reach)])
+        if np.isnan(found[0]):  # where the loss is exponential, each of Newton's steps is only one scale long
+            found = minima.descend(slope, typical, np.array([self.scale]), reach)
+            # A slope that has only faded away is no minimum.
+            if np.isnan(found[0]) or not slope(found - self.scale)[0] < 0 < slope(found + self.scale)[0]:
+                return typical
+        return found.astype(np.float64)

@@ -1,0 +1,131 @@
+"""Losses with several named outputs for one label, such as the parameters of a distribution."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastobj_kernels.loops import joint
+from fastobj_kernels.runtime.jobs import Columns
+from fastobj_kernels.scalar import Formula
+
+from .._data.arrays import ratio, width
+from .._data.rows import Rows
+from .._fitting import joint_start, scales
+from .._fitting.spread import SpreadShift
+from .._model.objective import Kind, Objective
+from .._passes.sweep import GRADIENTS, LOSS, JointSweep, Sweep
+
+# Of the gradient of a spread or a shape. At full pace it shrinks to the training residuals before the centre is learnt.
+SLOW = 0.25
+# A likelihood's split gains the factor c times its chi-square, and XGBoost drops any gain below 1e-6.
+_LEAST_FACTOR = 1e-6
+# An output that has ceased to matter, such as the share of zeros where there are none, must be let to come to rest.
+_MOST_FACTOR_WITHOUT_UNITS = 1e4
+# A likelihood's typical gain is about 1. One far from that is of a loss in the label's units, or their square.
+_GAIN_OF_A_LIKELIHOOD = (0.1, 10.0)
+
+
+class LocationFloor(NamedTuple):
+    """The floor under a location's distance from its label. Its formulas take that margin as their only score."""
+
+    output: int
+    floor: scales.Floor
+    arguments: Sequence[Any]
+    # The outputs whose margins they take as their first per-row columns.
+    others: Sequence[int]
+
+    def rows_of(self, rows: Rows) -> Rows:
+        """An offset goes to the first output alone."""
+        margins = rows.with_offset(rows.scores) if 0 in self.others and rows.defers_offset else rows.scores
+        columns = {f"margin {k}": margins[:, k] for k in self.others} | rows.columns
+        offset = rows.offset if self.output == 0 else None
+        return replace(rows, scores=rows.scores[:, self.output], columns=columns, offset=offset)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class JointOutputs(Kind):
+    derivatives: Formula  # (*margins, y, *arguments, *floors, *row_data) -> (*gradients, *hessians)
+    loss: Formula  # (*margins, y, *arguments, *row_data) -> loss
+    # For each output: whether it has units, as the label has, and what training multiplies its gradient by.
+    have_units: Sequence[bool]
+    paces: Sequence[float] = ()
+    # The output that training residuals make too small.
+    spread: int | None
+    arguments: Sequence[Any] = ()
+    floors: Sequence[LocationFloor] = ()
+    # The outputs that must stay positive although they have no link.
+    sizes: Sequence[int] = ()
+    # g²/h of the first output, with the inputs of `derivatives`, if the loss need not be a likelihood.
+    gain: Formula | None = None
+
+    adds_offset = True
+
+    @property
+    def beyond_built_in_metrics(self) -> str:
+        return "tell the outputs apart"
+
+    def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
+        sweep, arguments = self._prepared(objective, rows)
+        count = len(self.paces)
+        factors = self._factors(objective, sweep, arguments) if training else [1.0] * (2 * count)
+        form = count, len(arguments), len(sweep.columns), rows.weighted, rows.scores.flags.c_contiguous
+        loop = joint.gradient_loop(sweep.fitted(self.derivatives), *form)
+        sweep.write(loop, [*arguments, *factors], outputs)
+
+    def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
+        return JointSweep(objective, rows, objective.labels, result=LOSS).sums(self.loss, self.arguments)
+
+    def start(self, objective: Objective, rows: Rows) -> np.ndarray:
+        return joint_start.start(objective, self, rows)
+
+    def spread_shift(self) -> Callable[[Objective], SpreadShift] | None:
+        """For the objective's `new_shift`. None if there is no spread."""
+        return None if self.spread is None else partial(SpreadShift, loss=self, output=self.spread)
+
+    def mean_loss(self, objective: Objective, rows: Rows, *, sample: bool) -> float:
+        """For a search: infinite where a row is bad."""
+        weight, total = JointSweep(objective, rows, objective.labels).unchecked_sums(
+            self.loss, self.arguments, sample=sample
+        )
+        return float(np.nan_to_num(ratio(total, weight)[0], nan=np.inf, posinf=np.inf, neginf=np.inf))
+
+    def means(self, objective: Objective, rows: Rows, *, sample: bool = False, checked: bool = False) -> np.ndarray:
+        """A row of mean gradients, and a row of mean Hessians."""
+        sweep, arguments = self._prepared(objective, rows)
+        call = self.derivatives, arguments, 2 * len(self.paces)
+        sums = sweep.sums(*call) if checked else sweep.unchecked_sums(*call, sample=sample)
+        return ratio(sums[1:], sums[0]).reshape(2, -1)
+
+    def unit(self, objective: Objective, rows: Rows) -> float:
+        """The size of a change in the loss that matters, by which limits that suit a likelihood are scaled."""
+        if self.gain is None:
+            return 1.0
+        sweep, arguments = self._prepared(objective, rows)
+        ((gain,),) = scales.sample_means(sweep, self.gain, arguments, 1, needed=0).means
+        lowest, highest = _GAIN_OF_A_LIKELIHOOD
+        return gain if 0 < gain < lowest or highest < gain < math.inf else 1.0
+
+    def _prepared(self, objective: Objective, rows: Rows) -> tuple[Sweep, list[Any]]:
+        floors = [
+            scales.floor_alone(
+                Sweep(objective, location.rows_of(rows), objective.labels), location.floor, location.arguments
+            )
+            for location in self.floors
+        ]
+        return JointSweep(objective, rows, objective.labels, result=GRADIENTS), [*self.arguments, *floors]
+
+    def _factors(self, objective: Objective, sweep: Sweep, arguments: Sequence[Any]) -> list[float]:
+        """Those of the gradients, then those of the Hessians, which bring each output's mean Hessian to 1."""
+        count = width(sweep.rows.scores)
+        means = scales.sample_means(sweep, self.derivatives, arguments, 2 * count, needed=count).means[count:]
+        factors = [scales.factors_of([mean], scales.UNIT_MEAN) for (mean,) in means]
+        if not _LEAST_FACTOR <= min(factors) <= max(factors) <= _MOST_FACTOR_WITHOUT_UNITS:
+            unit = self.unit(objective, sweep.rows)
+            for output, has_units in enumerate(self.have_units):
+                most = math.inf if has_units or output == 0 else _MOST_FACTOR_WITHOUT_UNITS / unit
+                factors[output] = min(max(factors[output], _LEAST_FACTOR / unit), most)
+        return [factor * pace for factor, pace in zip(factors, self.paces, strict=True)] + factors

@@ -1,0 +1,91 @@
+"""Losses of the softmax that a user has written, which run in stages over the classes."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastobj_kernels.loops import staged
+from fastobj_kernels.runtime.compiler import Loop
+from fastobj_kernels.runtime.jobs import Columns
+
+from .._data.arrays import ratio, width
+from .._data.rows import Rows
+from .._fitting import starts
+from .._graph.stages import Stages
+from .._model import ranges
+from .._model.objective import Kind, Objective
+from .._passes.sweep import GRADIENTS, LOSS, Sweep
+
+# Of a row's Hessians together, where all classes are equally likely. Cross-entropy has 1 to 2.
+_LEAST_HESSIAN = 0.5
+
+
+class StagedFormula(NamedTuple):
+    """One compiled loop. It writes outputs, or else sums up a value for each row."""
+
+    stages: Stages
+    arguments: Sequence[float]
+    sums_up: bool
+
+    def on(self, rows: Rows, factor: float = 1.0) -> tuple[Loop, list[Any]]:
+        """The loop, and its parameters."""
+        loop = staged.loop(self.stages.staged, width(rows.scores), sums_up=self.sums_up)
+        return loop, [self.stages.constants.ctypes.data, factor, *self.arguments]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TracedClasses(Kind):
+    gradients: StagedFormula
+    loss: StagedFormula
+    # The sum of a row's Hessians, from which training takes the factor c. None leaves them as they are.
+    total_hessian: StagedFormula | None
+    # The fewest classes that its single columns need.
+    least_classes: int
+    # The per-row columns that it reads as one value for each row.
+    narrow_columns: Collection[str]
+
+    has_d2 = True
+
+    def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
+        if rows.scores.ndim == 2:  # only no rows at all come without classes
+            sweep = self._sweep(objective, rows, GRADIENTS)
+            sweep.write(*self.gradients.on(rows, self._factor(objective, rows) if training else 1.0), outputs)
+
+    def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
+        if rows.scores.ndim == 1:
+            return np.zeros((2, 1))
+        return self._sweep(objective, rows, LOSS).totals(*self.loss.on(rows))
+
+    def start(self, objective: Objective, rows: Rows) -> np.ndarray:
+        """At the classes' shares. The best constant of a cost is one certain class, where no gradient is left."""
+        totals = starts.class_totals(objective, replace(rows, offset=None, columns={}))
+        starts.require_weight(objective, totals)
+        return objective.link.invert(totals / totals.sum()) - starts.mean_offset(rows)
+
+    def _factor(self, objective: Objective, rows: Rows) -> float:
+        """From the loss's own size, and not from the model's progress: a fit that is nearly perfect should end."""
+        if self.total_hessian is None:
+            return 1.0
+        level = replace(rows, offset=None).at(np.zeros(width(rows.scores)))
+        sweep = self._sweep(objective, level, GRADIENTS)
+        weight, total = sweep.unchecked_totals(*self.total_hessian.on(rows), sample=True)[:, 0]
+        mean = ratio(total, weight)
+        return float(_LEAST_HESSIAN / mean) if 1e-36 < mean < _LEAST_HESSIAN else 1.0
+
+    def _sweep(self, objective: Objective, rows: Rows, result: str) -> Sweep:
+        n_classes = width(rows.scores)
+        if n_classes < self.least_classes:
+            raise ValueError(
+                f"{objective.title}: the function reads a column that needs {self.least_classes} classes, "
+                f"but there are {n_classes}"
+            )
+        for name in objective.class_columns:
+            if (found := width(rows.columns[name])) != n_classes or name in self.narrow_columns:
+                raise ValueError(
+                    f"{objective.title}: the function uses the per-row column {name!r} as if it had a value for each "
+                    f"of the {n_classes} classes, and it has {found}. If it has one for each row, write "
+                    f"{name}[:, None]; and use it in one way throughout"
+                )
+        return Sweep(objective, rows, ranges.classes(n_classes), result=result)

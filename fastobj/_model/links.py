@@ -1,0 +1,222 @@
+"""Links between margins and predictions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from fastobj_kernels import scalar
+from fastobj_kernels.loops import classes, elementwise
+from fastobj_kernels.runtime.compiler import Loop
+from fastobj_kernels.runtime.jobs import constant
+
+from .._data.arrays import as_floats
+from .outputs import PER_TARGET, Outputs, PerName
+from .ranges import FINITE, POSITIVE, PROBABILITY, Range
+
+# What stands in for a mean or a class share of zero.
+SMALLEST_MEAN = 1e-6
+
+# Runs a loop on inputs, outputs and parameters, with the threads that its caller has chosen.
+RunLoop = Callable[[Loop, Sequence[np.ndarray], Sequence[np.ndarray], Sequence[Any]], Any]
+
+
+class Task(Enum):
+    """What a link's predictions are."""
+
+    REGRESSION = "amounts"
+    BINARY = "the probability of a class, for each label"
+    MULTICLASS = "probabilities of classes, which add up to 1"
+
+
+@dataclass(frozen=True)
+class Link:
+    outputs: Outputs = PER_TARGET
+    # If the outputs are the parameters of a distribution.
+    family: "Family | None" = None
+
+    name: ClassVar[str]
+    task: ClassVar[Task] = Task.REGRESSION
+    predictions: ClassVar[Range] = FINITE
+    # Whether a prediction depends on all the margins of its row.
+    joint: ClassVar[bool] = False
+    # If it does not, margin to prediction as a kernel formula. None for the identity.
+    formula: ClassVar[scalar.Formula | None] = None
+    # The search for an intercept gives up beyond this margin.
+    reach: ClassVar[float] = 1e30
+    # Whether `apply` gives parameters, of which a metric of predictions must get the `point`.
+    gives_parameters: ClassVar[bool] = False
+
+    @property
+    def is_identity(self) -> bool:
+        return not self.joint and self.formula is None
+
+    @property
+    def parts(self) -> tuple["Link", ...]:
+        """The link of each named output, or else this one alone."""
+        return (self,)
+
+    @property
+    def names_of_links(self) -> dict[str, str]:
+        """By the name of each output that has one."""
+        return {name: part.name for name, part in zip(self.outputs.names, self.parts, strict=False)}
+
+    @property
+    def missing_from_margins(self) -> str:
+        """For a message, what they lack to be predictions. Empty if they are."""
+        return "" if self.name == "identity" else f"the {self.name} link"
+
+    def apply(self, margins: np.ndarray, run: RunLoop) -> np.ndarray:
+        """Predictions in a new array, from float32 margins. Those of a joint link have the shape (n, K)."""
+        return margins.copy() if self.formula is None else mapped(self.formula, margins, (), run)
+
+    def apply_exactly(self, margins: Any) -> Any:
+        """The predictions, in float64."""
+        return margins
+
+    def apply_by_name(self, margins: np.ndarray) -> dict[str, np.ndarray]:
+        """The same, by the names that a custom loss has for them."""
+        return {"prediction": self.apply_exactly(margins)}
+
+    def point(self, margins: np.ndarray, run: RunLoop) -> np.ndarray:
+        """What a regressor predicts."""
+        return self.apply(margins, run)
+
+    def invert(self, predictions: Any) -> Any:
+        """Margins for one row of predictions, which are first moved off any edge where the link is infinite."""
+        return predictions
+
+
+class IdentityLink(Link):
+    name = "identity"
+
+
+class LogLink(Link):
+    name = "log"
+    predictions = POSITIVE
+    formula = scalar.exp
+    reach = 60.0
+
+    def apply_exactly(self, margins: Any) -> Any:
+        return np.exp(margins)
+
+    def invert(self, predictions: Any) -> Any:
+        return np.log(np.where(predictions > 0, predictions, SMALLEST_MEAN))
+
+
+class LogitLink(Link):
+    name = "logit"
+    task = Task.BINARY
+    predictions = PROBABILITY
+    formula = scalar.sigmoid
+    reach = 15.0
+
+    def apply_exactly(self, margins: Any) -> Any:
+        return 1 / (1 + np.exp(-margins))
+
+    def invert(self, predictions: Any) -> Any:
+        p = np.where(predictions <= 0, SMALLEST_MEAN, np.where(predictions >= 1, 1 - SMALLEST_MEAN, predictions))
+        return np.log(p) - np.log1p(-p)
+
+
+class SoftmaxLink(Link):
+    name = "softmax"
+    task = Task.MULTICLASS
+    predictions = PROBABILITY
+    joint = True
+
+    def apply(self, margins: np.ndarray, run: RunLoop) -> np.ndarray:
+        predictions = np.empty(margins.shape, np.float32)
+        run(classes.softmax_loop(), [margins, constant(-1, len(margins))], [predictions], ())
+        return predictions
+
+    def apply_exactly(self, margins: Any) -> Any:
+        return np.exp(margins - np.logaddexp.reduce(margins, axis=-1, keepdims=True))
+
+    def invert(self, predictions: Any) -> Any:
+        """Of all the margins that give them, those with the mean 0."""
+        margins = LOG.invert(predictions)
+        return margins - margins.mean()
+
+
+class SortedLink(Link):
+    """For several quantiles: the identity, then sorted so that they never cross."""
+
+    name = "identity"
+    joint = True
+
+    def apply(self, margins: np.ndarray, run: RunLoop) -> np.ndarray:
+        return np.sort(margins, axis=-1)
+
+    def apply_exactly(self, margins: Any) -> Any:
+        return np.sort(margins)
+
+
+IDENTITY, LOG, LOGIT = IdentityLink(), LogLink(), LogitLink()
+ELEMENTWISE = {link.name: link for link in (IDENTITY, LOG, LOGIT)}
+
+
+class Family(NamedTuple):
+    """A family of distributions. Its functions take the outputs after their links."""
+
+    name: str
+    links: tuple[Link, ...]
+    frozen: Callable[..., Any]
+    # None if the first output is the mean.
+    mean: Callable[..., np.ndarray] | None
+    # Formulas of the margins, as in `fastobj_kernels.formulas.forecasts`, by the name of their metric. Any others
+    # are left to SciPy.
+    scores: Mapping[str, scalar.Formula]
+
+    def forecast(self, margins: np.ndarray) -> Any:
+        """The frozen distribution of one row of margins, or of each."""
+        columns = zip(self.links, margins.astype(np.float64).T, strict=True)
+        # In float64, a logit beyond 36 is a probability of exactly 1.
+        reaches = {"identity": np.inf, "log": 700, "logit": 34}
+        clipped = ((link, np.clip(column, -reaches[link.name], reaches[link.name])) for link, column in columns)
+        return self.frozen(*(link.apply_exactly(column) for link, column in clipped))
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputLinks(Link):
+    """A link for each output of one label. A model stores one link for all, so these models predict margins."""
+
+    links: tuple[Link, ...]
+
+    name = "identity"
+    joint = gives_parameters = True
+
+    @classmethod
+    def of(cls, links: Mapping[str, Link], family: Family | None = None) -> "OutputLinks":
+        return cls(outputs=PerName(tuple(links)), links=tuple(links.values()), family=family)
+
+    @property
+    def parts(self) -> tuple[Link, ...]:
+        return self.links
+
+    @property
+    def missing_from_margins(self) -> str:
+        return "each output's link"
+
+    def apply(self, margins: np.ndarray, run: RunLoop) -> np.ndarray:
+        return np.column_stack([link.apply(margins[:, k], run) for k, link in enumerate(self.links)])
+
+    def apply_by_name(self, margins: np.ndarray) -> dict[str, np.ndarray]:
+        named = zip(self.outputs.names, self.links, margins.T, strict=True)
+        return {name: link.apply_exactly(column) for name, link, column in named}
+
+    def point(self, margins: np.ndarray, run: RunLoop) -> np.ndarray:
+        """A distribution's mean, or else the first output."""
+        margins = as_floats(margins, "margins").reshape(-1, len(self.links))
+        if self.family is None or self.family.mean is None:
+            return self.links[0].apply(margins[:, 0], run)
+        return self.family.mean(*(link.apply(margins[:, k], run) for k, link in enumerate(self.links)))
+
+
+def mapped(formula: scalar.Formula, values: np.ndarray, parameters: Sequence[float], run: RunLoop) -> np.ndarray:
+    result = np.empty(values.shape, np.float32)
+    loop = elementwise.map_loop(formula, len(parameters))
+    run(loop, [values.reshape(-1)], [result.reshape(-1)], parameters)
+    return result

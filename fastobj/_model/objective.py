@@ -1,0 +1,138 @@
+"""The description of a loss, and the kind of formula that computes its gradients, totals and start."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastobj_kernels.runtime.jobs import Columns
+
+from .._data.arrays import ratio
+from .._data.cluster import ALONE
+from .._data.groups import Grouping
+from .._data.rows import Rows
+from .description import Description
+from .links import IDENTITY, Link
+from .outputs import Outputs
+
+# The gradient and the Hessian.
+Pair = tuple[np.ndarray, np.ndarray]
+StartRule = Callable[["Objective", Rows], np.ndarray]
+
+
+class Kind(ABC):
+    """A loss's formulas, with the way in which they are run on rows and scaled. `_kinds/` has a module for each.
+
+    A kind answers three questions. Whatever else a caller must know of it is a trait here, with a default.
+    """
+
+    # Whether its loops add the offset, which needs it to read margins only through a `Sweep`.
+    adds_offset: ClassVar[bool] = False
+    # Whether its least possible value is 0, so that a model can be scored by the share of the loss that it removes.
+    has_d2: ClassVar[bool] = False
+
+    @abstractmethod
+    def write_gradients(self, objective: "Objective", rows: Rows, outputs: Columns, training: bool) -> None:
+        """Fill two arrays of the margins' shape with the weighted gradient and Hessian. Training may scale both."""
+
+    @abstractmethod
+    def totals(self, objective: "Objective", rows: Rows) -> np.ndarray:
+        """A row of total weights and a row of total weighted losses, over all workers."""
+
+    @abstractmethod
+    def start(self, objective: "Objective", rows: Rows) -> np.ndarray:
+        """The constant margin of each output that training starts from. The rows' margins are all 0."""
+
+    @property
+    def longest_leaf(self) -> float | None:
+        """The library's `max_delta_step`, unless the user gives one."""
+        return None
+
+    @property
+    def paces(self) -> Sequence[float]:
+        """If one label has several outputs that learn apart, what training multiplies each one's gradient by."""
+        return ()
+
+    @property
+    def reads_learning_rate(self) -> bool:
+        """Whether the loss would describe another Hessian if it were told the learning rate."""
+        return False
+
+    @property
+    def beyond_built_in_metrics(self) -> str:
+        """What a library's own metric would have to do to score its models, and cannot. It follows "cannot"."""
+        return ""
+
+
+def new_pair(shape: tuple[int, ...]) -> Columns:
+    return Columns((np.empty(shape, np.float32), np.empty(shape, np.float32)))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Objective(Description):
+    """All that there is to a loss. Nothing in it may refer back to the `Loss`, whose buffers go when this does."""
+
+    score_noun: str = "margin"
+    link: Link = IDENTITY
+    outputs: Outputs = field(init=False)  # the link's
+    kind: Kind
+    # The user's `intercept=`, which takes the place of the kind's start, and sees no offset.
+    given_start: StartRule | None = None
+    # Makes the `Shift` that one training fits to unseen rows, and adds to the model.
+    new_shift: Callable[["Objective"], Any] | None = None
+    # Whether the entry points may train it under the log link instead, which its `link=` then names.
+    has_open_link: bool = False
+    # Whether it is least at the mean or the true probabilities, so that R2 or accuracy agree with it.
+    has_usual_score: bool = False
+    # Of a survival loss: whether a high margin is a high risk, or else a long time.
+    is_risk: bool | None = None
+    # Sees the gradient and Hessian of every call, and raises if they cannot train.
+    check_gradients: Callable[["Objective", Rows, Pair], None] | None = None
+    # Sees the rows after every pass over the loss or its gradient, and may refuse them.
+    check_rows: Callable[[Description, Rows], None] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "outputs", self.link.outputs)
+        object.__setattr__(self, "defers_offset", self.kind.adds_offset)
+
+    @property
+    def offset_reader(self) -> Description:
+        """Adds the offset to the margins. It needs none of the loss's columns and groups, which a metric may lack."""
+        if "_offset_reader" not in vars(self):  # kept, since a workspace goes with its reader
+            traits = {trait.name: getattr(self, trait.name) for trait in fields(Description)}
+            own: dict[str, Any] = {"columns": (), "grouping": self.grouping and Grouping(None), "defers_offset": False}
+            vars(self)["_offset_reader"] = Description(**traits | own)
+        return vars(self)["_offset_reader"]
+
+    def gradients(self, rows: Rows, *, training: bool, into: Columns | None = None) -> Pair:
+        """In the given arrays, or else in new ones. Only training applies the factor c."""
+        outputs = new_pair(rows.scores.shape) if into is None else into
+        grad, hess = outputs.arrays
+        if rows.cluster.size > 1 or len(rows.labels):
+            self.kind.write_gradients(self, rows, outputs, training)
+            if self.check_gradients:
+                self.check_gradients(self, rows, (grad, hess))
+            if self.check_rows:
+                self.check_rows(self, rows)
+        return grad, hess
+
+    def value(self, rows: Rows) -> float:
+        """The weighted mean loss over all outputs."""
+        if rows.cluster.size == 1 and len(rows.labels) == 0:
+            return math.nan
+        weight, total = self.kind.totals(self, rows)
+        if self.check_rows:
+            self.check_rows(self, rows)
+        return float(ratio(total.sum(), weight.sum()))
+
+    def start(self, rows: Rows) -> np.ndarray:
+        """The start value of each output, which users know as the intercept."""
+        zeros = np.zeros(self.outputs.count(self.title, rows))
+        if not rows.cluster.sum([len(rows.labels)]).any():
+            return zeros
+        with ALONE.failing_together(self.title):
+            rows = rows.at(zeros)
+        return (self.given_start or self.kind.start)(self, rows)

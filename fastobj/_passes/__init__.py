@@ -1,0 +1,1 @@
+"""How a kernel is run on a call's rows: reading them, checked sweeps, threads and workspaces."""

@@ -1,0 +1,141 @@
+"""Runs a checked loop over rows, and says what was wrong if it met a bad one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastobj_kernels.loops import elementwise
+from fastobj_kernels.runtime.compiler import Loop
+from fastobj_kernels.runtime.jobs import NO_COLUMNS, Columns, Job, first_faulty_row
+from fastobj_kernels.scalar import Formula
+
+from .._data.arrays import width
+from .._data.rows import Rows
+from .._model.description import Description
+from .._model.ranges import FINITE, NON_NEGATIVE, Range
+from . import threads
+
+# What a loss's pass computes, for the message about a row on which that is not finite.
+GRADIENTS, LOSS = "the gradient or Hessian", "the loss"
+
+
+def _shown(values: Any) -> str:
+    return str(np.asarray(values, np.float32)[()])
+
+
+class Sweep:
+    """Passes over some rows on behalf of a loss or metric, and the values it accepts in them.
+
+    A parameter of a pass is a number, or an array with one for each output. Sums cover all workers.
+    """
+
+    __slots__ = ("_header", "_inputs", "_offset", "columns", "labels", "owner", "result", "rows", "scores")
+
+    def __init__(
+        self, owner: Description, rows: Rows, labels: Range, scores: Range = FINITE, result: str = "the value"
+    ) -> None:
+        self.owner, self.rows, self.labels, self.scores, self.result = owner, rows, labels, scores, result
+        self._offset = rows.offset if rows.defers_offset else None
+        # The per-row data of its loops. No column of the user's has a space in its name.
+        self.columns = rows.columns if self._offset is None else {**rows.columns, "the offset": self._offset}
+        if rows.inputs is None:
+            rows.inputs = Columns([rows.scores, rows.labels, rows.weights, *self.columns.values()])
+        self._inputs = rows.inputs
+        self._header = labels.bounds + scores.bounds
+
+    def fitted(self, formula: Formula) -> Formula:
+        """The formula for a loop over `columns`, which adds any offset that the scores still lack."""
+        return formula if self._offset is None else elementwise.after_offset(formula)
+
+    def write(self, loop: Loop, parameters: Sequence[Any], outputs: Columns) -> None:
+        """Fill the outputs, or raise for the first bad row."""
+        self._checked(loop, parameters, outputs)
+
+    def totals(self, loop: Loop, parameters: Sequence[Any] = ()) -> np.ndarray:
+        """The loop's sums, with a column for each output. Raises for the first bad row."""
+        return self._gathered(self._checked(loop, parameters, NO_COLUMNS))
+
+    def sums(self, formula: Formula, parameters: Sequence[Any] = (), n_terms: int = 1) -> np.ndarray:
+        """`totals` of a formula: a row for the weight, and one for each weighted term."""
+        return self.totals(self._sum_loop(formula, parameters, n_terms), parameters)
+
+    def unchecked_sums(
+        self, formula: Formula, parameters: Sequence[Any], n_terms: int = 1, *, sample: bool = False
+    ) -> np.ndarray:
+        """`sums` that raise nothing, so that a later pass can name the first bad row."""
+        return self.unchecked_totals(self._sum_loop(formula, parameters, n_terms), parameters, sample=sample)
+
+    def unchecked_totals(self, loop: Loop, parameters: Sequence[Any], *, sample: bool = False) -> np.ndarray:
+        job, _ = self._run(loop, parameters, NO_COLUMNS, sample)
+        return self._gathered(job)
+
+    def sums_if_sound(self, formula: Formula, parameters: Sequence[Any], n_terms: int) -> np.ndarray | None:
+        """`sums`, or None if any worker has a row that the formula does not take."""
+        job, faulty = self._run(self._sum_loop(formula, parameters, n_terms), parameters, NO_COLUMNS)
+        return None if self.rows.cluster.max([faulty])[0] else self._gathered(job)
+
+    def _sum_loop(self, formula: Formula, parameters: Sequence[Any], n_terms: int) -> Loop:
+        return elementwise.sum_loop(
+            self.fitted(formula), n_terms, len(parameters), len(self.columns), self.rows.weighted
+        )
+
+    def _gathered(self, job: Job) -> np.ndarray:
+        return self.rows.cluster.sum(job.sums()).T
+
+    def _run(self, loop: Loop, parameters: Sequence[Any], outputs: Columns, sample: bool = False) -> tuple[Job, bool]:
+        """The job after one pass, and whether that met a bad row."""
+        inputs, table = self._inputs, [*self._header, *parameters]
+        job = self.rows.jobs.get((loop, sample))
+        if job is None or not job.fits(inputs, outputs):
+            job = self.rows.jobs[loop, sample] = Job(loop, inputs, outputs, len(table), sample)
+        allowed = threads.allowed(job, self.owner.n_threads, self.rows.from_xgboost)
+        return job, job.run(inputs, outputs, table, allowed)
+
+    def _checked(self, loop: Loop, parameters: Sequence[Any], outputs: Columns) -> Job:
+        job, faulty = self._run(loop, parameters, outputs)
+        if faulty or self.rows.cluster.size > 1:
+            with self.rows.cluster.failing_together(self.owner.title):
+                if faulty:
+                    row = first_faulty_row(loop, self._inputs, outputs, [*self._header, *parameters])
+                    raise ValueError(self._explain(row))
+        return job
+
+    def _explain(self, row: int) -> str:
+        rows, noun = self.rows, self.owner.score_noun
+        checks = [
+            ("label", rows.labels, self.labels),
+            ("weight", rows.weights, NON_NEGATIVE),
+            (noun, rows.scores, self.scores),
+        ]
+        for what, column, allowed in checks:
+            values = np.atleast_1d(column[row])
+            for value in values[~allowed.holds(values)]:
+                cause = "is negative: it " if what == "weight" and value < 0 else ""
+                message = f"the {what} {_shown(value)} in row {row} {cause}must be {allowed}"
+                if what == "label" and self.owner.label_hint:
+                    return f"{message}. {self.owner.label_hint}"
+                return message + (_MARGIN_HINT if column is rows.scores and what == noun and np.isfinite(value) else "")
+        named = {"label": rows.labels, noun: rows.scores, "weight": rows.weights, **self.columns}
+        found = ", ".join(f"{name} {_shown(column[row])}" for name, column in named.items())
+        if self.scores != FINITE and rows.scores.ndim > rows.labels.ndim:
+            return f"the probabilities in row {row} do not add up to 1 ({found}){_MARGIN_HINT}"
+        return f"{self.result} is not finite in row {row} ({found})"
+
+
+class JointSweep(Sweep):
+    """For formulas that take all the margins of a row."""
+
+    __slots__ = ()
+
+    def _sum_loop(self, formula: Formula, parameters: Sequence[Any], n_terms: int) -> Loop:
+        rows = self.rows
+        return elementwise.sum_loop(
+            self.fitted(formula), n_terms, len(parameters), len(self.columns), rows.weighted, width(rows.scores)
+        )
+
+
+_MARGIN_HINT = (
+    ". Is it a margin? A metric gets predictions beside a fastobj loss that is the objective itself, as in "
+    "fastobj.train or xgboost.train. Elsewhere loss.metric(metric) applies the link"
+)
