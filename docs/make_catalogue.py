@@ -36,19 +36,26 @@ INTRODUCTION = """\
 | Several classes | `Softmax`, `SoftmaxFocal` | `MultiLogLoss`, `Accuracy`, `QuadraticKappa` |
 | Positives scored above negatives | `Logistic` | `AUC`, `KS`; for a rare class `AveragePrecision` |
 | Large amounts scored above small ones | `Tweedie`, `Poisson` | `Gini`, `Capture` |
-| [The best rows of a query first](groups.md#ranking) | `LambdaRank` | `NDCG`, `MAP`, `MRR` |
+| [The best rows of a query first](ranking-and-groups.md#ranking) | `LambdaRank` | `NDCG`, `MAP`, `MRR` |
 | The winner of each group | `GroupSoftmax` | the loss, `MRR` |
 | Differences within a group | `GroupSquaredError` | `Pearson` or `Spearman`, with `by=` |
 | [Times that may be censored](survival.md) | `Cox`, `AFT` | the loss, `Concordance` |
 | [A whole distribution](distributions.md) | One of [these](#distributions) | the loss, `CRPS`, `Coverage` |
-| Something else | [write it](custom.md) | [write it](custom.md#metrics) |
+| Something else | [write it](custom-losses.md) | [write it](custom-metrics.md) |
 
 ## Losses
 
-In the formulas y is the label, m the [margin](training.md), r = m − y, μ = eᵐ, p a predicted probability, K the number
-of classes, g the gradient and h the Hessian. α, γ and δ are the parameters `alpha`, `gamma` and `delta`.
-[S](hessians.md#the-scale-s) is the size of a typical residual, and [c](hessians.md#the-factor-c) a factor that
-brings the mean Hessian to 1. Parameters are keyword-only.
+The formulas use these symbols. The [glossary](glossary.md) explains the terms.
+
+| Symbol | Is |
+|---|---|
+| y, m, r | The label, the margin, and the residual m − y |
+| μ, p | eᵐ, and a predicted probability |
+| g, h | The gradient and the Hessian |
+| K | The number of classes |
+| α, γ, δ | The parameters `alpha`, `gamma` and `delta` |
+| [S](hessians.md#the-scale-s) | The size of a typical residual |
+| [c](hessians.md#the-factor-c) | A factor that brings the mean Hessian to 1 |
 """
 DISTRIBUTIONS = """\
 ## Distributions
@@ -60,10 +67,13 @@ These are in `fastobj.distributions`, and have [a page of their own](distributio
 METRICS = """\
 ## Metrics
 
-These are in `fastobj.metrics`. All are weighted, take predictions p, and follow scikit-learn's definition where it
-has one. With several targets they average over all cells, as XGBoost does; `R2` and the metrics of classes average
-each target's value. `Accuracy`, `F1`, `MCC` and `QuadraticKappa` also take class numbers, of up to 2,000 classes.
-Those with `by` [sort or group rows](groups.md), and with several outputs average each one's value.
+These are in `fastobj.metrics`. All are weighted, and take predictions p. They follow scikit-learn's
+definition where it has one.
+
+- With several targets they average over all cells, as XGBoost does. `R2` and the metrics of classes
+  average each target's value.
+- `Accuracy`, `F1`, `MCC` and `QuadraticKappa` also take class numbers, of up to 2,000 classes.
+- Those with `by` [sort or group rows](ranking-and-groups.md). With several outputs they average each one's value.
 
 | Metric | Definition | Better |
 |---|---|---|"""

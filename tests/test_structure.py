@@ -51,7 +51,7 @@ def nodes_in(source):
 
 
 def imports_in(sources):
-    """Triples of a module, what it imports, and the name that it takes from there. Those inside a function count too."""
+    """A module, what it imports, and the name that it takes from there. Those inside a function count too."""
     for module, source in sources.items():
         for node in nodes_in(source):
             if isinstance(node, ast.Import):

@@ -23,7 +23,7 @@ from ..metrics._scorer import AsScoring, is_estimator
 class Loss(Immutable, AsScoring):
     """An objective for XGBoost's `obj=`. An immutable value; subclassing it is not public API.
 
-    Every loss takes `n_threads`, the most threads that its kernels may use.
+    Every loss takes `n_threads`, the most threads that it may use.
     """
 
     _offset: str | None = None

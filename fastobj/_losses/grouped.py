@@ -30,7 +30,9 @@ class _OfGroups(Loss):
         return self._objective(kind, link=IdentityLink(OneOutput()), grouping=grouping, **traits)
 
 
-class _CallableName(str):
+class _NameAndMethod(str):
+    """The manual promises both `loss.metric == "map"` and `loss.metric(NDCG())`, and nothing plainer can be both."""
+
     method: Callable[..., Metric]
 
     def __call__(self, *metrics: Metric) -> Metric:
@@ -43,7 +45,7 @@ class _ParameterAndMethod:
     def __get__(self, loss: Loss | None, owner: type) -> str:
         if loss is None:  # `dataclass` asks this for the default
             return "ndcg"
-        name = _CallableName(vars(loss)["metric"])
+        name = _NameAndMethod(vars(loss)["metric"])
         name.method = partial(Loss.metric, loss)
         return name
 

@@ -60,11 +60,13 @@ class SplitCall(NamedTuple):
 class Metric(Immutable, AsScoring):
     """A metric for XGBoost's `custom_metric=`. An immutable value; subclassing it is not public API.
 
-    Every metric is weighted, and takes `n_threads`, the most threads that its kernels may use.
+    Every metric is weighted, and takes `n_threads`, the most threads that it may use.
     """
 
     maximize: ClassVar[bool] = False
+    """Whether higher is better."""
     takes_margin: ClassVar[bool] = False
+    """Whether it is to get margins, and not predictions."""
 
     # The formula's terms are summed, with weights, and `_finish` makes the metric of those sums.
     _formula: ClassVar[Formula]
