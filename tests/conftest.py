@@ -9,6 +9,8 @@ import pytest
 os.environ["OMP_NUM_THREADS"] = "1"
 # Spark's tests are too short for Java's optimising compiler to earn back its time.
 os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+# Many tests start a process, and without bytecode each would first compile all of fastobj's Python.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 # Tests share compiled code with each other and with earlier runs, but not with the user's own programs.
 os.environ.setdefault("FASTOBJ_CACHE_DIR", str(Path(__file__).parent.parent / ".loop_cache"))
@@ -32,9 +34,14 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A file's tests stay in one process, and share its fixtures."""
+    """A file's tests stay in one process, and share its fixtures.
+
+    The look at compiled code has to compile each loop, even one that is in the cache. So it joins the largest file,
+    which starts first, and leaves its loops for all the others.
+    """
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(item.path.stem))
+        group = "test_battery" if item.path.stem == "test_compiled_code" else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ def values():
         patch.syspath_prepend(STORED)
         write = importlib.import_module("write")
     made = write.fixtures()
-    made["custom-losses"] += [write.with_every_kind_of_parameter(), write.softmax_cost().__for_classes__(4)]
+    made["custom-losses"] += [write.with_every_kind_of_parameter(), write.softmax_cost()._with_classes(4)]
     made["custom-losses"] += [write.special_functions(fit_spread=False).with_offset("cost")]
     made["metrics"] += [fo.Poisson().with_offset("cost").metric(m.MAE(), fo.Gamma().metric()), m.AUC(n_threads=1)]
     return [(kind, value) for kind in ("losses", "custom-losses", "metrics", "custom-metrics") for value in made[kind]]

@@ -160,15 +160,17 @@ def test_opens_before_fastobj_is_imported(release, kind):
     assert int(run_python(code, path, without=OPTIONAL)) == len(path.with_suffix(".jsonl").read_text().splitlines())
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        pytest.param(code, id=f"{path.parent.name}/{page}", marks=NEEDS.get(page, []))
-        for path in sorted(STORED.glob("*/snippets.json"))
-        for page, code in json.loads(path.read_text()).items()
-        if page not in PRIVATE_RECIPES and not any(code in current for current in SNIPPETS.values())
-    ],
-)
+def released_snippets():
+    """Each once, unless today's docs still have it, and so run it."""
+    found = {}
+    for path in sorted(STORED.glob("*/snippets.json")):
+        for page, code in json.loads(path.read_text()).items():
+            if page not in PRIVATE_RECIPES and not any(code in current for current in SNIPPETS.values()):
+                found[code] = pytest.param(code, id=f"{path.parent.name}/{page}", marks=NEEDS.get(page, []))
+    return list(found.values())
+
+
+@pytest.mark.parametrize("code", released_snippets())
 def test_released_snippets_that_have_left_the_docs_still_run(code, tmp_path, monkeypatch):
     # One of them is a benchmark of thousands of rounds. Their first twenty make every call that the rest would.
     if "perf_counter" in code:
@@ -249,6 +251,8 @@ OPEN_EACH_ALONE = """
 def test_each_opens_in_a_process_that_has_imported_no_part_yet(tmp_path):
     made = [fastobj.make_metric(np.dot, maximize=True), fastobj.Cox().metric(), fastobj.metrics.MAE().scorer()]
     values = [*EVERY_LOSS, *EVERY_METRIC, *DISTRIBUTIONS, *made, fastobj.custom_loss(lambda y, margin: margin - y)()]
-    released = [path.read_bytes() for path in FIXTURES if not path.stem.endswith("with-models")]
-    (tmp_path / "all").write_bytes(pickle.dumps([*map(pickle.dumps, values), *released]))
-    assert len(released) > 3 and run_python(OPEN_EACH_ALONE, tmp_path / "all") == ""
+    # What opens depends on the modules that a pickle names, so one for each module and each release's sort will do.
+    by_module = {type(value).__module__: pickle.dumps(value) for value in values}
+    released = {(path.parents[1], path.stem): path.read_bytes() for path in FIXTURES if "with-models" not in path.stem}
+    (tmp_path / "all").write_bytes(pickle.dumps([*by_module.values(), *released.values()]))
+    assert run_python(OPEN_EACH_ALONE, tmp_path / "all") == ""

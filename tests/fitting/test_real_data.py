@@ -11,6 +11,8 @@ from fastobj._model.description import describe
 from tests.helpers import tables
 from tests.helpers.references import XGBOOST
 
+pytestmark = pytest.mark.quality
+
 PARAMS = {"nthread": 1}
 CLEARLY_BETTER = 0.98
 

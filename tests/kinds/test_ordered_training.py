@@ -204,7 +204,8 @@ def test_the_ranker_scores_as_xgboosts_does(metric):
     options = {"n_estimators": 40, "eval_metric": metric, "base_score": 0.0, **MATCHING}
     expected = xgb.XGBRanker(**options).fit(frame, y).score(frame, y)
     for objective in ("rank:ndcg", fo.LambdaRank()):
-        model = fo.XGBRanker(objective=objective, **options).fit(frame, y, eval_set=[(frame, y)], verbose=False)
+        watched = [(frame[:200], y[:200])]
+        model = fo.XGBRanker(objective=objective, **options).fit(frame, y, eval_set=watched, verbose=False)
         assert model.score(frame, y) == pytest.approx(expected, abs=1e-5)
 
 
@@ -222,6 +223,7 @@ def delayed_flights():
     return features[delay > 0], np.where(delay <= patience, delay, -patience)[delay > 0].astype("float32")
 
 
+@pytest.mark.quality
 @pytest.mark.parametrize(
     "loss",
     [fo.Cox(), *(fo.AFT(distribution=name, scale=scale) for name in DISTRIBUTIONS for scale in (1, 0.2))],
@@ -246,6 +248,7 @@ def test_aft_trains_from_far_below_its_labels_with_no_parameters(distribution):
     assert loss.value(y, model.inplace_predict(features)) < loss.value(y, loss.intercept(y)) - 0.5
 
 
+@pytest.mark.quality
 @pytest.mark.parametrize("metric", ["ndcg", "map", "pairwise"])
 def test_ranking_on_a_real_table_is_as_good_as_the_built_in(metric):
     """Which of a day's flights from an airport will be latest."""

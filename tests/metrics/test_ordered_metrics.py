@@ -12,7 +12,7 @@ from sklearn import metrics as sk
 import fastobj as fo
 from fastobj import metrics as m
 from fastobj_kernels.ordered import arranging, sorting
-from fastobj_kernels.runtime.tasks import Workbench
+from fastobj_kernels.runtime.tasks import TaskRunner
 from tests.helpers import ordered_references as references
 from tests.helpers.catalogue import ORDERED_METRICS, matrix
 from tests.helpers.ordered_references import grouped_matrix, metric_value, problem
@@ -91,9 +91,9 @@ def test_the_sort_is_numpys_stable_one(seed, n_rows, n_bits):
     random = np.random.default_rng(seed)
     bits = random.integers(0, min(2**n_bits, 0x7F800000), n_rows).astype("int32")
     scores = bits.view("float32") * random.choice([-1, 1], n_rows).astype("float32")
-    by = arranging.by_score(bench := Workbench(), scores)
-    order = sorting.order_within(bench, by.segments, by.arranged(bench, scores))
-    assert_array_equal(by.arranged(bench, np.arange(n_rows, dtype="int32"))[order], np.argsort(-scores, kind="stable"))
+    by = arranging.by_score(runner := TaskRunner(), scores)
+    order = sorting.order_within(runner, by.segments, by.arranged(runner, scores))
+    assert_array_equal(by.arranged(runner, np.arange(n_rows, dtype="int32"))[order], np.argsort(-scores, kind="stable"))
 
 
 @pytest.mark.parametrize(
