@@ -166,7 +166,9 @@ def released_snippets():
     for path in sorted(STORED.glob("*/snippets.json")):
         for page, code in json.loads(path.read_text()).items():
             if page not in PRIVATE_RECIPES and not any(code in current for current in SNIPPETS.values()):
-                found[code] = pytest.param(code, id=f"{path.parent.name}/{page}", marks=NEEDS.get(page, []))
+                is_slow = "LocalCluster" in code or "perf_counter" in code
+                marks = [pytest.mark.slow] if is_slow else NEEDS.get(page, [])
+                found[code] = pytest.param(code, id=f"{path.parent.name}/{page}", marks=marks)
     return list(found.values())
 
 

@@ -17,7 +17,7 @@ from tests.helpers.catalogue import matrix
 from tests.helpers.textbook import TWINS
 
 
-@pytest.mark.quality
+@pytest.mark.slow
 @pytest.mark.any_xgboost
 @pytest.mark.parametrize("size", [1, 100, 10_000])
 @pytest.mark.parametrize("function", TWINS, ids=lambda function: function.__name__)

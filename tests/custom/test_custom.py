@@ -81,7 +81,7 @@ def random_expression(random, depth):
 
 
 @pytest.mark.any_xgboost
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", [*range(10), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(10, 30))])
 def test_random_expressions(seed):
     expression = random_expression(np.random.default_rng(seed), 3)
 

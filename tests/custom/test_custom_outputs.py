@@ -64,7 +64,7 @@ def test_the_start_is_found_at_any_size(size):
     assert_allclose(gamma().intercept(y), [-log_dispersion, -log_dispersion - log_mean], atol=5e-3)
 
 
-@pytest.mark.quality
+@pytest.mark.slow
 @needs_starts
 def test_on_a_real_table_it_trains_as_the_catalogue_does_and_laplace_withstands_outliers():
     X, y = tables.sample("air_time", 9000)

@@ -123,7 +123,7 @@ def delays():
     return X, np.digitize(delay, [0, 30]), np.tril(np.full((3, 3), 5), -1) + np.triu(np.ones((3, 3)), 1)
 
 
-@pytest.mark.quality
+@pytest.mark.slow
 def test_on_a_real_table_it_matches_softmax_and_beats_it_on_cost():
     X, y, costs = delays()
 

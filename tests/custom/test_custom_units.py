@@ -69,6 +69,7 @@ def in_lightgbm(loss, y):
     return fo.lightgbm.train({"max_depth": 2, "verbose": -1, "num_threads": 1}, data, 100, obj=loss).predict(X)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("train", [pytest.param(in_xgboost, marks=needs_starts), in_lightgbm])
 @pytest.mark.parametrize("definition", PROBLEMS, ids=lambda definition: definition.__name__)
 def test_every_output_is_learnt_alike_in_any_unit(train, definition):

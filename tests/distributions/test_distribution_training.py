@@ -45,7 +45,7 @@ def test_known_parameters_are_recovered(loss):
     assert (errors < [0.02, 0.08, 0.25][:count]).all()
 
 
-@pytest.mark.quality
+@pytest.mark.slow
 @needs_starts
 @pytest.mark.parametrize("loss", [NORMAL, distributions.StudentT(), distributions.Gamma()], ids=references.name_of)
 def test_on_a_real_table_intervals_cover_and_the_labels_size_does_not_matter(loss):

@@ -16,7 +16,7 @@ def robust_losses(spread):
     return [*smooth, *kinked, fo.custom_loss(hessian="secant")(textbook.mae)(), fo.custom_loss(textbook.charbonnier)()]
 
 
-@pytest.mark.quality
+@pytest.mark.slow
 @pytest.mark.any_xgboost
 @pytest.mark.parametrize("size", [1, 10_000])
 @pytest.mark.parametrize("index", range(len(robust_losses(1))), ids=list(map(repr, robust_losses(1))))

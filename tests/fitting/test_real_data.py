@@ -11,7 +11,7 @@ from fastobj._model.description import describe
 from tests.helpers import tables
 from tests.helpers.references import XGBOOST
 
-pytestmark = pytest.mark.quality
+pytestmark = pytest.mark.slow
 
 PARAMS = {"nthread": 1}
 CLEARLY_BETTER = 0.98

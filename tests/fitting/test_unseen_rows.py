@@ -87,6 +87,7 @@ ROUTES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("loss", LOSSES, ids=repr)
 # LightGBM 4.6 makes up names for its features, which scikit-learn then misses.
@@ -121,7 +122,7 @@ def test_every_kind_of_booster_is_shifted(train, params, loss):
     assert 0.87 < covered(loss, margins_of(train(loss, params, 30))) < 0.935
 
 
-@pytest.mark.quality
+@pytest.mark.slow
 @needs_starts
 @pytest.mark.parametrize("train", [in_xgboost, in_lightgbm])
 @pytest.mark.parametrize(
@@ -308,7 +309,7 @@ def test_a_tail_is_learnt_about_as_fast_as_by_lightgbms_built_in(alpha):
         assert ours[0] < 1.15 * theirs
 
 
-@pytest.mark.quality
+@pytest.mark.slow
 @pytest.mark.parametrize("alpha, bound", [(0.05, 1.05), (0.5, 1.05), (0.9, 1.05), (0.99, 1.2)])
 def test_on_a_real_table_the_pinball_loss_is_about_that_of_lightgbms_built_in(alpha, bound):
     (features, y), loss = time_to_landing(10_000), fo.Quantile(alpha=alpha)

@@ -223,7 +223,7 @@ def delayed_flights():
     return features[delay > 0], np.where(delay <= patience, delay, -patience)[delay > 0].astype("float32")
 
 
-@pytest.mark.quality
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "loss",
     [fo.Cox(), *(fo.AFT(distribution=name, scale=scale) for name in DISTRIBUTIONS for scale in (1, 0.2))],
@@ -248,7 +248,7 @@ def test_aft_trains_from_far_below_its_labels_with_no_parameters(distribution):
     assert loss.value(y, model.inplace_predict(features)) < loss.value(y, loss.intercept(y)) - 0.5
 
 
-@pytest.mark.quality
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["ndcg", "map", "pairwise"])
 def test_ranking_on_a_real_table_is_as_good_as_the_built_in(metric):
     """Which of a day's flights from an airport will be latest."""

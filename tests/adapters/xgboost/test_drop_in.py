@@ -406,14 +406,14 @@ def on_flights(label, params, obj, metric, **options):
     return xgb.train(params, dtrain, 100, **options), dtest
 
 
-@pytest.mark.quality
+@pytest.mark.slow
 def test_on_flights_squared_log_error_beats_the_callbacks_that_it_replaces():
     by_hand, dtest = on_flights("air_time", {}, callbacks.squared_log_error, callbacks.rmsle)
     ours, _ = on_flights("air_time", {}, fo.SquaredLogError(), m.RMSLE())
     assert callbacks.rmsle(ours.predict(dtest), dtest)[1] < 0.8 * callbacks.rmsle(by_hand.predict(dtest), dtest)[1]
 
 
-@pytest.mark.quality
+@pytest.mark.slow
 def test_on_flights_squared_error_gives_the_callbacks_model_but_for_its_fitted_start():
     def sse(predt, dmatrix):
         return "sse", float(np.sum((predt - dmatrix.get_label()) ** 2, dtype=float))
