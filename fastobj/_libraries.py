@@ -40,15 +40,15 @@ class DropInHooks(NamedTuple):
     score: Callable[[Any, Any, Any], Any]
 
 
-host: XGBoostHooks
+xgboost: XGBoostHooks
 drop_in: DropInHooks
 # By the module and name of the dataset's class. An optional library is then never imported to find out.
 _readers: dict[tuple[str, str], RowsOf] = {}
 
 
-def connect(xgboost: XGBoostHooks, callers: DropInHooks, readers: Mapping[tuple[str, str], RowsOf]) -> None:
-    global host, drop_in
-    host, drop_in = xgboost, callers
+def connect(hooks: XGBoostHooks, callers: DropInHooks, readers: Mapping[tuple[str, str], RowsOf]) -> None:
+    global xgboost, drop_in
+    xgboost, drop_in = hooks, callers
     _readers.update(readers)
 
 

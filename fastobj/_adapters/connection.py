@@ -29,7 +29,7 @@ def _score(metric: Metric, first: Any, second: Any) -> Any:
 
 
 def connect() -> None:
-    host = _libraries.XGBoostHooks(
+    hooks = _libraries.XGBoostHooks(
         parameters=carriers.parameters,
         bounded_hessians=versions.BOUNDED_HESSIANS,
         poisson_step=versions.POISSON_STEP,
@@ -38,4 +38,4 @@ def connect() -> None:
         presumed_team=team.presumed_team,
     )
     readers = {("xgboost", "DMatrix"): xgboost_datasets.rows_of, ("lightgbm", "Dataset"): lightgbm_datasets.rows_of}
-    _libraries.connect(host, _libraries.DropInHooks(_gradients, _score), readers)
+    _libraries.connect(hooks, _libraries.DropInHooks(_gradients, _score), readers)

@@ -40,11 +40,11 @@ from .stand_ins import column
 
 
 def restore(
-    kind: str, recording: dict[str, Any], options: dict[str, Any], n_threads: int | None, offset: str | None = None
+    role: str, recording: dict[str, Any], options: dict[str, Any], n_threads: int | None, offset: str | None = None
 ) -> Immutable:
     """Rebuild a pickled custom loss or metric. Stored pickles refer to this function by module and name."""
     fields: dict[str, Any] = {"_recording": Recording.from_stored(recording), "_options": options}
-    if kind == "loss":
+    if role == "loss":
         return class_of_loss(options)(**fields, n_threads=n_threads, _offset=offset)
     return CustomMetric(**fields, n_threads=n_threads)
 
@@ -83,8 +83,8 @@ class _Custom(Immutable):
         return super().replace(_recording=self._recording.with_parameters(parameters), n_threads=n_threads)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kind = "loss" if isinstance(self, Loss) else "metric"
-        return restore, (kind, self._recording.stored(), self._options, self.n_threads, describe(self).offset)
+        role = "loss" if isinstance(self, Loss) else "metric"
+        return restore, (role, self._recording.stored(), self._options, self.n_threads, describe(self).offset)
 
 
 def _require_curvature(objective: Objective, rows: Rows, outputs: Pair) -> None:

@@ -43,9 +43,8 @@ class FailureTimes(Kind):
         if signed is not None:
             return Sweep(objective, replace(rows, labels=signed), objective.labels, result=result), formulas
         assert rows.upper is not None
-        return Sweep(
-            objective, replace(rows, columns={"upper bound": rows.upper}), NON_NEGATIVE, result=result
-        ), formulas
+        bounded = replace(rows, columns={"upper bound": rows.upper})
+        return Sweep(objective, bounded, NON_NEGATIVE, result=result), formulas
 
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         sweep, formulas = self._prepared(objective, rows, GRADIENTS)

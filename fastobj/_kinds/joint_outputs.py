@@ -38,12 +38,13 @@ class LocationFloor(NamedTuple):
     # The outputs whose margins they take as their first per-row columns.
     others: Sequence[int]
 
-    def rows_of(self, rows: Rows) -> Rows:
-        """An offset goes to the first output alone."""
+    def measured(self, objective: Objective, rows: Rows) -> float:
+        """This round's floor. An offset goes to the first output alone."""
         margins = rows.with_offset(rows.scores) if 0 in self.others and rows.defers_offset else rows.scores
         columns = {f"margin {k}": margins[:, k] for k in self.others} | rows.columns
         offset = rows.offset if self.output == 0 else None
-        return replace(rows, scores=rows.scores[:, self.output], columns=columns, offset=offset)
+        own_rows = replace(rows, scores=rows.scores[:, self.output], columns=columns, offset=offset)
+        return scales.floor_alone(Sweep(objective, own_rows, objective.labels), self.floor, self.arguments)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -88,9 +89,8 @@ class JointOutputs(Kind):
 
     def mean_loss(self, objective: Objective, rows: Rows, *, sample: bool) -> float:
         """For a search: infinite where a row is bad."""
-        weight, total = JointSweep(objective, rows, objective.labels).unchecked_sums(
-            self.loss, self.arguments, sample=sample
-        )
+        sweep = JointSweep(objective, rows, objective.labels)
+        weight, total = sweep.unchecked_sums(self.loss, self.arguments, sample=sample)
         return float(np.nan_to_num(ratio(total, weight)[0], nan=np.inf, posinf=np.inf, neginf=np.inf))
 
     def means(self, objective: Objective, rows: Rows, *, sample: bool = False, checked: bool = False) -> np.ndarray:
@@ -110,12 +110,7 @@ class JointOutputs(Kind):
         return gain if 0 < gain < lowest or highest < gain < math.inf else 1.0
 
     def _prepared(self, objective: Objective, rows: Rows) -> tuple[Sweep, list[Any]]:
-        floors = [
-            scales.floor_alone(
-                Sweep(objective, location.rows_of(rows), objective.labels), location.floor, location.arguments
-            )
-            for location in self.floors
-        ]
+        floors = [location.measured(objective, rows) for location in self.floors]
         return JointSweep(objective, rows, objective.labels, result=GRADIENTS), [*self.arguments, *floors]
 
     def _factors(self, objective: Objective, sweep: Sweep, arguments: Sequence[Any]) -> list[float]:

@@ -118,7 +118,7 @@ class Loss(Immutable, AsScoring):
 
         To continue a model, pass it as `xgb_model`: a new `base_score` would shift all its predictions.
         """
-        return _libraries.host.parameters(self, dtrain, xgb_model)
+        return _libraries.xgboost.parameters(self, dtrain, xgb_model)
 
     def _with_classes(self, count: int) -> Self:
         """A copy of a multiclass loss that has this number of classes."""

@@ -22,7 +22,7 @@ from .base import Loss
 
 def _hessian_shares(power: float) -> list[float]:
     """The weights of μ^(2−p) and of y·μ^(1−p) in the built-in's Hessian."""
-    return [1 - power / 3, power / 3] if _libraries.host.bounded_hessians else [2 - power, power - 1]
+    return [1 - power / 3, power / 3] if _libraries.xgboost.bounded_hessians else [2 - power, power - 1]
 
 
 class _Deviance(Loss):
@@ -44,8 +44,8 @@ class Poisson(_Deviance):
     _formulas = deviance.poisson_gradient, deviance.poisson_loss
 
     def _describe(self) -> Objective:
-        host = _libraries.host
-        return self._deviance(_hessian_shares(1) if host.bounded_hessians else [math.exp(host.poisson_step), 0])
+        xgboost = _libraries.xgboost
+        return self._deviance(_hessian_shares(1) if xgboost.bounded_hessians else [math.exp(xgboost.poisson_step), 0])
 
 
 class Gamma(_Deviance):

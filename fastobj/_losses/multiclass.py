@@ -93,7 +93,7 @@ class _Multiclass(Loss):
             gamma=gamma,
             smoothing=smoothing,
             # |gradient| is no use as a Hessian with smoothing, which brings the gradient to zero at a finite margin.
-            absolute_hessian=_libraries.host.bounded_hessians and smoothing == 0,
+            absolute_hessian=_libraries.xgboost.bounded_hessians and smoothing == 0,
             class_weights=partial(_class_weights, repr(self), self.class_weight),
             best_probabilities=best_probabilities,
         )

@@ -60,13 +60,13 @@ def allowed(job: Job | Workload, n_threads: int | None, from_xgboost: bool = Fal
     outer_limit, team, _ = _current.get()
     limit, is_chosen = _lowest(n_threads, outer_limit), n_threads is not None
     if team is None and limit and from_xgboost:
-        team = _libraries.host.presumed_team(limit)
+        team = _libraries.xgboost.presumed_team(limit)
     if team is not None:
         return Threads(limit, team, is_chosen)
     if limit:
         return Threads(limit, None, is_chosen) if job.work >= POOL_WORK else SERIAL
     # Nobody has said how many threads there are to use, so even a costly loop waits for big data.
-    return Threads(_libraries.host.default_threads()) if job.cells >= POOL_WORK else SERIAL
+    return Threads(_libraries.xgboost.default_threads()) if job.cells >= POOL_WORK else SERIAL
 
 
 def run_once(

@@ -73,7 +73,9 @@ class Scorer:
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, row_data: Any = None) -> float:
         loss: Any = getattr(_innermost(estimator), "objective", None)
         is_ours = hasattr(loss, "with_offset")
-        metric = self.metric._with_risk_direction(describe(loss).is_risk if is_ours else _libraries.host.is_risk(loss))
+        metric = self.metric._with_risk_direction(
+            describe(loss).is_risk if is_ours else _libraries.xgboost.is_risk(loss)
+        )
         description = describe(metric)
         if is_ours and (describe(loss).is_risk or describe(loss).outputs.levels):
             metric._require_fit(describe(loss))

@@ -303,7 +303,7 @@ class LGBMClassifier(_LightGBMEstimator, lightgbm.LGBMClassifier):  # type: igno
         bare = [name.removeprefix("binary_").removeprefix("multi_") for name in metric_names]
         prefix = "multi_" if is_multiclass else "binary_"
         pairs = zip(bare, metric_names, strict=True)
-        return [prefix + kind if kind in ("logloss", "error") else name for kind, name in pairs]
+        return [prefix + stem if stem in ("logloss", "error") else name for stem, name in pairs]
 
     def _with_labels_as_trained(self, y: Any, options: dict[str, Any]) -> dict[str, Any]:
         """LightGBM 4.7 numbers the classes of `y` and of `eval_set`, but takes those of `eval_y` as they are."""

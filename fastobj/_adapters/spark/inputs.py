@@ -45,7 +45,7 @@ class WorkerInput:
         return choose
 
     def delivering(self, prepare: Step) -> Step:
-        """XGBoost trains by mapping one function over a frame of its own. Have the rows pass `rows` on the way."""
+        """XGBoost trains by mapping one function over a frame of its own. Have `self.rows` see them on the way."""
 
         def prepared(dataset: DataFrame) -> tuple[Any, Any]:
             frame, features = prepare(dataset)
