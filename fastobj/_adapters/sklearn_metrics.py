@@ -84,7 +84,7 @@ class _Call:
             return prediction
         if not np.isin(y, (0, 1)).all():
             raise ValueError(
-                f"{self.function_name} compares classes, but the model predicts amounts. Say how they become classes in a "
-                "function of your own, and pass that through fastobj.make_metric"
+                f"{self.function_name} compares classes, but the model predicts amounts. Say how they become classes "
+                "in a function of your own, and pass that through fastobj.make_metric"
             )
         return (prediction > 0.5).astype(np.int64)
