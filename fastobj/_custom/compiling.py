@@ -1,4 +1,4 @@
-"""AlternatingRounds expressions over a recording's columns and parameters into formulas for the kernels."""
+"""Turns expressions over a recording's columns and parameters into formulas for the kernels."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""AlternatingRounds data as users hold it into the float32 arrays that kernels read."""
+"""Turns data as users hold it into the float32 arrays that kernels read."""
 
 import math
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""AlternatingRounds one NumPy call into a node with exactly NumPy's types, so that nothing is narrowed or widened."""
+"""Turns one NumPy call into a node with exactly NumPy's types, so that nothing is narrowed or widened."""
 
 import sys
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ def typed(operand: Operand, dtype: str) -> Node:
     return _number(float(operand).hex(), dtype)
 
 
-def _role(operand: Operand) -> Any:
+def _type_of(operand: Operand) -> Any:
     if isinstance(operand, Node):
         return operand.dtype
     return np.dtype(type(operand)).name if isinstance(operand, np.generic | bool) else type(operand)
@@ -89,7 +89,7 @@ def _power(x: Node, exponent: Node) -> Node:
 
 
 def ufunc_node(ufunc: np.ufunc, operands: Sequence[Operand]) -> Node:
-    name, dtype, result = _plan(ufunc, tuple([_role(operand) for operand in operands]))
+    name, dtype, result = _plan(ufunc, tuple([_type_of(operand) for operand in operands]))
     nodes = [typed(operand, dtype) for operand in operands]
     if name in FIXED_POWERS:
         return _power(nodes[0], number(FIXED_POWERS[name]))

@@ -1,6 +1,6 @@
 """Losses and metrics that XGBoost's own `train`, `cv` or estimators call, with no entry point of ours in between.
 
-In its first call a loss finds the training that it is part of, and hands that to a `XGBoostSteering`.
+In its first call a loss finds the training that it is part of, and hands that to an `XGBoostSteering`.
 """
 
 import inspect
