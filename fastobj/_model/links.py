@@ -12,7 +12,6 @@ from fastobj_kernels.loops import classes, elementwise
 from fastobj_kernels.runtime.compiler import Loop
 from fastobj_kernels.runtime.jobs import constant
 
-from .._data.arrays import as_floats
 from .outputs import PER_TARGET, Outputs, PerName
 from .ranges import FINITE, POSITIVE, PROBABILITY, Range
 
@@ -46,12 +45,15 @@ class Link:
     formula: ClassVar[scalar.Formula | None] = None
     # The search for an intercept gives up beyond this margin.
     reach: ClassVar[float] = 1e30
-    # Whether `apply` gives parameters, of which a metric of predictions must get the `point`.
-    gives_parameters: ClassVar[bool] = False
 
     @property
     def is_identity(self) -> bool:
         return not self.joint and self.formula is None
+
+    @property
+    def gives_parameters(self) -> bool:
+        """Whether `apply` gives parameters, of which a metric of predictions must get the `point`."""
+        return bool(self.outputs.names)
 
     @property
     def parts(self) -> tuple["Link", ...]:
@@ -186,7 +188,7 @@ class OutputLinks(Link):
     links: tuple[Link, ...]
 
     name = "identity"
-    joint = gives_parameters = True
+    joint = True
 
     @classmethod
     def of(cls, links: Mapping[str, Link], family: Family | None = None) -> "OutputLinks":
@@ -209,7 +211,7 @@ class OutputLinks(Link):
 
     def point(self, margins: np.ndarray, run: RunLoop) -> np.ndarray:
         """A distribution's mean, or else the first output."""
-        margins = as_floats(margins, "margins").reshape(-1, len(self.links))
+        margins = margins.astype(np.float32, copy=False).reshape(-1, len(self.links))
         if self.family is None or self.family.mean is None:
             return self.links[0].apply(margins[:, 0], run)
         return self.family.mean(*(link.apply(margins[:, k], run) for k, link in enumerate(self.links)))

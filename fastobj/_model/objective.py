@@ -31,7 +31,7 @@ class Kind(ABC):
 
     # Whether its loops add the offset, which needs it to read margins only through a `Sweep`.
     adds_offset: ClassVar[bool] = False
-    # Whether its least possible value is 0, so that a model can be scored by the share of the loss that it removes.
+    # Whether a model is scored by D², the share of the best constant's loss that it removes. Otherwise by its loss.
     has_d2: ClassVar[bool] = False
 
     @abstractmethod
@@ -79,6 +79,7 @@ class Objective(Description):
     link: Link = IDENTITY
     outputs: Outputs = field(init=False)  # the link's
     kind: Kind
+    defers_offset: bool = field(init=False)  # if the kind adds it
     # The user's `intercept=`, which takes the place of the kind's start, and sees no offset.
     given_start: StartRule | None = None
     # Makes the `Shift` that one training fits to unseen rows, and adds to the model.
