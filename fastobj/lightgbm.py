@@ -99,9 +99,8 @@ def cv(
         params["metric"] = metrics
 
     def steer(params: dict[str, Any]) -> LightGBMSteering:
-        return LightGBMSteering(
-            params, obj, settings.as_list(feval) + settings.as_list(custom_metric), labels, init_model
-        )
+        functions = settings.as_list(feval) + settings.as_list(custom_metric)
+        return LightGBMSteering(params, obj, functions, labels, init_model)
 
     steering, by_fold = steer(params), ByFold()
     loss, queries = steering.loss, steering.reads.groups(only_queries=True)

@@ -106,11 +106,9 @@ class Examination:
             pulls = np.sign(probe(probe.settled)[0])
             uphill = (high - low).sum() < 0 if (high * low < 0).any() else (pulls * (labels - labels.mean())).sum() > 0
         if uphill:
-            order = (
-                " An estimator passes the labels first, whatever the arguments' names."
-                if probe.convention.labels_first
-                else ""
-            )
+            order = ""
+            if probe.convention.labels_first:
+                order = " An estimator passes the labels first, whatever the arguments' names."
             self.report.problems.append(
                 f"The gradient points uphill: it moves margins away from their labels. {probe.defaults.library} "
                 f"subtracts it, so for squared error it is the margin minus the label.{order}"

@@ -126,9 +126,9 @@ class Loss(Immutable, AsScoring):
 
     def _at_learning_rate(self, learning_rate: float) -> Self:
         """The loss to train with at this learning rate."""
-        return (
-            dataclasses.replace(self, _learning_rate=learning_rate) if describe(self).kind.reads_learning_rate else self
-        )
+        if not describe(self).kind.reads_learning_rate:
+            return self
+        return dataclasses.replace(self, _learning_rate=learning_rate)
 
     def predict(self, margin: ArrayLike) -> np.ndarray:
         """Predictions from margins, in a new float32 array. No offset is added."""

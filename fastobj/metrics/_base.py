@@ -168,11 +168,9 @@ class Metric(Immutable, AsScoring):
         return float(self._evaluate(rows, link))
 
     def _predictions_of(self, rows: Rows, link: Link) -> Rows:
-        return (
-            rows
-            if link.is_identity
-            else dataclasses.replace(rows, scores=link.apply(rows.scores, run_on(self.n_threads)))
-        )
+        if link.is_identity:
+            return rows
+        return dataclasses.replace(rows, scores=link.apply(rows.scores, run_on(self.n_threads)))
 
     def _fuses(self, link: Link) -> bool:
         """Whether the metric's loop can apply the link: one that works cell by cell and stays in its range."""

@@ -134,7 +134,7 @@ def parameters(loss: Loss, dtrain: xgboost.DMatrix, xgb_model: Any) -> dict[str,
     """What `Loss.params` returns."""
     if not isinstance(dtrain, xgboost.DMatrix):
         raise TypeError(f"{loss}: params() takes an xgboost.DMatrix, got {type(dtrain).__name__}")
-    params, unstored = setup(loss, dtrain, xgb_model)
+    params, unstored = parameters_and_start(loss, dtrain, xgb_model)
     if unstored.any():
         raise unstorable(loss, unstored, "Use fastobj.train, which puts it into the first trees")
     return params
@@ -156,7 +156,7 @@ def require_storable(loss: Loss, carrier: str, base_score: Any) -> None:
             raise unstorable(loss, unstored, "Leave base_score out")
 
 
-def setup(
+def parameters_and_start(
     loss: Loss,
     dtrain: xgboost.DMatrix,
     xgb_model: Any,

@@ -151,7 +151,9 @@ class RoundDriver:
         self._alternation = AlternatingRounds.of(describe(loss), trees.get("monotone_constraints"))
         start = self._shifting and self._shifting.unseen.shift.start
         continued = booster if setup.continuing else None
-        params, unstored = carriers.setup(loss, dtrain, continued, setup.stores_link, start, is_linear=not trees)
+        params, unstored = carriers.parameters_and_start(
+            loss, dtrain, continued, setup.stores_link, start, is_linear=not trees
+        )
         params = {
             **setup.defaults,
             **(params if parameters.sketches_by_hessian(config) else carriers.with_common_carrier(params)),

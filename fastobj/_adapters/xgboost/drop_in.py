@@ -106,11 +106,9 @@ def gradients(loss: Loss, margins: Any, dtrain: Any) -> Pair | None:
         return steering.gradients(booster, dtrain, margins)
     # XGBoost computed its margins before the start value was set, and perhaps before the fold had its rows.
     grad, hess = steering.gradients(booster, dtrain, view_of_prediction(booster, dtrain, margin=True, training=False))
-    return (
-        (grad, hess)
-        if len(grad) == len(margins)
-        else (grad.view(patches.RecountedGradients), hess.view(patches.RecountedGradients))
-    )
+    if len(grad) == len(margins):
+        return grad, hess
+    return grad.view(patches.RecountedGradients), hess.view(patches.RecountedGradients)
 
 
 def _fits_estimator(loss: Loss, booster: xgboost.Booster) -> bool:
@@ -164,9 +162,8 @@ def _join_cv(loss: Loss, booster: xgboost.Booster, container: Any, cv: caller.Va
     validation = CrossValidation(steer, params, whole, cv["fpreproc"])
     if cv["fpreproc"] or exactly_attached_to(whole) or len(view_of_boundaries(whole)):
         # XGBoost has kept neither the rows of its folds nor the parameters from `fpreproc`, so they are cut again.
-        options = validation.options(
-            cv["nfold"], {name: cv[name] for name in ("folds", "stratified", "shuffle", "seed")}
-        )
+        given = {name: cv[name] for name in ("folds", "stratified", "shuffle", "seed")}
+        options = validation.options(cv["nfold"], given)
         again = training.mknfold(
             dall=validation.slicer, nfold=len(packs), param={}, fpreproc=validation.prepare, **options
         )
