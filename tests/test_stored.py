@@ -120,9 +120,9 @@ def test_the_writer_would_store_all_that_is_public_now(monkeypatch):
     assert {*fixtures["references"], *fixtures["references-to-extras"]} == set(public_names())
     classes = {one for one in public_names() if isinstance(one, type)} - {fastobj.Loss, fastobj.Metric}
     assert classes - {type(value) for values in fixtures.values() for value in values} == set()
-    for estimator in fixtures["estimators-with-models"]:
-        answer = QUESTIONS["estimators-with-models"]
-        np.testing.assert_equal(answer(pickle.loads(pickle.dumps(estimator))), answer(estimator))
+    for kind in ("losses", "metrics", "custom-losses", "references", "estimators-with-models"):
+        for value, reopened in zip(fixtures[kind], pickle.loads(pickle.dumps(fixtures[kind])), strict=True):
+            np.testing.assert_equal(QUESTIONS[kind](reopened), QUESTIONS[kind](value))
 
 
 @pytest.mark.any_xgboost
@@ -148,7 +148,7 @@ def test_an_old_path_is_kept_only_for_a_fixture_and_is_in_the_docs():
     table = (ROOT / "docs/architecture.md").read_text(encoding="utf-8").partition("## Stored formats")[2]
     # The catalogue's modules are there as "the module that defines it".
     named = {word for word in set().union(*fixtures) if re.fullmatch(r"fastobj\._(?!losses)[\w.]+", word)}
-    assert named and named - set(re.findall("`(.*?)`", table)) == set()
+    assert len(named) > 5 and named - set(re.findall("`(.*?)`", table)) == set()
 
 
 @pytest.mark.parametrize(
@@ -257,4 +257,4 @@ def test_each_opens_in_a_process_that_has_imported_no_part_yet(tmp_path):
     by_module = {type(value).__module__: pickle.dumps(value) for value in values}
     released = {(path.parents[1], path.stem): path.read_bytes() for path in FIXTURES if "with-models" not in path.stem}
     (tmp_path / "all").write_bytes(pickle.dumps([*by_module.values(), *released.values()]))
-    assert run_python(OPEN_EACH_ALONE, tmp_path / "all") == ""
+    assert len(released) > 3 and run_python(OPEN_EACH_ALONE, tmp_path / "all") == ""

@@ -122,7 +122,7 @@ HOMES = {
     r"""["'](reg|count|binary|multi|rank|survival):""": "xgboost.carriers",
     r"(xgboost|xgb)\.__version__|import .*__version__": "xgboost.versions",
     r"\b_LIB\b": "xgboost.c_api",
-    r"\.__class__ = ": "xgboost.patches",
+    r"\.__class__ = |noqa: SLF001": "xgboost.patches",
     r"\bf_locals\b": "caller",
 }
 
@@ -190,6 +190,7 @@ FAULTS = {
         {"fastobj._adapters.xgboost.team": "from xgboost import __version__"},
         {"fastobj._adapters.xgboost.team": "xgboost.core._LIB.omp_get_max_threads()"},
         {"fastobj._adapters.xgboost.driver": "booster.__class__ = xgboost.Booster"},
+        {"fastobj._adapters.xgboost.driver": "booster._reset()  # noqa: SLF001"},
         {"fastobj._adapters.xgboost.drop_in": "inspect.currentframe().f_back.f_locals"},
     ],
     questions_about_a_class: [
@@ -214,6 +215,13 @@ def test_there_are_no(breaches):
         assert breaches(SOURCES | {module: f"{SOURCES.get(module, '')}\n{code}" for module, code in fault.items()}), (
             fault
         )
+
+
+def test_no_exception_to_a_rule_is_stale():
+    assert [
+        home for pattern, home in HOMES.items() if not re.search(pattern, SOURCES[f"fastobj._adapters.{home}"])
+    ] == []
+    assert libraries_below_the_adapters({"fastobj._data.rows": SOURCES["fastobj._data.cluster"]})
 
 
 def test_the_table_lists_real_rooms_and_their_imports_point_down():

@@ -207,11 +207,18 @@ def largest_error(y, prediction, sample_weight=None):
     return np.abs(prediction - y).max()
 
 
-CATALOGUE = [*EVERY_LOSS, *VARIANTS, *DISTRIBUTIONS, *map(ready, EVERY_METRIC)]
+ORDERED_VARIANTS = [
+    fastobj.LambdaRank(metric="map", k=32),
+    fastobj.LambdaRank(metric="pairwise", k=32),
+    fastobj.Cox(by="qid"),
+    *(fastobj.AFT(distribution=name, scale=0.8) for name in ("logistic", "extreme")),
+]
+CATALOGUE = [*EVERY_LOSS, *VARIANTS, *ORDERED_VARIANTS, *DISTRIBUTIONS, *map(ready, EVERY_METRIC)]
 MADE = [
     fastobj.custom_loss(references.function_of(fastobj.Huber()))(),
     fastobj.custom_loss(link="softmax")(textbook.cross_entropy)(),
     CUSTOM_TWINS["Normal"](fit_spread=False),
+    CUSTOM_TWINS["Normal"](fit_spread=False).with_offset("cost"),
     fastobj.custom_metric(lambda y, prediction, *, power=1.5: np.abs(prediction - y) ** power)(),
     fastobj.make_metric(largest_error, maximize=False),
     fastobj.make_metric(largest_error, maximize=True),

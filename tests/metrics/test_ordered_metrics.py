@@ -211,7 +211,7 @@ def test_sees_every_change_to_the_matrix(metric):
 @pytest.mark.any_xgboost
 @pytest.mark.parametrize("metric", METRICS, ids=repr)
 def test_bad_input_is_named(metric):
-    assert metric.maximize
+    assert metric != metric.replace(by="era") and metric.maximize
     y, p, w, qid = problem(metric)
     for index, bad, message in [(0, np.nan, "label nan"), (1, np.inf, "prediction inf"), (2, -1, "weight -1.0")]:
         columns = [y.copy(), p.copy(), w.copy()]
