@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import _losses, distributions, metrics
-from ._losses.base import Loss
+from ._losses.base import Loss, LossSum
 from ._model.description import describe
 from ._model.plain_data import Entries, plain_copy, quoted
 from .metrics._base import Metric
@@ -50,6 +50,9 @@ class _DictReader:
         value: Loss | Metric
         if name == "Loss.metric":
             value = self._linked(entries, n_threads)
+        elif name == "sum":
+            terms = tuple(map(self.read, entries.take("terms", list)))
+            value = LossSum(terms=terms, weights=entries.take("weights", list), n_threads=n_threads)
         elif name in ("custom_loss", "custom_metric"):
             from ._custom import values  # on first use, as a catalogue's loss needs no tracer
 
@@ -87,7 +90,9 @@ def _of_catalogue(name: str, entries: Entries, n_threads: int | None) -> Any:
 
 
 def _as_parameter(name: str, value: Any) -> Any:
-    """A list or a dictionary holds numbers, and the keys of a dictionary are classes."""
+    """But for `by`, a list or a dictionary holds numbers. The keys of a dictionary are classes."""
+    if name == "by":
+        return value
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     if not all(type(item) in (int, float) for item in items):
         raise ValueError(f"{name!r} may hold only numbers, got {quoted(value)}")

@@ -12,6 +12,7 @@ import xgboost
 from .. import _libraries
 from .._data import cluster
 from .._data.columns import column_of, keep_with, names_in, shown_to_users, stored_forms
+from .._data.groups import By, columns_in
 from .._losses.base import Loss
 from .._model.description import describe
 from ..metrics._base import Metric
@@ -82,12 +83,16 @@ class ColumnNeeds:
         """The names of the per-row columns."""
         return list(dict.fromkeys(name for description in self._descriptions for name in description.all_columns))
 
-    def groups(self, *, only_queries: bool = False) -> list[str]:
-        """The names of the groups."""
+    def groups(self, *, only_queries: bool = False) -> list[By]:
+        """What names each grouping."""
         groupings = [description.grouping for description in self._descriptions if description.grouping]
-        return list(dict.fromkeys(by for by, are_queries in groupings if by and (are_queries or not only_queries)))
+        return list(dict.fromkeys(by for one in groupings if one.are_queries or not only_queries for by in one.keys))
+
+    @property
+    def group_columns(self) -> list[str]:
+        return [name for by in self.groups() for name in columns_in(by)]
 
     def attach(self, dataset: _Dataset, table: Any) -> _Dataset:
         """Attach those of them that the table has. Its other columns may hold anything."""
-        present = [name for name in (*self.columns, *self.groups()) if name in names_in(table)]
+        present = [name for name in (*self.columns, *self.group_columns) if name in names_in(table)]
         return attach(dataset, **{name: column_of(table, name) for name in present})

@@ -13,9 +13,15 @@ from .attaching import attach
 
 # Any other way to keep queries whole would train on the future.
 _IN_TIME = "To keep time in order, put each query's rows together, and cut between queries or pass TimeSeriesSplit"
+_TOO_FEW = (
+    "No fold may split a group, and groups that share a row count as one. To compare a few sets of rows that folds "
+    "may split, write np.sum(x * is_member) / np.sum(is_member) in place of a group's mean"
+)
 
 
-def queries_of(dataset: Any, n_rows: int, boundaries: np.ndarray | None, names: Sequence[str]) -> np.ndarray | None:
+def queries_of(
+    dataset: Any, n_rows: int, boundaries: np.ndarray | None, names: Sequence[groups.By]
+) -> np.ndarray | None:
     """A number for each row that is the same for all that must stay together: the dataset's groups, and those named."""
     source = groups.GroupSource(exactly_attached_to(dataset), boundaries)
     own = [] if boundaries is None or len(boundaries) == 0 else [groups.QID]
@@ -47,7 +53,7 @@ def of_whole_queries(labels: np.ndarray, queries: np.ndarray, nfold: int, option
         raise ValueError("cv: stratified folds would split queries. Pass folds=StratifiedGroupKFold(), or leave it out")
     elif folds is None:
         if len(names) < nfold:
-            raise ValueError(f"cv: {nfold} folds need as many queries, and there are {len(names)}")
+            raise ValueError(f"cv: {nfold} folds need as many queries, and there are {len(names)}. {_TOO_FEW}")
         # The same draw as XGBoost's, so that both give the same folds.
         shuffled = np.random.RandomState(options.get("seed", 0)).permutation(len(names))
         parts = np.array_split(shuffled if options.get("shuffle", True) else np.arange(len(names)), nfold)

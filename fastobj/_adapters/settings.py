@@ -90,6 +90,8 @@ def as_single_metrics(metrics: Iterable[Any], loss: Loss | None) -> list[Any]:
             _require_same_margins(metric, loss)
         if isinstance(metric, Metric) and loss is not None and (describe(loss).offset or not metric.takes_margin):
             metric = loss.metric(metric)
+        elif isinstance(metric, Metric) and loss is not None:
+            metric._require_fit(describe(loss))
         singles += single_metrics(metric) if isinstance(metric, MarginMetric) else [metric]
     return singles
 

@@ -1,4 +1,4 @@
-"""The stand-in for an array in a loss of the softmax, which has a shape and can be added up along its classes."""
+"""The stand-in for an array in a formula of classes or targets. It has a shape, and sums along either axis."""
 
 from collections.abc import Callable
 from enum import Enum
@@ -7,25 +7,32 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import algebra, classwise
+from .._graph import algebra, classwise, rowwise
 from .._graph.classwise import Width
 from .._graph.nodes import Node, number, topological_order
-from .symbols import Parameters, Symbol, as_node, refuse
+from .symbols import Parameters, Symbol, as_node, refuse, require_no_partner
 
 MAX_CLASSES = 1000
 # Each is a pass over the classes, and the Hessian has a term for every two.
 MAX_CROSSINGS = 48
-_ALONG_CLASSES = "Use axis=1: the loss of a row may depend on its own classes only"
+_ALONG_CLASSES = "Use axis=1 on a table, for a row's own columns. For the largest of a group, give groups="
 _EVERY_ROW = slice(None)
 
 
 class Form(Enum):
     NUMBER = "()"
+    TOTAL = "(), from all rows"
     # Made of per-row columns alone, whose shape shows only in how they are used.
     OPEN = "(n,) or (n, K)"
     ROWS = "(n,)"
     COLUMN = "(n, 1)"
+    BY_CLASS = "(K,)"
     TABLE = "(n, K)"
+
+
+_SCALARS = (Form.NUMBER, Form.TOTAL)
+# Those with a value for each class.
+_WIDE = (Form.BY_CLASS, Form.TABLE)
 
 
 class ClassParameters(Parameters):
@@ -72,10 +79,13 @@ class ClassSymbol(Symbol):
 
     def __init__(self, node: Node, parameters: ClassParameters, form: Form, width: Width = None) -> None:
         super().__init__(node, parameters)
-        self.form, self.width, self.is_array = form, width, form is not Form.NUMBER
+        self.form, self.width, self.is_array = form, width, form not in _SCALARS
 
-    def _new(self, node: Node) -> "ClassSymbol":
+    def _new(self, node: Node, *operands: Any) -> "ClassSymbol":
         return self._shaped(node, self.form, self.width)
+
+    def for_each_row(self, node: Node) -> "ClassSymbol":
+        return self._shaped(node, Form.TABLE if self.form is Form.BY_CLASS else self.form, self.width)
 
     def _shaped(self, node: Node, form: Form, width: Width = None) -> "ClassSymbol":
         self._parameters.count_operation()
@@ -99,7 +109,7 @@ class ClassSymbol(Symbol):
             )
         if values.size == 1:
             return ClassSymbol(number(values.item()), self._parameters, Form.NUMBER)
-        return ClassSymbol(classwise.constants(values), self._parameters, Form.TABLE, values.size)
+        return ClassSymbol(classwise.constants(values), self._parameters, Form.BY_CLASS, values.size)
 
     def _elementwise(self, operands: Any, in_numpy: Callable[..., Any], recorded: Callable[..., Any]) -> Any:
         """Broadcast as NumPy would. `recorded(like, *operands)` is the operation, with a result shaped as `like`."""
@@ -108,13 +118,16 @@ class ClassSymbol(Symbol):
             return in_numpy(*(np.asarray(x) if isinstance(x, Symbol) else x for x in operands))
         operands = [self._constant(x) if _is_array(x) else x for x in operands]
         forms = {x.form for x in operands if isinstance(x, ClassSymbol)}
-        if forms & {Form.TABLE, Form.COLUMN}:
+        if forms & {*_WIDE, Form.COLUMN}:
             if Form.ROWS in forms:
                 refuse("Combining the shape (n,) with (n, K) or (n, 1)", "Add [:, None], or keepdims=True")
             operands = [x.as_table() if isinstance(x, ClassSymbol) else x for x in operands]
         symbols = [x for x in operands if isinstance(x, ClassSymbol)]
         form = max((x.form for x in symbols), key=list(Form).index)
-        widths = [x.width for x in symbols if x.form is Form.TABLE]
+        form = Form.TABLE if form is Form.BY_CLASS and Form.COLUMN in forms else form
+        # A total has settled the shapes of the columns in it.
+        form = Form.ROWS if form is Form.OPEN and Form.TOTAL in forms else form
+        widths = [x.width for x in symbols if x.form in _WIDE]
         width = reduce(self._parameters.common, widths) if widths else None
         return recorded(ClassSymbol(self.node, self._parameters, form, width), *operands)
 
@@ -131,8 +144,10 @@ class ClassSymbol(Symbol):
 
     def __array_function__(self, function: Callable[..., Any], types: Any, arguments: Any, options: Any) -> Any:
         name = {"amax": "max", "amin": "min"}.get(function.__name__, function.__name__)
-        if name in ("sum", "mean", "max", "min"):
+        if name in ("max", "min"):
             return getattr(arguments[0], name)(*arguments[1:], **options)
+        if name == "norm":
+            return _norm(*arguments, **options)
         if name == "dot" and not options:
             return self._times(*arguments)
         if name != "where":
@@ -143,17 +158,37 @@ class ClassSymbol(Symbol):
 
     def _across(self, operation: Callable[[Node, Width], Node], axis: Any, keepdims: bool) -> "ClassSymbol":
         table = self.as_table()
-        if axis not in (1, -1) or table.form not in (Form.TABLE, Form.COLUMN):
+        is_vector = table.form is Form.BY_CLASS and axis in (None, 0, -1)
+        if not is_vector and (axis not in (1, -1) or table.form not in (Form.TABLE, Form.COLUMN)):
             refuse(f"A sum, mean or maximum of the shape {self.form.value} with axis={axis}", _ALONG_CLASSES)
         self._parameters.count_crossing()
-        result = operation(table.node, table.width if table.form is Form.TABLE else 1)
-        return self._shaped(result, Form.COLUMN if keepdims else Form.ROWS)
+        result = operation(table.node, table.width if table.form in _WIDE else 1)
+        return self._shaped(result, Form.TOTAL if is_vector else Form.COLUMN if keepdims else Form.ROWS)
+
+    def _reduced(self, across: Callable[..., Node], over: Callable[..., Node], axis: Any, keepdims: bool) -> Any:
+        """`across` runs along the classes, and `over` along the rows."""
+        if self.form in _SCALARS:
+            return self.copy()
+        if self.form is Form.BY_CLASS or axis not in (None, 0):
+            return self._across(across, axis, keepdims)
+        require_no_partner(self.node, "A sum or mean over all rows")
+        if self.form is not Form.TABLE:
+            return self._shaped(over(self.node, None), Form.TOTAL)
+        if axis is None:
+            return self._shaped(over(self._across(across, 1, keepdims=False).node, None), Form.TOTAL)
+        return self._shaped(over(self.node, None), Form.BY_CLASS, self.width)
 
     def sum(self, axis: Any = None, *, keepdims: bool = False) -> "ClassSymbol":
-        return self._across(classwise.total, axis, keepdims)
+        return self._reduced(classwise.total, rowwise.total, axis, keepdims)
 
     def mean(self, axis: Any = None, *, keepdims: bool = False) -> "ClassSymbol":
-        return self._across(classwise.mean, axis, keepdims)
+        return self._reduced(classwise.mean, rowwise.mean, axis, keepdims)
+
+    def var(self, axis: Any = None, *, keepdims: bool = False) -> Any:
+        return ((self - self.mean(axis, keepdims=True)) ** 2).mean(axis, keepdims=keepdims)
+
+    def std(self, axis: Any = None, *, keepdims: bool = False) -> Any:
+        return np.sqrt(self.var(axis, keepdims=keepdims))
 
     def max(self, axis: Any = None, *, keepdims: bool = False) -> "ClassSymbol":
         return self._across(classwise.largest, axis, keepdims)
@@ -186,7 +221,7 @@ class ClassSymbol(Symbol):
         if index is None and self.form in (Form.ROWS, Form.OPEN):
             return self._shaped(self.node, Form.COLUMN)
         is_number = isinstance(index, int | np.integer) or (isinstance(index, ClassSymbol) and not index.is_array)
-        if not is_number or self.form in (Form.NUMBER, Form.ROWS):
+        if not is_number or self.form in (*_SCALARS, Form.ROWS, Form.BY_CLASS):
             refuse("This indexing", "Use [:, k] for one class, or multiply by a constant vector or matrix")
         table, k = self.as_table(), int(index)  # type: ignore[arg-type]
         width = table.width if table.form is Form.TABLE else 1
@@ -217,17 +252,23 @@ class ClassSymbol(Symbol):
         return super().__array__() if self.is_array else np.asarray(float(self), dtype)
 
 
+def _norm(x: ClassSymbol, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    if ord is not None or axis is None:
+        refuse("This np.linalg.norm", "Give it axis=1 and no ord=, or write it with np.sum")
+    return np.sqrt((x * x).sum(axis, keepdims=keepdims))
+
+
 class _Shape:
     def __init__(self, n_columns: Any) -> None:
         self._n_columns = n_columns
 
     def __getitem__(self, axis: Any) -> Any:
         if axis not in (1, -1):
-            refuse("The number of rows", "Return one value for each row: fastobj weights and averages them")
+            refuse("The number of rows", "Use np.mean, or np.sum(np.ones_like(y[:, 0]))")
         return self._n_columns
 
 
 def per_row(result: Any) -> Node:
-    if isinstance(result, ClassSymbol) and result.form is Form.TABLE:
+    if isinstance(result, ClassSymbol) and result.form in _WIDE:
         refuse("A result of the shape (n, K)", "Return one value for each row, such as np.sum(..., axis=1)")
     return as_node(result)

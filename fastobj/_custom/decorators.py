@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeAlias, TypeVar, overload
 
-from ..metrics._base import require_loggable
 from .options import loss_options, metric_options
 from .recording import Function, Recording, defaults_of, row_arguments
+from .symbols import UnsupportedCode
 from .values import CustomLoss, CustomMetric, class_of_loss
 
 _Made = TypeVar("_Made", bound=CustomLoss | CustomMetric)
@@ -19,6 +19,7 @@ _After3: TypeAlias = Callable[Concatenate[Any, Any, Any, _Parameters], Any]
 _After4: TypeAlias = Callable[Concatenate[Any, Any, Any, Any, _Parameters], Any]
 _After5: TypeAlias = Callable[Concatenate[Any, Any, Any, Any, Any, _Parameters], Any]
 _After6: TypeAlias = Callable[Concatenate[Any, Any, Any, Any, Any, Any, _Parameters], Any]
+_Groups: TypeAlias = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 
 
 class Definition(Generic[_Function, _Made]):
@@ -27,6 +28,13 @@ class Definition(Generic[_Function, _Made]):
     def __init__(self, cls: type[_Made], score: str, functions: Sequence[Function], options: dict[str, Any]) -> None:
         for function in functions:
             row_arguments(function, score, options.get("link", "identity"))
+        arguments = row_arguments(functions[0], score, options.get("link", "identity"))
+        for name, _ in options.get("groups", ()):
+            if arguments.get(name, True) or name == "y":
+                raise UnsupportedCode(
+                    f"{functions[0].__name__} must have a positional argument named `{name}`, for the groups. "
+                    'For a column with another name, or several as one key, write groups={"argument": by}'
+                )
         functools.update_wrapper(self, functions[0])
         self._cls, self._score, self._functions, self._options = cls, score, functions, options
 
@@ -60,7 +68,8 @@ class Definition(Generic[_Function, _Made]):
         options, n_threads = self._options, parameters.pop("n_threads", None)
         if "fit_spread" in options and "fit_spread" in parameters:
             options = options | {"fit_spread": parameters.pop("fit_spread")}
-        recording = Recording.of(self._functions, self._score, parameters, options.get("link", "identity"))
+        layout = options.get("link", "identity"), options.get("groups", ()), options.get("multi_target", False)
+        recording = Recording.of(self._functions, self._score, parameters, *layout)
         return self._cls(_recording=recording, _options=options, n_threads=n_threads)
 
 
@@ -75,6 +84,8 @@ def custom_loss(
     labels: tuple[float | None, float | None] | None = ...,
     intercept: float | Sequence[float] | Function | None = ...,
     hessian: Literal["auto", "abs", "exact", "secant"] | Function = ...,
+    groups: _Groups | None = ...,
+    multi_target: bool = ...,
 ) -> Callable[[_Decorated], Definition[_Decorated, CustomLoss]]: ...
 def custom_loss(
     function: Function | None = None,
@@ -86,10 +97,13 @@ def custom_loss(
     labels: Any = None,
     intercept: Any = None,
     hessian: Any = "auto",
+    groups: Any = None,
+    multi_target: bool = False,
 ) -> Any:
     """Make a loss of `f(y, margin, *columns, *, parameter=default)`, which returns the loss of each row.
 
     With `prediction` in place of `margin`, the function gets the value after the link.
+    `np.sum` and `np.mean` with no axis run over all rows.
 
     Args:
         link: how a margin becomes a prediction: "identity", "log", "logit" or "softmax". Under "softmax" the function
@@ -103,8 +117,13 @@ def custom_loss(
             `sample_weight`. By default, the constant that minimises the loss, and for a softmax the classes' shares.
         hessian: "abs" for the absolute second derivative, "exact", "secant" for a loss with kinks and no curvature,
             or a function like `f`. "auto" is "abs" where that can train, and otherwise rescales or replaces it.
+            A formula across rows takes "auto" or a function.
+        groups: the argument that stands for groups of rows, or several for separate groupings. Each is named after
+            its column, or is "qid". A mapping gives each argument its `by`. The argument has `sum(x)`, `mean(x)`,
+            `std(x)`, `max(x)`, `min(x)`, `size()`, `cumsum(x, order=column)` and `other(x)`.
+        multi_target: whether `y` and the margins have a column for each target, and make one loss for each row.
     """
-    options = loss_options(link, outputs, spread, labels, intercept, hessian)
+    options = loss_options(link, outputs, spread, labels, intercept, hessian, groups, multi_target)
 
     def decorate(f: Function) -> Definition[Function, CustomLoss]:
         if outputs is not None and (taken := defaults_of(f).keys() & {"fit_spread", "outputs"}):
@@ -118,19 +137,37 @@ def custom_loss(
 def custom_metric(function: _Decorated, /) -> Definition[_Decorated, CustomMetric]: ...
 @overload
 def custom_metric(
-    *, name: str | None = ..., maximize: bool = ...
+    *,
+    name: str | None = ...,
+    maximize: bool = ...,
+    outputs: Mapping[str, Literal["identity", "log", "logit"]] | None = ...,
+    groups: _Groups | None = ...,
+    multi_target: bool = ...,
 ) -> Callable[[_Decorated], Definition[_Decorated, CustomMetric]]: ...
-def custom_metric(function: Function | None = None, /, *, name: str | None = None, maximize: bool = False) -> Any:
+def custom_metric(
+    function: Function | None = None,
+    /,
+    *,
+    name: str | None = None,
+    maximize: bool = False,
+    outputs: Any = None,
+    groups: Any = None,
+    multi_target: bool = False,
+) -> Any:
     """Make a metric of `f(y, prediction, *columns, *, parameter=default)`: the weighted mean of its rows.
 
     Args:
         name: its name in the logs, by default the function's. The first letter is capitalised if XGBoost
             would otherwise maximise it by mistake, or confuse it with a default metric.
         maximize: whether higher is better.
+        outputs: for a model with named outputs, the name of each with its link, in the model's order. The metric
+            then takes margins, and the function gets the outputs by those names, after their links.
+        groups: as in `custom_loss`.
+        multi_target: as in `custom_loss`.
     """
-    require_loggable("custom_metric", name)
+    options = metric_options(name, maximize, outputs, groups, multi_target)
 
     def decorate(f: Function) -> Definition[Function, CustomMetric]:
-        return Definition(CustomMetric, "prediction", [f], metric_options(name, maximize, f.__name__))
+        return Definition(CustomMetric, "prediction", [f], options | {"name": name or f.__name__})
 
     return decorate if function is None else decorate(function)

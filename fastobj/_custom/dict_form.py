@@ -54,9 +54,13 @@ def recording_entries(recording: Recording) -> dict[str, Any]:
             parameters[name] = written_parameter(value)
         except ValueError as error:
             raise ValueError(f"the parameter {name!r} cannot be stored: {error}") from None
-    entries = {"function": recording.name, "parameters": parameters, "columns": recording.columns}
+    entries: dict[str, Any] = {"function": recording.name, "parameters": parameters, "columns": recording.columns}
     # A second copy shows if one of these has been edited, which the formula would not follow.
     entries |= {"fixed": {name: parameters[name] for name in sorted(recording.fixed)}} if recording.fixed else {}
+    entries |= {"groups": recording.groupings} if recording.groupings else {}
+    entries |= {"multi_target": True} if recording.multi_target else {}
+    if recording.multi_target or recording.links == "softmax":
+        entries["implied_classes"], entries["least_classes"] = recording.n_classes, recording.least_classes
     return entries | {"formula": steps.steps_of(recording.formulas[0], recording)}
 
 
@@ -70,7 +74,6 @@ def loss_entries(recording: Recording, options: dict[str, Any]) -> dict[str, Any
         entries = {"outputs": link, "spread": spread, "fit_spread": options["fit_spread"]}
     if link == "softmax":
         entries["n_classes"] = options.get("n_classes")
-        entries["implied_classes"], entries["least_classes"] = recording.n_classes, recording.least_classes
     else:
         entries["labels"] = [bound if math.isfinite(bound) else None for bound in options["labels"]]
     entries["intercept"] = options["intercept"]
@@ -79,11 +82,12 @@ def loss_entries(recording: Recording, options: dict[str, Any]) -> dict[str, Any
 
 
 def metric_entries(recording: Recording, options: dict[str, Any]) -> dict[str, Any]:
-    return {"logged_as": options["name"], "maximize": options["maximize"]} | recording_entries(recording)
+    outputs = {"outputs": options["link"]} if "link" in options else {}
+    return {"logged_as": options["name"], "maximize": options["maximize"]} | outputs | recording_entries(recording)
 
 
 def read_loss(entries: Entries) -> tuple[Recording, dict[str, Any]]:
-    hessian, outputs = entries.take("hessian", str, list, default="auto"), _read_outputs(entries)
+    hessian, outputs = entries.take("hessian", str, list, default="auto"), _read_pairs(entries, "outputs")
     options = loss_options(
         link=entries.take("link", str, default="identity"),
         outputs=outputs,
@@ -91,24 +95,28 @@ def read_loss(entries: Entries) -> tuple[Recording, dict[str, Any]]:
         labels=_flat(entries.take("labels", list, default=None), "labels", int, float, type(None)),
         intercept=_flat(entries.take("intercept", int, float, list, default=None), "intercept", int, float),
         hessian=_rule_of(hessian),
+        **_read_across(entries),
     )
-    recording = _read_inputs(entries, "margin", options["link"])
+    recording = _read_inputs(entries, "margin", options)
     if outputs is not None:
         options["fit_spread"] = entries.take("fit_spread", bool, default=True)
     if options["link"] == "softmax":
-        n_classes, implied = (_read_count(entries, key, least=2) for key in ("n_classes", "implied_classes"))
+        n_classes = _read_count(entries, "n_classes", least=2)
         options |= {"n_classes": n_classes} if n_classes else {}
-        least_classes = _read_count(entries, "least_classes", least=0) or 0
-        recording = replace(recording, n_classes=implied, least_classes=least_classes)
     written = [entries.take("formula", list)] + ([hessian] if options["hessian"] == "function" else [])
     return replace(recording, formulas=tuple(steps.formula_of(one, recording) for one in written)), options
 
 
 def read_metric(entries: Entries) -> tuple[Recording, dict[str, Any]]:
-    recording = _read_inputs(entries, "prediction", "identity")
     name, maximize = entries.take("logged_as", str, default=None), entries.take("maximize", bool)
+    options = metric_options(name, maximize, _read_pairs(entries, "outputs"), **_read_across(entries))
+    recording = _read_inputs(entries, "prediction", options)
     formula = steps.formula_of(entries.take("formula", list), recording)
-    return replace(recording, formulas=(formula,)), metric_options(name, maximize, recording.name)
+    return replace(recording, formulas=(formula,)), options | {"name": name or recording.name}
+
+
+def _read_across(entries: Entries) -> dict[str, Any]:
+    return {"groups": _read_pairs(entries, "groups"), "multi_target": entries.take("multi_target", bool, default=False)}
 
 
 def _rule_of(hessian: Any) -> Any:
@@ -129,13 +137,14 @@ def _read_count(entries: Entries, key: str, least: int) -> int | None:
     return count
 
 
-def _read_outputs(entries: Entries) -> dict[str, str] | None:
-    """They come as pairs, since a store may sort the keys of a dictionary."""
-    if (pairs := entries.take("outputs", list, default=None)) is None:
+def _read_pairs(entries: Entries, key: str) -> dict[str, Any] | None:
+    """Arguments' names, each with its link or its `by`. They come as pairs, since a store may sort a dictionary."""
+    if (pairs := entries.take(key, list, default=None)) is None:
         return None
     if not all(type(pair) is list and len(pair) == 2 for pair in pairs):
-        raise ValueError(f"'outputs' must hold pairs of a name and a link, got {quoted(pairs)}")
-    _require_names([name for name, _ in pairs], "outputs", taken=[])
+        second = "a link" if key == "outputs" else "its columns"
+        raise ValueError(f"{key!r} must hold pairs of a name and {second}, got {quoted(pairs)}")
+    _require_names([name for name, _ in pairs], key, taken=[])
     return dict(pairs)
 
 
@@ -148,9 +157,9 @@ def _require_names(names: list[Any], key: str, taken: list[str]) -> None:
         seen.add(name)
 
 
-def _read_inputs(entries: Entries, score: str, links: Any) -> Recording:
+def _read_inputs(entries: Entries, score: str, options: dict[str, Any]) -> Recording:
     """A recording with no formulas yet."""
-    name = entries.take("function", str)
+    name, links = entries.take("function", str), options.get("link", "identity")
     if not name.replace(":", " ").strip():
         raise ValueError(f"'function' must be a name, got {quoted(name)}")
     columns, written = entries.take("columns", list, default=[]), entries.take("parameters", dict, default={})
@@ -169,4 +178,9 @@ def _read_inputs(entries: Entries, score: str, links: Any) -> Recording:
                 f"the formula was recorded with {key}={quoted(fixed[key])}. Another value needs the function {name}"
             )
     parameters = checked_parameters(name, parameters, {})
-    return Recording(name, score, (), tuple(columns), parameters, frozenset(fixed), (), links)
+    recording = Recording(name, score, (), tuple(columns), parameters, frozenset(fixed), (), links)
+    recording = replace(recording, groupings=options.get("groups", ()), multi_target="multi_target" in options)
+    if not (recording.multi_target or links == "softmax"):
+        return recording
+    implied = _read_count(entries, "implied_classes", least=1 if recording.multi_target else 2)
+    return replace(recording, n_classes=implied, least_classes=_read_count(entries, "least_classes", least=0) or 0)

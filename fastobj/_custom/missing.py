@@ -10,11 +10,13 @@ import numpy as np
 
 from .._data.columns import has_missing
 from .._data.rows import Rows
-from .._graph import classwise
+from .._graph import classwise, rowwise
 from .._graph.algebra import COMPARISONS, FALSE, apply, as_type, where
 from .._graph.nodes import Node, topological_order
+from .._graph.unrolling import over_partners
 from .._model.description import Description
 from .._model.ranges import FINITE
+from .._passes.coupled import CoupledFormula
 from .._passes.sweep import JointSweep, Sweep
 from .compiling import Compiler
 from .recording import Recording
@@ -43,6 +45,8 @@ def _swayed(roots: Sequence[Node], source: Node) -> Node:
         if classwise.is_crossing(x):
             in_any = classwise.largest(inner[0], x.value[0] if x.operation == "product" else x.value)
             swayed[x] = as_type(in_any, "bool")
+        elif x.operation in rowwise.OF_PAIRS:
+            swayed[x] = as_type(over_partners(as_type(inner[0], "float32"), x.value), "bool")
         elif x.operation == "where":
             swayed[x] = _either(inner[0], where(x.operands[0], inner[1], inner[2]))
         elif x.operation in ("bitwise_and", "bitwise_or"):
@@ -80,10 +84,27 @@ def refuse_if_decisive(count_of: Counter, roots: Sequence[Node], owner: Descript
         if swayed is FALSE:
             continue
         sweep = Sweep(owner, replace(rows, weights=np.sign(rows.weights)), FINITE)
-        count = count_of(sweep, as_type(swayed, "float32"))
-        if count > 0:
-            raise ValueError(
-                f"{owner.title}: the per-row column {name!r} is NaN in {count:.0f} row(s) where it decides a "
-                "comparison, which takes a NaN to be neither larger, smaller nor equal. Fill those values in, or "
-                f"choose for them with np.where({name} != {name}, ..., ...)"
-            )
+        _refuse_any(count_of(sweep, as_type(swayed, "float32")), owner, name)
+
+
+def refuse_if_decisive_in(formula: CoupledFormula, owner: Description, rows: Rows) -> None:
+    """For a formula across rows or targets. What a row hands to a sum counts, whatever its own loss and weight are."""
+    for name in with_missing(rows):
+
+        def flagged(value: Node, _: Any, weight: Node, name: str = name) -> tuple[list[Node], list[Node]]:
+            nodes = topological_order([value])
+            crossings = [x for x in nodes if rowwise.is_crossing(x)]
+            sources = [x for x in nodes if x.operation == "column" and x.value[0] == name]
+            swayed = _either(*(_swayed([value, *crossings], source) for source in sources))
+            return [], [as_type(swayed if crossings else _both(swayed, as_type(weight, "bool")), "float32")]
+
+        _refuse_any(formula.run(owner, rows, f"swayed by {name}", flagged)[0], owner, name)
+
+
+def _refuse_any(count: float, owner: Description, name: str) -> None:
+    if count > 0:
+        raise ValueError(
+            f"{owner.title}: the per-row column {name!r} is NaN in {count:.0f} row(s) where it decides a "
+            "comparison, which takes a NaN to be neither larger, smaller nor equal. Fill those values in, or "
+            f"choose for them with np.where(np.isnan({name}), ..., ...)"
+        )

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastobj_kernels.deferred import LateModule
 
+from .._data.groups import checked_key, columns_in
 from .._model.links import ELEMENTWISE
 from .._model.ranges import FINITE
 from ..metrics._base import require_loggable
@@ -34,33 +35,58 @@ def _is_start(value: Any, several: bool) -> bool:
     return all(isinstance(one, numbers.Real) and FINITE.holds(float(one)) for one in values)
 
 
+def _links_by_name(title: str, outputs: Any) -> tuple[tuple[str, str], ...]:
+    if not isinstance(outputs, Mapping) or not 2 <= len(outputs) <= MAX_OUTPUTS or "y" in outputs:
+        raise ValueError(
+            f"{title}: outputs must map 2 to {MAX_OUTPUTS} names other than `y` to their links, got {outputs!r}"
+        )
+    for name, own_link in outputs.items():
+        if own_link not in list(ELEMENTWISE):
+            raise ValueError(f"{title}: the link of {name!r} must be one of {list(ELEMENTWISE)}, got {own_link!r}")
+    return tuple(outputs.items())
+
+
 def _named(outputs: Any, link: str, spread: Any) -> dict[str, Any]:
     """The options of a loss with `outputs=`."""
     if link != "identity":
         raise ValueError("custom_loss: outputs= gives each output its own link. Leave link= out")
-    if not isinstance(outputs, Mapping) or not 2 <= len(outputs) <= MAX_OUTPUTS or "y" in outputs:
-        raise ValueError(
-            f"custom_loss: outputs must map 2 to {MAX_OUTPUTS} names other than `y` to their links, got {outputs!r}"
-        )
-    for name, own_link in outputs.items():
-        if own_link not in list(ELEMENTWISE):
-            raise ValueError(f"custom_loss: the link of {name!r} must be one of {list(ELEMENTWISE)}, got {own_link!r}")
+    links = _links_by_name("custom_loss", outputs)
     names = list(outputs)
     if spread is ...:
         spread = names[1] if outputs[names[1]] == "log" else None
     if spread is not None and spread not in names:
         raise ValueError(f"custom_loss: spread must be one of {names} or None, got {spread!r}")
-    return {"link": tuple(outputs.items()), "spread": spread and names.index(spread), "fit_spread": True}
+    return {"link": links, "spread": spread and names.index(spread), "fit_spread": True}
 
 
-def loss_options(link: str, outputs: Any, spread: Any, labels: Any, intercept: Any, hessian: Any) -> dict[str, Any]:
-    several = outputs is not None or link == "softmax"
+def across_options(title: str, groups: Any, multi_target: Any, has_several: bool) -> dict[str, Any]:
+    """Only those that are given. `has_several` says whether one label already has several outputs."""
+    if not isinstance(multi_target, bool | np.bool_):
+        raise ValueError(f"{title}: multi_target must be True or False, got {multi_target!r}")
+    if multi_target and has_several:
+        raise ValueError(f"{title}: multi_target=True gives a row several labels, and outputs= or a softmax takes one")
+    options: dict[str, Any] = {"multi_target": True} if multi_target else {}
+    if groups is None:
+        return options
+    if not isinstance(groups, Mapping):
+        groups = {name: name for name in columns_in(checked_key(title, groups, optional=False, parameter="groups"))}
+    named = tuple((name, checked_key(title, by, optional=False, parameter="groups")) for name, by in groups.items())
+    return options | {"groups": named}
+
+
+def loss_options(
+    link: str, outputs: Any, spread: Any, labels: Any, intercept: Any, hessian: Any, groups: Any, multi_target: Any
+) -> dict[str, Any]:
+    across = across_options("custom_loss", groups, multi_target, outputs is not None or link == "softmax")
+    several = outputs is not None or link == "softmax" or multi_target
     if link not in _LINKS:
         raise ValueError(f"custom_loss: link must be one of {_LINKS}, got {link!r}")
     if not callable(hessian) and hessian not in RULES:
         raise ValueError(f"custom_loss: hessian must be one of {list(RULES)} or a function, got {hessian!r}")
     if several and (callable(hessian) or hessian == "secant"):
-        raise ValueError('custom_loss: with outputs= or a softmax, hessian must be "auto", "abs" or "exact"')
+        raise ValueError(
+            'custom_loss: with outputs=, a softmax or multi_target=True, hessian must be "auto", "abs" or "exact"'
+        )
     if not (intercept is None or callable(intercept) or _is_start(intercept, several)):
         raise ValueError(f"custom_loss: intercept must be a finite margin or a function, got {intercept!r}")
     if outputs is None and spread is not ...:
@@ -71,14 +97,20 @@ def loss_options(link: str, outputs: Any, spread: Any, labels: Any, intercept: A
         intercept = tuple(map(float, intercept))
     elif isinstance(intercept, numbers.Real):
         intercept = float(intercept)
-    return {
-        "link": link,
-        "labels": _label_bounds((None, None) if labels is None else labels),
-        "intercept": _cloudpickle.dumps(intercept) if callable(intercept) else intercept,
-        "hessian": "function" if callable(hessian) else hessian,
-    } | ({} if outputs is None else _named(outputs, link, spread))
+    return (
+        {
+            "link": link,
+            "labels": _label_bounds((None, None) if labels is None else labels),
+            "intercept": _cloudpickle.dumps(intercept) if callable(intercept) else intercept,
+            "hessian": "function" if callable(hessian) else hessian,
+        }
+        | across
+        | ({} if outputs is None else _named(outputs, link, spread))
+    )
 
 
-def metric_options(name: str | None, maximize: bool, name_of_function: str) -> dict[str, Any]:
+def metric_options(name: str | None, maximize: bool, outputs: Any, groups: Any, multi_target: Any) -> dict[str, Any]:
     require_loggable("custom_metric", name)
-    return {"name": name or name_of_function, "maximize": bool(maximize)}
+    options: dict[str, Any] = {"name": name, "maximize": bool(maximize)}
+    options |= {} if outputs is None else {"link": _links_by_name("custom_metric", outputs)}
+    return options | across_options("custom_metric", groups, multi_target, outputs is not None)

@@ -12,14 +12,18 @@ import numpy as np
 
 from fastobj_kernels.deferred import LateModule
 
-from .._graph import algebra
+from .._data.groups import By
+from .._graph import algebra, rowwise
+from .._graph.classwise import by_class
 from .._graph.nodes import Node, from_table, to_table, topological_order
+from .group_symbols import GroupSymbol, require_whole
 from .stand_ins import ClassStandIns, Links, StandIns, column, margin_of
 from .symbols import UnsupportedCode
 
 _cloudpickle = LateModule("cloudpickle")
 
 Function = Callable[..., Any]
+Groupings = tuple[tuple[str, By], ...]
 
 
 def row_arguments(function: Function, score: str, links: Links = "identity") -> dict[str, bool]:
@@ -70,37 +74,66 @@ class Recording:
     fixed: frozenset[str]
     functions: Sequence[Function] | bytes
     links: Links = "identity"
-    # Of a softmax: the number of classes that its constants imply, and the fewest that its single columns need.
+    # Of a softmax or several targets: the number of columns that its constants imply, and the fewest that it reads.
     n_classes: int | None = None
     least_classes: int = 0
+    # The name of each argument that stands for groups, with its `by`.
+    groupings: Groupings = ()
+    multi_target: bool = False
 
     @classmethod
     def of(
-        cls, functions: Sequence[Function], score: str, parameters: dict[str, Any], links: Links = "identity"
+        cls,
+        functions: Sequence[Function],
+        score: str,
+        parameters: dict[str, Any],
+        links: Links = "identity",
+        groupings: Groupings = (),
+        multi_target: bool = False,
     ) -> "Recording":
         name = functions[0].__name__
         values = checked_parameters(name, defaults_of(functions[0]), parameters)
-        stand_ins = ClassStandIns(values) if links == "softmax" else StandIns(score, links, values)
+        stand_ins = (ClassStandIns if links == "softmax" or multi_target else StandIns)(score, links, values)
         symbols = {key: stand_ins.parameter(key) if is_number(value) else value for key, value in values.items()}
         formulas, columns = [], dict[str, None]()
+        groups = {key: GroupSymbol(key, stand_ins.of_rows, columns) for key, _ in groupings}
         for function in functions:
             arguments = row_arguments(function, score, links)
-            columns |= {key: None for key, is_score in arguments.items() if not is_score and key != "y"}
+            columns |= {key: None for key, is_score in arguments.items() if not is_score and key not in ("y", *groups)}
+            given = [
+                groups[key] if key in groups else stand_ins.argument(key, is_score=is_score)
+                for key, is_score in arguments.items()
+            ]
             try:
-                result = function(
-                    *(stand_ins.argument(key, is_score=is_score) for key, is_score in arguments.items()),
-                    **{key: symbols[key] for key in defaults_of(function) if key in symbols},
-                )
+                result = function(*given, **{key: symbols[key] for key in defaults_of(function) if key in symbols})
                 if result is None or isinstance(result, tuple):
                     raise UnsupportedCode("It must return one value for each row; derivatives are automatic.")
                 formulas.append(algebra.as_type(stand_ins.result(result), "float32"))
+                require_whole(formulas)
             except UnsupportedCode as error:
                 error.args = (f"{function.__name__}: {error}",)
                 raise
         watched = stand_ins.parameters
         fixed = frozenset(watched.read | {key for key, value in values.items() if not is_number(value)})
-        recorded = cls(name, score, tuple(formulas), tuple(columns), values, fixed, functions if fixed else ())
-        return replace(recorded, links=links, n_classes=watched.n_classes, least_classes=watched.least_classes)
+        shapes = watched.n_classes, watched.least_classes, groupings, multi_target
+        recorded = cls(name, score, tuple(formulas), (), values, fixed, functions if fixed else (), links, *shapes)
+        # A column that only orders rows may hold dates or text.
+        nodes = topological_order(formulas)
+        only_orders = [key for key in recorded.orders if column(key) not in nodes and by_class(key) not in nodes]
+        return replace(recorded, columns=tuple(key for key in columns if key not in only_orders))
+
+    @property
+    def orders(self) -> list[str]:
+        """The columns by which its running sums are ordered."""
+        return [x.value[1] for x in topological_order(self.formulas) if x.operation == "group_cumsum" and x.value[1]]
+
+    @property
+    def couples_rows(self) -> bool:
+        return rowwise.couples_rows(self.formulas)
+
+    @property
+    def is_coupled(self) -> bool:
+        return self.multi_target or self.couples_rows
 
     @property
     def scores(self) -> list[Node]:
@@ -120,7 +153,7 @@ class Recording:
         if not self.functions:
             raise ValueError(f"{self.name}: these parameters must be numbers, got {changes}")
         functions = pickle.loads(self.functions) if isinstance(self.functions, bytes) else self.functions
-        return self.of(functions, self.score, parameters, self.links)
+        return self.of(functions, self.score, parameters, self.links, self.groupings, self.multi_target)
 
     def arguments(self, roots: Sequence[Node]) -> tuple[list[Node], list[float]]:
         """The largest parts of some formulas that are the same on every row, and their values.

@@ -59,6 +59,7 @@ def build(recording: Recording, rule: str) -> tuple[TracedClasses, Node]:
     kind = TracedClasses(
         gradients=_staged(recording, _residue(classwise.MARGINS, *outputs), *outputs),
         loss=_staged(recording, add(value, _residue(classwise.MARGINS))),
+        row_values=_staged(recording, _residue(classwise.MARGINS), value),
         total_hessian=_staged(recording, classwise.total(hessian, None)) if rule == "auto" else None,
         least_classes=recording.least_classes,
         narrow_columns={x.value for x in topological_order([value]) if x.operation == "column"} & {*recording.columns},

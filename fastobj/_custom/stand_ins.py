@@ -11,6 +11,7 @@ from .symbols import Parameters, Symbol, as_node
 Links = str | tuple[tuple[str, str], ...]
 
 _OPERATION_OF_LINK = {"log": "exp", "logit": "expit"}
+TARGETS = classwise.by_class("y")
 
 
 def column(name: str) -> Node:
@@ -41,23 +42,36 @@ class StandIns:
     def argument(self, name: str, *, is_score: bool) -> Symbol:
         return Symbol(self._scores[name] if is_score else column(name), self.parameters)
 
+    def of_rows(self, x: Node) -> Symbol:
+        """With one value for each row."""
+        symbol = Symbol(x, self.parameters)
+        symbol.is_array = True
+        return symbol
+
     def result(self, returned: Any) -> Node:
         return as_node(returned)
 
 
 class ClassStandIns(StandIns):
+    """For a softmax, or for several targets under any other link."""
+
     parameters: ClassParameters
 
-    def __init__(self, values: dict[str, Any]) -> None:
-        self.parameters = ClassParameters(values)
-        self._scores = {"prediction": classwise.PROBABILITIES, "margin": classwise.MARGINS}
+    def __init__(self, score: str, link: Any, values: dict[str, Any]) -> None:
+        self.parameters, is_softmax = ClassParameters(values), link == "softmax"
+        predictions = classwise.PROBABILITIES if is_softmax else _after(link, classwise.MARGINS)
+        self._scores = {"prediction": predictions, score: classwise.MARGINS}
+        self._labels = classwise.ONE_HOT if is_softmax else TARGETS
+
+    def of_rows(self, x: Node) -> Symbol:
+        return ClassSymbol(x, self.parameters, Form.ROWS)
 
     def parameter(self, name: str) -> Symbol:
         return ClassSymbol(super().parameter(name).node, self.parameters, Form.NUMBER)
 
     def argument(self, name: str, *, is_score: bool) -> Symbol:
         if is_score or name == "y":
-            return ClassSymbol(self._scores[name] if is_score else classwise.ONE_HOT, self.parameters, Form.TABLE)
+            return ClassSymbol(self._scores[name] if is_score else self._labels, self.parameters, Form.TABLE)
         return ClassSymbol(column(name), self.parameters, Form.OPEN)
 
     def result(self, returned: Any) -> Node:

@@ -7,9 +7,10 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .._graph import algebra
+from .._graph import algebra, rowwise
 from .._graph.nodes import Node, number, topological_order
 from .._graph.operations import ALIASES, FIXED_POWERS, FROM_SCIPY, ON_BOOLEANS, OPERATIONS
+from . import piecewise
 
 
 class UnsupportedCode(TypeError, ValueError):
@@ -17,20 +18,35 @@ class UnsupportedCode(TypeError, ValueError):
 
 
 _SUPPORTED = (
-    "Write it with arithmetic, comparisons, & | ~, np.where, np.clip, np.square, "
+    "Write it with arithmetic, comparisons, & | ~, np.where, np.select, np.clip, np.interp, np.sum, np.mean, np.square, "
     + ", ".join(f"np.{name}" for name, operation in OPERATIONS.items() if operation.listed)
     + f" and, from scipy.special, {', '.join(FROM_SCIPY)}; or keep a plain callback, and speed it up with fastobj.jit"
 )
 MAX_OPERATIONS = 8000
-_PER_ROW = "Return one value for each row: fastobj weights and averages them. Pass a statistic as a parameter"
+ACROSS_ROWS = (
+    "Across all rows there are np.sum, np.mean, np.std and np.var. For groups, pairs and running sums, name the "
+    'groups, as in custom_loss(groups="bag"), and write bag.sum(x), bag.other(x) or bag.cumsum(x). For the several '
+    "targets of a row, give multi_target=True"
+)
 _ADVICE = {
-    **dict.fromkeys(("sum", "mean", "average", "std", "var", "median", "dot", "any", "all", "shape", "size"), _PER_ROW),
-    **dict.fromkeys(("max", "min", "amax", "amin"), "To compare row by row, use np.maximum or np.minimum"),
+    **dict.fromkeys(("average", "median", "dot", "any", "all", "shape", "size", "cumsum", "bincount"), ACROSS_ROWS),
+    **dict.fromkeys(("corrcoef", "cov", "diff", "outer", "argsort", "sort", "groupby", "norm"), ACROSS_ROWS),
+    **dict.fromkeys(
+        ("max", "min", "amax", "amin"),
+        "To compare row by row, use np.maximum or np.minimum. For the largest of a group, give groups=",
+    ),
 }
+_OVER_ALL_ROWS = ("sum", "mean", "std", "var")
 
 
 def refuse(operation: str, advice: str) -> NoReturn:
     raise UnsupportedCode(f"{operation} cannot be compiled. {advice}.")
+
+
+def require_no_partner(x: Node, what: str) -> None:
+    for partner in rowwise.partners_in(x):
+        name = partner.value
+        refuse(f"{what} that holds {name}.other(x)", f"Run over the partners first, with {name}.sum, mean or max")
 
 
 class Parameters:
@@ -74,6 +90,7 @@ def as_node(operand: Any) -> Node:
 
 def _can_be_flag(operand: Node) -> bool:
     """A per-row column arrives as float32, whatever it was. Under & | ^ ~ it can only have been truth values."""
+    operand = operand.operands[0] if operand.operation == "other" else operand
     is_row_data = operand.operation == "column" and operand.value not in ("y", "margin", "prediction")
     return operand.dtype == "bool" or is_row_data
 
@@ -84,14 +101,43 @@ class Symbol(NDArrayOperatorsMixin):
         self._parameters = parameters
         self.is_array = not node.uniform
 
-    def _new(self, node: Node) -> "Symbol":
+    def _new(self, node: Node, *operands: Any) -> "Symbol":
+        """It is an array if this is, or any of the operands that it was made from."""
         self._parameters.count_operation()
-        return Symbol(node, self._parameters)
+        result = Symbol(node, self._parameters)
+        result.is_array = any(isinstance(x, Symbol) and x.is_array for x in (self, *operands))
+        return result
+
+    def for_each_row(self, node: Node) -> "Symbol":
+        """The result of crossing the rows of this array."""
+        return self._new(node)
+
+    def _over_rows(self, operation: Callable[[Node, None], Node], axis: Any, keepdims: bool) -> "Symbol":
+        if axis not in (None, 0, -1) or (axis == -1 and not keepdims):
+            refuse(f"A sum or mean with axis={axis}", f"Leave it out to run over all rows. {ACROSS_ROWS}")
+        require_no_partner(self.node, "A sum or mean over all rows")
+        if not self.is_array:
+            return self._new(algebra.ZERO if operation in (rowwise.variance, rowwise.deviation) else self.node)
+        result = self._new(operation(self.node, None))
+        result.is_array = False
+        return result
+
+    def sum(self, axis: Any = None, *, keepdims: bool = False) -> "Symbol":
+        return self._over_rows(rowwise.total, axis, keepdims)
+
+    def mean(self, axis: Any = None, *, keepdims: bool = False) -> "Symbol":
+        return self._over_rows(rowwise.mean, axis, keepdims)
+
+    def var(self, axis: Any = None, *, keepdims: bool = False) -> "Symbol":
+        return self._over_rows(rowwise.variance, axis, keepdims)
+
+    def std(self, axis: Any = None, *, keepdims: bool = False) -> "Symbol":
+        return self._over_rows(rowwise.deviation, axis, keepdims)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> "Symbol":
         name = ALIASES.get(ufunc.__name__, ufunc.__name__)
         if method != "__call__":
-            refuse(f"np.{ufunc.__name__}.{method}", _PER_ROW)
+            refuse(f"np.{ufunc.__name__}.{method}", ACROSS_ROWS)
         (target,) = options.pop("out", (None,))
         if options or not isinstance(target, Symbol | None):
             refuse(
@@ -110,7 +156,7 @@ class Symbol(NDArrayOperatorsMixin):
         result = algebra.apply(name, *operands)
         # `+=` changes an array under all its names, but only rebinds a number.
         if target is None or not target.is_array:
-            return self._new(result)
+            return self._new(result, *inputs)
         self._parameters.count_operation()
         target.node = result
         return target
@@ -118,10 +164,18 @@ class Symbol(NDArrayOperatorsMixin):
     def __array_function__(self, function: Callable[..., Any], types: Any, arguments: Any, options: Any) -> Any:
         name = function.__name__
         if name == "where" and len(arguments) == 3:
-            return self._new(algebra.apply("where", *map(as_node, arguments)))
+            return self._new(algebra.apply("where", *map(as_node, arguments)), *arguments)
+        if name in ("select", "interp"):
+            return getattr(piecewise, name)(*arguments, **options)
+        if name in _OVER_ALL_ROWS:
+            if unknown := options.keys() - {"axis", "keepdims"}:
+                refuse(f"np.{name} with {min(unknown)}=", "It takes only axis= and keepdims=")
+            return getattr(arguments[0], name)(*arguments[1:], **options)
         if name == "clip":
             first, *bounds = arguments
-            return self._new(as_node(first)).clip(*bounds, **{k.removeprefix("a_"): v for k, v in options.items()})
+            return self._new(as_node(first), first).clip(
+                *bounds, **{k.removeprefix("a_"): v for k, v in options.items()}
+            )
         if name in ("ones_like", "zeros_like", "full_like"):
             fill = as_node(
                 (*arguments[1:], options.get("fill_value"))[0] if name == "full_like" else name == "ones_like"
@@ -174,7 +228,7 @@ class Symbol(NDArrayOperatorsMixin):
     __setitem__ = __getitem__
 
     def __len__(self) -> NoReturn:
-        refuse("len() or a loop over an array", _PER_ROW)
+        refuse("len() or a loop over an array", ACROSS_ROWS)
 
     __iter__ = __len__
 

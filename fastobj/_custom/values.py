@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -26,13 +26,13 @@ from .._model import links
 from .._model.description import describe
 from .._model.immutable import Immutable
 from .._model.objective import Kind, Objective, Pair
-from .._model.outputs import PerClass
+from .._model.outputs import OneTarget, PerClass, PerName
 from .._model.plain_data import Entries
 from .._model.ranges import CLASS, FINITE, Range
 from .._passes.sweep import Sweep
 from ..metrics._base import Metric, safe_name
 from ..metrics._description import MetricDescription
-from . import dict_form, hessians, missing, named, softmax
+from . import coupled, dict_form, hessians, missing, named, softmax
 from .class_symbols import MAX_CLASSES
 from .compiling import MARGIN, Compiler
 from .recording import Function, Recording
@@ -154,7 +154,12 @@ class CustomLoss(_Custom, Loss):
         )
 
     def _describe(self) -> Objective:
-        link, gradient = links.ELEMENTWISE[self._options["link"]], derivative(self._recording.formulas[0], MARGIN)
+        link = links.ELEMENTWISE[self._options["link"]]
+        if self._recording.is_coupled:
+            return self._coupled(
+                link if self._recording.multi_target else dataclasses.replace(link, outputs=OneTarget())
+            )
+        gradient = derivative(self._recording.formulas[0], MARGIN)
         self._require_slope(gradient)
         kind = hessians.build(self._recording, gradient, link, self._options["hessian"], self._learning_rate)
         return self._recorded(kind, [gradient], missing.counter(self._recording), link=link)
@@ -163,9 +168,18 @@ class CustomLoss(_Custom, Loss):
         if gradient is ZERO:
             raise ValueError(f"{self}: the gradient is zero everywhere. The loss must vary smoothly with `margin`")
 
+    def _coupled(self, link: links.Link, **traits: Any) -> Objective:
+        kind, gradient = coupled.build(self._recording, self._options["hessian"])
+        self._require_slope(gradient)
+        refuse_missing = partial(missing.refuse_if_decisive_in, kind.formula)
+        return self._checked(kind, refuse_missing, link=link, **traits, **coupled.traits_of(self._recording))
+
     def _recorded(self, kind: Kind, gradients: list[Node], count: missing.Counter, **traits: Any) -> Objective:
+        refuse_missing = partial(missing.refuse_if_decisive, count, [*self._recording.formulas, *gradients])
+        return self._checked(kind, refuse_missing, **traits)
+
+    def _checked(self, kind: Kind, refuse_missing: Callable[..., None], **traits: Any) -> Objective:
         recording, given = self._recording, self._options["intercept"]
-        refuse_missing = partial(missing.refuse_if_decisive, count, [*recording.formulas, *gradients])
         traits.setdefault("labels", Range(*self._options["labels"]))
         return self._objective(
             kind,
@@ -195,8 +209,10 @@ class CustomOutputs(CustomLoss, LossWithOutputs):
     def _describe(self) -> Objective:
         parts = {name: links.ELEMENTWISE[link] for name, link in self._options["link"]}
         link = links.OutputLinks.of(parts)
+        if self._recording.is_coupled:
+            return self._coupled(link)
         kind, gradients = named.build(self._recording, link, self._options["spread"], self._options["hessian"])
-        new_shift = kind.spread_shift() if self._flag("fit_spread", self.fit_spread) else None
+        new_shift = kind.spread_shift(self._recording.columns) if self._flag("fit_spread", self.fit_spread) else None
         return self._recorded(kind, gradients, missing.counter(self._recording), link=link, new_shift=new_shift)
 
 
@@ -210,6 +226,9 @@ class CustomSoftmax(CustomLoss):
         recording, given = self._recording, self._options.get("n_classes")
         if (given or 0) > MAX_CLASSES:
             raise ValueError(f"{self}: there are {given:,} classes, and the limit is {MAX_CLASSES:,}")
+        link = links.SoftmaxLink(PerClass(n_classes=recording.n_classes or given, most=MAX_CLASSES))
+        if recording.is_coupled:
+            return self._coupled(link, labels=CLASS)
         kind, gradient = softmax.build(recording, self._options["hessian"])
         self._require_slope(gradient)
         nodes = topological_order(recording.formulas)
@@ -217,7 +236,7 @@ class CustomSoftmax(CustomLoss):
             kind,
             [],
             partial(softmax.count_flagged, recording),
-            link=links.SoftmaxLink(PerClass(n_classes=recording.n_classes or given, most=MAX_CLASSES)),
+            link=link,
             labels=CLASS,
             class_columns=tuple(name for name in recording.columns if by_class(name) in nodes),
         )
@@ -234,12 +253,26 @@ class CustomMetric(_Custom, Metric):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        compiler = Compiler(self._recording, self._recording.formulas)
-        compiled = compiler.formula(*self._recording.formulas)
-        self._set(maximize=self._options["maximize"], _values=compiler.arguments, _compiled=compiled)
+        recording, has_outputs = self._recording, "link" in self._options
+        self._set(maximize=self._options["maximize"], takes_margin=has_outputs, _coupled=None, _compiled=None)
+        if recording.is_coupled or has_outputs:
+            self._set(_coupled=coupled.formula_of(recording, *recording.formulas))
+        else:
+            compiler = Compiler(recording, recording.formulas)
+            self._set(_values=compiler.arguments, _compiled=compiler.formula(*recording.formulas))
 
     def _describe(self) -> MetricDescription:
-        return self._description_with(columns=self._recording.columns)
+        recording, traits = self._recording, coupled.traits_of(self._recording)
+        if self.takes_margin:
+            traits |= {"outputs": PerName(tuple(dict(self._options["link"]))), "score_noun": "margin"}
+        elif recording.couples_rows and not recording.multi_target:
+            traits["outputs"] = OneTarget()
+        return self._description_with(columns=recording.columns, **traits)
+
+    def _require_fit(self, loss: Objective) -> None:
+        super()._require_fit(loss)
+        if self.takes_margin:
+            coupled.require_same_outputs(describe(self).title, dict(self._options["link"]), loss)
 
     def _entries(self) -> dict[str, Any]:
         return {"name": "custom_metric"} | dict_form.metric_entries(self._recording, self._options)
@@ -254,11 +287,18 @@ class CustomMetric(_Custom, Metric):
         return self._compiled
 
     def _fuses(self, link: links.Link) -> bool:
-        return super()._fuses(link) and not isinstance(self._compiled, Stepwise)
+        return super()._fuses(link) and self._coupled is None and not isinstance(self._compiled, Stepwise)
+
+    def _predictions_of(self, rows: Rows, link: links.Link) -> Rows:
+        return rows if self.takes_margin else super()._predictions_of(rows, link)
 
     def _of_unrounded(self, rows: Rows, row_data: Any) -> float:
         """The formula runs in float64, on each input plus what float32 has rounded off it."""
         assert rows.unrounded is not None
+        if self._coupled is not None:
+            exact = columns.select_exactly(row_data, self._recording.columns, len(rows.labels))
+            wide = {name: column.astype(np.float64, copy=False) for name, column in exact.items()}
+            return self._of_scores(dataclasses.replace(rows, columns=wide), links.IDENTITY)
         self._of_scores(dataclasses.replace(rows, unrounded=None), links.IDENTITY)  # for its checks
         recording, (formula,) = self._recording, self._recording.formulas
         given = {"prediction": rows.unrounded.scores, "y": rows.unrounded.labels}
@@ -275,6 +315,8 @@ class CustomMetric(_Custom, Metric):
         return float(self._finish(*sweep.sums(compiler.formula(formula), compiler.arguments)))
 
     def _evaluate(self, rows: Rows, link: links.Link) -> Any:
+        if self._coupled is not None:
+            return coupled.mean_value(self._coupled, describe(self), rows)
         value = super()._evaluate(rows, link)
         if missing.with_missing(rows):
             count = missing.counter(self._recording)

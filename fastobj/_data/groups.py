@@ -1,5 +1,6 @@
 """Groups of rows, such as queries or strata: a dataset's own, or those that a column names."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,21 +18,48 @@ from .derived import DERIVE_EACH_TIME, DerivedData
 QID = "qid"
 
 
+# What names groups: one column, or several that are equal together.
+By = str | tuple[str, ...]
+
+
 class Grouping(NamedTuple):
     """What a loss or metric that sorts, pairs or groups rows asks for."""
 
     # None for all rows together.
-    by: str | None
+    by: By | None
     # Whether a part of a group would be another problem, so that no fold may split one.
     are_queries: bool = False
+    # A formula may have further groupings, and columns by whose own values it orders a group's rows.
+    others: tuple[By, ...] = ()
+    orders: tuple[str, ...] = ()
+
+    @property
+    def keys(self) -> tuple[By, ...]:
+        return () if self.by is None else (self.by, *self.others)
+
+    @classmethod
+    def of(cls, keys: Iterable[By], orders: Iterable[str] = ()) -> "Grouping":
+        """Of groups that must all stay whole."""
+        by, *others = dict.fromkeys(keys) or [None]
+        return cls(by, by is not None, tuple(filter(None, others)), tuple(dict.fromkeys(orders)))
 
 
-def checked_name(title: str, by: Any, *, optional: bool) -> None:
-    if not (isinstance(by, str) and by) and not (optional and by is None):
+def columns_in(by: By) -> tuple[str, ...]:
+    return (by,) if isinstance(by, str) else by
+
+
+def checked_key(title: str, by: Any, *, optional: bool, parameter: str = "by") -> Any:
+    """A list becomes a tuple, and one name stands alone."""
+    if optional and by is None:
+        return None
+    names = tuple(by) if isinstance(by, list | tuple) else (by,)
+    if not names or not all(isinstance(name, str) and name for name in names):
         raise TypeError(
-            f'{title}: by takes "qid" or the name of a per-row column, got {by!r:.60}. Give the values with '
-            "fastobj.attach(dmatrix, name=values), or as row_data="
+            f'{title}: {parameter} takes "qid" or the name of a per-row column, or several, got {by!r:.60}. Give the '
+            "values with fastobj.attach(dmatrix, name=values), or as row_data="
         )
+    names = tuple(dict.fromkeys(names))
+    return names[0] if len(names) == 1 else names
 
 
 def _is_missing(name: Any) -> bool:
@@ -91,10 +119,33 @@ def named_by(names: np.ndarray, what: str) -> Arrangement:
     return Arrangement(Segments(np.append(starts, len(integers))))
 
 
+def _combined(parts: Sequence[Arrangement]) -> Arrangement:
+    """The groups of rows that are together in each of these."""
+    combined, *others = parts
+    for other in others:
+        combined = named_by(numbers_of(combined) * len(other.segments) + numbers_of(other), "the group")
+    return combined
+
+
+def ranks_of(values: np.ndarray, what: str) -> np.ndarray:
+    """Integers in the order of numbers, dates or text."""
+    is_missing = np.array([*map(_is_missing, values)], bool) if values.dtype == object else values != values
+    if is_missing.any():
+        _refuse(what, None, int(is_missing.argmax()))
+    try:
+        return np.unique(values, return_inverse=True)[1].astype(np.int32)
+    except TypeError as error:
+        raise ValueError(f"{what} holds values that cannot be put in order: {error}") from None
+
+
 def numbers_of(groups: Arrangement) -> np.ndarray:
     """Each row's group."""
     numbers = np.repeat(np.arange(len(groups.segments)), groups.segments.sizes())
     return numbers if groups.places is None else numbers[groups.places]
+
+
+def as_tuples(parts: Sequence[np.ndarray]) -> np.ndarray:
+    return np.fromiter(zip(*(part.tolist() for part in parts), strict=True), object, len(parts[0]))
 
 
 class GroupSource(NamedTuple):
@@ -105,7 +156,7 @@ class GroupSource(NamedTuple):
     boundaries: np.ndarray | None = None
     derived: DerivedData = DERIVE_EACH_TIME
 
-    def read(self, by: str | None, n_rows: int, weights: Any) -> tuple[Arrangement | None, Any, Any]:
+    def read(self, by: By | None, n_rows: int, weights: Any) -> tuple[Arrangement | None, Any, Any]:
         """The groups if `by` names any, a weight for each row, and those groups' weights if they have one each.
 
         As in XGBoost, weights that are as many as the queries belong to the queries.
@@ -132,16 +183,33 @@ class GroupSource(NamedTuple):
 
         return self.derived.get("queries", checked, boundaries)
 
-    def groups(self, by: str, n_rows: int) -> Arrangement:
+    def groups(self, by: By, n_rows: int) -> Arrangement:
         if own := self._own(n_rows) if by == QID else None:
             return own
         if n_rows == 0:  # such as a worker's with no share of the data
             return Arrangement(Segments(np.zeros(1)))
+        if not isinstance(by, str):
+            parts = [self.groups(name, n_rows) for name in by]
+            return self.derived.get(f"groups {by}", lambda: _combined(parts), self.boundaries, fixed=self.row_data)
         names = self.names(by, n_rows)
         given = columns.column_of(self.row_data, by)
-        return self.derived.get("groups", lambda: named_by(names, f"the group {by!r}"), fixed=given)
+        return self.derived.get(f"groups {by!r}", lambda: named_by(names, f"the group {by!r}"), fixed=given)
 
-    def names(self, by: str, n_rows: int) -> np.ndarray:
+    def order(self, name: str, n_rows: int) -> np.ndarray:
+        """Each row's rank in a column, which float32 could not tell for dates or large integers."""
+        if n_rows == 0:
+            return np.empty(0, np.int32)
+        (values,) = columns.select(self.row_data, (name,), n_rows, as_names).values()
+        given, what = columns.column_of(self.row_data, name), f"the column {name!r}"
+        if np.ma.is_masked(given):
+            _refuse(what, None, int(np.argmax(given.mask)))
+        return self.derived.get(f"ranks of {name!r}", lambda: ranks_of(values, what), fixed=given)
+
+    def names(self, by: By, n_rows: int) -> np.ndarray:
+        """Of several columns, a tuple for each row."""
+        if not isinstance(by, str):
+            self.groups(by, n_rows)  # for its checks
+            return as_tuples([self.names(name, n_rows) for name in by])
         if by not in (available := columns.names_in(self.row_data)):
             own = "Give the DMatrix qid= or group=, or the Dataset group=; or attach" if by == QID else "Attach"
             raise ValueError(

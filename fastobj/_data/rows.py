@@ -16,7 +16,7 @@ from . import columns
 from .arrays import as_columns, as_floats, width
 from .cluster import Cluster
 from .derived import DERIVE_EACH_TIME, DerivedData
-from .groups import QID, Grouping, GroupSource, numbers_of
+from .groups import QID, By, Grouping, GroupSource, numbers_of
 
 
 class Unrounded(NamedTuple):
@@ -24,6 +24,15 @@ class Unrounded(NamedTuple):
 
     scores: np.ndarray
     labels: np.ndarray
+
+
+@dataclass(slots=True)
+class History:
+    """What a kind remembers from one round to the next."""
+
+    # Whether an entry point has made it for one training. Otherwise the calls may be those of several.
+    is_one_training: bool
+    state: Any = None
 
 
 @dataclass(slots=True)
@@ -45,6 +54,9 @@ class Rows:
     # The groups that the reader's `by` names, and their weights if they were given one each.
     groups: Arrangement | None = None
     group_weights: np.ndarray | None = None
+    # All the reader's groupings, and each row's rank in the columns that it orders by.
+    groupings: dict[By, Arrangement] = field(default_factory=dict)
+    orders: dict[str, np.ndarray] = field(default_factory=dict)
     # If the labels are the lower bounds of times, the upper ones.
     upper: np.ndarray | None = None
     # The reader's `own_columns`.
@@ -54,6 +66,8 @@ class Rows:
     # What has been derived from the same dataset, and the buffers of its sorts.
     derived: DerivedData = DERIVE_EACH_TIME
     buffers: dict[str, np.ndarray] | None = None
+    # In a call for training, what the earlier ones have left.
+    history: History | None = None
     # These very rows as a loop's columns, once one has run. A copy starts without.
     inputs: Columns | None = field(default=None, init=False)
 
@@ -61,6 +75,13 @@ class Rows:
         """The same rows with one constant score for each output, and the offset on top."""
         scores = constant(np.squeeze(margin), len(self.labels))
         return replace(self, scores=scores if self.defers_offset else self.with_offset(scores))
+
+    def remembering(self) -> "Rows":
+        """For many passes. Rows from arrays have nowhere to keep what one of those derives."""
+        return self if self.derived is not DERIVE_EACH_TIME else replace(self, derived=DerivedData(), buffers={})
+
+    def without_weights(self) -> "Rows":
+        return replace(self, weights=ones(len(self.labels)), weighted=False)
 
     def among(self, indices: np.ndarray) -> "Rows":
         """Copies of some rows, which must stand alone and not in groups."""
@@ -159,8 +180,9 @@ def assemble(
     weighted = weights is not None
     weights = as_columns(weights, "weights") if weighted else None
     groups = group_weights = None
-    if reader.grouping is not None:
-        groups, weights, group_weights = (source or GroupSource(row_data)).read(reader.grouping.by, n_rows, weights)
+    source = source or (reader.grouping and GroupSource(row_data))
+    if source and reader.grouping:
+        groups, weights, group_weights = source.read(reader.grouping.by, n_rows, weights)
     weights = weights if weighted else ones(n_rows)
     if weights.shape != (n_rows,):
         raise ValueError(f"shapes disagree: labels {labels.shape}, weights {weights.shape}")
@@ -170,6 +192,10 @@ def assemble(
             raise ValueError(f"shapes disagree: labels {labels.shape}, the column {name!r} {column.shape}")
     rows = Rows(scores, labels, weights, weighted, selected, cluster)
     rows.groups, rows.group_weights, rows.upper = groups, group_weights, upper
+    if source and reader.grouping:
+        first, keys = reader.grouping.by, reader.grouping.keys
+        rows.groupings = {by: groups if groups and by == first else source.groups(by, n_rows) for by in keys}
+        rows.orders = {name: source.order(name, n_rows) for name in reader.grouping.orders}
     if reader.own_columns:
         rows.own_columns = _own_columns(reader.own_columns, source.row_data if source else row_data, n_rows, groups)
     if reader.offset is not None:

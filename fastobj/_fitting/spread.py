@@ -1,5 +1,6 @@
 """The shift of a distribution's spread, which trees make too small for any rows but their own."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -38,9 +39,10 @@ class SpreadShift(NoShift):
 
     switch = "fit_spread"
 
-    def __init__(self, objective: Objective, loss: JointLoss, output: int) -> None:
+    def __init__(self, objective: Objective, loss: JointLoss, output: int, columns: Sequence[str]) -> None:
+        """`columns` are those of the loss, which may be one term of the objective."""
         super().__init__(objective)
-        self._loss, self._output = loss, output
+        self._loss, self._output, self._columns = loss, output, columns
         # The last round's change of the shift, and the loss's true curvature over the Hessian that bounds it.
         self._trend, self._share = 0.0, 1.0
 
@@ -54,10 +56,10 @@ class SpreadShift(NoShift):
     def _fitted(self, rows: Rows, n_rounds: int) -> np.ndarray:
         """By secant steps. From where the shift is heading, one is mostly enough."""
         output, before, step, last_slope = self._output, self.values[self._output], 0.0, 0.0
-        self.values = self.values.copy()
+        self.values, columns = self.values.copy(), {name: rows.columns[name] for name in self._columns}
         self.values[output] += self._trend
         for _ in range(_MOST_STEPS):
-            shifted = replace(rows, scores=self.applied(rows.scores))
+            shifted = replace(rows, scores=self.applied(rows.scores), columns=columns)
             slope, bound = self._loss.means(self.objective, shifted, checked=True)[:, output]
             if step and bound > 0 and (slope - last_slope) / step > 0:
                 self._share = (slope - last_slope) / step / bound

@@ -61,6 +61,13 @@ def at_mean(objective: Objective, rows: Rows) -> np.ndarray:
     return margins
 
 
+def at_class_shares(objective: Objective, rows: Rows) -> np.ndarray:
+    """The best constant of a cost is one certain class, where no gradient is left."""
+    totals = class_totals(objective, replace(rows, offset=None, columns={}))
+    require_weight(objective, totals)
+    return objective.link.invert(totals / totals.sum()) - mean_offset(rows)
+
+
 def at_zero(objective: Objective, rows: Rows) -> np.ndarray:
     """The start of a loss that no constant changes."""
     require_weight(objective, ordered.checked_weight(objective, rows))
@@ -89,7 +96,7 @@ def search(
     if is_convex:
         found = minima.descend(slope, fallback, np.maximum(np.abs(fallback), 1e-6) / 4, reach)
     else:
-        candidates = np.vstack([fallback, _margin_quantiles(link, rows, len(fallback))])
+        candidates = np.vstack([fallback, margin_quantiles(link, rows, len(fallback))])
         found = minima.lowest(value, lambda margin: value(margin, True), slope, candidates, reach)
     found = np.where(np.isnan(found), fallback, found)
     # The search took bad rows for a margin gone too far. This raises for them.
@@ -114,9 +121,9 @@ def mean_offset(rows: Rows) -> Any:
     return rows.cluster.sum(total) / rows.cluster.sum(count)
 
 
-def _margin_quantiles(link: Link, rows: Rows, n_outputs: int) -> np.ndarray:
+def margin_quantiles(link: Link, rows: Rows, n_outputs: int, n_levels: int = 65) -> np.ndarray:
     """A spread of the constants that meet some worker's labels, with a column for each output."""
-    levels, seen = np.linspace(0, 1, 65), slice(None, None, len(rows.labels) // 10_000 + 1)
+    levels, seen = np.linspace(0, 1, n_levels), slice(None, None, len(rows.labels) // 10_000 + 1)
     sample = link.invert(rows.labels[seen].astype(np.float64)).reshape(-1, n_outputs)
     if rows.offset is not None:
         sample -= rows.offset[seen].reshape(-1, width(rows.offset))

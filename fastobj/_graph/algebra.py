@@ -14,6 +14,8 @@ from .nodes import Node, cast, node, number, topological_order
 ZERO, ONE, MINUS_ONE = number(0), number(1), number(-1)
 TRUE, FALSE = number(1, "bool"), number(0, "bool")
 COMPARISONS = {"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
+# These take numbers, and give a truth value.
+TESTS = (*COMPARISONS, "isnan")
 LOGICAL = ("bitwise_and", "bitwise_or", "bitwise_xor", "invert")
 _LONGEST_PRODUCT = 8
 _OPPOSITES = {"maximum": "minimum", "minimum": "maximum"}
@@ -66,7 +68,7 @@ def apply(operation: str, *operands: Node) -> Node:
     if operation in LOGICAL:
         return _logical(operation, *(as_type(x, "bool") for x in operands))
     operands = tuple(as_type(x, "float32") for x in operands)
-    if operation in COMPARISONS:
+    if operation in TESTS:
         return _plain(operation, *operands, dtype="bool")
     return _RULES[operation](*operands) if operation in _RULES else _plain(operation, *operands)
 

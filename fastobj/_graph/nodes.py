@@ -9,6 +9,11 @@ from weakref import WeakValueDictionary
 # One row of a stored graph: operation, dtype, the rows of its operands, and a leaf's value.
 Table = list[tuple[str, str, tuple[int, ...], Any]]
 
+# Whatever their operands are, these depend on the rows.
+_OF_THE_DATA = frozenset(
+    ("column", "n_rows", "total", "group_size", "group_sum", "group_max", "group_cumsum", "group_cumsum_backwards")
+)
+
 
 class Node:
     """An operation on other nodes, or a leaf: a "number", a named "parameter" or a "column" of rows.
@@ -22,7 +27,7 @@ class Node:
     def __init__(self, operation: str, dtype: str, operands: tuple[Node, ...] = (), value: Any = None) -> None:
         self.operation, self.dtype, self.operands, self.value = operation, dtype, operands, value
         # Whether it is the same on every row.
-        self.uniform: bool = operation != "column" and False not in [operand.uniform for operand in operands]
+        self.uniform: bool = operation not in _OF_THE_DATA and False not in [operand.uniform for operand in operands]
 
 
 _nodes: WeakValueDictionary[Any, Node] = WeakValueDictionary()

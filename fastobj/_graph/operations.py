@@ -9,8 +9,8 @@ from functools import partial
 from typing import NamedTuple
 
 from fastobj_kernels.loops.fused import Emitter
-from fastobj_kernels.math import gamma_functions, special, vector_math
-from fastobj_kernels.math.lane import Lane, where
+from fastobj_kernels.math import gamma_functions, special, trigonometry, vector_math
+from fastobj_kernels.math.lane import FLOATS, Lane, where
 
 from . import rules
 from .algebra import COMPARISONS, MINUS_ONE, ONE, add, apply, divide, multiply, negative, subtract
@@ -25,10 +25,16 @@ class Operation(NamedTuple):
     takes_integers: bool = False
     # Whether it is among the NumPy functions that a refusal offers instead.
     listed: bool = False
+    # Whether it gives NumPy's result for every argument, as `jit` needs.
+    is_unlimited: bool = True
 
 
 def _function(emit: Emitter, derivative: Rule, takes_integers: bool = False) -> Operation:
     return Operation(emit, derivative, takes_integers, listed=True)
+
+
+def _periodic(emit: Emitter, derivative: Rule) -> Operation:
+    return Operation(emit, derivative, listed=True, is_unlimited=False)
 
 
 def _operator(emit: Emitter, derivative: Rule) -> Operation:
@@ -58,10 +64,14 @@ OPERATIONS = {
     "invert": _operator(operator.invert, rules.flat),
     "where": _operator(where, rules.chosen),
     "absolute": _function(operator.abs, rules.of_absolute, takes_integers=True),
+    "arcsinh": _function(vector_math.arcsinh, slope(lambda x, f: divide(ONE, apply("cosh", f)))),
     "arctan": _function(vector_math.arctan, slope(lambda x, f: divide(ONE, add(ONE, multiply(x, x))))),
+    "cos": _periodic(trigonometry.cos, slope(lambda x, f: negative(apply("sin", x)))),
     "cosh": _function(vector_math.cosh, slope(lambda x, f: apply("sinh", x))),
     "exp": _function(vector_math.exp, slope(lambda x, f: f)),
     "expm1": _function(vector_math.expm1, slope(lambda x, f: apply("exp", x))),
+    "floor": _function(partial(Lane.llvm, name="floor"), rules.flat),
+    "isnan": _function(_is_nan, rules.flat),
     "log": _function(vector_math.log, slope(lambda x, f: divide(ONE, x))),
     "log10": _function(vector_math.log10, slope(lambda x, f: multiply(number(1 / math.log(10)), divide(ONE, x)))),
     "log1p": _function(vector_math.log1p, slope(lambda x, f: divide(ONE, add(ONE, x)))),
@@ -70,6 +80,7 @@ OPERATIONS = {
     "maximum": _function(lambda a, b: where((a > b) | _is_nan(a), a, b), rules.of_maximum, takes_integers=True),
     "minimum": _function(lambda a, b: where((a < b) | _is_nan(a), a, b), rules.of_minimum, takes_integers=True),
     "sign": _function(lambda x: where(x > 0, 1, where(x < 0, -1, abs(x))), rules.flat, takes_integers=True),
+    "sin": _periodic(trigonometry.sin, slope(lambda x, f: apply("cos", x))),
     "sinh": _function(vector_math.sinh, slope(lambda x, f: apply("cosh", x))),
     "sqrt": _function(vector_math.sqrt, slope(lambda x, f: unless_zero(x, multiply(number(0.5), divide(ONE, f))))),
     "tanh": _function(vector_math.tanh, slope(lambda x, f: subtract(ONE, multiply(f, f)))),
@@ -94,9 +105,10 @@ OPERATIONS = {
     # `algebra` recognises these two, however they are spelt.
     "log_cosh": Operation(vector_math.log_cosh, slope(lambda x, f: apply("tanh", x))),
     "softplus": Operation(vector_math.softplus, slope(lambda x, f: apply("expit", x))),
-    **{name: Operation(partial(Lane.llvm, name=name)) for name in ("ceil", "floor", "rint")},
+    **{name: Operation(partial(Lane.llvm, name=name)) for name in ("ceil", "rint")},
     "isfinite": Operation(lambda x: abs(x) < math.inf),
-    "isnan": Operation(_is_nan),
+    # For a number that is compared with float32 data, in a formula that runs in float64.
+    "in_float32": Operation(lambda x: x.convert(FLOATS[32]).convert(x.value.type)),
 }
 
 # Those that users find in `scipy.special`.

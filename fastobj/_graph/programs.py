@@ -25,6 +25,12 @@ def program(roots: Sequence[Node], inputs: Sequence[Node], nodes: Sequence[Node]
     return Program(tuple(steps), tuple([rows[root] for root in roots]))
 
 
+def widened(narrow: Program) -> Program:
+    """With float64 wherever it has float32."""
+    steps = (step._replace(dtype="float64") if step.dtype == "float32" else step for step in narrow.steps)
+    return Program(tuple(steps), narrow.results)
+
+
 def in_float64(narrow: Program, split: range) -> Program:
     """The same float32 inputs and results, with float64 between them.
 

@@ -71,6 +71,23 @@ def of_minimum(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
     return where(_ahead(a, b, da, db), db, da)
 
 
+def _evenly(comparison: str) -> Rule:
+    def rule(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
+        tied = where(apply("equal", a, b), multiply(number(0.5), add(da, db)), db)
+        return where(apply(comparison, a, b), da, tied)
+
+    return rule
+
+
+# For slopes that are taken apart and then added up. "To the right" would be another way for each, so in |x - mean x| on
+# a group of one row they would not cancel. These take the mean of a kink's two slopes instead.
+EVEN_AT_KINKS: dict[str, Rule] = {
+    "absolute": slope(lambda x, f: apply("sign", x)),
+    "maximum": _evenly("greater"),
+    "minimum": _evenly("less"),
+}
+
+
 def of_logaddexp(f: Node, a: Node, b: Node, da: Node, db: Node) -> Node:
     share = apply("expit", subtract(a, b))
     return add(_chain(share, da), _chain(subtract(ONE, share), db))

@@ -67,7 +67,7 @@ def _plan(ufunc: np.ufunc, kinds: tuple[Any, ...]) -> tuple[str, str, str]:
     elif dtype.startswith("int"):
         known = name in ("square", "positive", "power") or (name in OPERATIONS and OPERATIONS[name].takes_integers)
     else:
-        known = name in OPERATIONS or name in FIXED_POWERS
+        known = (name in OPERATIONS and OPERATIONS[name].is_unlimited) or name in FIXED_POWERS
     if not known or (dtype != "bool" and len(set(inputs)) > 1):
         raise NotFusable
     return name, dtype, result

@@ -33,6 +33,7 @@ class Classes(Kind):
     best_probabilities: Callable[[np.ndarray], np.ndarray]
 
     has_d2 = True
+    lacks_row_values = ""
 
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         if rows.scores.ndim == 2:  # only no rows at all come without classes
@@ -44,6 +45,12 @@ class Classes(Kind):
             return np.zeros((2, 1))
         sweep = Sweep(objective, rows, ranges.classes(width(rows.scores)), result=LOSS)
         return sweep.totals(classes.value_loop(self.loss), self._parameters(rows))
+
+    def per_row(self, objective: Objective, rows: Rows) -> np.ndarray:
+        values, unweighted = np.empty(len(rows.labels), np.float32), rows.without_weights()
+        sweep = Sweep(objective, unweighted, ranges.classes(width(rows.scores)), result=LOSS)
+        sweep.write(classes.value_loop(self.loss, writes=True), self._parameters(rows), Columns([values]))
+        return values
 
     def start(self, objective: Objective, rows: Rows) -> np.ndarray:
         totals = starts.class_totals(objective, replace(rows, offset=None))

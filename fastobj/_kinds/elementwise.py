@@ -30,7 +30,8 @@ class Elementwise(Kind):
     is_convex: bool = True
     reads_learning_rate: bool = False
 
-    adds_offset = has_d2 = True
+    adds_offset = has_d2 = averages_targets = True
+    lacks_row_values = ""
 
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         sweep = Sweep(objective, rows, objective.labels, result=GRADIENTS)
@@ -41,6 +42,9 @@ class Elementwise(Kind):
 
     def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
         return Sweep(objective, rows, objective.labels, result=LOSS).sums(self.loss, self.arguments)
+
+    def per_row(self, objective: Objective, rows: Rows) -> np.ndarray:
+        return Sweep(objective, rows, objective.labels).values(self.loss, self.arguments)
 
     def start(self, objective: Objective, rows: Rows) -> np.ndarray:
         if self.direct_start is not None and objective.offset is None:

@@ -31,6 +31,7 @@ class FailureTimes(Kind):
     scale: float
 
     adds_offset = True
+    lacks_row_values = ""
 
     @property
     def longest_leaf(self) -> float | None:
@@ -58,6 +59,10 @@ class FailureTimes(Kind):
     def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
         sweep, formulas = self._prepared(objective, rows, LOSS)
         return sweep.sums(formulas.loss, [self.scale])
+
+    def per_row(self, objective: Objective, rows: Rows) -> np.ndarray:
+        sweep, formulas = self._prepared(objective, rows, LOSS)
+        return sweep.values(formulas.loss, [self.scale])
 
     def start(self, objective: Objective, rows: Rows) -> np.ndarray:
         """The loss is convex. If it has no minimum, as when every row is censored, the mean logarithm of the times."""

@@ -9,9 +9,11 @@ from fastobj_kernels.formulas.scores import any_label
 from fastobj_kernels.runtime.jobs import Columns
 from fastobj_kernels.runtime.tasks import Kernel, TaskRunner
 
+from .._data.arrays import ratio
+from .._data.groups import numbers_of
 from .._data.rows import Rows
 from .._fitting import starts
-from .._model.objective import Kind, Objective
+from .._model.objective import Coupling, Kind, Objective
 from .._model.ranges import FINITE, Range
 from .._passes import ordered
 from .._passes.sweep import Sweep
@@ -38,6 +40,9 @@ class GroupSums(Kind):
     """For a loss from `fastobj_kernels.ordered.sums`. Its Hessians have no units, so it has no scale."""
 
     kernel: Kernel
+    lacks_row_values: str = ""
+
+    coupling = Coupling(of_rows=True)
 
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         runner, is_safe = ordered.runner_for(objective, rows), _cannot_overflow(objective, rows)
@@ -54,6 +59,14 @@ class GroupSums(Kind):
         totals = runner.buffer("totals", 2 * len(ordered.groups_of(rows).segments), np.float64)
         self._run(runner, objective, rows, None, None, totals)
         return rows.cluster.sum([totals[0::2].sum(), totals[1::2].sum()])
+
+    def per_row(self, objective: Objective, rows: Rows) -> np.ndarray:
+        """Of the centred squares, which is the only kernel with such values."""
+        if self.lacks_row_values:
+            return super().per_row(objective, rows)
+        numbers, residuals = numbers_of(ordered.groups_of(rows)), np.subtract(rows.scores, rows.labels, dtype=float)
+        means = ratio(np.bincount(numbers, rows.weights * residuals), np.bincount(numbers, rows.weights))
+        return (residuals - np.nan_to_num(means)[numbers]) ** 2 / 2
 
     def start(self, objective: Objective, rows: Rows) -> np.ndarray:
         return starts.at_zero(objective, rows)

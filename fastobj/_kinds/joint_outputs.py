@@ -64,6 +64,7 @@ class JointOutputs(Kind):
     gain: Formula | None = None
 
     adds_offset = True
+    lacks_row_values = ""
 
     @property
     def beyond_built_in_metrics(self) -> str:
@@ -80,12 +81,15 @@ class JointOutputs(Kind):
     def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
         return JointSweep(objective, rows, objective.labels, result=LOSS).sums(self.loss, self.arguments)
 
+    def per_row(self, objective: Objective, rows: Rows) -> np.ndarray:
+        return JointSweep(objective, rows, objective.labels).values(self.loss, self.arguments)
+
     def start(self, objective: Objective, rows: Rows) -> np.ndarray:
         return joint_start.start(objective, self, rows)
 
-    def spread_shift(self) -> Callable[[Objective], SpreadShift] | None:
+    def spread_shift(self, columns: Sequence[str] = ()) -> Callable[[Objective], SpreadShift] | None:
         """For the objective's `new_shift`. None if there is no spread."""
-        return None if self.spread is None else partial(SpreadShift, loss=self, output=self.spread)
+        return None if self.spread is None else partial(SpreadShift, loss=self, output=self.spread, columns=columns)
 
     def mean_loss(self, objective: Objective, rows: Rows, *, sample: bool) -> float:
         """For a search: infinite where a row is bad."""

@@ -67,6 +67,8 @@ class PartialLikelihood(Kind):
     entry: str | None
     has_strata: bool
 
+    lacks_row_values = "its value is a mean over deaths, each against all at risk"
+
     @property
     def longest_leaf(self) -> float:
         return _LONGEST_STEP

@@ -39,6 +39,8 @@ class StagedFormula(NamedTuple):
 class TracedClasses(Kind):
     gradients: StagedFormula
     loss: StagedFormula
+    # Writes a row's loss for each of its classes.
+    row_values: StagedFormula
     # The sum of a row's Hessians, from which training takes the factor c. None leaves them as they are.
     total_hessian: StagedFormula | None
     # The fewest classes that its single columns need.
@@ -47,6 +49,7 @@ class TracedClasses(Kind):
     narrow_columns: Collection[str]
 
     has_d2 = True
+    lacks_row_values = ""
 
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         if rows.scores.ndim == 2:  # only no rows at all come without classes
@@ -58,11 +61,13 @@ class TracedClasses(Kind):
             return np.zeros((2, 1))
         return self._sweep(objective, rows, LOSS).totals(*self.loss.on(rows))
 
+    def per_row(self, objective: Objective, rows: Rows) -> np.ndarray:
+        values = np.empty(rows.scores.shape, np.float32)
+        self._sweep(objective, rows, LOSS).write(*self.row_values.on(rows), Columns([values]))
+        return values[:, 0]
+
     def start(self, objective: Objective, rows: Rows) -> np.ndarray:
-        """At the classes' shares. The best constant of a cost is one certain class, where no gradient is left."""
-        totals = starts.class_totals(objective, replace(rows, offset=None, columns={}))
-        starts.require_weight(objective, totals)
-        return objective.link.invert(totals / totals.sum()) - starts.mean_offset(rows)
+        return starts.at_class_shares(objective, rows)
 
     def _factor(self, objective: Objective, rows: Rows) -> float:
         """From the loss's own size, and not from the model's progress: a fit that is nearly perfect should end."""

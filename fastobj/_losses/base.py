@@ -1,6 +1,7 @@
 """The base class of every loss: the public face of an `Objective`."""
 
 import dataclasses
+import numbers
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,12 +13,16 @@ from .._data.arrays import as_columns, as_floats, width
 from .._model.description import describe
 from .._model.immutable import Immutable
 from .._model.objective import Kind, Objective, Pair
+from .._model.ranges import NON_NEGATIVE
 from .._passes.reading import check_widths, is_dataset_call, read_arrays, read_dataset
 from .._passes.threads import run_on
 from .._passes.workspace import workspace_for
 from ..metrics._base import Metric
 from ..metrics._margins import MarginMetric
 from ..metrics._scorer import AsScoring, is_estimator
+
+MAX_TERMS = 32
+_WRITE_IT = "Write any other combination as one formula, with fastobj.custom_loss"
 
 
 class Loss(Immutable, AsScoring):
@@ -104,6 +109,57 @@ class Loss(Immutable, AsScoring):
         objective = describe(self)
         return objective.value(read_arrays(objective, y, margin, sample_weight, row_data))
 
+    def per_row(
+        self, y: ArrayLike, margin: ArrayLike, sample_weight: ArrayLike | None = None, *, row_data: Any = None
+    ) -> np.ndarray:
+        """Each row's loss in float64, whose weighted mean is `value`. With several targets, the mean over those.
+
+        The weights do not multiply it. Only `GroupSquaredError` reads them, for its groups' means.
+        """
+        objective = describe(self)
+        return objective.per_row(read_arrays(objective, y, margin, sample_weight, row_data))
+
+    def plot(
+        self, ax: Any = None, *, y: float | None = None, margins: ArrayLike | None = None, row_data: Any = None
+    ) -> Any:
+        """Draw one row's loss, gradient and Hessian against its margin, and return the Matplotlib axes.
+
+        Args:
+            ax: the axes to draw on. By default, those of a new figure.
+            y: the row's label.
+            margins: where to draw. By default, around the label.
+            row_data: one value for each per-row column that the loss reads.
+        """
+        from . import plotting
+
+        return plotting.plot(self, ax, y, margins, {} if row_data is None else dict(row_data))
+
+    # So that a NumPy number times a loss is left to the loss.
+    __array_ufunc__ = None
+
+    def __add__(self, other: "Loss") -> "Loss":
+        """The sum of two losses that have one link, and a value for each row."""
+        return _added(self, other)
+
+    def __radd__(self, other: Any) -> "Loss":
+        return self if isinstance(other, int) and other == 0 else _added(other, self)  # as `sum` begins
+
+    def __mul__(self, weight: float) -> "Loss":
+        """The loss times a number from 0 up."""
+        if not isinstance(weight, numbers.Real):
+            raise TypeError(f"{self} can be multiplied only by a number, got {weight!r:.60}. {_WRITE_IT}")
+        weights, terms = _terms_of(self)
+        scaled = tuple(float(weight) * own for own in weights)
+        return LossSum(terms=terms, weights=scaled, n_threads=self.n_threads, _offset=self._offset)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> "Loss":
+        return self * (1 / divisor if isinstance(divisor, numbers.Real) else divisor)
+
+    def __sub__(self, other: "Loss") -> "Loss":
+        return self + -1 * other
+
     def intercept(self, y: ArrayLike, sample_weight: ArrayLike | None = None, *, row_data: Any = None) -> Any:
         """The constant margin that minimises `value`: a float, or an array if there are several outputs.
 
@@ -143,6 +199,71 @@ class Loss(Immutable, AsScoring):
     def metric(self, *metrics: Metric) -> Metric:
         """A metric that takes margins: `value` itself, or the given metrics with the link applied first."""
         return MarginMetric(loss=self, metrics=metrics, n_threads=self.n_threads)
+
+
+class LossSum(Loss):
+    """A weighted sum of losses, as `a + 4 * b` makes it."""
+
+    terms: tuple[Loss, ...]
+    weights: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 < len(self.terms) == len(self.weights) <= MAX_TERMS:
+            raise ValueError(f"a sum has from 1 to {MAX_TERMS} losses, with a weight for each")
+        for term, weight in zip(self.terms, self.weights, strict=True):
+            if not isinstance(term, Loss) or isinstance(term, LossSum) or describe(term).offset:
+                raise ValueError(f"a term of a sum must be a single loss with no offset of its own, got {term}")
+            if not isinstance(weight, numbers.Real) or not NON_NEGATIVE.holds(float(weight)):
+                raise ValueError(
+                    f"the weight of {term} in a sum must be {NON_NEGATIVE}, got {weight!r}. A loss that is taken away "
+                    f"bends the wrong way. {_WRITE_IT}"
+                )
+        self._set(terms=tuple(self.terms), weights=tuple(map(float, self.weights)))
+        describe(self)  # so that terms that do not fit are refused now
+
+    def _describe(self) -> Objective:
+        from . import summing  # on first use, as a single loss needs no graph
+
+        kind, traits = summing.kind_and_traits(self.weights, [*map(describe, self.terms)])
+        return self._objective(kind, **traits)
+
+    def _entries(self) -> dict[str, Any]:
+        return {"name": "sum", "terms": [term.to_dict() for term in self.terms], "weights": self.weights}
+
+    def without_code(self) -> Self:
+        return self.replace(terms=tuple(getattr(term, "without_code", term.replace)() for term in self.terms))
+
+    def _with_classes(self, count: int) -> Self:
+        return self.replace(terms=tuple(term._with_classes(count) for term in self.terms))
+
+    def _at_learning_rate(self, learning_rate: float) -> Self:
+        return self.replace(terms=tuple(term._at_learning_rate(learning_rate) for term in self.terms))
+
+    def __repr__(self) -> str:
+        pairs = zip(self.weights, self.terms, strict=True)
+        text = " + ".join(repr(term) if weight == 1 else f"{weight:g} * {term!r}" for weight, term in pairs)
+        return f"({text})" + ("" if self._offset is None else f".with_offset({self._offset!r})")
+
+
+def _terms_of(loss: Loss) -> tuple[tuple[float, ...], tuple[Loss, ...]]:
+    """Their weights first."""
+    return (loss.weights, loss.terms) if isinstance(loss, LossSum) else ((1.0,), (loss.with_offset(None),))
+
+
+def _added(first: Any, second: Any) -> LossSum:
+    for one in (first, second):
+        if not isinstance(one, Loss):
+            cure = "A metric has no gradient" if isinstance(one, Metric) else _WRITE_IT
+            raise TypeError(f"only a loss can be added to a loss, got {one!r:.60}. {cure}")
+    if (offset := describe(first).offset) != describe(second).offset:
+        raise ValueError(
+            f"{first} and {second} cannot be added: they have different offsets, and a model has one margin for a row. "
+            "Write (a + b).with_offset(column)"
+        )
+    weights, terms = (a + b for a, b in zip(_terms_of(first), _terms_of(second), strict=True))
+    n_threads = min(filter(None, (first.n_threads, second.n_threads)), default=None)
+    return LossSum(terms=terms, weights=weights, n_threads=n_threads, _offset=offset)  # type: ignore[arg-type]
 
 
 def _shaped_like(margins: Any, outputs: Pair) -> Pair:

@@ -6,7 +6,7 @@ from typing import Any
 
 from fastobj_kernels.ordered import pairs, sums
 
-from .._data.groups import QID, Grouping, checked_name
+from .._data.groups import QID, By, Grouping, checked_key
 from .._kinds.group_sums import GroupSums
 from .._kinds.ranked_pairs import RankedPairs
 from .._model.links import IdentityLink
@@ -19,11 +19,11 @@ from .base import Loss
 
 
 class _OfGroups(Loss):
-    by: str = QID
+    by: By = QID
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checked_name(self._name, self.by, optional=False)
+        self._set(by=checked_key(self._name, self.by, optional=False))
 
     def _of_groups(self, kind: Kind, **traits: Any) -> Objective:
         grouping = Grouping(self.by, are_queries=True)
@@ -95,7 +95,7 @@ class GroupSoftmax(_OfGroups):
     """
 
     def _describe(self) -> Objective:
-        return self._of_groups(GroupSums(sums.softmax), labels=NON_NEGATIVE)
+        return self._of_groups(GroupSums(sums.softmax, "its value is a mean over groups"), labels=NON_NEGATIVE)
 
 
 class GroupSquaredError(_OfGroups):

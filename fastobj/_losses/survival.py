@@ -10,7 +10,7 @@ from fastobj_kernels.formulas import survival
 from .._data import columns, groups
 from .._data.arrays import as_columns, as_floats
 from .._data.cluster import ALONE
-from .._data.groups import Grouping, GroupSource, checked_name
+from .._data.groups import By, Grouping, GroupSource, checked_key
 from .._data.rows import Bounds
 from .._kinds.failure_times import FailureTimes
 from .._kinds.partial_likelihood import PartialLikelihood
@@ -37,7 +37,7 @@ class Cox(Loss):
     """
 
     ties: Literal["efron", "breslow"] = "efron"
-    by: str | None = None
+    by: By | None = None
     entry: str | None = None
 
     _rare = ("entry",)
@@ -45,7 +45,7 @@ class Cox(Loss):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._choice("ties", ("efron", "breslow"))
-        checked_name(self._name, self.by, optional=True)
+        self._set(by=checked_key(self._name, self.by, optional=True))
         if self.entry is not None and not (isinstance(self.entry, str) and self.entry):
             raise TypeError(
                 f"Cox: entry takes the name of a per-row column, got {self.entry!r:.60}. Give the values with "

@@ -37,6 +37,7 @@ class Description:
     @property
     def all_columns(self) -> tuple[str, ...]:
         named = (*self.columns, *(name for name in self.own_columns if name != QID))  # which is a grouping
+        named += self.grouping.orders if self.grouping else ()
         return named if self.offset is None else (*named, self.offset)
 
 

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,17 @@ Pair = tuple[np.ndarray, np.ndarray]
 StartRule = Callable[["Objective", Rows], np.ndarray]
 
 
+class Coupling(NamedTuple):
+    """What fitting must know of a loss whose Hessian is found as it trains."""
+
+    # Whether a row's gradient depends on other rows.
+    of_rows: bool = False
+    # Whether a row's own curvature cannot serve as its Hessian.
+    needs_pace: bool = False
+    # Whether it takes the exponential of a margin. No margin then has the label's units, and no step may be long.
+    is_exponential: bool = False
+
+
 class Kind(ABC):
     """A loss's formulas, with the way in which they are run on rows and scaled. `_kinds/` has a module for each.
 
@@ -33,6 +44,8 @@ class Kind(ABC):
     adds_offset: ClassVar[bool] = False
     # Whether a model is scored by D², the share of the best constant's loss that it removes. Otherwise by its loss.
     has_d2: ClassVar[bool] = False
+    # Whether its value is a mean over a row's several targets or quantiles, although its gradient is that of their sum.
+    averages_targets: ClassVar[bool] = False
 
     @abstractmethod
     def write_gradients(self, objective: "Objective", rows: Rows, outputs: Columns, training: bool) -> None:
@@ -45,6 +58,23 @@ class Kind(ABC):
     @abstractmethod
     def start(self, objective: "Objective", rows: Rows) -> np.ndarray:
         """The constant margin of each output that training starts from. The rows' margins are all 0."""
+
+    def per_row(self, objective: "Objective", rows: Rows) -> np.ndarray:
+        """Each row's loss, without its weight. With several labels for a row, the mean over those."""
+        raise ValueError(f"{objective.title} has no value for each row: {self.lacks_row_values}")
+
+    def write_slopes(self, objective: "Objective", rows: Rows, outputs: Columns) -> None:
+        """The gradient, and a curvature that is the row's own, for a sum of losses to add up. Neither is scaled."""
+        self.write_gradients(objective, rows, outputs, training=False)
+
+    @property
+    def lacks_row_values(self) -> str:
+        """Why its value is no weighted mean of `per_row`. Empty for a kind that writes that method."""
+        return "its kind computes only their total"
+
+    @property
+    def coupling(self) -> "Coupling":
+        return Coupling()
 
     @property
     def longest_leaf(self) -> float | None:
@@ -128,6 +158,12 @@ class Objective(Description):
         if self.check_rows:
             self.check_rows(self, rows)
         return float(ratio(total.sum(), weight.sum()))
+
+    def per_row(self, rows: Rows) -> np.ndarray:
+        if len(rows.labels) == 0 and not self.kind.lacks_row_values:
+            return np.empty(0)
+        self.value(rows)  # for its checks
+        return self.kind.per_row(self, rows).astype(np.float64, copy=False)
 
     def start(self, rows: Rows) -> np.ndarray:
         """The start value of each output, which users know as the intercept."""

@@ -87,6 +87,17 @@ class OneOutput(Outputs):
         return _for_one_label(self, title, rows, 1)
 
 
+class OneTarget(OneOutput):
+    """For a formula across rows that was not written for several targets."""
+
+    def check(self, n_labels: int, n_scores: int, noun: str) -> None:
+        if n_labels > 1:
+            raise ValueError(
+                f"a row has {n_labels} labels. A formula across rows takes several only with multi_target=True"
+            )
+        super().check(n_labels, n_scores, noun)
+
+
 class PerTargetOrClass(Outputs):
     """One score for each label, or one class number and a score for each class."""
 

@@ -60,6 +60,14 @@ class Sweep:
         """`totals` of a formula: a row for the weight, and one for each weighted term."""
         return self.totals(self._sum_loop(formula, parameters, n_terms), parameters)
 
+    def values(self, formula: Formula, parameters: Sequence[Any]) -> np.ndarray:
+        """A formula's one term on each row, or its mean over a row's outputs. It checks nothing."""
+        n_scores, scores = self._n_scores(), self.rows.scores
+        values = np.empty(scores.shape if n_scores == 1 else len(scores), np.float32)
+        loop = elementwise.value_loop(self.fitted(formula), len(parameters), len(self.columns), n_scores)
+        self._run(loop, parameters, Columns([values]))
+        return values if values.ndim == 1 else values.mean(axis=1, dtype=np.float64)
+
     def unchecked_sums(
         self, formula: Formula, parameters: Sequence[Any], n_terms: int = 1, *, sample: bool = False
     ) -> np.ndarray:
@@ -75,9 +83,13 @@ class Sweep:
         job, faulty = self._run(self._sum_loop(formula, parameters, n_terms), parameters, NO_COLUMNS)
         return None if self.rows.cluster.max([faulty])[0] else self._gathered(job)
 
+    def _n_scores(self) -> int:
+        """That a formula takes."""
+        return 1
+
     def _sum_loop(self, formula: Formula, parameters: Sequence[Any], n_terms: int) -> Loop:
         return elementwise.sum_loop(
-            self.fitted(formula), n_terms, len(parameters), len(self.columns), self.rows.weighted
+            self.fitted(formula), n_terms, len(parameters), len(self.columns), self.rows.weighted, self._n_scores()
         )
 
     def _gathered(self, job: Job) -> np.ndarray:
@@ -128,11 +140,8 @@ class JointSweep(Sweep):
 
     __slots__ = ()
 
-    def _sum_loop(self, formula: Formula, parameters: Sequence[Any], n_terms: int) -> Loop:
-        rows = self.rows
-        return elementwise.sum_loop(
-            self.fitted(formula), n_terms, len(parameters), len(self.columns), rows.weighted, width(rows.scores)
-        )
+    def _n_scores(self) -> int:
+        return width(self.rows.scores)
 
 
 _MARGIN_HINT = (

@@ -10,6 +10,7 @@ from fastobj_kernels.runtime.tasks import TaskRunner
 
 from .._data import unrounded
 from .._data.arrays import ratio
+from .._data.groups import columns_in
 from .._data.rows import Bounds, Rows
 from .._model import ranges
 from .._model.description import describe
@@ -44,7 +45,7 @@ class Concordance(OrderedMetric):
 
     def _log_name(self) -> str:
         """It is the same once a loss has told it the direction."""
-        return safe_name(self._name + ("" if self.by is None else f"@{self.by}"), self.maximize)
+        return safe_name(self._name + ("" if self.by is None else f"@{','.join(columns_in(self.by))}"), self.maximize)
 
     def _with_risk_direction(self, is_risk: bool | None) -> Metric:
         return self if self.risk is not None or is_risk is None else self.replace(risk=is_risk)

@@ -12,7 +12,7 @@ from fastobj_kernels.runtime.tasks import TaskRunner
 
 from .._data import unrounded
 from .._data.arrays import ratio, width
-from .._data.groups import Grouping, checked_name
+from .._data.groups import By, Grouping, checked_key
 from .._data.rows import Rows
 from .._model.description import describe
 from .._model.links import Link
@@ -24,7 +24,7 @@ from ._description import MetricDescription
 class OrderedMetric(Metric):
     """With `by`, the mean over the groups in which it is defined. With several outputs, the mean over those."""
 
-    by: str | None = None
+    by: By | None = None
 
     maximize = True
 
@@ -36,7 +36,7 @@ class OrderedMetric(Metric):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checked_name(self._name, self.by, optional=not self._are_queries)
+        self._set(by=checked_key(self._name, self.by, optional=not self._are_queries))
 
     def _description_with(self, **traits: Any) -> MetricDescription:
         return super()._description_with(grouping=Grouping(self.by, self._are_queries), **traits)

@@ -8,7 +8,7 @@ from fastobj_kernels.ordered import queries
 from fastobj_kernels.runtime.tasks import TaskRunner
 
 from .._data.arrays import ratio
-from .._data.groups import QID
+from .._data.groups import QID, By
 from .._data.rows import Rows
 from .._model.outputs import OneOutput
 from .._passes import ranking
@@ -17,7 +17,7 @@ from ._ordered import OrderedMetric
 
 
 class _OfQueries(OrderedMetric):
-    by: str = QID
+    by: By = QID
 
     _are_queries = True
     _relevance: ClassVar[ranking.Relevance] = ranking.GRADED

@@ -24,7 +24,7 @@ COLUMNS = "fastobj_columns"
 
 Part = dict[str, Any]
 # For each matrix that has its columns, the names of the groups that are known to be whole.
-_completed: WeakKeyDictionary[xgboost.DMatrix, set[str]] = WeakKeyDictionary()
+_completed: WeakKeyDictionary[xgboost.DMatrix, set[groups.By]] = WeakKeyDictionary()
 
 
 @cache
@@ -67,13 +67,20 @@ def _attach_columns(dmatrix: xgboost.DMatrix, parts: list[Part]) -> None:
     attach_on_workers(dmatrix, _in_matrix_order(parts, pieces))
 
 
-def _make_whole(dmatrix: xgboost.DMatrix, parts: list[Part], name: str) -> None:
+def _ids_in(dmatrix: xgboost.DMatrix, parts: list[Part], name: str) -> np.ndarray:
     """A column that is missing is left to the loss or metric, which says so."""
-    workers, ids = cluster.current(), exactly_attached_to(dmatrix).get(name, np.empty(0))
+    if name != groups.QID or not parts or parts[0].get("qid") is None:
+        return exactly_attached_to(dmatrix).get(name, np.empty(0))
+    ids = _in_matrix_order(parts, {name: _pieces_of_qid(parts)})[name]
+    _join_queries(dmatrix, ids)
+    return ids
+
+
+def _make_whole(dmatrix: xgboost.DMatrix, parts: list[Part], name: groups.By) -> None:
+    workers, names = cluster.current(), groups.columns_in(name)
     with workers.failing_together("Dask"):
-        if name == groups.QID and parts and parts[0].get("qid") is not None:
-            ids = _in_matrix_order(parts, {name: _pieces_of_qid(parts)})[name]
-            _join_queries(dmatrix, ids)
+        columns = [_ids_in(dmatrix, parts, one) for one in names]
+        ids = groups.as_tuples(columns) if len(columns) > 1 and all(map(len, columns)) else min(columns, key=len)
         # This also refuses a missing id.
         own = ids[np.unique(groups.as_integers(ids, f"the group {name!r}"), return_index=True)[1]]
     spanning = max([own[:0], *(_in_both(own, others) for others in workers.from_each_other(own))], key=len)
@@ -82,7 +89,7 @@ def _make_whole(dmatrix: xgboost.DMatrix, parts: list[Part], name: str) -> None:
             raise ValueError(
                 f"the group with the {name} {spanning[0]!s} spans workers (as do {len(spanning) - 1} more), and each "
                 "would take its part for the whole. Give each group one partition first, as with "
-                f'frame.set_index("{name}", drop=False)'
+                f'frame.set_index("{names[0]}", drop=False)'
             )
 
 

@@ -7,6 +7,7 @@ import lightgbm
 import numpy as np
 
 from ..._data.columns import exactly_attached_to
+from ..._data.groups import By
 from ..._model.objective import Pair
 from .. import folds
 from ..warning import warn
@@ -18,7 +19,7 @@ from .steering import LightGBMSteering
 class WholeQueries:
     """A splitter for `folds=`. A Dataset knows its rows only once LightGBM has built it, just before it calls this."""
 
-    def __init__(self, dataset: lightgbm.Dataset, names: list[str], nfold: int, options: dict[str, Any]) -> None:
+    def __init__(self, dataset: lightgbm.Dataset, names: list[By], nfold: int, options: dict[str, Any]) -> None:
         self._dataset, self._names, self._nfold, self._options = dataset, names, nfold, options
 
     def split(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray) -> Any:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._data.rows import History
 from ..._fitting.unseen import UnseenRows, unseen_rows
 from ..._losses.base import Loss
 from ..._model.description import describe
@@ -38,6 +39,7 @@ class ScoreObjective:
         self._for_metrics: Link = IDENTITY
         self._buffers: dict[tuple[int, ...], np.ndarray] = {}
         self._is_observed = False
+        self._history = History(is_one_training=True)
 
     def _prepare(self, dataset: Any) -> None:
         self._train_set, settings = dataset, self._settings
@@ -67,7 +69,7 @@ class ScoreObjective:
         self._is_observed, objective, margins = False, describe(self.loss), self._margins(scores)
         space = workspace_for(objective, dataset)
         rows = read_dataset(objective, dataset, self._positions.applied(margins) if self._positions else margins, space)
-        pair = space.gradients(objective, self.unseen.for_training(rows) if self.unseen else rows)
+        pair = space.gradients(objective, self.unseen.for_training(rows) if self.unseen else rows, self._history)
         if self._positions:
             self._positions.learn(pair)
         if self._alternation:

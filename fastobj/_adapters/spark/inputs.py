@@ -7,7 +7,7 @@ from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
 
-from ..._data.groups import QID
+from ..._data.groups import QID, columns_in
 from ..attaching import ColumnNeeds
 from .workers import WorkerRows, carried_as
 
@@ -18,7 +18,7 @@ Step = Callable[[DataFrame], tuple[Any, Any]]
 class WorkerInput:
     def __init__(self, title: str, reads: ColumnNeeds, dataset: DataFrame, qid_col: str | None, n_workers: int) -> None:
         # A ranker's queries travel as XGBoost's own column.
-        groups = [name for name in reads.groups() if not (qid_col and name == QID)]
+        groups = [name for name in reads.group_columns if not (qid_col and name == QID)]
         self._names = list(dict.fromkeys([*reads.columns, *groups]))
         for name in self._names:
             if name not in dataset.columns:
@@ -26,14 +26,18 @@ class WorkerInput:
         self.rows = WorkerRows(title, self._names)
 
         # A worker would take its part of a group for the whole.
-        keys = sorted({*groups, qid_col} if qid_col else groups) if n_workers > 1 else []
-        if len(keys) > 1:
+        wanted = [*reads.groups(), *([QID] if qid_col else [])] if n_workers > 1 else []
+        keys = [{qid_col if qid_col and name == QID else name for name in columns_in(by)} for by in wanted]
+        # Rows that are equal in all of a key's columns are equal in some of them.
+        shared = sorted(set.intersection(*keys)) if keys else []
+        if keys and not shared:
             raise ValueError(
                 f"{title}: each group must lie on one worker, and rows cannot be partitioned by both "
-                f"{keys[0]!r} and {keys[1]!r}. Group by one column, or set num_workers=1"
+                f"{' and '.join(map(repr, sorted({', '.join(sorted(key)) for key in keys})))}. Group by one column, "
+                "or set num_workers=1"
             )
         self.is_partitioned = bool(keys)
-        self.dataset = dataset.repartition(n_workers, _column(dataset, keys[0])) if keys else dataset
+        self.dataset = dataset.repartition(n_workers, *(_column(dataset, name) for name in shared)) if keys else dataset
 
     def selecting(self, choose_columns: Step) -> Step:
         """XGBoost's choice of columns, and ours."""

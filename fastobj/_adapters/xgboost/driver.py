@@ -12,6 +12,7 @@ import xgboost
 from fastobj_kernels.runtime.threads import Team
 
 from ..._data import cluster
+from ..._data.rows import History
 from ..._fitting.unseen import UnseenRows
 from ..._losses.base import Loss
 from ..._model.description import describe
@@ -75,9 +76,10 @@ def _gradients_call(
     rounds: RoundCalls, objective: Objective, dtrain: xgboost.DMatrix, unseen: UnseenRows | None
 ) -> Callable[[np.ndarray], Pair]:
     reading, space = LiveRows(rounds, objective, partial(read_dataset, objective)), workspace_for(objective, dtrain)
+    history = History(is_one_training=True)
     if unseen is None:
-        return lambda margins: space.gradients(objective, reading.rows(dtrain, margins))
-    return lambda margins: space.gradients(objective, unseen.for_training(reading.rows(dtrain, margins)))
+        return lambda margins: space.gradients(objective, reading.rows(dtrain, margins), history)
+    return lambda margins: space.gradients(objective, unseen.for_training(reading.rows(dtrain, margins)), history)
 
 
 def _metric_call(rounds: RoundCalls, metric: Metric, dmatrix: xgboost.DMatrix) -> Callable[[np.ndarray], Any]:

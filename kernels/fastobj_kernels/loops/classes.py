@@ -165,8 +165,8 @@ def gradient_loop(emphasis: Formula, absolute: bool) -> Loop:
 
 
 @once
-def value_loop(loss: Formula) -> Loop:
-    """Sums the weights, and the weighted loss."""
+def value_loop(loss: Formula, *, writes: bool = False) -> Loop:
+    """Sums the weights, and the weighted loss. With `writes`, each row's also goes to an output column."""
 
     def values(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_classes: int, pitch: int) -> bool:
         labels, weights = floats_at(columns[LABELS]), floats_at(columns[WEIGHTS])
@@ -187,7 +187,10 @@ def value_loop(loss: Formula) -> Loop:
             _, _, q, surprise = _true_class(own[i] - top[i], others[i])
             smoothed = surprise + smoothing / to_single(n_classes) * lead[i]
             total_weight = accumulate(total_weight, weights[i], ())
-            total_loss = accumulate(total_loss, weight[i], loss(q, smoothed, gamma))
+            value = loss(q, smoothed, gamma)
+            total_loss = accumulate(total_loss, weight[i], value)
+            if writes:
+                floats_at(columns[SHARED_COLUMNS])[i] = weight[i] * value
         interleave_loops_above()
         return not (deposit(sums, (total_weight[0], total_loss[1])) & good)
 

@@ -115,6 +115,24 @@ def sum_loop(
 
 
 @once
+def value_loop(formula: Formula, n_parameters: int, n_row_data: int = 0, n_scores: int = 1) -> Loop:
+    """Writes the formula's one term to an output column, without the weight. It checks nothing."""
+    if isinstance(formula, stepwise.Stepwise):
+        loop = partial(value_loop, n_scores=n_scores)
+        return in_steps(formula, loop, n_parameters, n_row_data, n_outputs=1, n_scores=n_scores)
+
+    def values(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_outputs: int, pitch: int) -> bool:
+        scores, labels = planes(columns[SCORES], pitch, n_scores), floats_at(columns[LABELS])
+        row_data, target = take(columns, SHARED_COLUMNS, n_row_data), floats_at(columns[SHARED_COLUMNS + n_row_data])
+        parameters = take(table, HEADER_SIZE, n_parameters)
+        for i in range(n_rows):
+            target[i] = formula(*(across(scores, i) + (labels[i],) + parameters + row_of(row_data, i)))
+        return False
+
+    return compile_loop(values, joint=n_scores > 1, unread=(WEIGHTS,))
+
+
+@once
 def map_loop(function: Formula, n_parameters: int = 0) -> Loop:
     """Writes `function(x, *parameters)` to one output column, and checks nothing."""
 

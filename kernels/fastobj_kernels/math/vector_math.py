@@ -274,6 +274,14 @@ def arctan(x: Lane) -> Lane:
     return copysign(where(beyond, math.pi / 2 - angle, angle), x)
 
 
+@_within(ulp=3.0)
+def arcsinh(x: Lane) -> Lane:
+    """The inverse hyperbolic sine, within 3 ULP, as ln(1 + |x| + x^2 / (1 + sqrt(1 + x^2))), or far out ln 2|x|."""
+    far, size = abs(x) > 1e9, abs(x)
+    excess = where(far, size, size + size * size / (1 + sqrt(1 + size * size)))
+    return copysign(log1p(excess) + where(far, x.like(math.log(2)), 0), x)
+
+
 def power(x: Lane, p: Lane) -> Lane:
     """x^p, as exp(p ln |x|): the error grows to about 2 |p ln x| ULP."""
     magnitude = where(p.compare("==", 0) | abs(x).compare("==", 1), 1, exp(p * log(abs(x))))

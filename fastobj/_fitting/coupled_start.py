@@ -1,0 +1,103 @@
+"""The best constant margins of a loss that is known only by its value and its gradient on all rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastobj_kernels.deferred import LateModule
+
+from .._data.rows import Rows
+from .._model.objective import Objective
+from . import minima, starts
+from .coupled import NOISE, Trials, totals_of
+
+_optimize = LateModule("scipy.optimize")
+
+# Gradients that cancel to this share of their sizes do so but for rounding to float32.
+_CANCELLED = 3e-7
+_MOST_STEPS = 100
+
+
+class _Constants:
+    """The loss at constant margins, on top of any offset."""
+
+    def __init__(self, objective: Objective, rows: Rows) -> None:
+        self._rows, self.trials = rows, Trials(objective, rows)
+        self.noise: np.ndarray | None = None
+
+    def margins(self, constant: Any) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            margins = self._rows.at(constant).scores
+        return margins if self.noise is None else margins + self.noise
+
+    def value(self, constant: Any) -> float:
+        return self.trials.value(self.margins(constant))
+
+    def slopes(self, constant: Any) -> np.ndarray:
+        gradient = self.trials.gradient(self.margins(constant))
+        return np.full(np.size(constant), np.nan) if gradient is None else totals_of(self._rows, gradient)
+
+    def ignores_shifts(self) -> bool:
+        def cancels(constant: np.ndarray) -> bool:
+            gradient = self.trials.gradient(self.margins(constant) + noise)
+            if gradient is None:
+                return False
+            net, sizes = totals_of(self._rows, gradient), totals_of(self._rows, np.abs(gradient))
+            return bool(sizes.any() and (np.abs(net) <= _CANCELLED * sizes).all())
+
+        noise = self.trials.noise()
+        return cancels(0 * self.trials.units) and cancels(self.trials.units)
+
+
+def search(objective: Objective, rows: Rows, candidates: Sequence[np.ndarray]) -> np.ndarray:
+    """Downhill from the best candidate. It is 0 if no shift changes the loss, and the first if that falls for ever."""
+    constants, usual = _Constants(objective, rows), candidates[0]
+    if constants.ignores_shifts():
+        return np.zeros_like(usual)
+    constants.noise = constants.trials.needed_noise(constants.margins(usual))
+    heights = [constants.value(candidate) for candidate in candidates]
+    if not np.isfinite(min(heights)):  # this raises with the cause
+        objective.value(rows.at(usual))
+    best, reach = candidates[int(np.argmin(heights))], starts.reach_of(objective.link.parts[0], rows, usual)
+    found = _along_one(constants, best, reach) if len(best) == 1 else _along_several(constants, best, reach)
+    if not np.isfinite(found).all():
+        return usual if np.isfinite(heights[0]) else best
+    return found if constants.value(found) <= min(heights) else best
+
+
+def _along_one(constants: _Constants, start: np.ndarray, reach: minima.Reach) -> np.ndarray:
+    """Newton's method, with the secant through the last two margins as the curvature."""
+    first_step, seen = NOISE * float(constants.trials.units[0]), list[tuple[float, float]]()
+
+    def derivatives(margin: float) -> np.ndarray:
+        (slope,) = constants.slopes(np.array([margin]))
+        if np.isnan(slope):  # a margin gone too far
+            return np.array([np.copysign(1.0, margin - start[0]), 0.0])
+        before, slope_before = seen[-1] if seen else (margin, slope)
+        seen.append((margin, slope))
+        return np.array([slope, (slope - slope_before) / (margin - before) if margin != before else 0.0])
+
+    with np.errstate(over="ignore"):
+        return np.array([minima.newton(derivatives, float(start[0]), first_step, tuple(map(np.min, reach)))])
+
+
+def _along_several(constants: _Constants, start: np.ndarray, reach: minima.Reach) -> np.ndarray:
+    """By L-BFGS, in units in which the first slope is 1."""
+    units, rows = constants.trials.units, constants.trials.rows
+    weight, height = totals_of(rows, rows.weights)[0], constants.value(start)
+    # A loss of each cell has the mean over its targets as its value, and the gradient of their sum.
+    weight *= len(start) if constants.trials.objective.kind.averages_targets else 1
+    size = np.abs(constants.slopes(start) * units / weight).max()
+    if not size > 0:
+        return start
+
+    def scaled(steps: np.ndarray) -> tuple[float, np.ndarray]:
+        margins = start + steps * units
+        value, slopes = (constants.value(margins) - height) / size, constants.slopes(margins) * units / (weight * size)
+        return (value, slopes) if np.isfinite([value, *slopes]).all() else (1e3, np.zeros_like(steps))
+
+    options = {"maxfun": _MOST_STEPS, "gtol": 1e-4, "ftol": 1e-9}
+    found = start + units * _optimize.minimize(scaled, 0 * start, jac=True, method="L-BFGS-B", options=options).x
+    is_inside = (reach[0] <= found) & (found <= reach[1])
+    return np.where(is_inside | bool(constants.trials.objective.outputs.names), found, start)

@@ -1,0 +1,79 @@
+"""Losses that a user has written across rows, groups, pairs or targets."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastobj_kernels.runtime.jobs import Columns
+
+from .._data.arrays import width
+from .._data.rows import Rows
+from .._fitting import coupled_start, pace, starts
+from .._graph import adjoints
+from .._graph.algebra import ZERO, apply, multiply, where
+from .._graph.derivative import derivative
+from .._graph.nodes import Node
+from .._graph.unrolling import spelt_out
+from .._model.links import LOG, Task
+from .._model.objective import Coupling, Kind, Objective
+from .._passes.coupled import CoupledFormula, checked_weight, is_within_float32
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CoupledRows(Kind):
+    formula: CoupledFormula
+    coupling: Coupling = Coupling()
+    # As `hessian=` has it. Any but "auto" gives the Hessian itself, and "function" takes it from the second formula.
+    rule: str
+    given_hessian: CoupledFormula | None = None
+
+    lacks_row_values = ""
+
+    @property
+    def beyond_built_in_metrics(self) -> str:
+        return "tell the outputs apart" if len(self.formula.scores) > 1 else ""
+
+    def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
+        rows = rows.remembering()
+        checked_weight(objective, rows)
+        if self.coupling.needs_pace:
+            pace.write_paced(objective, rows, outputs, training)
+        else:
+            self.formula.write_slopes(objective, rows, outputs.arrays, self._curvatures)
+
+    def write_slopes(self, objective: Objective, rows: Rows, outputs: Columns) -> None:
+        self.formula.write_slopes(objective, rows, outputs.arrays, self._curvatures)
+
+    def _curvatures(self, gradients: list[Node], margins: list[Node], weight: Node) -> list[Node]:
+        if self.given_hessian is not None:
+            return [multiply(weight, self.given_hessian.unrolled(len(margins)))] * len(margins)
+        if self.rule == "auto":
+            sizes = [apply("absolute", x) for x in map(adjoints.own_curvature, gradients, margins)]
+            return [where(is_within_float32(size), size, ZERO) for size in sizes]
+        exact = [*map(derivative, spelt_out(gradients, frozenset()), margins)]
+        return exact if self.rule == "exact" else [apply("absolute", x) for x in exact]
+
+    def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
+        rows = rows.remembering()
+        return np.array([checked_weight(objective, rows), self.formula.total(objective, rows)])
+
+    def per_row(self, objective: Objective, rows: Rows) -> np.ndarray:
+        return self.formula.per_row(objective, rows)
+
+    def start(self, objective: Objective, rows: Rows) -> np.ndarray:
+        rows, link = rows.remembering(), objective.link
+        checked_weight(objective, rows)
+        if link.task is Task.MULTICLASS:
+            return starts.at_class_shares(objective, rows)
+        return coupled_start.search(objective, rows, self._candidates(objective, rows))
+
+    def _candidates(self, objective: Objective, rows: Rows) -> list[np.ndarray]:
+        """The margins that predict the mean label come first."""
+        link, count, offset = objective.link, width(rows.scores), starts.mean_offset(rows)
+        means = starts.label_means(objective, replace(rows, offset=None))[0]
+        if link.outputs.names:  # of which the first is usually a location, and the others may have to be positive
+            first = link.parts[0].invert(means[0]) - np.ravel(offset)[0]
+            return [np.append(first, np.full(count - 1, other)) for other in (0.0, 1.0)]
+        others = [LOG.invert(means)] if self.coupling.is_exponential else []
+        quantiles = starts.margin_quantiles(link, rows, count, n_levels=9)
+        return [link.invert(means) - offset, *(other - offset for other in others), *quantiles, np.zeros(count)]

@@ -1,0 +1,172 @@
+"""Weighted sums of other losses, whose own kinds compute each term."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fastobj_kernels.runtime.jobs import Columns
+from fastobj_kernels.runtime.tasks import TaskRunner
+
+from .._data.arrays import ratio, width
+from .._data.rows import Rows
+from .._fitting import coupled_start, pace, starts
+from .._graph.algebra import add, apply, multiply
+from .._graph.nodes import Node, node
+from .._graph.unrolling import cell
+from .._model.links import Task
+from .._model.objective import Coupling, Kind, Objective
+from .._passes import coupled
+from .._passes.computations import Computation, columns_of
+from .._passes.reading import check_widths
+
+
+class Term(NamedTuple):
+    weight: float
+    objective: Objective
+
+    def rows_in(self, rows: Rows) -> Rows:
+        """Its loops take their columns by position."""
+        own, by = self.objective, self.objective.grouping and self.objective.grouping.by
+        if len(rows.labels):
+            check_widths(own, width(rows.labels), width(rows.scores))
+        groups = rows.groupings[by] if by else None
+        return replace(rows, columns={name: rows.columns[name] for name in own.columns}, groups=groups)
+
+
+def _factor(name: str, output: int) -> Node:
+    return node("parameter", "float32", value=(name, output))
+
+
+@cache
+def _adding(n_outputs: int, *, is_first: bool, is_paced: bool) -> Computation:
+    """Writes a pair times its factors, on top of the sums so far. It sums the Hessians that it adds."""
+    parts = {name: [multiply(_factor(name, k), cell(name, k)) for k in range(n_outputs)] for name in ("grad", "hess")}
+    if is_paced:
+        parts["hess"] = [apply("absolute", x) for x in parts["hess"]]
+    written = [
+        x if is_first else add(cell(f"{name} so far", k), x) for name, own in parts.items() for k, x in enumerate(own)
+    ]
+    is_sound = [coupled.is_within_float32(x) for x in written]
+    return Computation(written, [*parts["hess"], coupled.unless_all(is_sound)])
+
+
+@cache
+def _summing(n_outputs: int) -> Computation:
+    return Computation([], [cell("hess", k) for k in range(n_outputs)])
+
+
+@dataclass(frozen=True, eq=False)
+class Terms(Kind):
+    # None has the weight 0.
+    terms: Sequence[Term]
+
+    lacks_row_values = ""
+
+    def _kinds(self) -> Iterator[Kind]:
+        return (term.objective.kind for term in self.terms)
+
+    @property
+    def coupling(self) -> Coupling:
+        return Coupling(*map(any, zip(*(kind.coupling for kind in self._kinds()), strict=True)))
+
+    @property
+    def has_d2(self) -> bool:  # type: ignore[override]
+        return all(kind.has_d2 for kind in self._kinds())
+
+    @property
+    def averages_targets(self) -> bool:  # type: ignore[override]
+        return all(kind.averages_targets for kind in self._kinds())
+
+    @property
+    def longest_leaf(self) -> float | None:
+        return min(filter(None, (kind.longest_leaf for kind in self._kinds())), default=None)
+
+    @property
+    def paces(self) -> Sequence[float]:
+        return next(filter(None, (kind.paces for kind in self._kinds())), ())
+
+    @property
+    def beyond_built_in_metrics(self) -> str:
+        return next(filter(None, (kind.beyond_built_in_metrics for kind in self._kinds())), "")
+
+    def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
+        rows = rows.remembering()
+        if self.coupling.needs_pace:
+            coupled.checked_weight(objective, rows)
+            pace.write_paced(objective, rows, outputs, training)
+            return
+        masses = self._add_up(objective, rows, outputs)
+        if training:
+            self._scale(objective, rows, outputs, masses)
+
+    def write_slopes(self, objective: Objective, rows: Rows, outputs: Columns) -> None:
+        self._add_up(objective, rows, outputs)
+
+    def _add_up(self, objective: Objective, rows: Rows, outputs: Columns) -> np.ndarray:
+        """Each term's total Hessian, for each output."""
+        pair, count, masses = _spare_pair(rows), width(rows.scores), []
+        for place, term in enumerate(self.terms):
+            own, own_rows = term.objective, term.rows_in(rows)
+            (own.kind.write_slopes if self.coupling.needs_pace else _write_unscaled)(own, own_rows, pair)
+            if own.check_rows:
+                own.check_rows(own, own_rows)
+            weight = term.weight / (count if own.kind.averages_targets and not self.averages_targets else 1)
+            adding = _adding(count, is_first=place == 0, is_paced=self.coupling.needs_pace)
+            masses.append(_combined(objective, rows, adding, pair, outputs, np.full((2, count), weight)))
+        return np.array(masses)
+
+    def _scale(self, objective: Objective, rows: Rows, outputs: Columns, masses: np.ndarray) -> None:
+        """To the total Hessian that its most curved term would train with alone."""
+        leader, pair, count = self.terms[int(masses[:, 0].argmax())], _spare_pair(rows), masses.shape[1]
+        leader.objective.kind.write_gradients(leader.objective, leader.rows_in(rows), pair, training=True)
+        wanted = _summing(count).run(objective, rows, {"hess": pair.arrays[1]}, {})
+        factors = ratio(wanted, masses.sum(axis=0))
+        factors = np.where((factors > 0) & np.isfinite(factors), factors, 1.0)
+        both = np.array([factors * (self.paces or 1.0), factors])
+        _combined(objective, rows, _adding(count, is_first=True, is_paced=False), outputs, outputs, both)
+
+    def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
+        rows = rows.remembering()
+        return np.array([1.0, sum(term.weight * term.objective.value(term.rows_in(rows)) for term in self.terms)])
+
+    def per_row(self, objective: Objective, rows: Rows) -> np.ndarray:
+        values = np.zeros(len(rows.labels))
+        for term in self.terms:
+            values += term.weight * term.objective.kind.per_row(term.objective, term.rows_in(rows)).astype(np.float64)
+        return values
+
+    def start(self, objective: Objective, rows: Rows) -> np.ndarray:
+        """A search, from the start of each term."""
+        rows = rows.remembering()
+        bare, offset = replace(rows, offset=None), starts.mean_offset(rows)
+        if rows.offset is not None and rows.offsets_first and rows.offset.ndim == 1:
+            offset = offset * (np.arange(width(rows.scores)) == 0)
+        if objective.link.task is Task.MULTICLASS:  # no term's best constant need leave a gradient
+            return starts.at_class_shares(objective, rows)
+        candidates = [term.objective.start(term.rows_in(bare)) - offset for term in self.terms]
+        is_settled = len(candidates) == 1 and rows.offset is None
+        return candidates[0] if is_settled else coupled_start.search(objective, rows, candidates)
+
+
+def _write_unscaled(objective: Objective, rows: Rows, outputs: Columns) -> None:
+    objective.kind.write_gradients(objective, rows, outputs, training=False)
+
+
+def _spare_pair(rows: Rows) -> Columns:
+    buffers = TaskRunner(buffers=rows.buffers)
+    return Columns([buffers.buffer(name, rows.scores.size).reshape(rows.scores.shape) for name in ("term g", "term h")])
+
+
+def _combined(
+    objective: Objective, rows: Rows, adding: Computation, pair: Columns, outputs: Columns, factors: np.ndarray
+) -> np.ndarray:
+    """`factors` has a row for the gradient and one for the Hessian. It gives the added Hessians' totals."""
+    arrays = dict(zip(("grad", "hess", "grad so far", "hess so far"), [*pair.arrays, *outputs.arrays], strict=True))
+    numbers = {(name, k): x for name, row in zip(("grad", "hess"), factors, strict=True) for k, x in enumerate(row)}
+    sums = adding.run(objective, rows, arrays, numbers, [x for array in outputs.arrays for x in columns_of(array)])
+    if sums[-1]:
+        raise ValueError(f"{objective.title}: the gradient or Hessian overflows. Lower the weights of the terms")
+    return sums[:-1]

@@ -1,0 +1,154 @@
+"""A recorded formula whose rows or outputs depend on each other: its values and its slopes on a call's rows."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from .._data.arrays import width
+from .._data.groups import By
+from .._data.rows import Rows
+from .._graph import adjoints
+from .._graph.algebra import ONE, ZERO, apply, multiply, where
+from .._graph.nodes import Node, number, topological_order
+from .._graph.unrolling import SCORES, cell, unrolled
+from .._model import ranges
+from .._model.description import Description
+from . import ordered
+from .computations import Computation, columns_of
+
+MAX_OUTPUTS = 128
+# Of an unrolled formula. Each thousand take some seconds to compile, with their derivatives.
+MAX_NODES = 10_000
+WEIGHTS = "the weights"
+_LARGEST = number(float(np.finfo(np.float32).max))
+
+
+def is_within_float32(x: Node) -> Node:
+    return apply("less_equal", apply("absolute", x), _LARGEST)
+
+
+def is_weighted(rows: Rows) -> bool:
+    """On any worker, since all must make the same passes."""
+    return rows.weighted if rows.cluster.size == 1 else bool(rows.cluster.max([rows.weighted])[0])
+
+
+def unless_all(conditions: Sequence[Node]) -> Node:
+    """0 where they all hold, and else 1."""
+    return where(reduce(partial(apply, "bitwise_and"), conditions), ZERO, ONE)
+
+
+def checked_weight(owner: Description, rows: Rows) -> float:
+    """The total weight. Raises for the first bad row."""
+    labels = ranges.classes(width(rows.scores)) if owner.labels == ranges.CLASS else owner.labels
+    return float(ordered.checked_weight(owner, rows, labels)[0])
+
+
+def arrays_of(rows: Rows) -> dict[str, np.ndarray]:
+    given = rows.unrounded or (rows.scores, rows.labels)
+    return {**rows.columns, SCORES: given[0], "y": given[1], WEIGHTS: rows.weights}
+
+
+@dataclass(frozen=True, eq=False)
+class CoupledFormula:
+    """It is unrolled and compiled for each form of the data that it meets."""
+
+    root: Node
+    # The leaves that stand for single outputs.
+    scores: Sequence[Node]
+    groupings: Mapping[str, By]
+    parameters: Mapping[str, Any]
+    # The number of outputs that its constants imply, and the fewest that its single columns need.
+    n_outputs: int | None = None
+    least_outputs: int = 0
+    _built: dict[Hashable, Computation] = field(default_factory=dict)
+
+    def unrolled(self, n_outputs: int) -> Node:
+        return unrolled(self.root, n_outputs, self.scores, self.groupings)
+
+    def _check_shapes(self, owner: Description, rows: Rows, count: int) -> None:
+        if count > MAX_OUTPUTS:
+            raise ValueError(f"a row has {count:,} outputs, and for a formula of this sort the limit is {MAX_OUTPUTS}")
+        if count != (self.n_outputs or count) or count < self.least_outputs:
+            wanted = self.n_outputs or f"at least {self.least_outputs}"
+            raise ValueError(f"the function is written for {wanted} outputs, but a row has {count}")
+        for name, column in rows.columns.items() if len(rows.labels) else ():
+            if name in owner.class_columns and width(column) != count:
+                raise ValueError(
+                    f"the function uses the per-row column {name!r} as if it had a value for each of the {count} "
+                    f"outputs, and it has {width(column)}. If it has one for each row, write {name}[:, None]"
+                )
+            if name not in owner.class_columns and width(column) > 1:
+                raise ValueError(
+                    f"the function uses the per-row column {name!r} as if it had one value for each row, and it has "
+                    f"{width(column)}"
+                )
+
+    def run(
+        self,
+        owner: Description,
+        rows: Rows,
+        name: Hashable,
+        build: Callable[[Node, list[Node], Node], tuple[list[Node], list[Node]]],
+        targets: Sequence[np.ndarray] = (),
+    ) -> np.ndarray:
+        """`build(value, margins, weight)` gives what is to be written and summed. It is kept under the name."""
+        arrays, count, weighted = arrays_of(rows), width(rows.scores), is_weighted(rows)
+        with rows.cluster.failing_together(owner.title):
+            self._check_shapes(owner, rows, count)
+        in_float64 = frozenset(name for name, array in arrays.items() if array.dtype == np.float64)
+        if (key := (name, count, weighted, in_float64)) not in self._built:
+            value, margins = self.unrolled(count), [cell(SCORES, k) for k in range(count)]
+            if len(topological_order([value])) > MAX_NODES:
+                raise ValueError(
+                    f"{owner.title}: for {count} output(s) the formula is past the limit of {MAX_NODES:,} operations"
+                )
+            parts = build(value, margins, cell(WEIGHTS) if weighted else ONE)
+            dtype = targets[0].dtype.name if targets else "float32"
+            self._built[key] = Computation(*parts, dtype=dtype, in_float64=in_float64)
+        return self._built[key].run(owner, rows, arrays, self.parameters, targets)
+
+    def total(self, owner: Description, rows: Rows) -> float:
+        """Of the rows' weighted values."""
+        (total,) = self.run(owner, rows, "total", lambda value, _, weight: ([], [multiply(weight, value)]))
+        if not np.isfinite(total):
+            self._refuse(owner, rows, "the value", self.per_row(owner, rows))
+        return total
+
+    def per_row(self, owner: Description, rows: Rows) -> np.ndarray:
+        values = np.empty(len(rows.labels))
+        self.run(owner, rows, "per row", lambda value, *_: ([value], []), [values])
+        return values
+
+    def write_slopes(
+        self, owner: Description, rows: Rows, pair: Sequence[np.ndarray], curvature: Callable[..., list[Node]]
+    ) -> None:
+        """`curvature(gradients, margins, weight)` is what goes to the second array."""
+
+        def build(value: Node, margins: list[Node], weight: Node) -> tuple[list[Node], list[Node]]:
+            gradients = adjoints.gradients(value, margins, weight)
+            written = [*gradients, *curvature(gradients, margins, weight)]
+            return written, [unless_all([*map(is_within_float32, written)])]
+
+        if self.run(owner, rows, "slopes", build, [*columns_of(pair[0]), *columns_of(pair[1])])[0]:
+            self._refuse(owner, rows, "the gradient or Hessian", np.column_stack(pair))
+
+    def _refuse(self, owner: Description, rows: Rows, result: str, values: np.ndarray) -> None:
+        with rows.cluster.failing_together(owner.title):
+            if not (is_finite := np.isfinite(values)).all():
+                raise ValueError(_explained(rows, result, int(np.argwhere(~is_finite)[0, 0]), owner.score_noun))
+        raise ValueError(f"{owner.title}: {result} overflows")
+
+
+def _explained(rows: Rows, result: str, row: int, noun: str) -> str:
+    named = {"label": rows.labels, noun: rows.scores, "weight": rows.weights, **rows.columns}
+    found = ", ".join(f"{name} {column[row]!s}" for name, column in named.items())
+    missing = [
+        f"The per-row column {name!r} is not finite in row {np.argwhere(~np.isfinite(column))[0, 0]}"
+        for name, column in rows.columns.items()
+        if not np.isfinite(column).all()
+    ]
+    hint = "If the formula divides by a spread, which is 0 where all of a group are equal, add a small number to that"
+    return f"{result} is not finite in row {row} ({found}). The cause may lie in another row. {[*missing, hint][0]}"

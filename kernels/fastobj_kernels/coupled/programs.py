@@ -1,0 +1,122 @@
+"""The steps that are compiled for one formula: a program on each row of a tile, or on each pair within its groups."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+
+from ..deferred import cgutils, intrinsic, once, types
+from ..loops.fused import TYPES, Program, emit_program
+from ..math.lane import FLOATS, Lane
+from ..runtime.compiler import Compiled
+from ..runtime.memory import INT64, element
+from .reductions import WIDTH, Reduction, emit_reductions
+from .tile import compile_step, folded, load, spread, store, tile_at, vector_of
+
+# Four vectors at once hide the latency of a long chain of operations.
+_ROWS_AT_ONCE = 16
+
+
+class RowProgram(NamedTuple):
+    """Its ports are its inputs, planes and then numbers, and its results, planes and then sums."""
+
+    program: Program
+    input_dtypes: tuple[str, ...]
+    n_numbers: int
+    output_dtypes: tuple[str, ...]
+
+
+class PairProgram(NamedTuple):
+    """Its inputs are the row's own planes, those of its partner, and numbers. Each result is reduced to a plane."""
+
+    program: Program
+    n_own: int
+    n_of_partner: int
+    n_numbers: int
+    reductions: tuple[Reduction, ...]
+
+
+def _ports(builder: ir.IRBuilder, table: ir.Value, *counts: int) -> list[list[ir.Value]]:
+    """So many addresses in each section."""
+    addresses = iter([builder.load(builder.gep(table, [INT64(index)])) for index in range(sum(counts))])
+    return [[next(addresses) for _ in range(count)] for count in counts]
+
+
+def _emit_rows(spec: RowProgram, builder: ir.IRBuilder, table: ir.Value, n_rows: ir.Value, *_: ir.Value) -> None:
+    n_outputs = len(spec.output_dtypes)
+    counts = len(spec.input_dtypes), spec.n_numbers, n_outputs, len(spec.program.results) - n_outputs
+    inputs, number_ports, outputs, sum_ports = _ports(builder, table, *counts)
+    numbers = [load(builder, port, INT64(0)) for port in number_ports]
+
+    def over(start: ir.Value, stop: ir.Value, width: int) -> list[Lane]:
+        totals = [cgutils.alloca_once_value(builder, vector_of(FLOATS[64], width)(0.0)) for _ in sum_ports]
+        with cgutils.for_range_slice(builder, start, stop, INT64(width)) as (row, _):
+            planes = zip(inputs, spec.input_dtypes, strict=True)
+            loaded = [load(builder, port, row, width, TYPES[dtype]) for port, dtype in planes]
+            results = emit_program(spec.program, loaded + [spread(number, width) for number in numbers])
+            for port, dtype, lane in zip(outputs, spec.output_dtypes, results, strict=False):
+                store(lane, port, row, TYPES[dtype])
+            for total, lane in zip(totals, results[n_outputs:], strict=True):
+                builder.store((Lane(builder, builder.load(total)) + lane).value, total)
+        return [Lane(builder, builder.load(total)) for total in totals]
+
+    # A plane may be the caller's own array, which has no rows to spare.
+    in_vectors = builder.and_(n_rows, INT64(-_ROWS_AT_ONCE))
+    sums = zip(sum_ports, over(INT64(0), in_vectors, _ROWS_AT_ONCE), over(in_vectors, n_rows, 1), strict=True)
+    for port, vector, rest in sums:
+        store(folded(vector, operator.add) + rest, port, INT64(0))
+
+
+def _emit_pairs(spec: PairProgram, builder: ir.IRBuilder, table: ir.Value, *tile: ir.Value) -> None:
+    _, first_row, n_groups, starts = tile
+    counts = spec.n_own, spec.n_of_partner, spec.n_numbers, len(spec.reductions)
+    own_ports, partner_ports, number_ports, outputs = _ports(builder, table, *counts)
+    numbers = [spread(load(builder, port, INT64(0)), WIDTH) for port in number_ports]
+    with cgutils.for_range(builder, n_groups) as groups:
+        ends = (element(builder, starts, builder.add(groups.index, INT64(side)), INT64) for side in (0, 1))
+        start, stop = (builder.sub(builder.load(end), first_row) for end in ends)
+        with cgutils.for_range_slice(builder, start, stop, INT64(1)) as (row, _):
+            own = [spread(load(builder, port, row), WIDTH) for port in own_ports]
+
+            def with_partners(first: ir.Value) -> list[Lane]:
+                partners = [load(builder, port, first, WIDTH) for port in partner_ports]
+                return emit_program(spec.program, own + partners + numbers)
+
+            results = emit_reductions(builder, start, stop, spec.reductions, with_partners)
+            for port, result in zip(outputs, results, strict=True):
+                store(result, port, row)
+
+
+def _forbid_fusing(function: ir.Function) -> None:
+    """A value then has the same bits in every loop that computes it, so a row can be found to equal a maximum."""
+    for block in function.blocks:
+        for instruction in block.instructions:
+            if instruction.opname in ("fadd", "fsub", "fmul", "fdiv"):
+                instruction.flags.clear()
+
+
+def _compiled(write: Callable[..., None], spec: RowProgram | PairProgram) -> Compiled:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        write(spec, builder, *cgutils.unpack_tuple(builder, values[0]))
+        _forbid_fusing(builder.function)
+        return context.get_dummy_value()
+
+    body = intrinsic(lambda typing, arguments: (types.none(arguments), emit))
+
+    def on_tile(ports: Any, address: int) -> int:
+        tile = tile_at(address, 0)
+        body((ports, tile.n_rows, tile.first_row, tile.n_groups, tile.starts))
+        return 0
+
+    return compile_step(on_tile)
+
+
+@once
+def on_rows(spec: RowProgram) -> Compiled:
+    return _compiled(_emit_rows, spec)
+
+
+@once
+def on_pairs(spec: PairProgram) -> Compiled:
+    return _compiled(_emit_pairs, spec)
