@@ -18,7 +18,8 @@ class UnsupportedCode(TypeError, ValueError):
 
 
 _SUPPORTED = (
-    "Write it with arithmetic, comparisons, & | ~, np.where, np.select, np.clip, np.interp, np.sum, np.mean, np.square, "
+    "Write it with arithmetic, comparisons, & | ~, np.where, np.select, np.clip, np.interp, np.sum, np.mean, "
+    "np.square, "
     + ", ".join(f"np.{name}" for name, operation in OPERATIONS.items() if operation.listed)
     + f" and, from scipy.special, {', '.join(FROM_SCIPY)}; or keep a plain callback, and speed it up with fastobj.jit"
 )

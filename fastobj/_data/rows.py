@@ -50,7 +50,7 @@ class Rows:
     # Whether they are XGBoost's, whose threads are then likely to be at work.
     from_xgboost: bool = False
     # The jobs that have run on these rows, and on earlier ones from the same dataset.
-    jobs: dict[Any, Job] = field(default_factory=dict)
+    jobs: dict[Any, Any] = field(default_factory=dict)
     # The groups that the reader's `by` names, and their weights if they were given one each.
     groups: Arrangement | None = None
     group_weights: np.ndarray | None = None
@@ -68,6 +68,8 @@ class Rows:
     buffers: dict[str, np.ndarray] | None = None
     # In a call for training, what the earlier ones have left.
     history: History | None = None
+    # If it is given, it is the same object as in an earlier call only if all but the scores is the same.
+    stamp: object = None
     # These very rows as a loop's columns, once one has run. A copy starts without.
     inputs: Columns | None = field(default=None, init=False)
 

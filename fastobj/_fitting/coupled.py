@@ -60,7 +60,7 @@ class Trials:
     def gradient(self, margins: np.ndarray) -> Any:
         """In an array that the next call overwrites."""
         try:
-            self.objective.kind.write_slopes(self.objective, self._at(margins), self._pair)
+            self.objective.kind.write_slopes(self.objective, self._at(margins), self._pair, spares_even=True)
         except ValueError:
             return None
         return self._pair.arrays[0]

@@ -13,17 +13,17 @@ import numpy as np
 
 from fastobj_kernels.runtime.jobs import Columns
 
-from .._data.arrays import ratio, width
+from .._data.arrays import width
 from .._data.groups import By
 from .._data.rows import History, Rows
 from .._graph import rowwise
-from .._graph.algebra import ONE, add, apply, divide, multiply, subtract
+from .._graph.algebra import ONE, ZERO, add, apply, divide, multiply, subtract, where
 from .._graph.nodes import Node, node, number
 from .._graph.unrolling import cell
 from .._model.objective import Objective
 from .._passes import ordered
 from .._passes.computations import Computation, columns_of
-from .._passes.coupled import WEIGHTS, is_weighted
+from .._passes.coupled import WEIGHTS, checked_weight, is_weighted
 from . import secants
 from .coupled import Trials, by_output, have_units, totals_of
 
@@ -44,17 +44,18 @@ class _Passes(NamedTuple):
 
 
 @cache
-def _passes(with_units: tuple[bool, ...], has_shares: bool) -> _Passes:
+def _passes(with_units: tuple[bool, ...], has_shares: bool, is_curved: bool) -> _Passes:
     share = cell("shares") if has_shares else ONE
     margins, gradients, measures, hessians, factors = [], [], [], [], []
     for k, has_units in enumerate(with_units):
-        margin, gradient, own = cell("margins", k), cell("gradient", k), cell("own curvature", k)
+        margin, gradient, own = cell("margins", k), cell("gradient", k), cell("own curvature", k) if is_curved else ZERO
         step, change = subtract(margin, cell("last margins", k)), subtract(gradient, cell("last gradient", k))
         square = multiply(step, step)
         measures += [own, multiply(step, change), multiply(share, square), multiply(own, square)]
         hessian = add(multiply(_parameter("even", k), share), multiply(_parameter("own", k), own))
         # A logarithm or a logit takes no step longer than 1.
-        hessians.append(hessian if has_units else apply("maximum", hessian, apply("absolute", gradient)))
+        pull = apply("absolute", gradient)
+        hessians.append(hessian if has_units else where(apply("greater", pull, hessian), pull, hessian))
         margins.append(margin)
         gradients.append(gradient)
         factors.append(_parameter("factor", k))
@@ -104,9 +105,10 @@ class Pace:
         if training and (is_constant or is_one_training):
             self._noise = trials.needed_noise(rows.scores if is_constant else _level_of(rows))
         rows = self._with_noise(rows)
-        objective.kind.write_slopes(objective, rows, outputs)
+        self._is_curved = objective.kind.write_slopes(objective, rows, outputs, spares_even=True)
         grad, own = outputs.arrays
         self._shares, self._weight = _shares(objective, rows), totals_of(rows, rows.weights)[0]
+        own = own if self._is_curved else np.zeros_like(own)
         even, by_own = self._parts(totals_of(rows, own))
         shares = even * (1 if self._shares is None else self._shares[:, None]) + by_own * by_output(own)
         line = secants.Line(trials, rows.scores, grad, shares)
@@ -131,10 +133,10 @@ class Pace:
         is_again = not (rows.history and rows.history.is_one_training) and self.is_back_at_its_start(rows)
         rows = self._with_noise(rows)
         if not has_slopes:
-            objective.kind.write_slopes(objective, rows, outputs)
+            _write_slopes(objective, rows, outputs)
         (grad, own), count = outputs.arrays, width(rows.scores)
         with_units = have_units(objective, count)
-        passes = _passes(with_units, self._shares is not None)
+        passes = _passes(with_units, self._shares is not None, self._is_curved)
         arrays: dict[str, Any] = {
             "margins": rows.scores,
             "gradient": grad,
@@ -145,20 +147,31 @@ class Pace:
 
         def run(computation: Computation, targets: Sequence[np.ndarray] = (), **numbers: np.ndarray) -> np.ndarray:
             parameters = {(name, k): value for name, values in numbers.items() for k, value in enumerate(values)}
-            return computation.run(objective, rows, arrays, parameters, [c for one in targets for c in columns_of(one)])
+            columns = [column for one in targets for column in columns_of(one)]
+            return computation.run(objective, rows, arrays, parameters, columns)[:-1]
 
         own_totals, change, even_squares, own_squares = run(passes.measuring, self._last).reshape(count, -1).T
+        if not np.isfinite(even_squares).all():  # from a margin, which this names
+            checked_weight(objective, rows)
         even, by_own = self._parts(own_totals)
         squares = even * even_squares + by_own * own_squares
         # It falls by half at most, since one flat step says little about the next.
-        met = np.where(squares > 0, np.maximum(ratio(np.abs(change), squares), self._kappa / 2), self._kappa)
+        met = np.divide(np.abs(change), squares, out=self._kappa.copy(), where=squares > 0)
+        met = np.maximum(met, self._kappa / 2)
         self._kappa = self._first_kappa if is_again else met
         hessian, factors = {"even": self._kappa * even, "own": self._kappa * by_own}, np.ones(count)
-        if training:
-            factors = (
-                1 / self._kappa if all(with_units) else ratio(self._weight, run(passes.summing_hessians, **hessian))
-            )
-        run(passes.scaling, (grad, own), factor=np.nan_to_num(factors, nan=1.0, posinf=1.0), **hessian)
+        if training and self._weight > 0:
+            factors = 1 / self._kappa if all(with_units) else self._weight / run(passes.summing_hessians, **hessian)
+        run(passes.scaling, (grad, own), factor=factors, **hessian)
+
+
+def _write_slopes(objective: Objective, rows: Rows, outputs: Columns) -> None:
+    """Of rows that an earlier round has checked. A margin that has gone bad since is the likely cause of an error."""
+    try:
+        objective.kind.write_slopes(objective, rows, outputs, spares_even=True)
+    except ValueError:
+        checked_weight(objective, rows)
+        raise
 
 
 def _level_of(rows: Rows) -> np.ndarray:
@@ -168,7 +181,7 @@ def _level_of(rows: Rows) -> np.ndarray:
 
 
 def write_paced(objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
-    """The gradient and the Hessian, of rows that are sound. With no history, each call is a first round."""
+    """The gradient and the Hessian. With no history, each call is a first round."""
     history = rows.history if training and rows.history else History(is_one_training=False)
     # Another object as soon as the labels, the weights, the groups or the per-row data have changed.
     live = rows.labels, ordered.weights_of(rows)
@@ -180,6 +193,7 @@ def write_paced(objective: Objective, rows: Rows, outputs: Columns, training: bo
     if pace is not None and not is_new and not history.is_one_training:
         is_new = _are_constant(rows) and not pace.is_back_at_its_start(rows)
     if pace is None or is_new:
+        checked_weight(objective, rows)
         history.state = None  # or both would be in memory at once
         pace = history.state = Pace(objective, rows, outputs, data, training=training)
-    pace.write(objective, rows, outputs, training=training, has_slopes=is_new)
+    pace.write(objective, replace(rows, stamp=pace.data), outputs, training=training, has_slopes=is_new)

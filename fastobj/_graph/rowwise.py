@@ -5,15 +5,19 @@ A node's value names its grouping. `other(x)` is x at a row's partner. What hold
 """
 
 from collections.abc import Hashable, Iterable
+from functools import reduce
+from itertools import chain
 from typing import Any
 
-from .algebra import ZERO, apply, as_type, divide, multiply, negative, subtract
+from .algebra import ONE, add, apply, as_type, divide, multiply, negative, subtract
 from .nodes import Node, node, topological_order
 
 OF_PAIRS = ("pair_sum", "pair_max")
 RUNNING_SUMS = ("group_cumsum", "group_cumsum_backwards")
-_SAME_IN_A_GROUP = ("group_sum", "group_max", "group_size")
-CROSSINGS = frozenset((*_SAME_IN_A_GROUP, *RUNNING_SUMS, *OF_PAIRS, "total"))
+SAME_IN_A_GROUP = ("group_sum", "group_max", "group_size")
+CROSSINGS = frozenset((*SAME_IN_A_GROUP, *RUNNING_SUMS, *OF_PAIRS, "total"))
+
+_DEEPEST_TERM = 6
 
 N_ROWS = node("n_rows", "float32")
 
@@ -81,24 +85,33 @@ def is_same_within(x: Node, grouping: Hashable) -> bool:
     """Whether it has one value for all rows of a group, or with no grouping for all rows."""
     return not any(
         y.operation in ("column", "other")
-        or (is_crossing(y) and y.operation != "total" and not (y.operation in _SAME_IN_A_GROUP and y.value == grouping))
+        or (is_crossing(y) and y.operation != "total" and not (y.operation in SAME_IN_A_GROUP and y.value == grouping))
         for y in topological_order([x], is_crossing)
     )
 
 
+def _terms_of(x: Node, grouping: Hashable, depth: int = 0) -> list[tuple[Node, Node]]:
+    """x as a sum of products, each of a factor that is the same within a group and one that need not be."""
+    if is_same_within(x, grouping):
+        return [(x, ONE)]
+    if depth == _DEEPEST_TERM or x.operation not in ("add", "subtract", "negative", "multiply", "divide"):
+        return [(ONE, x)]
+    *first, last = (_terms_of(operand, grouping, depth + 1) for operand in x.operands)
+    if x.operation in ("add", "subtract", "negative"):
+        terms = [*chain(*first), *((same if x.operation == "add" else negative(same), rest) for same, rest in last)]
+    elif len(last) == 1 or (x.operation == "multiply" and len(first[0]) == 1):
+        # A factor of a divisor may be 0 in a term that adds nothing.
+        last = last if x.operation == "multiply" or last[0][1] is ONE else [(ONE, x.operands[1])]
+        terms = [(apply(x.operation, a, b), apply(x.operation, u, v)) for a, u in first[0] for b, v in last]
+    else:
+        return [(ONE, x)]
+    # Numbers alone are not worth a sum of their own.
+    return terms if len(terms) == 1 or not all(same.uniform for same, _ in terms) else [(ONE, x)]
+
+
 def simplified_total(x: Node, grouping: Hashable) -> Node:
     """`total`, with all that is the same within a group taken out. More sums are then shared, and fewer wait."""
-    if x is ZERO or is_same_within(x, grouping):
-        return multiply(size(grouping), x)
-    if x.operation == "negative":
-        return negative(simplified_total(x.operands[0], grouping))
-    if x.operation in ("multiply", "divide"):
-        a, b = x.operands
-        if is_same_within(b, grouping):
-            return apply(x.operation, simplified_total(a, grouping), b)
-        if x.operation == "multiply" and is_same_within(a, grouping):
-            return multiply(a, simplified_total(b, grouping))
-    return total(x, grouping)
+    return reduce(add, (multiply(same, total(rest, grouping)) for same, rest in _terms_of(x, grouping)))
 
 
 def of_pairs_in(x: Node) -> set[Node]:

@@ -35,14 +35,14 @@ class CoupledRows(Kind):
 
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         rows = rows.remembering()
-        checked_weight(objective, rows)
         if self.coupling.needs_pace:
             pace.write_paced(objective, rows, outputs, training)
         else:
-            self.formula.write_slopes(objective, rows, outputs.arrays, self._curvatures)
+            checked_weight(objective, rows)
+            self.write_slopes(objective, rows, outputs)
 
-    def write_slopes(self, objective: Objective, rows: Rows, outputs: Columns) -> None:
-        self.formula.write_slopes(objective, rows, outputs.arrays, self._curvatures)
+    def write_slopes(self, objective: Objective, rows: Rows, outputs: Columns, *, spares_even: bool = False) -> bool:
+        return self.formula.write_slopes(objective, rows, outputs.arrays, self._curvatures, spares_even)
 
     def _curvatures(self, gradients: list[Node], margins: list[Node], weight: Node) -> list[Node]:
         if self.given_hessian is not None:

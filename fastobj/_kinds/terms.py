@@ -18,7 +18,6 @@ from .._graph.nodes import Node, node
 from .._graph.unrolling import cell
 from .._model.links import Task
 from .._model.objective import Coupling, Kind, Objective
-from .._passes import coupled
 from .._passes.computations import Computation, columns_of
 from .._passes.reading import check_widths
 
@@ -49,8 +48,7 @@ def _adding(n_outputs: int, *, is_first: bool, is_paced: bool) -> Computation:
     written = [
         x if is_first else add(cell(f"{name} so far", k), x) for name, own in parts.items() for k, x in enumerate(own)
     ]
-    is_sound = [coupled.is_within_float32(x) for x in written]
-    return Computation(written, [*parts["hess"], coupled.unless_all(is_sound)])
+    return Computation(written, parts["hess"])
 
 
 @cache
@@ -95,22 +93,25 @@ class Terms(Kind):
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         rows = rows.remembering()
         if self.coupling.needs_pace:
-            coupled.checked_weight(objective, rows)
             pace.write_paced(objective, rows, outputs, training)
             return
         masses = self._add_up(objective, rows, outputs)
         if training:
             self._scale(objective, rows, outputs, masses)
 
-    def write_slopes(self, objective: Objective, rows: Rows, outputs: Columns) -> None:
+    def write_slopes(self, objective: Objective, rows: Rows, outputs: Columns, *, spares_even: bool = False) -> bool:
         self._add_up(objective, rows, outputs)
+        return True
 
     def _add_up(self, objective: Objective, rows: Rows, outputs: Columns) -> np.ndarray:
         """Each term's total Hessian, for each output."""
         pair, count, masses = _spare_pair(rows), width(rows.scores), []
         for place, term in enumerate(self.terms):
             own, own_rows = term.objective, term.rows_in(rows)
-            (own.kind.write_slopes if self.coupling.needs_pace else _write_unscaled)(own, own_rows, pair)
+            if self.coupling.needs_pace:
+                own.kind.write_slopes(own, own_rows, pair)
+            else:
+                own.kind.write_gradients(own, own_rows, pair, training=False)
             if own.check_rows:
                 own.check_rows(own, own_rows)
             weight = term.weight / (count if own.kind.averages_targets and not self.averages_targets else 1)
@@ -122,7 +123,7 @@ class Terms(Kind):
         """To the total Hessian that its most curved term would train with alone."""
         leader, pair, count = self.terms[int(masses[:, 0].argmax())], _spare_pair(rows), masses.shape[1]
         leader.objective.kind.write_gradients(leader.objective, leader.rows_in(rows), pair, training=True)
-        wanted = _summing(count).run(objective, rows, {"hess": pair.arrays[1]}, {})
+        wanted = _summing(count).run(objective, rows, {"hess": pair.arrays[1]}, {})[:-1]
         factors = ratio(wanted, masses.sum(axis=0))
         factors = np.where((factors > 0) & np.isfinite(factors), factors, 1.0)
         both = np.array([factors * (self.paces or 1.0), factors])
@@ -149,10 +150,6 @@ class Terms(Kind):
         candidates = [term.objective.start(term.rows_in(bare)) - offset for term in self.terms]
         is_settled = len(candidates) == 1 and rows.offset is None
         return candidates[0] if is_settled else coupled_start.search(objective, rows, candidates)
-
-
-def _write_unscaled(objective: Objective, rows: Rows, outputs: Columns) -> None:
-    objective.kind.write_gradients(objective, rows, outputs, training=False)
 
 
 def _spare_pair(rows: Rows) -> Columns:

@@ -63,9 +63,13 @@ class Kind(ABC):
         """Each row's loss, without its weight. With several labels for a row, the mean over those."""
         raise ValueError(f"{objective.title} has no value for each row: {self.lacks_row_values}")
 
-    def write_slopes(self, objective: "Objective", rows: Rows, outputs: Columns) -> None:
-        """The gradient, and a curvature that is the row's own, for a sum of losses to add up. Neither is scaled."""
+    def write_slopes(self, objective: "Objective", rows: Rows, outputs: Columns, *, spares_even: bool = False) -> bool:
+        """The gradient, and a curvature that is the row's own, for a sum or a pace to use. Neither is scaled.
+
+        With `spares_even`, a curvature that is the same on every row may be left out. It tells whether it wrote one.
+        """
         self.write_gradients(objective, rows, outputs, training=False)
+        return True
 
     @property
     def lacks_row_values(self) -> str:

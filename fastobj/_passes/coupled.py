@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,8 @@ import numpy as np
 from .._data.arrays import width
 from .._data.groups import By
 from .._data.rows import Rows
-from .._graph import adjoints
-from .._graph.algebra import ONE, ZERO, apply, multiply, where
+from .._graph import adjoints, rowwise
+from .._graph.algebra import ONE, apply, multiply
 from .._graph.nodes import Node, number, topological_order
 from .._graph.unrolling import SCORES, cell, unrolled
 from .._model import ranges
@@ -25,6 +24,9 @@ MAX_NODES = 10_000
 WEIGHTS = "the weights"
 _LARGEST = number(float(np.finfo(np.float32).max))
 
+# From a row's value, its margins and its weight, what is to be written and what is to be summed.
+Builder = Callable[[Node, list[Node], Node], tuple[list[Node], list[Node]]]
+
 
 def is_within_float32(x: Node) -> Node:
     return apply("less_equal", apply("absolute", x), _LARGEST)
@@ -33,11 +35,6 @@ def is_within_float32(x: Node) -> Node:
 def is_weighted(rows: Rows) -> bool:
     """On any worker, since all must make the same passes."""
     return rows.weighted if rows.cluster.size == 1 else bool(rows.cluster.max([rows.weighted])[0])
-
-
-def unless_all(conditions: Sequence[Node]) -> Node:
-    """0 where they all hold, and else 1."""
-    return where(reduce(partial(apply, "bitwise_and"), conditions), ZERO, ONE)
 
 
 def checked_weight(owner: Description, rows: Rows) -> float:
@@ -87,14 +84,13 @@ class CoupledFormula:
                 )
 
     def run(
-        self,
-        owner: Description,
-        rows: Rows,
-        name: Hashable,
-        build: Callable[[Node, list[Node], Node], tuple[list[Node], list[Node]]],
-        targets: Sequence[np.ndarray] = (),
+        self, owner: Description, rows: Rows, name: Hashable, build: Builder, targets: Sequence[np.ndarray] = ()
     ) -> np.ndarray:
-        """`build(value, margins, weight)` gives what is to be written and summed. It is kept under the name."""
+        """What `build` gives is kept under the name."""
+        computation = self._computation(owner, rows, name, build, targets[0].dtype.name if targets else "float32")
+        return computation.run(owner, rows, arrays_of(rows), self.parameters, targets)
+
+    def _computation(self, owner: Description, rows: Rows, name: Hashable, build: Builder, dtype: str) -> Computation:
         arrays, count, weighted = arrays_of(rows), width(rows.scores), is_weighted(rows)
         with rows.cluster.failing_together(owner.title):
             self._check_shapes(owner, rows, count)
@@ -106,13 +102,12 @@ class CoupledFormula:
                     f"{owner.title}: for {count} output(s) the formula is past the limit of {MAX_NODES:,} operations"
                 )
             parts = build(value, margins, cell(WEIGHTS) if weighted else ONE)
-            dtype = targets[0].dtype.name if targets else "float32"
             self._built[key] = Computation(*parts, dtype=dtype, in_float64=in_float64)
-        return self._built[key].run(owner, rows, arrays, self.parameters, targets)
+        return self._built[key]
 
     def total(self, owner: Description, rows: Rows) -> float:
         """Of the rows' weighted values."""
-        (total,) = self.run(owner, rows, "total", lambda value, _, weight: ([], [multiply(weight, value)]))
+        total, _ = self.run(owner, rows, "total", lambda value, _, weight: ([], [multiply(weight, value)]))
         if not np.isfinite(total):
             self._refuse(owner, rows, "the value", self.per_row(owner, rows))
         return total
@@ -123,17 +118,27 @@ class CoupledFormula:
         return values
 
     def write_slopes(
-        self, owner: Description, rows: Rows, pair: Sequence[np.ndarray], curvature: Callable[..., list[Node]]
-    ) -> None:
-        """`curvature(gradients, margins, weight)` is what goes to the second array."""
+        self,
+        owner: Description,
+        rows: Rows,
+        pair: Sequence[np.ndarray],
+        curvatures_of: Callable[[list[Node], list[Node], Node], list[Node]],
+        spares_even: bool,
+    ) -> bool:
+        """As a kind's. `curvatures_of(gradients, margins, weight)` is what goes to the second array."""
 
         def build(value: Node, margins: list[Node], weight: Node) -> tuple[list[Node], list[Node]]:
             gradients = adjoints.gradients(value, margins, weight)
-            written = [*gradients, *curvature(gradients, margins, weight)]
-            return written, [unless_all([*map(is_within_float32, written)])]
+            curvatures = curvatures_of(gradients, margins, weight)
+            is_spared = spares_even and all(rowwise.is_same_within(x, None) for x in curvatures)
+            written = gradients if is_spared else [*gradients, *curvatures]
+            return written, []
 
-        if self.run(owner, rows, "slopes", build, [*columns_of(pair[0]), *columns_of(pair[1])])[0]:
-            self._refuse(owner, rows, "the gradient or Hessian", np.column_stack(pair))
+        computation = self._computation(owner, rows, ("slopes", spares_even), build, "float32")
+        targets = [*columns_of(pair[0]), *columns_of(pair[1])][: computation.n_written]
+        if computation.run(owner, rows, arrays_of(rows), self.parameters, targets)[0]:
+            self._refuse(owner, rows, "the gradient or Hessian", np.column_stack(targets))
+        return len(targets) > width(rows.scores)
 
     def _refuse(self, owner: Description, rows: Rows, result: str, values: np.ndarray) -> None:
         with rows.cluster.failing_together(owner.title):

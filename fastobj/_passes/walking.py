@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from fastobj_kernels.coupled.walks import Walk, straight
+from fastobj_kernels.coupled.walks import Walk, across, straight
 from fastobj_kernels.ordered.arranging import Arrangement
 
 from .._data.groups import numbers_of
 from .._data.rows import Rows
 from .._graph.schedules import Axis
+from .._graph.tile_stages import TilePass
 
 # A call takes a few seconds for this many pairs. More rows may have more, but no more than so many partners each.
 MOST_PAIRS, MOST_PARTNERS = 10**9, 1000
+# Of rows in the mean group, if those are scattered. With fewer, tables of the groups would be as large as the rows.
+_FEWEST_FOR_TABLES = 4
 
 
 def _in_groups(groups: Arrangement) -> np.ndarray | None:
@@ -39,12 +42,17 @@ def _require_few_pairs(groups: Arrangement) -> None:
         )
 
 
-def along(axis: Axis | None, rows: Rows, key: np.ndarray | None, *, has_pairs: bool) -> Walk:
-    """`key` has the values of the axis's key. Every worker must call this."""
+def along(axis: Axis | None, tiles: TilePass, rows: Rows, key: np.ndarray | None) -> Walk:
+    """`key` has the values of the axis's key."""
     if axis is None:
         return straight(len(rows.labels))
     groups = rows.groupings[axis.by]
     key = key if axis.column is None else rows.orders[axis.column]
+    has_pairs, n_rows = tiles.has("pairs"), len(rows.labels)
+    is_across = groups.places is not None and _FEWEST_FOR_TABLES * len(groups.segments) <= n_rows
+    if is_across and not tiles.has("pairs", "forwards", "backwards"):
+        name = f"walk across {axis.by}"
+        return rows.derived.get(name, lambda: across(numbers_of(groups), groups.segments.sizes()), fixed=groups)
 
     def derive() -> Walk:
         if has_pairs:

@@ -10,16 +10,20 @@ from ..deferred import cgutils, intrinsic, once, types
 from ..loops.fused import TYPES, Program, emit_program
 from ..math.lane import FLOATS, Lane
 from ..runtime.compiler import Compiled
-from ..runtime.memory import INT64, element
-from .reductions import WIDTH, Reduction, emit_reductions
+from ..runtime.memory import INT64, after, element
+from .reductions import REDUCTIONS, WIDTH, emit_reduction
 from .tile import compile_step, folded, load, spread, store, tile_at, vector_of
 
-# Four vectors at once hide the latency of a long chain of operations.
-_ROWS_AT_ONCE = 16
+# Several vectors at once hide the latency of a long chain of operations. More would not fit the registers.
+_ROWS_AT_ONCE = 8
 
 
 class RowProgram(NamedTuple):
-    """Its ports are its inputs, planes and then numbers, and its results, planes and then sums."""
+    """Its ports are its inputs, planes and then numbers, and its results, planes and then sums.
+    The last is a flag, which it sets if it has written a float32 that is not finite.
+
+    Before those, each program has one that says whether its planes are group planes.
+    """
 
     program: Program
     input_dtypes: tuple[str, ...]
@@ -28,13 +32,13 @@ class RowProgram(NamedTuple):
 
 
 class PairProgram(NamedTuple):
-    """Its inputs are the row's own planes, those of its partner, and numbers. Each result is reduced to a plane."""
+    """Its inputs are the row's own planes, those of its partner, and numbers. Its result is reduced to a plane."""
 
     program: Program
     n_own: int
     n_of_partner: int
     n_numbers: int
-    reductions: tuple[Reduction, ...]
+    reduction: str
 
 
 def _ports(builder: ir.IRBuilder, table: ir.Value, *counts: int) -> list[list[ir.Value]]:
@@ -45,33 +49,40 @@ def _ports(builder: ir.IRBuilder, table: ir.Value, *counts: int) -> list[list[ir
 
 def _emit_rows(spec: RowProgram, builder: ir.IRBuilder, table: ir.Value, n_rows: ir.Value, *_: ir.Value) -> None:
     n_outputs = len(spec.output_dtypes)
-    counts = len(spec.input_dtypes), spec.n_numbers, n_outputs, len(spec.program.results) - n_outputs
-    inputs, number_ports, outputs, sum_ports = _ports(builder, table, *counts)
+    counts = len(spec.input_dtypes), spec.n_numbers, n_outputs, len(spec.program.results) - n_outputs, 1
+    inputs, number_ports, outputs, sum_ports, (flag,) = _ports(builder, table, *counts)
     numbers = [load(builder, port, INT64(0)) for port in number_ports]
 
     def over(start: ir.Value, stop: ir.Value, width: int) -> list[Lane]:
-        totals = [cgutils.alloca_once_value(builder, vector_of(FLOATS[64], width)(0.0)) for _ in sum_ports]
+        """The sums, and then one that is 0 or NaN."""
+        kinds = [FLOATS[64]] * len(sum_ports) + [FLOATS[32]]
+        totals = [cgutils.alloca_once_value(builder, vector_of(kind, width)(0.0)) for kind in kinds]
         with cgutils.for_range_slice(builder, start, stop, INT64(width)) as (row, _):
             planes = zip(inputs, spec.input_dtypes, strict=True)
             loaded = [load(builder, port, row, width, TYPES[dtype]) for port, dtype in planes]
             results = emit_program(spec.program, loaded + [spread(number, width) for number in numbers])
+            residue = Lane(builder, vector_of(FLOATS[32], width)(-0.0))
             for port, dtype, lane in zip(outputs, spec.output_dtypes, results, strict=False):
-                store(lane, port, row, TYPES[dtype])
-            for total, lane in zip(totals, results[n_outputs:], strict=True):
+                store(written := lane.convert(TYPES[dtype]), port, row, TYPES[dtype])
+                residue = residue + written * 0 if dtype == "float32" else residue
+            for total, lane in zip(totals, [*results[n_outputs:], residue], strict=True):
                 builder.store((Lane(builder, builder.load(total)) + lane).value, total)
         return [Lane(builder, builder.load(total)) for total in totals]
 
     # A plane may be the caller's own array, which has no rows to spare.
     in_vectors = builder.and_(n_rows, INT64(-_ROWS_AT_ONCE))
-    sums = zip(sum_ports, over(INT64(0), in_vectors, _ROWS_AT_ONCE), over(in_vectors, n_rows, 1), strict=True)
-    for port, vector, rest in sums:
-        store(folded(vector, operator.add) + rest, port, INT64(0))
+    parts = zip(over(INT64(0), in_vectors, _ROWS_AT_ONCE), over(in_vectors, n_rows, 1), strict=True)
+    *sums, residue = [folded(vector, operator.add) + rest for vector, rest in parts]
+    for port, total in zip(sum_ports, sums, strict=True):
+        store(total, port, INT64(0))
+    with builder.if_then(residue.compare("!=", 0).value, likely=False):
+        store(residue.like(1), flag, INT64(0))
 
 
 def _emit_pairs(spec: PairProgram, builder: ir.IRBuilder, table: ir.Value, *tile: ir.Value) -> None:
     _, first_row, n_groups, starts = tile
-    counts = spec.n_own, spec.n_of_partner, spec.n_numbers, len(spec.reductions)
-    own_ports, partner_ports, number_ports, outputs = _ports(builder, table, *counts)
+    counts = spec.n_own, spec.n_of_partner, spec.n_numbers, 1
+    own_ports, partner_ports, number_ports, (output,) = _ports(builder, table, *counts)
     numbers = [spread(load(builder, port, INT64(0)), WIDTH) for port in number_ports]
     with cgutils.for_range(builder, n_groups) as groups:
         ends = (element(builder, starts, builder.add(groups.index, INT64(side)), INT64) for side in (0, 1))
@@ -79,13 +90,11 @@ def _emit_pairs(spec: PairProgram, builder: ir.IRBuilder, table: ir.Value, *tile
         with cgutils.for_range_slice(builder, start, stop, INT64(1)) as (row, _):
             own = [spread(load(builder, port, row), WIDTH) for port in own_ports]
 
-            def with_partners(first: ir.Value) -> list[Lane]:
+            def with_partners(first: ir.Value, _: Lane) -> Lane:
                 partners = [load(builder, port, first, WIDTH) for port in partner_ports]
-                return emit_program(spec.program, own + partners + numbers)
+                return emit_program(spec.program, own + partners + numbers)[0]
 
-            results = emit_reductions(builder, start, stop, spec.reductions, with_partners)
-            for port, result in zip(outputs, results, strict=True):
-                store(result, port, row)
+            store(emit_reduction(builder, start, stop, REDUCTIONS[spec.reduction], with_partners), output, row)
 
 
 def _forbid_fusing(function: ir.Function) -> None:
@@ -106,7 +115,7 @@ def _compiled(write: Callable[..., None], spec: RowProgram | PairProgram) -> Com
 
     def on_tile(ports: Any, address: int) -> int:
         tile = tile_at(address, 0)
-        body((ports, tile.n_rows, tile.first_row, tile.n_groups, tile.starts))
+        body((after(ports, 1), tile.n_groups if ports[0] else tile.n_rows, tile.first_row, tile.n_groups, tile.starts))
         return 0
 
     return compile_step(on_tile)

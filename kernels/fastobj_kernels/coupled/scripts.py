@@ -1,17 +1,18 @@
 """A script is a list of compiled steps with their ports. Threads take tiles, and follow it on each."""
 
 import ctypes
+from array import array
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from ..runtime.compiler import Compiled
 from ..runtime.jobs import address_of_data
-from ..runtime.layout import MAX_TASKS, whole_lines
+from ..runtime.layout import CACHE_LINE, MAX_TASKS, whole_lines
 from ..runtime.memory import address_of, call, integers_at
 from ..runtime.tasks import Integers, Kernel, TaskRunner, Words, is_given
-from .steps import GroupStep
 from .tile import SPARE_ROWS, TileTable, tile_at
 from .walks import FIRST_GROUP, FIRST_ROW, N_GROUPS, N_ROWS, TILE_FIELDS, Walk
 
@@ -22,8 +23,19 @@ class Port(NamedTuple):
     base: int
     per_row: int = 0
     per_tile: int = 0
-    # 1 if it counts from the worker's planes.
-    is_scratch: int = 0
+    # Which of a run's addresses it counts from. The first is 0, and the second stands for the worker's planes.
+    origin: int = 0
+
+
+_PLANES, _FIRST_COLUMN = 1, 2
+
+
+def at_column(index: int, per_row: int = 0) -> Port:
+    return Port(0, per_row, origin=_FIRST_COLUMN + index)
+
+
+def origins_of(columns: Sequence[np.ndarray]) -> np.ndarray:
+    return np.array([0] * _FIRST_COLUMN + [*map(address_of_data, columns)], np.int64)
 
 
 _PORT_FIELDS = len(Port._fields)
@@ -40,7 +52,7 @@ def _follow(
     starts: Integers,
     order: Words,
     script: Integers,
-    first_collecting: int,
+    origins: Integers,
     n_steps: int,
     first_plane: int,
 ) -> None:
@@ -54,63 +66,39 @@ def _follow(
         tile.starts = address_of(starts) + 8 * tiles[TILE_FIELDS * index + FIRST_GROUP]
         tile.order = address_of(order) + 4 * first_row if is_given(order) else 0
         at = 0
-        for step in range(n_steps):
+        for _ in range(n_steps):
             function, n_ports = script[at], script[at + 1]
             at += 2
             for port in range(n_ports):
-                moved = script[at + 1] * first_row + script[at + 2] * index + script[at + 3] * (work + first_plane)
-                ports[port] = script[at] + moved
+                origin = work + first_plane if script[at + 3] == _PLANES else origins[script[at + 3]]
+                ports[port] = origin + script[at] + script[at + 1] * first_row + script[at + 2] * index
                 at += _PORT_FIELDS
-            tile.is_collecting = step >= first_collecting
             call(function, (ports, work))
 
 
 class Script:
-    """For one run over one walk. It holds addresses, and the caller keeps the arrays."""
+    """It holds addresses, and its maker keeps the arrays."""
 
-    def __init__(self, walk: Walk, n_planes: int) -> None:
-        self._walk, self._n_planes = walk, n_planes
+    def __init__(self, walk: Walk, chosen: np.ndarray | None, n_planes: int, cuts: np.ndarray | None = None) -> None:
+        """It runs on the chosen tiles, or on all. `cuts` has the first of each task, if those matter."""
+        n_tiles = len(walk.tiles if chosen is None else chosen)
+        self._walk, self._chosen, self._n_planes = walk, chosen, n_planes
+        self._cuts = np.append(np.arange(0, n_tiles, -(-n_tiles // MAX_TASKS)), n_tiles) if cuts is None else cuts
         # An odd number of cache lines, so that planes do not share cache sets.
-        self._plane_bytes = whole_lines(8 * (walk.longest_tile + SPARE_ROWS)) | 64
-        self._words: list[int] = []
-        self._n_steps = self._most_ports = 0
-        # Runs of neighbouring group steps: the first one's place, and each with its slots.
-        self._collections: list[tuple[int, list[tuple[GroupStep, np.ndarray]]]] = []
+        self._plane_bytes = whole_lines(8 * (walk.longest_tile + SPARE_ROWS)) | CACHE_LINE
+        self._words = array("q")
+        self._n_steps, self._first_plane = 0, _TILE_BYTES
 
     def plane(self, index: int) -> Port:
-        return Port(index * self._plane_bytes, is_scratch=1)
+        return Port(index * self._plane_bytes, origin=_PLANES)
 
     def add(self, step: Compiled, ports: Sequence[Port]) -> None:
-        self._words += [step.address, len(ports)]
-        for port in ports:
-            self._words += port
-        self._n_steps, self._most_ports = self._n_steps + 1, max(self._most_ports, len(ports))
+        self._words.extend([step.address, len(ports), *chain.from_iterable(ports)])
+        self._n_steps += 1
+        self._first_plane = max(self._first_plane, _TILE_BYTES + whole_lines(8 * len(ports)))
 
-    def add_within_groups(self, steps: Sequence[tuple[GroupStep, Port, Port]]) -> None:
-        """Each comes with its source and its target, and none reads another's."""
-        with_slots = [(step, np.empty(len(self._walk.tiles))) for step, _, _ in steps]
-        self._collections.append((self._n_steps, with_slots))
-        for (step, source, target), (_, slots) in zip(steps, with_slots, strict=True):
-            self.add(step.compiled(), [source, target, Port(address_of_data(slots), per_tile=8)])
-
-    def run(self, runner: TaskRunner, work: float) -> None:
-        """The pieces of large groups first go as far as each run of group steps, whose results are then joined."""
-        walk, words = self._walk, np.array(self._words, np.int64)
-        for first, with_slots in self._collections if len(walk.pieces) else ():
-            self._launch(runner, words, walk.pieces, first, first + len(with_slots), work)
-            for step, slots in with_slots:
-                with np.errstate(all="ignore"):
-                    slots[walk.pieces] = step.joined(slots[walk.pieces], walk.first_pieces)
-        self._launch(runner, words, None, self._n_steps, self._n_steps, work)
-
-    def _launch(
-        self, runner: TaskRunner, words: np.ndarray, chosen: np.ndarray | None, first: int, stop: int, work: float
-    ) -> None:
-        walk, first_plane = self._walk, _TILE_BYTES + whole_lines(8 * self._most_ports)
-        n_tiles = len(walk.tiles if chosen is None else chosen)
-        if n_tiles:
-            cuts = np.append(np.arange(0, n_tiles, -(-n_tiles // MAX_TASKS)), n_tiles)
-            arguments = walk.tiles, chosen, walk.starts, walk.order, words, first, stop, first_plane
-            runner.run(
-                _follow, cuts, *arguments, work_bytes=first_plane + self._n_planes * self._plane_bytes, work=work
-            )
+    def run(self, runner: TaskRunner, origins: np.ndarray, work: float) -> None:
+        walk, words = self._walk, np.frombuffer(self._words, np.int64)
+        arguments = walk.tiles, self._chosen, walk.starts, walk.order, words, origins, self._n_steps, self._first_plane
+        work_bytes = self._first_plane + self._n_planes * self._plane_bytes
+        runner.run(_follow, self._cuts, *arguments, work_bytes=work_bytes, work=work)

@@ -1,27 +1,30 @@
 """The steps that are the same for every formula: moving rows, and sums, maxima and running sums within groups.
 
-Those within groups have three ports: a float64 plane, another for each row's result, and the tile's slot.
+A *group plane* has a float64 for each group of a tile. A *table* has one for each group of all the rows.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..deferred import cgutils, inlined, intrinsic, once, types
-from ..math.lane import Lane
+from ..loops.fused import TYPES
+from ..loops.hints import keep_loops_rolled
+from ..math.lane import FLOATS, Lane
 from ..runtime.compiler import Compiled
 from ..runtime.memory import INT64, doubles_at, floats_at, integers_at, prefetch, words_at
-from .reductions import MAX, SUM, WIDTH, Reduction, emit_reductions
-from .tile import compile_step, load, spread, store, tile_at
+from .reductions import REDUCTIONS, WIDTH, emit_reduction
+from .tile import compile_step, load_some, spread, store, tile_at
 
-_ROWS_AHEAD = 32
+# How far ahead memory is fetched: of rows that lie anywhere, and of those in order.
+_ROWS_AHEAD, _ROWS_STREAMED_AHEAD = 32, 256
+_NUMBERS_AT = {"float32": floats_at, "float64": doubles_at}
 
 
 @once
-def mover(itemsize: int, *, fetches: bool) -> Compiled:
+def mover(dtype: str, *, fetches: bool) -> Compiled:
     """Copies the tile's rows of a column to a plane, or back. The ports are the column, its stride, and the plane."""
-    numbers_at = floats_at if itemsize == 4 else doubles_at
+    numbers_at = _NUMBERS_AT[dtype]
 
     @inlined
     def move_one(cell: int, plane: Any, place: int) -> None:
@@ -45,16 +48,52 @@ def mover(itemsize: int, *, fetches: bool) -> Compiled:
     return compile_step(move)
 
 
-def _over_rows(reduction: Reduction) -> Any:
-    """`reduced(plane, start, stop)`."""
+@once
+def reducer(name: str, dtype: str) -> Compiled:
+    """From a plane to a group plane. A piece of a group has one result."""
+    numbers_at = _NUMBERS_AT[dtype]
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         plane, start, stop = values
-        return emit_reductions(builder, start, stop, [reduction], lambda row: [load(builder, plane, row, WIDTH)])[
-            0
-        ].value
 
-    return intrinsic(lambda typing, plane, start, stop: (types.float64(types.int64, types.int64, types.int64), emit))
+        def terms(row: Any, is_inside: Lane) -> Lane:
+            return load_some(is_inside, plane, row, TYPES[dtype])
+
+        exact_in = TYPES[dtype] if name == "max" else FLOATS[64]
+        return emit_reduction(builder, start, stop, REDUCTIONS[name], terms, exact_in).value
+
+    reduced = intrinsic(lambda typing, plane, start, stop: (types.float64(types.int64, types.int64, types.int64), emit))
+
+    def reduce_groups(ports: Any, address: int) -> int:
+        tile, source, target = tile_at(address, 0), ports[0], doubles_at(ports[1])
+        starts, first_row, n_rows = integers_at(tile.starts), tile.first_row, tile.n_rows
+        if tile.n_groups == n_rows:
+            for row in range(n_rows):
+                target[row] = numbers_at(source)[row]
+        elif tile.n_groups == 0:
+            target[0] = reduced(source, 0, n_rows)
+        else:
+            for group in range(tile.n_groups):
+                start = starts[group] - first_row
+                prefetch(numbers_at(source), start + _ROWS_STREAMED_AHEAD)
+                target[group] = reduced(source, start, starts[group + 1] - first_row)
+        return 0
+
+    return compile_step(reduce_groups)
+
+
+def _count_rows(ports: Any, address: int) -> int:
+    tile, target = tile_at(address, 0), doubles_at(ports[0])
+    starts = integers_at(tile.starts)
+    for group in range(tile.n_groups):
+        target[group] = np.int32(starts[group + 1] - starts[group])
+    return 0
+
+
+@once
+def counter() -> Compiled:
+    """Writes the sizes of whole groups to a group plane."""
+    return compile_step(_count_rows)
 
 
 @intrinsic
@@ -65,38 +104,68 @@ def _fill(typing: Any, plane: Any, start: Any, stop: Any, number: Any) -> Any:
         vector = spread(Lane(builder, values[3]), WIDTH)
         with cgutils.for_range_slice(builder, values[1], values[2], INT64(WIDTH)) as (row, _):
             store(vector, values[0], row)
+        keep_loops_rolled(builder)
         return context.get_dummy_value()
 
     return types.none(types.int64, types.int64, types.int64, types.float64), emit
 
 
-@inlined
-def _count_rows(plane: int, start: int, stop: int) -> Any:
-    return np.float64(stop - start)
+def _expand(ports: Any, address: int) -> int:
+    tile, source, target = tile_at(address, 0), doubles_at(ports[0]), ports[1]
+    starts, first_row, n_rows = integers_at(tile.starts), tile.first_row, tile.n_rows
+    if tile.n_groups == n_rows:
+        for row in range(n_rows):
+            doubles_at(target)[row] = source[row]
+    elif tile.n_groups == 0:
+        _fill(target, 0, n_rows, source[0])
+    else:
+        for group in range(tile.n_groups):
+            _fill(target, starts[group] - first_row, starts[group + 1] - first_row, source[group])
+    return 0
 
 
-def _in_each_group(reduced: Any) -> Compiled:
-    def reduce_groups(ports: Any, address: int) -> int:
-        tile, source, target, slot = tile_at(address, 0), ports[0], ports[1], doubles_at(ports[2])
-        starts, first_row, n_rows = integers_at(tile.starts), tile.first_row, tile.n_rows
-        if tile.n_groups == n_rows:
-            for row in range(n_rows):
-                doubles_at(target)[row] = 1.0 if counts else doubles_at(source)[row]
-        elif tile.n_groups > 0:
-            for group in range(tile.n_groups):
-                start, stop = starts[group] - first_row, starts[group + 1] - first_row
-                _fill(target, start, stop, reduced(source, start, stop))
-        elif tile.is_collecting:
-            slot[0] = reduced(source, 0, n_rows)
-        else:
-            _fill(target, 0, n_rows, slot[0])
+@once
+def expander() -> Compiled:
+    """From a group plane to a plane, in which each row has its group's value."""
+    return compile_step(_expand)
+
+
+@once
+def collector(name: str, dtype: str) -> Compiled:
+    """For scattered groups. Its ports are a plane, its rows' groups, and the place of a table's address."""
+    numbers_at, is_sum = _NUMBERS_AT[dtype], name == "sum"
+
+    def collect(ports: Any, address: int) -> int:
+        source, groups, table = numbers_at(ports[0]), words_at(ports[1]), doubles_at(integers_at(ports[2])[0])
+        for row in range(tile_at(address, 0).n_rows):
+            group, value = groups[row], np.float64(source[row])
+            so_far = table[group]
+            if is_sum:
+                table[group] = so_far + value
+            else:
+                table[group] = value if (value > so_far) | (value != value) else so_far
         return 0
 
-    counts = reduced is _count_rows
-    return compile_step(reduce_groups)
+    return compile_step(collect)
 
 
-def _running_sums(backwards: bool) -> Compiled:
+def _look_up(ports: Any, address: int) -> int:
+    table, groups, target = doubles_at(ports[0]), words_at(ports[1]), doubles_at(ports[2])
+    for row in range(tile_at(address, 0).n_rows):
+        target[row] = table[groups[row]]
+    return 0
+
+
+@once
+def table_reader() -> Compiled:
+    """For scattered groups. Its ports are a table, the rows' groups, and a plane."""
+    return compile_step(_look_up)
+
+
+@once
+def scanner(*, backwards: bool) -> Compiled:
+    """Running sums from one float64 plane to another. A piece starts from its third port, and ends in its fourth."""
+
     @inlined
     def run_through(source: Any, target: Any, start: int, stop: int, total: float) -> float:
         for place in range(start, stop):
@@ -105,46 +174,13 @@ def _running_sums(backwards: bool) -> Compiled:
             target[row] = total
         return total
 
-    def accumulate_groups(ports: Any, address: int) -> int:
+    def scan_groups(ports: Any, address: int) -> int:
         tile, source, target = tile_at(address, 0), doubles_at(ports[0]), doubles_at(ports[1])
-        starts, first_row, slot = integers_at(tile.starts), tile.first_row, doubles_at(ports[2])
+        starts, first_row = integers_at(tile.starts), tile.first_row
         for group in range(tile.n_groups):
             run_through(source, target, starts[group] - first_row, starts[group + 1] - first_row, 0.0)
-        if tile.n_groups == 0 and tile.is_collecting:
-            slot[0] = run_through(source, target, 0, tile.n_rows, 0.0)
-        elif tile.n_groups == 0:
-            run_through(source, target, 0, tile.n_rows, slot[0])
+        if tile.n_groups == 0:
+            doubles_at(ports[3])[0] = run_through(source, target, 0, tile.n_rows, doubles_at(ports[2])[0])
         return 0
 
-    return compile_step(accumulate_groups)
-
-
-# From the results of all pieces, and the place of each group's first, what each piece is to find in its slot.
-Joiner = Callable[[np.ndarray, np.ndarray], np.ndarray]
-
-
-def _shared(ufunc: np.ufunc) -> Joiner:
-    return lambda parts, firsts: np.repeat(ufunc.reduceat(parts, firsts), np.diff(firsts, append=len(parts)))
-
-
-def _carried(direction: int) -> Joiner:
-    """Each group is summed apart from the others, which may be of quite another size."""
-
-    def before_each(parts: np.ndarray) -> np.ndarray:
-        return np.append(0, parts[::direction][:-1].cumsum())[::direction]
-
-    return lambda parts, firsts: np.concatenate([before_each(own) for own in np.split(parts, firsts[1:])])
-
-
-class GroupStep(NamedTuple):
-    compiled: Callable[[], Compiled]
-    joined: Joiner
-
-
-GROUP_STEPS = {
-    "group_sum": GroupStep(once(lambda: _in_each_group(_over_rows(SUM))), _shared(np.add)),
-    "group_max": GroupStep(once(lambda: _in_each_group(_over_rows(MAX))), _shared(np.maximum)),
-    "group_size": GroupStep(once(lambda: _in_each_group(_count_rows)), _shared(np.add)),
-    "group_cumsum": GroupStep(once(lambda: _running_sums(backwards=False)), _carried(1)),
-    "group_cumsum_backwards": GroupStep(once(lambda: _running_sums(backwards=True)), _carried(-1)),
-}
+    return compile_step(scan_groups)

@@ -23,8 +23,6 @@ class TileTable(ctypes.Structure):
         "n_groups",  # 0 for a piece of a group
         "starts",  # the address of its first group's start
         "order",  # the address of its rows' numbers, or 0 if they lie in order
-        # Whether a step is to leave its result for this piece alone in its slot. Otherwise that has the group's.
-        "is_collecting",
     )
 
 
@@ -45,6 +43,16 @@ def _pointer(builder: ir.IRBuilder, address: ir.Value, row: ir.Value, kind: ir.T
 
 def load(builder: ir.IRBuilder, address: ir.Value, row: ir.Value, width: int = 1, kind: ir.Type = FLOATS[64]) -> Lane:
     return Lane(builder, builder.load(_pointer(builder, address, row, kind, width), align=4))
+
+
+def load_some(is_wanted: Lane, address: ir.Value, row: ir.Value, kind: ir.Type) -> Lane:
+    """A vector with 0 in the other lanes, whose memory is not touched."""
+    builder, width = is_wanted.builder, is_wanted.value.type.count
+    vector = ir.VectorType(kind, width)
+    arguments = [_pointer(builder, address, row, kind, width), _INT32(4), is_wanted.value, vector(0.0)]
+    signature = ir.FunctionType(vector, [argument.type for argument in arguments])
+    function = builder.module.declare_intrinsic(f"llvm.masked.load.v{width}{kind.intrinsic_name}.p0", (), signature)
+    return Lane(builder, builder.call(function, arguments))
 
 
 def store(lane: Lane, address: ir.Value, row: ir.Value, kind: ir.Type = FLOATS[64]) -> None:

@@ -1,5 +1,6 @@
 """The order in which a pass meets the rows, and how it cuts them into tiles that fit a cache."""
 
+from copy import copy
 from functools import lru_cache
 
 import numpy as np
@@ -28,9 +29,13 @@ class Walk:
         n_groups = np.where(is_piece, 0, np.searchsorted(self.starts, cuts[1:]) - first_groups)
         self.tiles = np.column_stack([cuts[:-1], np.diff(cuts), first_groups, n_groups]).astype(np.int64)
         self.longest_tile = int(np.diff(cuts).max(initial=0))
-        # The tiles that are pieces, and the place among them of each large group's first.
-        self.pieces = np.flatnonzero(is_piece)
+        # The numbers of those two sorts of tile, and the place among the pieces of each large group's first.
+        self.whole, self.pieces = np.flatnonzero(~is_piece), np.flatnonzero(is_piece)
         self.first_pieces = np.flatnonzero(np.diff(first_groups[self.pieces], prepend=-1))
+        # Of the groups that have rows in several tiles.
+        self.sizes = self._sizes_of(first_groups[self.pieces[self.first_pieces]]).astype(np.float64)
+        # Each row's group, if the walk pays no heed to them.
+        self.groups: np.ndarray | None = None
 
     def _groups_at(self, places: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.starts, places, side="right") - 1
@@ -50,3 +55,10 @@ class Walk:
 def straight(n_rows: int) -> Walk:
     """For a pass that reads no groups."""
     return Walk(np.append(np.arange(0, n_rows, TILE_ROWS), n_rows))
+
+
+def across(groups: np.ndarray, sizes: np.ndarray) -> Walk:
+    """Over the rows as they lie, given each one's group. No group counts as whole."""
+    walk = copy(straight(len(groups)))
+    walk.whole, walk.groups, walk.sizes = walk.whole[:0], groups.astype(np.int32), sizes.astype(np.float64)
+    return walk

@@ -17,6 +17,15 @@ def interleave_loops(context: Any, builder: ir.IRBuilder) -> None:
     features = context.codegen().magic_tuple()[2]
     if "+avx2" in features:
         settings["vectorize.width"] = 16 if "+avx512f" in features else 8
+    _annotate_loops(builder, settings)
+
+
+def keep_loops_rolled(builder: ir.IRBuilder) -> None:
+    """The same loops run only a few times each, so that choosing among unrolled copies would cost more than they do."""
+    _annotate_loops(builder, {"unroll.count": 1})
+
+
+def _annotate_loops(builder: ir.IRBuilder, settings: dict[str, int]) -> None:
     module, seen = builder.module, set()
     for block in builder.function.blocks:
         seen.add(block)
