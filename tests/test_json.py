@@ -52,7 +52,7 @@ IN_A_NEW_PROCESS = """
 
 def test_each_is_equal_and_has_the_same_values_in_a_new_process(values, tmp_path):
     names = {value.to_dict()["name"] for _, value in values}
-    assert len(names) == 27 + len(fo.distributions.__all__) + len(m.__all__) + 3
+    assert len(names) == 27 + len(fo.distributions.__all__) + len(m.__all__) + 4
     expected = [QUESTIONS[kind](value) for kind, value in values]
     (tmp_path / "dicts.json").write_text(json.dumps([(kind, one.to_dict()) for kind, one in values], allow_nan=False))
     run_python(IN_A_NEW_PROCESS, STORED, cwd=tmp_path)

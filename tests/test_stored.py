@@ -183,13 +183,18 @@ def test_released_snippets_that_have_left_the_docs_still_run(code, tmp_path, mon
     run_code(code, tmp_path)
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("*/dicts.jsonl")), ids=lambda path: path.parent.name)
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/dicts*.jsonl")), ids=name_of)
 def test_json_forms_open_and_compute_what_they_did_for_their_writer(path):
     lines = [json.loads(line) for line in path.read_text().splitlines()]
     for line in lines:
         value = fastobj.from_dict(line["dict"])
         assert_same(QUESTIONS[line["kind"]](value), line["answer"], same_hessians=XGBOOST >= (3, 5))
         assert value.to_dict().items() >= line["dict"].items()
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/dicts.jsonl")), ids=name_of)
+def test_stored_models_have_their_loss(path):
+    lines = [json.loads(line) for line in path.read_text().splitlines()]
     loss = next(fastobj.from_dict(line["dict"]) for line in lines if line["dict"].get("function") == "overshoot")
     assert fastobj.loss_of(lightgbm.Booster(model_file=path.with_name("model-with-loss.txt"))) == loss
     if XGBOOST >= (3, 5):

@@ -2,11 +2,14 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._custom.decorators import Definition
+from .._data.rows import Unrounded
+from .._losses.base import Loss
 from .._model.description import describe
 from .._model.links import IDENTITY, Task
 from .._passes.reading import read_dataset
@@ -18,10 +21,28 @@ from .trial import Outcome, Trial
 
 _OfMargins = Callable[[np.ndarray], np.ndarray]
 _OF_OUR_LOSSES = "Leave `hessian=` at its default, and see that the loss's parameters suit the size of the labels."
+_ACROSS_ROWS = (
+    "A row's gradient depends on other rows. fastobj.custom_loss takes such a loss, with groups= or with np.mean over "
+    "all rows, and finds a Hessian that suits it."
+)
+
+
+def _of_groups(loss: Loss, probe: Probe) -> _OfMargins:
+    """NumPy has nothing to stand for groups. But such a formula runs in float64, and can take the margins so."""
+    objective = describe(loss.with_offset(probe.ours and describe(probe.ours).offset))
+
+    def of_margins(margins: np.ndarray) -> np.ndarray:
+        rows = read_dataset(objective, probe.dataset, margins)
+        exact = rows.scores + (margins - margins.astype(np.float32))
+        return objective.per_row(replace(rows, unrounded=Unrounded(exact, rows.labels)))
+
+    return of_margins
 
 
 def _per_row(loss: Any, probe: Probe) -> _OfMargins:
     """`loss` as a function of the margins alone. Its arguments are found by name, if they have ours."""
+    if isinstance(loss, Definition) and loss.has_groups:
+        return _of_groups(loss(), probe)
     function, columns = inspect.unwrap(loss), probe.data.columns
     names, offset = list(inspect.signature(function).parameters), probe.ours and describe(probe.ours).offset
     link = describe(probe.ours).link if probe.ours else IDENTITY
@@ -96,6 +117,8 @@ def _examine(probe: Probe, loss: Any, report: Report) -> None:
     if probe.defaults is not probe.data.defaults:
         report.notes.append("It takes LightGBM's Dataset and no DMatrix, and was examined as LightGBM would call it.")
     examination, per_row = Examination(probe, report), None if loss is None else _per_row(loss, probe)
+    if examination.coupled and not probe.ours:
+        report.notes.append(_ACROSS_ROWS)
     examination.weights()
     before = len(report.problems)
     trial = Trial(probe, _mean_loss(probe, per_row))

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._data.arrays import width
 from .._model.description import describe
+from .._passes.reading import read_dataset
 from .data import XGBOOST
 from .probe import Fault, Probe
 from .report import Report
@@ -135,6 +136,9 @@ class Examination:
         probe, grad, weights = self.probe, self.grad, self.row_weights
         if probe.ours and not probe.needs_its_dataset:  # without the round's factor
             grad, weights = probe.ours.grad_hess(probe.labels, self.margins, row_data=probe.data.columns)[0], 1.0
+        elif probe.ours:
+            objective = describe(probe.ours)
+            grad = objective.gradients(read_dataset(objective, probe.dataset, self.margins), training=False)[0]
         expected = np.concatenate([self._loss_slopes(loss, cells, weights) for cells in self.batches])
         found = self._examined(grad)
         wrong = ~_close(found, expected, 1e-2)

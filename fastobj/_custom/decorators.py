@@ -38,6 +38,10 @@ class Definition(Generic[_Function, _Made]):
         functools.update_wrapper(self, functions[0])
         self._cls, self._score, self._functions, self._options = cls, score, functions, options
 
+    @property
+    def has_groups(self) -> bool:
+        return "groups" in self._options
+
     @overload
     def __call__(self, *, n_threads: int | None, **parameters: Any) -> _Made: ...
     @overload

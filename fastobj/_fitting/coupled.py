@@ -24,6 +24,15 @@ def totals_of(rows: Rows, terms: np.ndarray) -> np.ndarray:
     return rows.cluster.sum(by_output(terms).sum(axis=0, dtype=np.float64))
 
 
+def spreads_of_labels(rows: Rows) -> np.ndarray:
+    """The weighted standard deviation of each target."""
+    weights, labels = rows.weights[:, None], by_output(rows.labels)
+    weight = totals_of(rows, weights)
+    deviations = labels - ratio(totals_of(rows, np.multiply(labels, weights, dtype=float)), weight)
+    np.multiply(np.square(deviations, out=deviations), weights, out=deviations)
+    return np.sqrt(ratio(totals_of(rows, deviations), weight))
+
+
 def have_units(objective: Objective, n_outputs: int) -> tuple[bool, ...]:
     """For each output, whether its margin is measured as the labels are, and is no logarithm or logit."""
     if objective.outputs.names:
@@ -36,17 +45,10 @@ class Trials:
 
     def __init__(self, objective: Objective, rows: Rows) -> None:
         self.objective, self.rows, self._pair = objective, rows, new_pair(rows.scores.shape)
-        self.units = self._units()
-
-    def _units(self) -> np.ndarray:
-        """For each output, the size of a change in its margin that matters."""
-        rows = self.rows
-        weights, labels = rows.weights[:, None], by_output(rows.labels)
-        weight = totals_of(rows, weights)
-        deviations = labels - ratio(totals_of(rows, labels * weights.astype(np.float64)), weight)
-        spreads = np.sqrt(ratio(totals_of(rows, deviations * deviations * weights), weight))
+        spreads, has_units = spreads_of_labels(rows), np.array(have_units(objective, width(rows.scores)))
         self.labels_vary = bool((spreads > 0).any())
-        return np.where(np.array(have_units(self.objective, width(rows.scores))) & (spreads > 0), spreads, 1.0)
+        # For each output, the size of a change in its margin that matters.
+        self.units = np.where(has_units & (spreads > 0), spreads, 1.0)
 
     def noise(self) -> np.ndarray:
         """The same in every training."""

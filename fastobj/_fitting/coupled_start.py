@@ -16,7 +16,11 @@ _optimize = LateModule("scipy.optimize")
 
 # Gradients that cancel to this share of their sizes do so but for rounding to float32.
 _CANCELLED = 3e-7
-_MOST_STEPS = 100
+_MOST_STEPS, _MOST_SEARCHES = 40, 12
+# In the margins' units, a search that moves so little is the last.
+_SETTLED = 0.05
+# The height of margins at which the loss is not finite, where a step of 1 changes it by about 1.
+_TOO_FAR = 1e3
 
 
 class _Constants:
@@ -83,10 +87,20 @@ def _along_one(constants: _Constants, start: np.ndarray, reach: minima.Reach) ->
 
 
 def _along_several(constants: _Constants, start: np.ndarray, reach: minima.Reach) -> np.ndarray:
+    """A search ends where the slope is small beside its first. On an exponential that is far from the minimum."""
+    found, objective = start, constants.trials.objective
+    for _ in range(_MOST_SEARCHES):
+        before, found = found, _descended(constants, found)
+        if (np.abs(found - before) <= _SETTLED * constants.trials.units).all():
+            break
+    is_inside = (reach[0] <= found) & (found <= reach[1])
+    return np.where(is_inside | bool(objective.outputs.names), found, start)
+
+
+def _descended(constants: _Constants, start: np.ndarray) -> np.ndarray:
     """By L-BFGS, in units in which the first slope is 1."""
     units, rows = constants.trials.units, constants.trials.rows
     weight, height = totals_of(rows, rows.weights)[0], constants.value(start)
-    # A loss of each cell has the mean over its targets as its value, and the gradient of their sum.
     weight *= len(start) if constants.trials.objective.kind.averages_targets else 1
     size = np.abs(constants.slopes(start) * units / weight).max()
     if not size > 0:
@@ -95,9 +109,7 @@ def _along_several(constants: _Constants, start: np.ndarray, reach: minima.Reach
     def scaled(steps: np.ndarray) -> tuple[float, np.ndarray]:
         margins = start + steps * units
         value, slopes = (constants.value(margins) - height) / size, constants.slopes(margins) * units / (weight * size)
-        return (value, slopes) if np.isfinite([value, *slopes]).all() else (1e3, np.zeros_like(steps))
+        return (value, slopes) if np.isfinite([value, *slopes]).all() else (_TOO_FAR, np.zeros_like(steps))
 
-    options = {"maxfun": _MOST_STEPS, "gtol": 1e-4, "ftol": 1e-9}
-    found = start + units * _optimize.minimize(scaled, 0 * start, jac=True, method="L-BFGS-B", options=options).x
-    is_inside = (reach[0] <= found) & (found <= reach[1])
-    return np.where(is_inside | bool(constants.trials.objective.outputs.names), found, start)
+    options = {"maxfun": _MOST_STEPS, "maxls": 8, "gtol": 1e-3, "ftol": 1e-9}
+    return start + units * _optimize.minimize(scaled, 0 * start, jac=True, method="L-BFGS-B", options=options).x

@@ -68,7 +68,7 @@ class _Adjoints:
             return self._across_pairs(x, adjoint)
         if x.operation == "group_cumsum":
             return [(operand, node("group_cumsum_backwards", "float32", adjoint, value=x.value))]
-        seed = rowwise.simplified_total(adjoint, grouping)
+        seed = rowwise.simplified_total(adjoint, grouping, splits=True)
         if x.operation == "group_max":
             is_top = _is_top(operand, x)
             seed = multiply(is_top, divide(seed, rowwise.total(is_top, grouping)))

@@ -4,7 +4,7 @@ A node's value names its grouping. `other(x)` is x at a row's partner. What hold
 "pair_max" has run over the partners. Stored losses hold these names, so none can change.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from functools import reduce
 from itertools import chain
 from typing import Any
@@ -62,8 +62,10 @@ def mean(x: Node, grouping: Hashable) -> Node:
 
 
 def variance(x: Node, grouping: Hashable) -> Node:
-    deviation = subtract(x := as_type(x, "float32"), mean(x, grouping))
-    return mean(multiply(deviation, deviation), grouping)
+    """What rounding has left in the mean is taken off, so that equal values have exactly none."""
+    gap = subtract(x := as_type(x, "float32"), mean(x, grouping))
+    left = mean(gap, grouping)
+    return apply("absolute", subtract(mean(multiply(gap, gap), grouping), multiply(left, left)))
 
 
 def deviation(x: Node, grouping: Hashable) -> Node:
@@ -90,13 +92,13 @@ def is_same_within(x: Node, grouping: Hashable) -> bool:
     )
 
 
-def _terms_of(x: Node, grouping: Hashable, depth: int = 0) -> list[tuple[Node, Node]]:
+def _terms_of(x: Node, grouping: Hashable, operations: Collection[str], depth: int = 0) -> list[tuple[Node, Node]]:
     """x as a sum of products, each of a factor that is the same within a group and one that need not be."""
     if is_same_within(x, grouping):
         return [(x, ONE)]
-    if depth == _DEEPEST_TERM or x.operation not in ("add", "subtract", "negative", "multiply", "divide"):
+    if depth == _DEEPEST_TERM or x.operation not in operations:
         return [(ONE, x)]
-    *first, last = (_terms_of(operand, grouping, depth + 1) for operand in x.operands)
+    *first, last = (_terms_of(operand, grouping, operations, depth + 1) for operand in x.operands)
     if x.operation in ("add", "subtract", "negative"):
         terms = [*chain(*first), *((same if x.operation == "add" else negative(same), rest) for same, rest in last)]
     elif len(last) == 1 or (x.operation == "multiply" and len(first[0]) == 1):
@@ -109,9 +111,14 @@ def _terms_of(x: Node, grouping: Hashable, depth: int = 0) -> list[tuple[Node, N
     return terms if len(terms) == 1 or not all(same.uniform for same, _ in terms) else [(ONE, x)]
 
 
-def simplified_total(x: Node, grouping: Hashable) -> Node:
-    """`total`, with all that is the same within a group taken out. More sums are then shared, and fewer wait."""
-    return reduce(add, (multiply(same, total(rest, grouping)) for same, rest in _terms_of(x, grouping)))
+def simplified_total(x: Node, grouping: Hashable, *, splits: bool = False) -> Node:
+    """`total`, with factors that are the same within a group taken out. More sums are then shared, and fewer wait.
+
+    With `splits` each term has a sum of its own, unless a root could blow up what rounding leaves of their difference.
+    """
+    splits = splits and not any(y.operation in ("sqrt", "power") for y in topological_order([x]))
+    operations = ("negative", "multiply", "divide", *(("add", "subtract") if splits else ()))
+    return reduce(add, (multiply(same, total(rest, grouping)) for same, rest in _terms_of(x, grouping, operations)))
 
 
 def of_pairs_in(x: Node) -> set[Node]:

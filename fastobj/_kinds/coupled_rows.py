@@ -9,6 +9,7 @@ from fastobj_kernels.runtime.jobs import Columns
 from .._data.arrays import width
 from .._data.rows import Rows
 from .._fitting import coupled_start, pace, starts
+from .._fitting.coupled import spreads_of_labels
 from .._graph import adjoints
 from .._graph.algebra import ZERO, apply, multiply, where
 from .._graph.derivative import derivative
@@ -71,9 +72,10 @@ class CoupledRows(Kind):
         """The margins that predict the mean label come first."""
         link, count, offset = objective.link, width(rows.scores), starts.mean_offset(rows)
         means = starts.label_means(objective, replace(rows, offset=None))[0]
-        if link.outputs.names:  # of which the first is usually a location, and the others may have to be positive
-            first = link.parts[0].invert(means[0]) - np.ravel(offset)[0]
-            return [np.append(first, np.full(count - 1, other)) for other in (0.0, 1.0)]
+        if link.outputs.names:  # of which the first is usually a location, and the others sizes
+            first, spread = link.parts[0].invert(means[0]) - np.ravel(offset)[0], spreads_of_labels(rows)[0] or 1.0
+            sizes = [[part.invert(size) for part in link.parts[1:]] for size in (0.5, spread, spread**2)]
+            return [np.append(first, others) for others in (np.zeros(count - 1), *sizes)]
         others = [LOG.invert(means)] if self.coupling.is_exponential else []
         quantiles = starts.margin_quantiles(link, rows, count, n_levels=9)
         return [link.invert(means) - offset, *(other - offset for other in others), *quantiles, np.zeros(count)]

@@ -29,8 +29,7 @@ class Term(NamedTuple):
     def rows_in(self, rows: Rows) -> Rows:
         """Its loops take their columns by position."""
         own, by = self.objective, self.objective.grouping and self.objective.grouping.by
-        if len(rows.labels):
-            check_widths(own, width(rows.labels), width(rows.scores))
+        check_widths(own, width(rows.labels), width(rows.scores))
         groups = rows.groupings[by] if by else None
         return replace(rows, columns={name: rows.columns[name] for name in own.columns}, groups=groups)
 

@@ -55,7 +55,7 @@ class Computation:
 
         `arrays` has those that its cells name. With no groups, a target may be one of their columns.
         """
-        call, buffers = _Call(owner, rows, arrays, parameters), TaskRunner(buffers=rows.buffers)
+        call, buffers = _Run(owner, rows, arrays, parameters), TaskRunner(buffers=rows.buffers)
         for key, computation in self._keys.items():
             call.sort_keys[key] = buffers.buffer(f"key {id(key)}", len(rows.labels), np.float64)
             computation.run(owner, rows, arrays, parameters, [call.sort_keys[key]])
@@ -66,7 +66,7 @@ class Computation:
         return call.make(self._last, targets)
 
 
-class _Call:
+class _Run:
     """One run of a computation."""
 
     def __init__(

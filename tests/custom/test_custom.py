@@ -177,10 +177,10 @@ def masked(y, margin):
     [
         (lambda y, margin: margin if margin > y else y, "`if`.*np.where"),
         (lambda y, margin: max(margin, y), "np.maximum"),
-        (lambda y, margin: np.sin(margin), "sin.*fastobj.jit"),
+        (lambda y, margin: np.tan(margin), "tan.*fastobj.jit"),
         (lambda y, margin: math.exp(margin), "`math`.*np.log"),
-        (lambda y, margin: np.mean(margin - y), "np.mean.*one value for each row"),
-        (lambda y, margin: (margin - y).sum(), r"\.sum.*one value for each row"),
+        (lambda y, margin: np.median(margin - y), "np.median.*np.mean.*groups="),
+        (lambda y, margin: (margin - y).cumsum(), r"\.cumsum.*bag.cumsum"),
         (lambda y, margin: margin * Y, "ndarray.*fastobj.attach"),
         (lambda y, margin: margin / len(y), r"len\(\)"),
         (lambda y, margin: np.asarray(margin), "np.asarray"),

@@ -197,8 +197,8 @@ def test_an_offset_and_a_missing_value():
     "function, message",
     [
         (lambda y, prediction: y * prediction, r"one value for each row, such as np.sum"),
-        (lambda y, prediction: np.sum(y * prediction), "axis=None.*Use axis=1"),
-        (lambda y, prediction: np.mean(prediction, axis=0), "axis=0"),
+        (lambda y, prediction: np.max(y * prediction), "axis=None.*Use axis=1"),
+        (lambda y, prediction: np.max(prediction, axis=0), "axis=0"),
         (lambda y, prediction: prediction / prediction.sum(axis=1), r"keepdims=True"),
         (lambda y, prediction: prediction[0], "indexing"),
         (lambda y, prediction: prediction[:, 1:], "indexing"),

@@ -12,7 +12,7 @@ from scipy.special import gammaln
 import fastobj
 from fastobj import distributions, metrics
 from fastobj._model.description import describe
-from tests.helpers import callbacks, distribution_references, references, textbook
+from tests.helpers import across_rows, callbacks, distribution_references, references, textbook
 from tests.helpers.catalogue import (
     DISTRIBUTIONS,
     LOSSES,
@@ -91,6 +91,11 @@ def _with_entries(dmatrix, y):
     fastobj.attach(dmatrix, entry=np.abs(y) / 2)
 
 
+def _with_bags(dmatrix, y, size=20, shuffled=False):
+    bags = np.arange(len(y)) // size
+    fastobj.attach(dmatrix, bag=np.random.default_rng(0).permutation(bags) if shuffled else bags)
+
+
 def _tied(metric, n_rows):
     y, scores = _data(metric, n_rows)
     return partial(metric, y, np.round(scores, 1), None, {"qid": np.arange(n_rows) // QUERY_ROWS})
@@ -127,6 +132,7 @@ def _of_losses():
         yield f"{type(loss).__name__} with weights", partial(_on_matrix, loss, loss, weighted=True)
     for loss in (fastobj.Poisson(), fastobj.Softmax()):
         yield f"{type(loss).__name__} with an offset", partial(_on_matrix, loss.with_offset("offset"), loss)
+        yield f"{type(loss).__name__}.per_row", partial(_on_arrays, loss.per_row, loss)
         yield f"{type(loss).__name__}.predict", partial(_on_arrays, lambda y, m, loss=loss: loss.predict(m), loss)
     softmax, absolute, cox, aft = fastobj.Softmax(), fastobj.AbsoluteError(), fastobj.Cox(), fastobj.AFT()
     yield "Softmax.intercept", partial(_on_arrays, lambda y, margins: softmax.intercept(y), softmax)
@@ -171,4 +177,19 @@ def _of_users_code():
         yield name, partial(_on_matrix, value, like)
 
 
-CALLS = dict([*_of_losses(), *_of_metrics(), *_of_users_code()])
+def _across_rows():
+    layouts = {"": {}, ", shuffled": {"shuffled": True}, ", in one group": {"size": 2**30}}
+    made = {
+        "a bag's mean": (across_rows.of_the_mean(), layouts),
+        "a bag's softmax": (across_rows.group_softmax(), layouts),
+    }
+    made["pairs"] = across_rows.pairwise(), {"": {}}
+    made["running sums"] = across_rows.plackett_luce(), {"": {}}
+    for name, (loss, cases) in made.items():
+        for case, layout in cases.items():
+            change = partial(_with_bags, **layout)
+            yield f"custom_loss of {name}{case}", partial(_on_matrix, loss, fastobj.Logistic(), change=change)
+    yield "a sum of losses", partial(_on_matrix, fastobj.Huber() + 4 * fastobj.AbsoluteError(), fastobj.Huber())
+
+
+CALLS = dict([*_of_losses(), *_of_metrics(), *_of_users_code(), *_across_rows()])

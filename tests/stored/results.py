@@ -17,7 +17,7 @@ def wave(*frequencies):
 
 X = wave(1, 2, 3)
 WEIGHTS = 1.25 + 0.75 * wave(4)
-ROW_DATA = {"cost": 2 + wave(5), "qid": np.arange(N_ROWS) // 8}
+ROW_DATA = {"cost": 2 + wave(5), "qid": np.arange(N_ROWS) // 8, "parity": np.arange(N_ROWS) % 2}
 AMOUNTS = np.exp(X[:, 0] + 0.3 * wave(6))
 TWO_CLASSES = (AMOUNTS > 1).astype("float32")
 FOUR_CLASSES = np.digitize(AMOUNTS, [0.6, 1, 2]).astype("float32")

@@ -92,6 +92,35 @@ def with_every_kind_of_parameter(y, margin, *, cap=np.inf, side="over", steps=(1
     return np.where(gap > 0 if side == "over" else gap < 0, costs[1], steps[0]) * np.minimum(gap**2, np.inf)
 
 
+@fo.custom_loss(groups={"query": "qid", "cell": ("qid", "parity")}, intercept=0.5)
+def across_rows(y, margin, cost, query, cell):
+    r = margin - y
+    of_groups = query.mean(r) ** 2 + cell.std(r) + cell.max(r) / query.size() + np.mean(r) ** 2
+    of_pairs = query.sum(np.tanh(query.other(r) - r) ** 2) + query.max(query.other(y) * r)
+    running = query.cumsum(r, order=-cost) ** 2 + cell.cumsum(r, order=y * y) ** 2 + cell.cumsum(r) ** 2
+    more = np.sin(r) * np.cos(y) + np.arcsinh(r) * np.floor(y) + np.isnan(cost)
+    return r * r + of_groups + of_pairs + running + more
+
+
+@fo.custom_loss(multi_target=True, link="log", intercept=0.5)
+def across_targets(y, prediction, cost):
+    return cost * np.sqrt(np.sum((prediction - y) ** 2, axis=1)) + np.sum(np.mean(prediction, axis=0))
+
+
+@fo.custom_metric(outputs={"mean": "log", "shape": "log"}, groups="qid")
+def of_outputs(y, mean, shape, qid):
+    return qid.mean(y - mean) ** 2 / shape
+
+
+def across():
+    """Sums, and values that cross rows, by kind."""
+    return {
+        "losses": [fo.Huber() + 4 * fo.AbsoluteError(), fo.GroupSquaredError(by=("qid", "parity"))],
+        "custom-losses": [across_rows(), across_targets(), (fo.Poisson() + overshoot() / 2).with_offset("cost")],
+        "custom-metrics": [fo.distributions.Gamma().metric(of_outputs())],
+    }
+
+
 @fo.custom_metric(name="hits", maximize=True)
 def within(y, prediction, cost, *, share=0.1):
     return cost * (np.abs(prediction - y) <= share * np.abs(y))
@@ -145,7 +174,7 @@ def fixtures():
     regressor = fo.XGBRegressor(objective=fo.Tweedie(power=1.2), eval_metric=m.MAE(), **SMALL)
     inflated = [cls() for cls in exported(fo.distributions) if cls.__name__.startswith("ZeroInflated")]
     grid = {"objective": [fo.Gamma(), fo.Huber(delta=2)]}
-    return {
+    made = {
         "losses": losses(),
         "metrics": [cls(risk=True) if cls is m.Concordance else cls() for cls in exported(m)]
         + [m.Pinball(alpha=(0.2, 0.8)), m.TweedieDeviance(power=3), m.F1(threshold=0.4), m.MCC(threshold=0.6)]
@@ -186,6 +215,7 @@ def fixtures():
         "searches-with-models": [GridSearchCV(regressor, grid, scoring=m.RMSE().scorer(), cv=2).fit(X, AMOUNTS)],
         "folds-with-models": fo.cv({"max_depth": 2}, dmatrix(AMOUNTS), 3, obj=fo.Gamma(), return_models=True)[1],
     }
+    return {kind: [*values, *across().get(kind, [])] for kind, values in made.items()}
 
 
 def save_models(folder, estimators):

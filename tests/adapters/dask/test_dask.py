@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastobj as fo
 from fastobj import metrics as m
 from fastobj._fitting.shifts import some_rows
-from tests.helpers import families, problems
+from tests.helpers import across_rows, families, problems
 from tests.helpers.ordered_references import bounds_of, grouped_matrix, labels_for
 from tests.helpers.problems import WEIGHTS, X, labels
 from tests.helpers.references import XGBOOST
@@ -434,6 +434,38 @@ def test_groups_that_lie_on_one_worker_each(client, loss, cut):
     assert_allclose(logged, loss.metric(*metrics)(y, margins, None, {"qid": QID}), rtol=1e-6)
     alone = problems.margins(fo.train({}, grouped_matrix(y, QID, X=X), 5, obj=loss))
     assert np.corrcoef(margins, alone)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("n_workers", [2, 1], ids=["both", "a worker with no rows"])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        across_rows.equal_means(),
+        fo.Huber() + across_rows.pearson(),
+        fo.custom_loss(groups={"bag": ("bag", "member")})(across_rows.running_total.__wrapped__)(),
+    ],
+    ids=repr,
+)
+def test_a_loss_across_rows_trains_as_on_one_machine(client, loss, n_workers):
+    """Nearly all members are on one worker. The noise that starts a correlation differs, and so its model does too."""
+    y, row_data = labels("real"), {"bag": QID, "member": (X[:, 0] > 0) & (np.arange(len(X)) < 500)}
+    dmatrix = in_parts(client, np.split(np.arange(len(X)), [400]), y, row_data, n_workers=n_workers, weight=WEIGHTS)
+    result = fo.dask.train(client, {"max_depth": 2}, dmatrix, 8, obj=loss, evals=[(dmatrix, "set")], verbose_eval=False)
+    alone = fo.train({"max_depth": 2}, fo.attach(problems.dmatrix("real"), **row_data), 8, obj=loss)
+    found, expected = (
+        loss.value(y, problems.margins(x), WEIGHTS, row_data=row_data) for x in (result["booster"], alone)
+    )
+    assert [*result["history"]["set"].values()][0][-1] == pytest.approx(found, rel=1e-5)
+    assert found == pytest.approx(expected, rel=0.03)
+    assert_allclose(problems.base_score(result["booster"]), problems.base_score(alone), rtol=0.01)
+
+
+@pytest.mark.parametrize("groups", [("bag", "month"), {"bag": "bag", "month": ("month", "year")}], ids=str)
+def test_any_grouping_of_a_formula_that_spans_workers_is_refused(client, groups):
+    row_data = {"bag": QID, "month": QID // 3, "year": QID // 36}
+    dmatrix = in_parts(client, np.split(np.arange(len(X)), [400]), labels("real"), row_data)
+    with pytest.raises(ValueError, match=r"the group with the .*month.* \(?6(, 0\))? spans workers"):
+        fo.dask.train(client, {}, dmatrix, 2, obj=fo.custom_loss(groups=groups)(across_rows.hierarchy.__wrapped__)())
 
 
 def test_aft_covers_all_workers(client):

@@ -179,6 +179,24 @@ def test_the_ranker_keeps_each_query_whole(spark, objective, weighted):
         assert ndcg == pytest.approx(m.NDCG(k=5)(y[rows], scores[rows], weights, {"qid": QID[rows]}), abs=0.01)
 
 
+def test_a_loss_across_rows_covers_all_workers(spark):
+    @fo.custom_loss(groups={"shop": "shop", "cell": ("shop", "kind")})
+    def coupled(y, prediction, day, shop, cell):
+        error = prediction - y
+        return error**2 + cell.mean(error) ** 2 + shop.cumsum(error, order=day) ** 2 / 100 + np.std(prediction)
+
+    rows = np.arange(len(X))
+    row_data = {
+        "shop": QID % 37,
+        "kind": (rows % 3).astype(str),
+        "day": pd.Timestamp(2024, 1, 1) - pd.to_timedelta(rows, "s"),
+    }
+    data = frame(spark, labels("real"), **row_data)
+    model = estimator("Regressor", objective=coupled()).fit(data)
+    expected = coupled().value(labels("real"), column(model.transform(data)), row_data=row_data)
+    assert last_scores(model) == pytest.approx([expected], rel=1e-5)
+
+
 def test_groups_of_any_column_and_a_column_for_each_class(spark):
     y, day = labels("real"), pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(len(X)) % 7, "D")
     loss, data = fo.GroupSquaredError(by="day"), frame(spark, y, day=day)
