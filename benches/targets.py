@@ -5,6 +5,7 @@ Given the JSON files of finished runs, it only prints, and leaves out the target
 """
 
 import sys
+from functools import partial
 from typing import NamedTuple
 
 from .results import BIG, MILLION, PEERS, Results, column, gains, median, run, span, table
@@ -115,6 +116,21 @@ def of_several_outputs(select):
     ]
 
 
+def of_across_rows(select):
+    of_mean, shapes = partial(select, "mean_of_bags", MILLION), select("shapes_of_bags", MILLION, None)
+
+    def unusual(key):
+        return {f"{name} with {shape}": x for name, found in column(shapes, key).items() for shape, x in found.items()}
+
+    return [
+        Target("A bag's mean on sorted rows, gain on np.bincount", gains(of_mean("sorted"), "NumPy"), 3, True),
+        Target("The same on shuffled rows", gains(of_mean("shuffled"), "NumPy"), 1.3, True),
+        Target("A custom loss of groups, × its twin", column(select("twin_of_groups", MILLION, None, None), "twin"), 2),
+        Target("Unusual groups, time per row × the usual", unusual("per_row"), 2),
+        Target("Unusual groups, memory per row × the usual", unusual("memory"), 2),
+    ]
+
+
 def of_training(select):
     trainings = select("training", None, None, None)
     small = among(trainings, "20000")
@@ -146,6 +162,7 @@ def of_resources(select):
 def main(paths):
     results = Results(paths)
     groups = of_ordered_rows, of_small_jobs, of_many_cores, of_calls, of_several_outputs, of_training, of_resources
+    groups += (of_across_rows,)
     targets = [target for find in groups for target in find(results.select) if target.figures]
     print(table(["Measure", "Target", "Reached", "Missed"], [target.row() for target in targets]))
     if not targets:

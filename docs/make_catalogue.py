@@ -3,8 +3,6 @@
 import inspect
 from pathlib import Path
 
-import numpy as np
-
 import fastobj
 from fastobj._model.description import describe
 
@@ -41,6 +39,7 @@ INTRODUCTION = """\
 | Differences within a group | `GroupSquaredError` | `Pearson` or `Spearman`, with `by=` |
 | [Times that may be censored](survival.md) | `Cox`, `AFT` | the loss, `Concordance` |
 | [A whole distribution](distributions.md) | One of [these](#distributions) | the loss, `CRPS`, `Coverage` |
+| Rows from their totals, a fairness penalty, pairs of my own | [write it across rows](across-rows.md) | the same |
 | Something else | [write it](custom-losses.md) | [write it](custom-metrics.md) |
 
 ## Losses
@@ -89,7 +88,7 @@ def page():
         name = type(loss).__name__
         facts = f"`fastobj.{loss!r}`. Link: {describe(loss).link.name}. A label is {describe(loss).labels}."
         parts += [f"### {name}\n\n{facts}\n\n{inspect.getdoc(loss)}\n"]
-        parts += [f"![{name} and its gradient](plots/{name}.png)\n"] if loss in PLOTTED else []
+        parts += [f"![{name}, its gradient and its Hessian](plots/{name}.png)\n"] if loss in PLOTTED else []
     parts += [DISTRIBUTIONS]
     for name in fastobj.distributions.__all__:
         loss = getattr(fastobj.distributions, name)()
@@ -106,22 +105,8 @@ def page():
 def plot(loss, path):
     from matplotlib.figure import Figure
 
-    link = describe(loss).link.name
-    label = {"identity": 3, "log": 3, "logit": 1, "softmax": 0}[link]
-    low, high = {"identity": (-0.5, 6.5), "log": (-1, 3)}.get(link, (-4, 4))
-    x = np.linspace(low, high, 201)
-    margins = np.column_stack([x, 0 * x, 0 * x]) if link == "softmax" else x
-    gradient = loss.grad_hess(np.full(len(x), label), margins)[0].reshape(len(x), -1)[:, 0]
     figure = Figure(figsize=(4.4, 2.2), layout="constrained")
-    axes = figure.subplots()
-    axes.axhline(0, color="0.8", linewidth=0.8)
-    axes.plot(x, [loss.value([label], [margin]) for margin in margins], label="loss")
-    axes.plot(x, gradient, "--", label="gradient")
-    axes.set_xlabel(
-        "the true class's margin, with two others at 0" if link == "softmax" else f"margin, for y = {label}"
-    )
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
+    loss.plot(figure.subplots())
     figure.savefig(path, dpi=90, metadata={"Software": None})
 
 

@@ -29,7 +29,7 @@ _ACROSS_ROWS = (
 
 def _of_groups(loss: Loss, probe: Probe) -> _OfMargins:
     """NumPy has nothing to stand for groups. But such a formula runs in float64, and can take the margins so."""
-    objective = describe(loss.with_offset(probe.ours and describe(probe.ours).offset))
+    objective = describe(loss.with_offset(describe(probe.ours).offset if probe.ours else None))
 
     def of_margins(margins: np.ndarray) -> np.ndarray:
         rows = read_dataset(objective, probe.dataset, margins)

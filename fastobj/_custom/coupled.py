@@ -1,5 +1,6 @@
 """A recorded formula across rows or targets, as the kind of a loss or the core of a metric."""
 
+from dataclasses import replace
 from typing import Any
 
 from .._data.arrays import ratio
@@ -10,7 +11,9 @@ from .._graph.algebra import ZERO
 from .._graph.nodes import Node, topological_order
 from .._graph.unrolling import SCORES, cell
 from .._kinds.coupled_rows import CoupledRows
+from .._kinds.joint_outputs import SLOW
 from .._model.description import Description
+from .._model.links import Link
 from .._model.objective import Coupling, Objective
 from .._passes.coupled import MAX_OUTPUTS, CoupledFormula, checked_weight
 from .missing import refuse_if_decisive_in
@@ -64,6 +67,11 @@ def build(recording: Recording, rule: str) -> tuple[CoupledRows, Node]:
         unused = recording.links[gradients.index(ZERO)][0]
         raise ValueError(f"{recording.name}: the loss must vary smoothly with every output, and not with `{unused}`")
     return kind, next((gradient for gradient in gradients if gradient is not ZERO), ZERO)
+
+
+def with_outputs(kind: Any, link: Link, spread: int | None) -> CoupledRows:
+    paces = [SLOW if output == spread else 1.0 for output in range(len(link.parts))]
+    return replace(kind, have_units=[part.is_identity for part in link.parts], paces=paces)
 
 
 def mean_value(formula: CoupledFormula, metric: Description, rows: Rows) -> float:

@@ -16,6 +16,7 @@ from .._data import columns, unrounded
 from .._data.arrays import width
 from .._data.rows import Rows
 from .._fitting import starts
+from .._fitting.spread import SpreadShift
 from .._graph.algebra import ZERO, add, substitute
 from .._graph.classwise import by_class
 from .._graph.derivative import derivative
@@ -210,10 +211,17 @@ class CustomOutputs(CustomLoss, LossWithOutputs):
         parts = {name: links.ELEMENTWISE[link] for name, link in self._options["link"]}
         link = links.OutputLinks.of(parts)
         if self._recording.is_coupled:
-            return self._coupled(link)
+            return self._coupled_outputs(link)
         kind, gradients = named.build(self._recording, link, self._options["spread"], self._options["hessian"])
         new_shift = kind.spread_shift(self._recording.columns) if self._flag("fit_spread", self.fit_spread) else None
         return self._recorded(kind, gradients, missing.counter(self._recording), link=link, new_shift=new_shift)
+
+    def _coupled_outputs(self, link: links.Link) -> Objective:
+        objective, spread = self._coupled(link), self._options["spread"]
+        kind = coupled.with_outputs(objective.kind, link, spread)
+        shift = partial(SpreadShift, loss=kind, output=spread, columns=objective.columns)
+        is_shifted = self._flag("fit_spread", self.fit_spread) and spread is not None
+        return dataclasses.replace(objective, kind=kind, new_shift=shift if is_shifted else None)
 
 
 class CustomSoftmax(CustomLoss):

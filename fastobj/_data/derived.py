@@ -1,6 +1,6 @@
 """What is derived from a dataset's labels, weights or groups, and kept from one call to the next."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -21,11 +21,11 @@ class DerivedData:
     """`set_label` and its like leave no trace, so each call compares the data with a copy of it, value by value."""
 
     def __init__(self) -> None:
-        self._entries: dict[str, tuple[list[Any], Any, Any]] = {}
+        self._entries: dict[Hashable, tuple[list[Any], Any, Any]] = {}
 
     def get(
         self,
-        name: str,
+        name: Hashable,
         derive: Callable[[], _Value],
         *live: np.ndarray | None,
         fixed: Any = None,
@@ -47,7 +47,7 @@ class DerivedData:
 
 
 class _NeverStored(DerivedData):
-    def get(self, name: str, derive: Callable[[], _Value], *live: np.ndarray | None, **options: Any) -> _Value:
+    def get(self, name: Hashable, derive: Callable[[], _Value], *live: np.ndarray | None, **options: Any) -> _Value:
         return derive()
 
 

@@ -13,6 +13,8 @@ from .._model.objective import Objective, new_pair
 NOISE = 0.1
 # A loss is singular at a constant if a tenth of the noise makes its gradient so many times as long.
 _SINGULAR = 3.0
+# More noise repeats these draws. It is a prime, so that no layout of groups or outputs is in step with it.
+_MOST_DRAWN = 65_537
 
 
 def by_output(array: np.ndarray) -> np.ndarray:
@@ -52,8 +54,8 @@ class Trials:
 
     def noise(self) -> np.ndarray:
         """The same in every training."""
-        normal = np.random.default_rng(0).standard_normal(self.rows.scores.shape, np.float32)
-        return normal * (NOISE * self.units).astype(np.float32)
+        normal = np.random.default_rng(0).standard_normal(min(self.rows.scores.size, _MOST_DRAWN), np.float32)
+        return np.resize(normal, self.rows.scores.shape) * (NOISE * self.units).astype(np.float32)
 
     def _at(self, margins: np.ndarray) -> Rows:
         with np.errstate(over="ignore"):
@@ -96,5 +98,5 @@ class Trials:
         if bare == 0:
             is_singular = min(self.value(constant + noise), self.value(constant - noise)) < self.value(constant)
         else:
-            is_singular = np.isnan(bare) or self._length(constant + noise / 10) > _SINGULAR * with_noise
+            is_singular = np.isnan(bare) or max(bare, self._length(constant + noise / 10)) > _SINGULAR * with_noise
         return noise if is_singular else None

@@ -42,22 +42,24 @@ class _Constants:
         gradient = self.trials.gradient(self.margins(constant))
         return np.full(np.size(constant), np.nan) if gradient is None else totals_of(self._rows, gradient)
 
-    def ignores_shifts(self) -> bool:
-        def cancels(constant: np.ndarray) -> bool:
+    def ignores_shifts(self, usual: np.ndarray) -> bool:
+        """Far from the labels any loss may be flat. Near them, one that takes exponentials may overflow."""
+
+        def cancels(constant: np.ndarray) -> bool | None:
             gradient = self.trials.gradient(self.margins(constant) + noise)
             if gradient is None:
-                return False
+                return None
             net, sizes = totals_of(self._rows, gradient), totals_of(self._rows, np.abs(gradient))
             return bool(sizes.any() and (np.abs(net) <= _CANCELLED * sizes).all())
 
-        noise = self.trials.noise()
-        return cancels(0 * self.trials.units) and cancels(self.trials.units)
+        noise, units = self.trials.noise(), self.trials.units
+        return cancels(usual + units) is not False and bool(cancels(0 * units) and cancels(units))
 
 
 def search(objective: Objective, rows: Rows, candidates: Sequence[np.ndarray]) -> np.ndarray:
     """Downhill from the best candidate. It is 0 if no shift changes the loss, and the first if that falls for ever."""
     constants, usual = _Constants(objective, rows), candidates[0]
-    if constants.ignores_shifts():
+    if constants.ignores_shifts(usual):
         return np.zeros_like(usual)
     constants.noise = constants.trials.needed_noise(constants.margins(usual))
     heights = [constants.value(candidate) for candidate in candidates]
@@ -82,6 +84,7 @@ def _along_one(constants: _Constants, start: np.ndarray, reach: minima.Reach) ->
         seen.append((margin, slope))
         return np.array([slope, (slope - slope_before) / (margin - before) if margin != before else 0.0])
 
+    derivatives(float(start[0]) + first_step)  # so that the first step has a secant too
     with np.errstate(over="ignore"):
         return np.array([minima.newton(derivatives, float(start[0]), first_step, tuple(map(np.min, reach)))])
 

@@ -29,6 +29,8 @@ from .coupled import Trials, by_output, have_units, totals_of
 
 # Of D, the part that does not follow a row's own curvature.
 _EVEN_PART = 0.1
+# As a share of the first. Where the loss is flat, halving would otherwise end at 0.
+_LEAST_KAPPA = 1e-15
 _ROWS_COMPARED = 256
 
 
@@ -59,7 +61,8 @@ def _passes(with_units: tuple[bool, ...], has_shares: bool, is_curved: bool) -> 
         margins.append(margin)
         gradients.append(gradient)
         factors.append(_parameter("factor", k))
-    scaled = [*map(multiply, factors, gradients), *map(multiply, factors, hessians)]
+    paces = [_parameter("paced", k) for k in range(len(with_units))]
+    scaled = [*map(multiply, paces, gradients), *map(multiply, factors, hessians)]
     return _Passes(Computation([*margins, *gradients], measures), Computation([], hessians), Computation(scaled))
 
 
@@ -81,15 +84,13 @@ def _shares(objective: Objective, rows: Rows) -> np.ndarray | None:
     return shares
 
 
-def _sample_of(margins: np.ndarray) -> np.ndarray:
-    return margins[:: len(margins) // _ROWS_COMPARED + 1].copy()
+def _sample_of(margins: np.ndarray) -> bytes:
+    return margins[:: len(margins) // _ROWS_COMPARED + 1].tobytes()
 
 
-def _are_constant(rows: Rows) -> bool:
-    """Nearly always the first rows settle it."""
-    margins = rows.scores
-    vary = (margins[:_ROWS_COMPARED] != margins[:1]).any() or (margins != margins[:1]).any()
-    return not rows.cluster.max([vary])[0]
+def _vary(margins: np.ndarray) -> bool:
+    """Nearly always two rows settle it."""
+    return margins[:1].tobytes() != margins[-1:].tobytes() or bool((margins != margins[:1]).any())
 
 
 class Pace:
@@ -98,8 +99,8 @@ class Pace:
     def __init__(
         self, objective: Objective, rows: Rows, outputs: Columns, data: list[object], *, training: bool
     ) -> None:
-        self.data, self.shape, self._first_margins = data, rows.scores.shape, _sample_of(rows.scores)
-        trials, is_constant = Trials(objective, rows), _are_constant(rows)
+        self.data, self.shape, self.first_margins = data, rows.scores.shape, _sample_of(rows.scores)
+        trials, is_constant = Trials(objective, rows), not rows.cluster.max([_vary(rows.scores)])[0]
         is_one_training = rows.history is not None and rows.history.is_one_training
         self._noise = None
         if training and (is_constant or is_one_training):
@@ -122,47 +123,49 @@ class Pace:
 
     def _parts(self, own_totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """D is the first times a row's share, plus the second times its own curvature. It adds up to the weight."""
+        if not self._is_curved:
+            return np.ones(len(own_totals)), own_totals
         is_curved = own_totals > 0
         by_own = (1 - _EVEN_PART) * self._weight / np.where(is_curved, own_totals, np.inf)
         return np.where(is_curved, _EVEN_PART, 1.0), by_own
 
-    def is_back_at_its_start(self, rows: Rows) -> bool:
-        return not rows.cluster.max([not np.array_equal(_sample_of(rows.scores), self._first_margins)])[0]
-
-    def write(self, objective: Objective, rows: Rows, outputs: Columns, *, training: bool, has_slopes: bool) -> None:
-        is_again = not (rows.history and rows.history.is_one_training) and self.is_back_at_its_start(rows)
+    def write(
+        self, objective: Objective, rows: Rows, outputs: Columns, *, training: bool, has_slopes: bool, is_first: bool
+    ) -> None:
         rows = self._with_noise(rows)
         if not has_slopes:
             _write_slopes(objective, rows, outputs)
         (grad, own), count = outputs.arrays, width(rows.scores)
         with_units = have_units(objective, count)
         passes = _passes(with_units, self._shares is not None, self._is_curved)
-        arrays: dict[str, Any] = {
-            "margins": rows.scores,
-            "gradient": grad,
-            "own curvature": own,
-            "shares": self._shares,
-        }
-        arrays["last margins"], arrays["last gradient"] = self._last
+        arrays: dict[str, Any] = {"margins": rows.scores, "gradient": grad, "own curvature": own}
+        arrays |= {"shares": self._shares, "last margins": self._last[0], "last gradient": self._last[1]}
 
         def run(computation: Computation, targets: Sequence[np.ndarray] = (), **numbers: np.ndarray) -> np.ndarray:
-            parameters = {(name, k): value for name, values in numbers.items() for k, value in enumerate(values)}
+            parameters = {
+                (name, k): value for name, values in numbers.items() for k, value in enumerate(values.tolist())
+            }
             columns = [column for one in targets for column in columns_of(one)]
-            return computation.run(objective, rows, arrays, parameters, columns)[:-1]
+            sums = computation.run(objective, rows, arrays, parameters, columns)
+            if sums[-1]:
+                checked_weight(objective, rows)  # which names a bad margin
+                raise ValueError(
+                    f"{objective.title}: the gradient or Hessian overflows. Rescale the labels or the loss"
+                )
+            return sums[:-1]
 
         own_totals, change, even_squares, own_squares = run(passes.measuring, self._last).reshape(count, -1).T
-        if not np.isfinite(even_squares).all():  # from a margin, which this names
-            checked_weight(objective, rows)
         even, by_own = self._parts(own_totals)
         squares = even * even_squares + by_own * own_squares
         # It falls by half at most, since one flat step says little about the next.
         met = np.divide(np.abs(change), squares, out=self._kappa.copy(), where=squares > 0)
-        met = np.maximum(met, self._kappa / 2)
-        self._kappa = self._first_kappa if is_again else met
+        met = np.maximum(met, np.maximum(self._kappa / 2, _LEAST_KAPPA * self._first_kappa))
+        self._kappa = self._first_kappa if is_first else met
         hessian, factors = {"even": self._kappa * even, "own": self._kappa * by_own}, np.ones(count)
         if training and self._weight > 0:
             factors = 1 / self._kappa if all(with_units) else self._weight / run(passes.summing_hessians, **hessian)
-        run(passes.scaling, (grad, own), factor=factors, **hessian)
+        paced = factors * objective.kind.paces if training and objective.kind.paces else factors
+        run(passes.scaling, (grad, own), factor=factors, paced=paced, **hessian)
 
 
 def _write_slopes(objective: Objective, rows: Rows, outputs: Columns) -> None:
@@ -188,12 +191,22 @@ def write_paced(objective: Objective, rows: Rows, outputs: Columns, training: bo
     stamp = rows.derived.get("stamp", object, *live, runner=ordered.runner_for(objective, rows))
     data = [stamp, *rows.groupings.values(), *rows.columns.values(), *rows.orders.values()]
     pace: Pace | None = history.state
-    is_new = pace is None or [*map(id, pace.data)] != [*map(id, data)] or pace.shape != rows.scores.shape
-    is_new = bool(rows.cluster.max([is_new])[0])
-    if pace is not None and not is_new and not history.is_one_training:
-        is_new = _are_constant(rows) and not pace.is_back_at_its_start(rows)
+    is_new, has_moved, vary = True, True, True
+    if pace is not None:
+        is_new = [*map(id, pace.data)] != [*map(id, data)] or pace.shape != rows.scores.shape
+    if pace is not None and not history.is_one_training:  # another may begin, from the same margins or from a constant
+        has_moved, vary = _sample_of(rows.scores) != pace.first_margins, _vary(rows.scores)
+    is_new, has_moved, vary = rows.cluster.max([is_new, has_moved, vary]).tolist()
+    is_new = is_new or (has_moved and not vary)
+    # An error may leave it with half a round. And two would be in memory at once.
+    history.state = None
     if pace is None or is_new:
+        del pace
         checked_weight(objective, rows)
-        history.state = None  # or both would be in memory at once
-        pace = history.state = Pace(objective, rows, outputs, data, training=training)
-    pace.write(objective, replace(rows, stamp=pace.data), outputs, training=training, has_slopes=is_new)
+        pace = Pace(objective, rows, outputs, data, training=training)
+    try:
+        rows.stamp = pace.data
+        pace.write(objective, rows, outputs, training=training, has_slopes=is_new, is_first=not has_moved)
+    finally:
+        rows.stamp = None
+    history.state = pace

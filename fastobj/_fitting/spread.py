@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
 from .._data.rows import Rows
 from .._model.objective import Objective
 from .intervals import IntervalCheck
-from .joint_start import JointLoss
 from .shifts import Shift
 
 _MOST_STEPS = 30
@@ -34,12 +34,20 @@ class NoShift(Shift):
         return self.values
 
 
+class SlopesOfSpread(Protocol):
+    """What the shift asks of a loss. `JointOutputs` explains each."""
+
+    @property
+    def have_units(self) -> Sequence[bool]: ...
+    def means(self, objective: Objective, rows: Rows, *, checked: bool = ...) -> np.ndarray: ...
+
+
 class SpreadShift(NoShift):
     """One constant on the spread's margin, which minimises the loss of the unseen rows."""
 
     switch = "fit_spread"
 
-    def __init__(self, objective: Objective, loss: JointLoss, output: int, columns: Sequence[str]) -> None:
+    def __init__(self, objective: Objective, loss: SlopesOfSpread, output: int, columns: Sequence[str]) -> None:
         """`columns` are those of the loss, which may be one term of the objective."""
         super().__init__(objective)
         self._loss, self._output, self._columns = loss, output, columns

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._data.cluster import Cluster
+from .._data.groups import numbers_of
 from .._data.rows import Rows
 from .._model.objective import Objective
 from .._model.ranges import Range
@@ -60,11 +61,19 @@ class HeldBackRows(UnseenRows):
         labels = rows.labels if weighted is None else rows.labels[weighted]
         chosen = some_rows(len(labels), share, seed % 2**64)
         (n_rows,) = rows.cluster.sum([len(rows.labels)])
-        if shift.yields_to_outliers:
+        if rows.groups is not None:  # whose other rows would teach the trees about those that are held back
+            numbers = numbers_of(rows.groups) if weighted is None else numbers_of(rows.groups)[weighted]
+            chosen = np.flatnonzero(np.isin(numbers, some_rows(len(rows.groups.segments), share, seed % 2**64)))
+        elif shift.yields_to_outliers:
             sample = some_rows(len(labels), min(ENOUGH_ROWS / n_rows, 1.0), seed % 2**64 + 1)
             chosen = _without_far_labels(chosen, sample, labels, shift.objective.labels, rows.cluster)
         self.indices = chosen if weighted is None else weighted[chosen]
         (n_held,) = rows.cluster.sum([len(chosen)])
+        if not n_held:
+            raise ValueError(
+                f"{shift.objective.title}: the groups are too few to hold some back, and without that intervals would "
+                f"be too narrow. Stop early on other groups, or give the loss {shift.switch}=False"
+            )
         self._report = {"rows": int(n_held), "of": int(n_rows), "seed": seed}
         self._least_loss, self._n_judged, self._best_judged = math.inf, 0, 0
         self._jobs: dict[Any, Any] = {}
@@ -85,11 +94,19 @@ class HeldBackRows(UnseenRows):
         if self.has_stopped:
             return
         objective = self.shift.objective
-        rows = read_dataset(objective, self.dataset, margins).among(self.indices)
+        rows = self._alone(read_dataset(objective, self.dataset, margins))
         rows.jobs = self._jobs
         self.shift.fit(rows, n_rounds)
         if self.stops_growing:
             self._judge(objective.value(replace(rows, scores=self.shift.applied(rows.scores))), n_rounds)
+
+    def _alone(self, rows: Rows) -> Rows:
+        """A loss across rows still reads the others, which then have no weight."""
+        if self.shift.objective.grouping is None:
+            return rows.among(self.indices)
+        weights = np.zeros(len(rows.labels), np.float32)
+        weights[self.indices] = rows.weights[self.indices]
+        return replace(rows, weights=weights, weighted=True)
 
     def _judge(self, loss: float, n_rounds: int) -> None:
         self.is_best = self.best_rounds is None or loss < self._least_loss

@@ -43,11 +43,17 @@ def _home_of(roots: Iterable[Node]) -> Axis | None:
     return next((axis for axis in axes if axis.by == by and axis != Axis(by)), Axis(by))
 
 
-def _foreign_to(axis: Axis | None, roots: Iterable[Node]) -> list[Node]:
-    def is_foreign(x: Node) -> bool:
-        return rowwise.is_crossing(x) and not _is_local(x, axis)
+def _computed_once(roots: Iterable[Node]) -> set[Node]:
+    """The sums that no two passes may each compute for themselves.
 
-    return [x for x in topological_order(roots, is_foreign) if is_foreign(x)]
+    Running sums and pairs meet a group's rows in an order of their own, in which a sum rounds otherwise. If a maximum
+    were taken of it, no row might then be found to equal that.
+    """
+    nodes = topological_order(roots)
+    if not any(x.operation in (*rowwise.RUNNING_SUMS, *rowwise.OF_PAIRS) for x in nodes):
+        return set()
+    compared = [x.operands[0] for x in nodes if x.operation in ("group_max", "pair_max")]
+    return {x for x in topological_order(compared) if x.operation in ("group_sum", "group_cumsum", "pair_sum")}
 
 
 class Scheduled(NamedTuple):
@@ -63,22 +69,31 @@ def schedule(written: Sequence[Node], dtype: str, summed: Sequence[Node], wide: 
     """The last pass writes arrays of this dtype, and sums. `wide` names the arrays that it reads as float64."""
     depths: dict[Node, int] = {}
     batches: dict[tuple[int, Axis | None], list[Node]] = defaultdict(list)
+    computed_once = _computed_once([*written, *summed])
+
+    def foreign_to(axis: Axis | None, roots: Sequence[Node], own: Sequence[Node] = ()) -> list[Node]:
+        """The crossings that a pass reads. Its `own` are those that it is there to find."""
+
+        def is_foreign(x: Node) -> bool:
+            return rowwise.is_crossing(x) and x not in own and (x in computed_once or not _is_local(x, axis))
+
+        return [x for x in topological_order(roots, is_foreign) if is_foreign(x)]
 
     def depth_of(x: Node) -> int:
         if x not in depths:
             roots = x.operands if x.operation == "total" else [x]
             axis = _home_of(roots) if x.operation == "total" else _axis_of(x)
-            depths[x] = 1 + max(map(depth_of, _foreign_to(axis, roots)), default=0)
+            depths[x] = 1 + max(map(depth_of, foreign_to(axis, roots, [x])), default=0)
             batches[depths[x], axis].append(x)
         return depths[x]
 
-    def along(axis: Axis | None, written: Sequence[Node], dtype: str, summed: Sequence[Node]) -> TilePass:
-        return TilePass(written, dtype, summed, set(_foreign_to(axis, [*written, *summed])), wide)
-
     home, passes = _home_of([*written, *summed]), []
-    for x in _foreign_to(home, [*written, *summed]):
+    for x in foreign_to(home, [*written, *summed]):
         depth_of(x)
     for (_, axis), batch in sorted(batches.items(), key=lambda item: item[0][0]):
         arrays, totals = [x for x in batch if x.operation != "total"], [x for x in batch if x.operation == "total"]
-        passes.append(Scheduled(axis, along(axis, arrays, "float64", [x.operands[0] for x in totals]), arrays, totals))
-    return [*passes, Scheduled(home, along(home, written, dtype, summed))]
+        terms = [x.operands[0] for x in totals]
+        tiles = TilePass(arrays, "float64", terms, set(foreign_to(axis, [*arrays, *terms], arrays)), wide)
+        passes.append(Scheduled(axis, tiles, arrays, totals))
+    last = TilePass(written, dtype, summed, set(foreign_to(home, [*written, *summed])), wide)
+    return [*passes, Scheduled(home, last)]

@@ -102,9 +102,8 @@ class TilePass:
             loop_of[x].summed += [] if x is ZERO else [(x, place)]
         self.stages = [self._built(one) if isinstance(one, _Loop) else one for one in self._planned]
         self.n_planes = self._share_planes()
-
-    def has(self, *kinds: str) -> bool:
-        return any(stage.kind in kinds for stage in self.stages)
+        kinds = {stage.kind for stage in self.stages}
+        self.has_pairs, self.has_running_sums = "pairs" in kinds, not kinds.isdisjoint(("forwards", "backwards"))
 
     def _sort_by_scope(self, nodes: Sequence[Node], foreign: set[Node]) -> None:
         """Those that are the same on every row are computed again in each program, outside its loop."""

@@ -1,22 +1,23 @@
 """Losses that a user has written across rows, groups, pairs or targets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fastobj_kernels.runtime.jobs import Columns
 
-from .._data.arrays import width
+from .._data.arrays import ratio, width
 from .._data.rows import Rows
 from .._fitting import coupled_start, pace, starts
-from .._fitting.coupled import spreads_of_labels
+from .._fitting.coupled import spreads_of_labels, totals_of
 from .._graph import adjoints
 from .._graph.algebra import ZERO, apply, multiply, where
 from .._graph.derivative import derivative
 from .._graph.nodes import Node
 from .._graph.unrolling import spelt_out
 from .._model.links import LOG, Task
-from .._model.objective import Coupling, Kind, Objective
+from .._model.objective import Coupling, Kind, Objective, new_pair
 from .._passes.coupled import CoupledFormula, checked_weight, is_within_float32
 
 
@@ -27,6 +28,9 @@ class CoupledRows(Kind):
     # As `hessian=` has it. Any but "auto" gives the Hessian itself, and "function" takes it from the second formula.
     rule: str
     given_hessian: CoupledFormula | None = None
+    # Of named outputs, as `JointOutputs` has them.
+    have_units: Sequence[bool] = ()
+    paces: Sequence[float] = ()
 
     lacks_row_values = ""
 
@@ -54,6 +58,14 @@ class CoupledRows(Kind):
         exact = [*map(derivative, spelt_out(gradients, frozenset()), margins)]
         return exact if self.rule == "exact" else [apply("absolute", x) for x in exact]
 
+    def means(self, objective: Objective, rows: Rows, *, checked: bool = True) -> np.ndarray:
+        """For the shift of a spread: a row of mean gradients, and a row of curvatures that keep its steps short."""
+        pair = new_pair(rows.scores.shape)
+        self.write_slopes(objective, rows, pair)
+        grad, own = pair.arrays
+        sums = [totals_of(rows, grad), totals_of(rows, np.maximum(own, np.abs(grad)))]
+        return ratio(np.array(sums), checked_weight(objective, rows))
+
     def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
         rows = rows.remembering()
         return np.array([checked_weight(objective, rows), self.formula.total(objective, rows)])
@@ -75,7 +87,7 @@ class CoupledRows(Kind):
         if link.outputs.names:  # of which the first is usually a location, and the others sizes
             first, spread = link.parts[0].invert(means[0]) - np.ravel(offset)[0], spreads_of_labels(rows)[0] or 1.0
             sizes = [[part.invert(size) for part in link.parts[1:]] for size in (0.5, spread, spread**2)]
-            return [np.append(first, others) for others in (np.zeros(count - 1), *sizes)]
+            return [np.array([first, *others], float) for others in [[0.0] * (count - 1), *sizes]]
         others = [LOG.invert(means)] if self.coupling.is_exponential else []
         quantiles = starts.margin_quantiles(link, rows, count, n_levels=9)
         return [link.invert(means) - offset, *(other - offset for other in others), *quantiles, np.zeros(count)]

@@ -83,5 +83,5 @@ def plot(loss: Any, axes: Any, label: float | None, margins: Any, row_data: Mapp
     axes.grid(axis="y", color="0.9")
     axes.set_xlabel(caption)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, ncols=len(_STYLES), loc="lower center", bbox_to_anchor=(0.5, 1), borderaxespad=0)
     return axes

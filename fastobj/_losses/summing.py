@@ -58,7 +58,7 @@ def _labels_of(ranges: Sequence[Range]) -> Range:
 
 def _shift_of(terms: Sequence[Term], has_names: bool) -> Any:
     """A sum is no quantile any more. But trees still make a spread too small, and one term's likelihood can tell."""
-    if any(term.objective.grouping for term in terms) or not (has_names or len(terms) == 1):
+    if not (has_names or len(terms) == 1):
         return None
     shifted = next((term.objective for term in terms if term.objective.new_shift), None)
     if shifted is None or shifted.new_shift is None:

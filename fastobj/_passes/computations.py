@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastobj_kernels.coupled.walks import straight
 from fastobj_kernels.runtime.tasks import TaskRunner
 
 from .._data.rows import Rows
@@ -93,28 +94,21 @@ class _Run:
 
     def _prepared(self, one: Scheduled, columns: Sequence[np.ndarray]) -> PreparedPass:
         rows, tiles = self._rows, one.tiles
-        # The compiled code checks nothing.
-        for column, plane in zip(columns, [*tiles.fetched.values(), *tiles.stored], strict=True):
-            if column.shape != rows.weights.shape or column.dtype != plane.dtype:
-                raise TypeError(
-                    f"a column of {column.dtype} and the shape {column.shape} among {len(rows.labels)} rows"
-                )
-        with rows.cluster.failing_together(self._owner.title):
-            walk = walking.along(one.axis, tiles, rows, self.sort_keys.get(one.axis and one.axis.key))
-        strides = [column.strides[0] for column in columns]
-        prepared = rows.jobs.get(tiles)
-        if prepared is None or prepared.walk is not walk or prepared.strides != strides:
-            prepared = rows.jobs[tiles] = PreparedPass(tiles, walk, strides)
+        if one.axis is None:
+            walk = straight(len(rows.labels))
+        else:
+            with rows.cluster.failing_together(self._owner.title):
+                walk = walking.along(one.axis, tiles, rows, self.sort_keys.get(one.axis.key))
+        forms, prepared = [(column.shape, column.strides, column.dtype) for column in columns], rows.jobs.get(tiles)
+        if prepared is None or prepared.walk is not walk or prepared.forms != forms:
+            prepared = rows.jobs[tiles] = PreparedPass(tiles, walk, forms)
         return prepared
 
     def make(self, one: Scheduled, targets: Sequence[np.ndarray]) -> np.ndarray:
         rows, tiles, columns = self._rows, one.tiles, [*map(self._column, one.tiles.fetched), *targets]
         prepared = self._prepared(one, columns)
         prepared.numbers[:] = [*map(self._number, tiles.numbers)]
-        n_partners = rows.groupings[one.axis.by].segments.longest if one.axis and tiles.has("pairs") else 1
-        load = threads.Workload(
-            len(rows.labels), len(rows.labels) * n_partners * tiles.n_operations / _OPERATIONS_IN_A_MOVE
-        )
-        runner = TaskRunner(threads.allowed(load, self._owner.n_threads, rows.from_xgboost))
-        with np.errstate(all="ignore"):
-            return rows.cluster.sum(prepared.run(runner, columns, load.work, rows.stamp))
+        n_partners = rows.groupings[one.axis.by].segments.longest if one.axis and tiles.has_pairs else 1
+        work = len(rows.labels) * n_partners * tiles.n_operations / _OPERATIONS_IN_A_MOVE
+        allowed = threads.allowed(threads.Workload(len(rows.labels), work), self._owner.n_threads, rows.from_xgboost)
+        return rows.cluster.sum(prepared.run(allowed, columns, work, rows.stamp))

@@ -4,7 +4,7 @@ Tiles of whole groups go through all its stages at once. Where a group has rows 
 within a group lives in tables. The tiles then go through what each level of reductions needs, one level at a time.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -13,12 +13,14 @@ import numpy as np
 
 from fastobj_kernels.coupled import steps
 from fastobj_kernels.coupled.reductions import REDUCTIONS
-from fastobj_kernels.coupled.scripts import Port, Script, at_column, origins_of
+from fastobj_kernels.coupled.scripts import Origins, Port, Script, at_column
 from fastobj_kernels.coupled.walks import Walk, straight
 from fastobj_kernels.runtime.jobs import address_of_data
-from fastobj_kernels.runtime.tasks import TaskRunner
+from fastobj_kernels.runtime.layout import Form
+from fastobj_kernels.runtime.threads import Threads
 
 from .._graph.tile_stages import Plane, TilePass, TileStage
+from .walking import FEWEST_FOR_TABLES
 
 _SCANS = ("forwards", "backwards")
 _UFUNCS = {"sum": np.add, "max": np.maximum}
@@ -26,8 +28,8 @@ _UFUNCS = {"sum": np.add, "max": np.maximum}
 _ROWS_FOR_A_GROUP, _MOST_COPIES = 8, 32
 _FLOAT64S_IN_A_LINE = 8
 
-# One step of a run, which takes the threads, the columns' addresses, and the work of the whole pass.
-Action = Callable[[TaskRunner, np.ndarray, float], None]
+# One step of a run, which takes the threads and the work of the whole pass.
+Action = Callable[[Threads, float], None]
 
 
 def _at(array: np.ndarray, **moves: int) -> Port:
@@ -37,47 +39,62 @@ def _at(array: np.ndarray, **moves: int) -> Port:
 class PreparedPass:
     """For one thread at a time. It holds none of the columns."""
 
-    def __init__(self, one: TilePass, walk: Walk, strides: Sequence[int]) -> None:
+    def __init__(self, one: TilePass, walk: Walk, forms: Sequence[Form]) -> None:
         """The columns are those that the pass fetches, and then those that it stores."""
-        self.one, self.walk, self.strides = one, walk, strides
+        # The compiled code checks nothing.
+        for (shape, _, dtype), plane in zip(forms, [*one.fetched.values(), *one.stored], strict=True):
+            if shape != (walk.n_rows,) or dtype != plane.dtype:
+                raise TypeError(f"a column of {dtype} and the shape {shape} in a pass over {walk.n_rows} rows")
+        self.one, self.walk, self.forms = one, walk, forms
         self.numbers = np.empty(len(one.numbers))
         # Each tile has its own, so that they have the same bits on any number of threads.
         # In the last row, a tile that has written a float32 that is not finite has 1.
         self.sums = np.zeros((one.n_sums + 1, len(walk.tiles)))
-        self._actions: list[Action] = []
-        if len(walk.whole):
-            self._actions.append(_WholeGroups(self).script(one.stages, stores=True).run)
-        self._in_tables = None if len(walk.sizes) == 0 else _Pieces(self) if walk.groups is None else _Scattered(self)
+        self.origins = Origins(len(forms))
+        # They own the arrays that their scripts point to.
+        self._writers: list[_ScriptWriter] = [_WholeGroups(self)] if len(walk.whole) else []
+        if len(walk.sizes):
+            self._writers.append(_Pieces(self) if walk.groups is None else _Scattered(self))
         # Those for the first run, and for one on the same labels, weights and per-row data as the last.
         self._first, self._later = (
-            self._in_tables.actions(fixed) if self._in_tables else [] for fixed in (False, True)
+            [action for writer in self._writers for action in writer.actions(skips_fixed)]
+            for skips_fixed in (False, True)
         )
         self._data: object = None
 
-    def run(self, runner: TaskRunner, columns: Sequence[np.ndarray], work: float, data: object) -> np.ndarray:
+    def run(self, allowed: Threads, columns: Sequence[np.ndarray], work: float, data: object) -> np.ndarray:
         """The sums, and then the number of tiles that were not finite.
 
         `data` is the same object as last time only if nothing but the scores has changed.
         """
         self.sums[-1] = 0
-        addresses = origins_of(columns)
+        self.origins.point_to(columns)
         is_repeat, self._data = data is not None and data is self._data, None
-        for action in (*self._actions, *(self._later if is_repeat else self._first)):
-            action(runner, addresses, work)
-        self._data = data
-        return self.sums.sum(axis=1)
+        with np.errstate(all="ignore"):
+            for action in self._later if is_repeat else self._first:
+                action(allowed, work)
+            self._data = data
+            return np.add.reduce(self.sums, axis=1)
 
 
-class _WholeGroups:
-    """Writes scripts for tiles of whole groups."""
+class _ScriptWriter:
+    """For some of the tiles."""
 
     def __init__(self, prepared: PreparedPass) -> None:
         one, self.walk = prepared.one, prepared.walk
         self._numbers, self._sums, self._one = prepared.numbers, prepared.sums, one
         planes = [*one.fetched.values(), *one.stored]
         self._columns = {plane: place for place, plane in enumerate(planes)}
-        self._strides = dict(zip(planes, prepared.strides, strict=True))
+        self._strides = {plane: stride for plane, (_, (stride,), _) in zip(planes, prepared.forms, strict=True)}
+        self._origins = prepared.origins
         self.tiles: np.ndarray | None = self.walk.whole
+
+    def actions(self, skips_fixed: bool) -> list[Action]:
+        raise NotImplementedError
+
+    def results(self) -> list[TileStage]:
+        """The stages that write or sum what the pass is for."""
+        return [stage for stage in self._one.stages if stage.sums or not {*self._one.stored}.isdisjoint(stage.outputs)]
 
     def _is_in_place(self, plane: Plane) -> bool:
         return self.walk.order is None and self._strides.get(plane) == np.dtype(plane.dtype).itemsize
@@ -94,7 +111,7 @@ class _WholeGroups:
 
     def script(self, stages: Sequence[TileStage], *, stores: bool, cuts: np.ndarray | None = None) -> Script:
         script, read = (
-            Script(self.walk, self.tiles, self._one.n_planes, cuts),
+            Script(self.walk, self.tiles, self._origins, self._one.n_planes, cuts),
             {x for one in stages for x in one.inputs},
         )
         self._move(script, filter(read.__contains__, self._one.fetched.values()), fetches=True)
@@ -124,7 +141,24 @@ class _WholeGroups:
             script.add(steps.counter() if stage.kind == "size" else steps.expander(), ports)
 
 
-class _InTables(_WholeGroups):
+class _WholeGroups(_ScriptWriter):
+    """What it sums of the labels and the per-row data alone is kept in tables, unless those would be large."""
+
+    def __init__(self, prepared: PreparedPass) -> None:
+        super().__init__(prepared)
+        n_groups = len(self.walk.starts) - 1
+        fixed = [stage.outputs[0] for stage in self._one.stages if stage.is_fixed and stage.kind in REDUCTIONS]
+        self._kept = {plane: np.empty(n_groups) for plane in fixed if FEWEST_FOR_TABLES * n_groups <= self.walk.n_rows}
+
+    def port(self, script: Script, plane: Plane) -> Port:
+        return _at(self._kept[plane], per_group=8) if plane in self._kept else super().port(script, plane)
+
+    def actions(self, skips_fixed: bool) -> list[Action]:
+        stages = _leading_to(self.results(), self._one.stages, self._kept if skips_fixed else ())
+        return [self.script(stages, stores=True).run]
+
+
+class _InTables(_ScriptWriter):
     """For groups that have rows in several tiles."""
 
     def __init__(self, prepared: PreparedPass) -> None:
@@ -138,36 +172,32 @@ class _InTables(_WholeGroups):
 
     def actions(self, skips_fixed: bool) -> list[Action]:
         actions: list[Action] = []
-        done: list[TileStage] = []
         for level, run in groupby(self._one.stages, lambda stage: stage.level):
             stages = [stage for stage in run if stage.kind != "size"]
             if not level:
                 actions += [self._on_tables(stage) for stage in stages if stage.kind == "groups"]
             elif due := [stage for stage in stages if not (skips_fixed and stage.is_fixed)]:
-                actions += self.collecting(_needed_by(due, done), due)
-            done += stages
-        stored = set(self._one.stored)
-        last = [stage for stage in done if stage.sums or not stored.isdisjoint(stage.outputs)]
-        return [*actions, *self.finishing(_needed_by(last, done, with_them=True))]
+                actions += self.collecting(_leading_to(due, self._one.stages, self.tables), due)
+        return [*actions, *self.finishing(_leading_to(self.results(), self._one.stages, self.tables))]
 
     def _on_tables(self, stage: TileStage) -> Action:
-        script = Script(straight(len(self.walk.sizes)), None, 0)
+        script = Script(straight(len(self.walk.sizes)), None, self._origins, 0)
         self.add_program(script, stage, lambda plane: _at(self.tables[plane], per_row=8), on_groups=False)
         share = len(self.walk.sizes) / self.walk.n_rows
-        return lambda runner, addresses, work: script.run(runner, addresses, work * share)
+        return lambda allowed, work: script.run(allowed, work * share)
 
-    def collecting(self, before: list[TileStage], due: list[TileStage]) -> list[Action]:
+    def collecting(self, stages: list[TileStage], due: list[TileStage]) -> list[Action]:
         raise NotImplementedError
 
     def finishing(self, stages: list[TileStage]) -> list[Action]:
         return [self.script(stages, stores=True).run]
 
 
-def _needed_by(wanted: list[TileStage], earlier: list[TileStage], *, with_them: bool = False) -> list[TileStage]:
-    """The stages on rows that make their inputs. What is in tables stays there."""
-    read, chosen, needed = {plane for stage in wanted for plane in stage.inputs}, {*map(id, wanted)}, []
-    for stage in reversed(earlier):
-        if (with_them and id(stage) in chosen) or any(x in read and not x.of_groups for x in stage.outputs):
+def _leading_to(wanted: list[TileStage], stages: list[TileStage], at_hand: Collection[Plane]) -> list[TileStage]:
+    """Those stages, and the ones that make what they read and do not have at hand."""
+    read, chosen, needed = set[Plane](), {*map(id, wanted)}, []
+    for stage in reversed(stages):
+        if id(stage) in chosen or any(plane in read and plane not in at_hand for plane in stage.outputs):
             needed.append(stage)
             read.update(stage.inputs)
     return needed[::-1]
@@ -221,9 +251,9 @@ class _Pieces(_InTables):
                 pieces = pieces[::-1] if stage.kind == "backwards" else pieces
                 taken[pieces[1:]] = left[pieces[:-1]].cumsum()
 
-    def collecting(self, before: list[TileStage], due: list[TileStage]) -> list[Action]:
-        script = self.script([*before, *due], stores=False)
-        return [_apart(partial(self._hand_out, before, due)), script.run, _apart(partial(self._join, due))]
+    def collecting(self, stages: list[TileStage], due: list[TileStage]) -> list[Action]:
+        script = self.script(stages, stores=False)
+        return [_apart(partial(self._hand_out, stages, due)), script.run, _apart(partial(self._join, due))]
 
     def finishing(self, stages: list[TileStage]) -> list[Action]:
         return [_apart(partial(self._hand_out, stages, [])), *super().finishing(stages)]
@@ -266,6 +296,6 @@ class _Scattered(_InTables):
             table = self.tables[stage.outputs[0]]
             _UFUNCS[stage.kind].reduce(self._copies[stage.outputs[0]][:, : len(table)], out=table)
 
-    def collecting(self, before: list[TileStage], due: list[TileStage]) -> list[Action]:
-        script = self.script([*before, *due], stores=False, cuts=self._cuts)
+    def collecting(self, stages: list[TileStage], due: list[TileStage]) -> list[Action]:
+        script = self.script(stages, stores=False, cuts=self._cuts)
         return [_apart(partial(self._clear, due)), script.run, _apart(partial(self._join, due))]

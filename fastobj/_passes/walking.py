@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastobj_kernels.coupled.walks import Walk, across, straight
+from fastobj_kernels.coupled.walks import Walk, across
 from fastobj_kernels.ordered.arranging import Arrangement
 
 from .._data.groups import numbers_of
@@ -12,8 +12,8 @@ from .._graph.tile_stages import TilePass
 
 # A call takes a few seconds for this many pairs. More rows may have more, but no more than so many partners each.
 MOST_PAIRS, MOST_PARTNERS = 10**9, 1000
-# Of rows in the mean group, if those are scattered. With fewer, tables of the groups would be as large as the rows.
-_FEWEST_FOR_TABLES = 4
+# Of rows in the mean group. With fewer, tables of the groups would be as large as the rows.
+FEWEST_FOR_TABLES = 4
 
 
 def _in_groups(groups: Arrangement) -> np.ndarray | None:
@@ -42,16 +42,14 @@ def _require_few_pairs(groups: Arrangement) -> None:
         )
 
 
-def along(axis: Axis | None, tiles: TilePass, rows: Rows, key: np.ndarray | None) -> Walk:
+def along(axis: Axis, tiles: TilePass, rows: Rows, key: np.ndarray | None) -> Walk:
     """`key` has the values of the axis's key."""
-    if axis is None:
-        return straight(len(rows.labels))
     groups = rows.groupings[axis.by]
     key = key if axis.column is None else rows.orders[axis.column]
-    has_pairs, n_rows = tiles.has("pairs"), len(rows.labels)
-    is_across = groups.places is not None and _FEWEST_FOR_TABLES * len(groups.segments) <= n_rows
-    if is_across and not tiles.has("pairs", "forwards", "backwards"):
-        name = f"walk across {axis.by}"
+    has_pairs, n_rows = tiles.has_pairs, len(rows.labels)
+    is_across = groups.places is not None and FEWEST_FOR_TABLES * len(groups.segments) <= n_rows
+    if is_across and not (has_pairs or tiles.has_running_sums):
+        name = "walk across", axis.by
         return rows.derived.get(name, lambda: across(numbers_of(groups), groups.segments.sizes()), fixed=groups)
 
     def derive() -> Walk:
@@ -60,4 +58,4 @@ def along(axis: Axis | None, tiles: TilePass, rows: Rows, key: np.ndarray | None
         order = _in_groups(groups) if key is None else _sorted_in_groups(groups, key, axis.is_descending)
         return Walk(groups.segments.starts, order, in_pieces=not has_pairs)
 
-    return rows.derived.get(f"walk {axis} {has_pairs}", derive, key, fixed=groups)
+    return rows.derived.get(("walk", axis, has_pairs), derive, key, fixed=groups)

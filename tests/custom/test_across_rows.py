@@ -114,6 +114,14 @@ def test_kinks_that_a_row_has_with_itself_add_nothing():
     assert_is_its_pandas_form(fo.custom_loss(groups="bag")(of_pairs)(), of_pairs, *data(61))
 
 
+def test_a_maximum_finds_its_row_although_its_sums_could_be_added_in_two_orders():
+    def function(y, margin, day, bag, shop):
+        x = shop.cumsum(margin, order=day) / shop.std(y + 3 * margin)
+        return shop.std(bag.max(x)) * margin + (x == bag.max(x))
+
+    assert_is_its_pandas_form(fo.custom_loss(groups=("bag", "shop"))(function)(), function, *data(61))
+
+
 def test_rows_that_tie_for_a_maximum_share_it():
     loss = fo.custom_loss(groups="bag")(lambda y, margin, bag: (bag.max(margin) - y) ** 2 / 2)()
     assert_allclose(loss.grad_hess([0, 0, 0], [2, 1, 2], row_data={"bag": [7, 7, 7]})[0], [3, 0, 3])

@@ -91,6 +91,8 @@ def test_the_start_is_the_best_constant_or_zero():
     assert shifted == pytest.approx(4, rel=1e-4)
     for loss in (textbook.pearson(), textbook.pairwise(), textbook.plackett_luce()):
         assert loss.intercept(1e5 * TRUTH, row_data=row_data) == 0
+    # Far from the labels this one is flat.
+    assert textbook.concordance_correlation().intercept(1e5 + TRUTH) == pytest.approx(1e5 + 10, abs=2)
     # The point from which three corners are 120° apart.
     assert_allclose(textbook.distance().intercept([[-1, 0], [1, 0], [0, 9]]), [0, 3**-0.5], atol=2e-3)
 
@@ -145,7 +147,7 @@ def test_a_fairness_penalty_closes_its_gap():
 
 
 @needs_starts
-def test_targets_classes_and_named_outputs_train():
+def test_targets_and_classes_train():
     targets = np.column_stack([1e5 * TRUTH, X[:, 3]])
     model = fo.XGBRegressor(objective=textbook.distance(), n_estimators=20, max_depth=3).fit(X, targets)
     assert error_of(model.predict(X)[:, 0] / 1e5) < 1.05
@@ -158,12 +160,20 @@ def test_targets_classes_and_named_outputs_train():
     classifier = fo.XGBClassifier(objective=of_shares(), n_estimators=20, max_depth=2)
     assert np.mean(classifier.fit(X, classes, row_data=OF_BAGS.columns).predict(X) == classes) > 0.95
 
+
+@needs_starts
+def test_a_spread_across_rows_is_fitted_to_whole_groups_that_are_held_back():
     @fo.custom_loss(outputs={"centre": "identity", "variance": "log"}, groups="bag")
     def of_totals(y, centre, variance, bag):
         return np.log(bag.sum(variance)) + (bag.sum(centre) - 5 * y) ** 2 / bag.sum(variance)
 
-    found = margins(fo.train({"max_depth": 3}, OF_BAGS.sized(1e6).matrix(), 20, obj=of_totals())) / [1e5, 1]
-    assert error_of(found[:, 0]) < 1.2 and 0.5 < np.exp(np.median(found[:, 1])) / 1e10 < 1.5
+    training, test = OF_BAGS.sized(1e6).halves()
+    model = fo.train({"max_depth": 3}, training.matrix(), 60, obj=of_totals())
+    centres, variances = (
+        test._replace(y=x).by_bag("sum").y for x in of_totals().predict(model.predict(test.matrix())).T
+    )
+    assert 0.75 < np.std((centres - 5 * test.y) / np.sqrt(variances)) < 1.3 and fo.held_back(model)["rows"] % 5 == 0
+    assert error_of(margins(model)[:, 0] / 1e5) < 1.35
 
 
 @pytest.mark.parametrize("definition", [of_the_mean, textbook.pearson, textbook.pairwise, textbook.equal_means])

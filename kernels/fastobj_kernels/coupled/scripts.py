@@ -12,7 +12,8 @@ from ..runtime.compiler import Compiled
 from ..runtime.jobs import address_of_data
 from ..runtime.layout import CACHE_LINE, MAX_TASKS, whole_lines
 from ..runtime.memory import address_of, call, integers_at
-from ..runtime.tasks import Integers, Kernel, TaskRunner, Words, is_given
+from ..runtime.tasks import Integers, Kernel, ReadyTasks, Words, is_given
+from ..runtime.threads import Threads
 from .tile import SPARE_ROWS, TileTable, tile_at
 from .walks import FIRST_GROUP, FIRST_ROW, N_GROUPS, N_ROWS, TILE_FIELDS, Walk
 
@@ -23,6 +24,7 @@ class Port(NamedTuple):
     base: int
     per_row: int = 0
     per_tile: int = 0
+    per_group: int = 0
     # Which of a run's addresses it counts from. The first is 0, and the second stands for the worker's planes.
     origin: int = 0
 
@@ -34,8 +36,14 @@ def at_column(index: int, per_row: int = 0) -> Port:
     return Port(0, per_row, origin=_FIRST_COLUMN + index)
 
 
-def origins_of(columns: Sequence[np.ndarray]) -> np.ndarray:
-    return np.array([0] * _FIRST_COLUMN + [*map(address_of_data, columns)], np.int64)
+class Origins:
+    """The addresses of a run's columns, in one place for all its scripts."""
+
+    def __init__(self, n_columns: int) -> None:
+        self.addresses = np.zeros(_FIRST_COLUMN + n_columns, np.int64)
+
+    def point_to(self, columns: Sequence[np.ndarray]) -> None:
+        self.addresses[_FIRST_COLUMN:] = [*map(address_of_data, columns)]
 
 
 _PORT_FIELDS = len(Port._fields)
@@ -60,18 +68,19 @@ def _follow(
     tile, ports = tile_at(work, 0), integers_at(work + _TILE_BYTES)
     for place in range(first, last):
         index = chosen[place] if is_given(chosen) else place
-        first_row = tiles[TILE_FIELDS * index + FIRST_ROW]
+        first_row, first_group = tiles[TILE_FIELDS * index + FIRST_ROW], tiles[TILE_FIELDS * index + FIRST_GROUP]
         tile.first_row, tile.n_rows = first_row, tiles[TILE_FIELDS * index + N_ROWS]
         tile.n_groups = tiles[TILE_FIELDS * index + N_GROUPS]
-        tile.starts = address_of(starts) + 8 * tiles[TILE_FIELDS * index + FIRST_GROUP]
+        tile.starts = address_of(starts) + 8 * first_group
         tile.order = address_of(order) + 4 * first_row if is_given(order) else 0
         at = 0
         for _ in range(n_steps):
             function, n_ports = script[at], script[at + 1]
             at += 2
             for port in range(n_ports):
-                origin = work + first_plane if script[at + 3] == _PLANES else origins[script[at + 3]]
-                ports[port] = origin + script[at] + script[at + 1] * first_row + script[at + 2] * index
+                origin = work + first_plane if script[at + 4] == _PLANES else origins[script[at + 4]]
+                moved = script[at + 1] * first_row + script[at + 2] * index + script[at + 3] * first_group
+                ports[port] = origin + script[at] + moved
                 at += _PORT_FIELDS
             call(function, (ports, work))
 
@@ -79,10 +88,13 @@ def _follow(
 class Script:
     """It holds addresses, and its maker keeps the arrays."""
 
-    def __init__(self, walk: Walk, chosen: np.ndarray | None, n_planes: int, cuts: np.ndarray | None = None) -> None:
+    def __init__(
+        self, walk: Walk, chosen: np.ndarray | None, origins: Origins, n_planes: int, cuts: np.ndarray | None = None
+    ) -> None:
         """It runs on the chosen tiles, or on all. `cuts` has the first of each task, if those matter."""
         n_tiles = len(walk.tiles if chosen is None else chosen)
-        self._walk, self._chosen, self._n_planes = walk, chosen, n_planes
+        self._walk, self._chosen, self._origins, self._n_planes = walk, chosen, origins, n_planes
+        self._ready: ReadyTasks | None = None
         self._cuts = np.append(np.arange(0, n_tiles, -(-n_tiles // MAX_TASKS)), n_tiles) if cuts is None else cuts
         # An odd number of cache lines, so that planes do not share cache sets.
         self._plane_bytes = whole_lines(8 * (walk.longest_tile + SPARE_ROWS)) | CACHE_LINE
@@ -97,8 +109,11 @@ class Script:
         self._n_steps += 1
         self._first_plane = max(self._first_plane, _TILE_BYTES + whole_lines(8 * len(ports)))
 
-    def run(self, runner: TaskRunner, origins: np.ndarray, work: float) -> None:
-        walk, words = self._walk, np.frombuffer(self._words, np.int64)
-        arguments = walk.tiles, self._chosen, walk.starts, walk.order, words, origins, self._n_steps, self._first_plane
-        work_bytes = self._first_plane + self._n_planes * self._plane_bytes
-        runner.run(_follow, self._cuts, *arguments, work_bytes=work_bytes, work=work)
+    def run(self, allowed: Threads, work: float) -> None:
+        """After this no step can be added."""
+        if self._ready is None:
+            walk, words = self._walk, np.frombuffer(self._words, np.int64)
+            arguments = walk.tiles, self._chosen, walk.starts, walk.order, words, self._origins.addresses
+            work_bytes = self._first_plane + self._n_planes * self._plane_bytes
+            self._ready = ReadyTasks(_follow, self._cuts, (*arguments, self._n_steps, self._first_plane), work_bytes)
+        self._ready.run(allowed, work)

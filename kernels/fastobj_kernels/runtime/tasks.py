@@ -139,6 +139,23 @@ def compiled(kernel: Kernel, absent: tuple[int, ...]) -> Compiled:
     return replace(compile_function(LOOP_SIGNATURE, task), name=name_of(kernel.function))
 
 
+class ReadyTasks:
+    """A kernel with its arguments, to be run any number of times. For one thread at a time."""
+
+    __slots__ = ("_job", "_pointed_to")
+
+    def __init__(self, kernel: Kernel, cuts: np.ndarray, arguments: tuple[Any, ...], work_bytes: int) -> None:
+        slots, addresses = kernel.table_of(arguments), ctypes.c_int64(address_of_data(cuts))
+        self._pointed_to = slots, addresses, cuts, arguments
+        self._job = job = JobTable.from_buffer_copy(_TASKS)
+        job.loop = compiled(kernel, kernel.absent_among(arguments)).address
+        job.addresses, job.parameters = ctypes.addressof(addresses), ctypes.addressof(slots)
+        job.n_rows, job.scratch_bytes = len(cuts) - 1, layout.CACHE_LINE + layout.whole_lines(work_bytes)
+
+    def run(self, allowed: threads.Threads, work: float) -> None:
+        threads.launch_interruptibly(self._job, allowed, work)
+
+
 class TaskRunner:
     """The threads that one call's kernels may use, and the buffers that are kept for its next."""
 
@@ -155,9 +172,4 @@ class TaskRunner:
 
     def run(self, kernel: Kernel, cuts: np.ndarray, *arguments: Any, work_bytes: int = 0, work: float = 0) -> None:
         """Do a task for each two neighbours in `cuts`. Give the `work`, as a job has it, if that can be great."""
-        slots, addresses = kernel.table_of(arguments), ctypes.c_int64(address_of_data(cuts))
-        job = JobTable.from_buffer_copy(_TASKS)
-        job.loop = compiled(kernel, kernel.absent_among(arguments)).address
-        job.addresses, job.parameters = ctypes.addressof(addresses), ctypes.addressof(slots)
-        job.n_rows, job.scratch_bytes = len(cuts) - 1, layout.CACHE_LINE + layout.whole_lines(work_bytes)
-        threads.launch_interruptibly(job, self._allowed, work)
+        ReadyTasks(kernel, cuts, arguments, work_bytes).run(self._allowed, work)
