@@ -37,7 +37,7 @@ nav:
   - glossary.md
   - catalogue.md
   - Ways to train: [plain-xgboost.md, training.md, scikit-learn.md, lightgbm.md, dask-and-spark.md]
-  - Your own: [custom-losses.md, custom-metrics.md, per-row-data.md, callbacks.md]
+  - Your own: [custom-losses.md, across-rows.md, custom-metrics.md, per-row-data.md, callbacks.md]
   - Problems: [ranking-and-groups.md, survival.md, distributions.md, unseen-rows.md]
   - Recipes:
       - recipes/claim-counts.md
@@ -45,6 +45,8 @@ nav:
       - recipes/rare-fraud.md
       - recipes/search-ranking.md
       - recipes/survival-curves.md
+      - recipes/rows-from-totals.md
+      - recipes/a-fairness-penalty.md
       - recipes/tuning-with-optuna.md
       - recipes/many-classes.md
       - recipes/explaining-and-exporting.md

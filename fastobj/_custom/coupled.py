@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._data.arrays import ratio
+from .._data.cluster import ALONE
 from .._data.groups import Grouping
 from .._data.rows import Rows
 from .._graph import adjoints, classwise, rowwise
@@ -60,7 +61,9 @@ def build(recording: Recording, rule: str) -> tuple[CoupledRows, Node]:
         raise UnsupportedCode(
             f"{recording.name}: it has {count:,} outputs, and for its sort the limit is {MAX_OUTPUTS}"
         )
-    gradients = adjoints.gradients(formula.unrolled(count), [cell(SCORES, k) for k in range(count)])
+    with ALONE.failing_together(recording.name):
+        value = formula.unrolled(count)
+    gradients = adjoints.gradients(value, [cell(SCORES, k) for k in range(count)])
     coupling = Coupling(recording.couples_rows, rule == "auto", _takes_exponential(recording))
     kind = CoupledRows(formula=formula, coupling=coupling, rule=rule, given_hessian=next(iter(given), None))
     if not is_table and len(gradients) > 1 and ZERO in gradients:

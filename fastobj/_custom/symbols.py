@@ -113,8 +113,8 @@ class Symbol(NDArrayOperatorsMixin):
         """The result of crossing the rows of this array."""
         return self._new(node)
 
-    def _over_rows(self, operation: Callable[[Node, None], Node], axis: Any, keepdims: bool) -> "Symbol":
-        if axis not in (None, 0, -1) or (axis == -1 and not keepdims):
+    def _over_rows(self, operation: Callable[[Node, None], Node], axis: Any) -> "Symbol":
+        if axis not in (None, 0):
             refuse(f"A sum or mean with axis={axis}", f"Leave it out to run over all rows. {ACROSS_ROWS}")
         require_no_partner(self.node, "A sum or mean over all rows")
         if not self.is_array:
@@ -124,16 +124,16 @@ class Symbol(NDArrayOperatorsMixin):
         return result
 
     def sum(self, axis: Any = None, *, keepdims: bool = False) -> "Symbol":
-        return self._over_rows(rowwise.total, axis, keepdims)
+        return self._over_rows(rowwise.total, axis)
 
     def mean(self, axis: Any = None, *, keepdims: bool = False) -> "Symbol":
-        return self._over_rows(rowwise.mean, axis, keepdims)
+        return self._over_rows(rowwise.mean, axis)
 
     def var(self, axis: Any = None, *, keepdims: bool = False) -> "Symbol":
-        return self._over_rows(rowwise.variance, axis, keepdims)
+        return self._over_rows(rowwise.variance, axis)
 
     def std(self, axis: Any = None, *, keepdims: bool = False) -> "Symbol":
-        return self._over_rows(rowwise.deviation, axis, keepdims)
+        return self._over_rows(rowwise.deviation, axis)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> "Symbol":
         name = ALIASES.get(ufunc.__name__, ufunc.__name__)

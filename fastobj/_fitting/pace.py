@@ -31,6 +31,8 @@ from .coupled import Trials, by_output, have_units, totals_of
 _EVEN_PART = 0.1
 # As a share of the first. Where the loss is flat, halving would otherwise end at 0.
 _LEAST_KAPPA = 1e-15
+# A mean Hessian in this range is that of a likelihood, for which `min_child_weight` and `lambda` are meant.
+_MEAN_WITHOUT_UNITS = (0.01, 1.0)
 _ROWS_COMPARED = 256
 
 
@@ -106,7 +108,9 @@ class Pace:
         if training and (is_constant or is_one_training):
             self._noise = trials.needed_noise(rows.scores if is_constant else _level_of(rows))
         rows = self._with_noise(rows)
-        self._is_curved = objective.kind.write_slopes(objective, rows, outputs, spares_even=True)
+        # Of a curvature that is the same on every row, and so has no array.
+        self._even_totals = objective.kind.write_slopes(objective, rows, outputs, spares_even=True)
+        self._is_curved = self._even_totals is None
         grad, own = outputs.arrays
         self._shares, self._weight = _shares(objective, rows), totals_of(rows, rows.weights)[0]
         own = own if self._is_curved else np.zeros_like(own)
@@ -134,7 +138,7 @@ class Pace:
     ) -> None:
         rows = self._with_noise(rows)
         if not has_slopes:
-            _write_slopes(objective, rows, outputs)
+            self._even_totals = _write_slopes(objective, rows, outputs)
         (grad, own), count = outputs.arrays, width(rows.scores)
         with_units = have_units(objective, count)
         passes = _passes(with_units, self._shares is not None, self._is_curved)
@@ -161,17 +165,23 @@ class Pace:
         met = np.divide(np.abs(change), squares, out=self._kappa.copy(), where=squares > 0)
         met = np.maximum(met, np.maximum(self._kappa / 2, _LEAST_KAPPA * self._first_kappa))
         self._kappa = self._first_kappa if is_first else met
-        hessian, factors = {"even": self._kappa * even, "own": self._kappa * by_own}, np.ones(count)
-        if training and self._weight > 0:
-            factors = 1 / self._kappa if all(with_units) else self._weight / run(passes.summing_hessians, **hessian)
+        # Where no gradient caps a step, it is no longer than the rows' own curvature allows.
+        own_totals = own_totals if self._even_totals is None else self._even_totals
+        kappa = np.maximum(self._kappa, own_totals * with_units / (self._weight or 1))
+        hessian, factors = {"even": kappa * even, "own": kappa * by_own}, np.ones(count)
+        if training and self._weight > 0 and all(with_units):
+            factors = 1 / kappa
+        elif training and self._weight > 0:
+            means = run(passes.summing_hessians, **hessian) / self._weight
+            factors = np.where(with_units, 1.0, np.clip(means, *_MEAN_WITHOUT_UNITS)) / means
         paced = factors * objective.kind.paces if training and objective.kind.paces else factors
         run(passes.scaling, (grad, own), factor=factors, paced=paced, **hessian)
 
 
-def _write_slopes(objective: Objective, rows: Rows, outputs: Columns) -> None:
+def _write_slopes(objective: Objective, rows: Rows, outputs: Columns) -> np.ndarray | None:
     """Of rows that an earlier round has checked. A margin that has gone bad since is the likely cause of an error."""
     try:
-        objective.kind.write_slopes(objective, rows, outputs, spares_even=True)
+        return objective.kind.write_slopes(objective, rows, outputs, spares_even=True)
     except ValueError:
         checked_weight(objective, rows)
         raise

@@ -17,6 +17,8 @@ from .nodes import Node, node, number, topological_order
 SCORES = "the scores"
 # "constant" is its operand, and counts as having no slope.
 ACROSS_OUTPUTS = ("output_sum", "output_max", "constant")
+# Each thousand take some seconds to compile, with their derivatives.
+MAX_NODES = 10_000
 
 
 def cell(array: str, output: int = 0) -> Node:
@@ -40,7 +42,7 @@ def _log_total(margins: Sequence[Node]) -> Node:
 
 class _Unroller:
     def __init__(self, n_outputs: int, scores: Sequence[Node], groupings: Mapping[str, Hashable]) -> None:
-        self._n_outputs, self._groupings = n_outputs, groupings
+        self._n_outputs, self._groupings, self._n_nodes = n_outputs, groupings, 0
         margins = [cell(SCORES, k) for k in range(n_outputs)]
         # Each node has one value for all outputs, or a list of them.
         self.values: dict[Node, Node | list[Node]] = dict(zip(scores, margins, strict=False))
@@ -59,6 +61,13 @@ class _Unroller:
         else:
             self.values[x] = self._rebuilt(x, [_each(operand, 1)[0] for operand in operands])
 
+    def _count(self, n_nodes: int) -> None:
+        self._n_nodes += n_nodes
+        if self._n_nodes > MAX_NODES:
+            raise ValueError(
+                f"for {self._n_outputs} output(s) the formula is past the limit of {MAX_NODES:,} operations"
+            )
+
     def _leaf(self, x: Node) -> Node | list[Node]:
         if isinstance(x.value, str):
             return cell(x.value)
@@ -72,10 +81,13 @@ class _Unroller:
             kept = [term for term in terms if term is not ZERO] if x.operation == "sum" else terms
             return across_outputs(f"output_{x.operation}", kept) if len(kept) > 1 else (kept or terms)[0]
         matrix = classwise.matrix_of(x)
+        self._count(np.count_nonzero(matrix))
         terms = _each(operand, len(matrix))
-        return [across_outputs("output_sum", [*map(multiply, map(number, column), terms)]) for column in matrix.T]
+        products = ([multiply(number(a), x) for a, x in zip(column, terms, strict=True) if a] for column in matrix.T)
+        return [across_outputs("output_sum", own or [ZERO]) for own in products]
 
     def _rebuilt(self, x: Node, operands: Sequence[Node]) -> Node:
+        self._count(1)
         if x.operation == "cast":
             return as_type(operands[0], x.dtype)
         if x.operation != "other" and not rowwise.is_crossing(x):

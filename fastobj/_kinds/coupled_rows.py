@@ -46,7 +46,9 @@ class CoupledRows(Kind):
             checked_weight(objective, rows)
             self.write_slopes(objective, rows, outputs)
 
-    def write_slopes(self, objective: Objective, rows: Rows, outputs: Columns, *, spares_even: bool = False) -> bool:
+    def write_slopes(
+        self, objective: Objective, rows: Rows, outputs: Columns, *, spares_even: bool = False
+    ) -> np.ndarray | None:
         return self.formula.write_slopes(objective, rows, outputs.arrays, self._curvatures, spares_even)
 
     def _curvatures(self, gradients: list[Node], margins: list[Node], weight: Node) -> list[Node]:

@@ -98,9 +98,11 @@ class Terms(Kind):
         if training:
             self._scale(objective, rows, outputs, masses)
 
-    def write_slopes(self, objective: Objective, rows: Rows, outputs: Columns, *, spares_even: bool = False) -> bool:
+    def write_slopes(
+        self, objective: Objective, rows: Rows, outputs: Columns, *, spares_even: bool = False
+    ) -> np.ndarray | None:
         self._add_up(objective, rows, outputs)
-        return True
+        return None
 
     def _add_up(self, objective: Objective, rows: Rows, outputs: Columns) -> np.ndarray:
         """Each term's total Hessian, for each output."""

@@ -225,7 +225,8 @@ class LossSum(Loss):
     def _describe(self) -> Objective:
         from . import summing  # on first use, as a single loss needs no graph
 
-        kind, traits = summing.kind_and_traits(self.weights, [*map(describe, self.terms)])
+        terms = [term.replace(n_threads=self.n_threads) if self.n_threads else term for term in self.terms]
+        kind, traits = summing.kind_and_traits(self.weights, [*map(describe, terms)])
         return self._objective(kind, **traits)
 
     def _entries(self) -> dict[str, Any]:

@@ -63,13 +63,15 @@ class Kind(ABC):
         """Each row's loss, without its weight. With several labels for a row, the mean over those."""
         raise ValueError(f"{objective.title} has no value for each row: {self.lacks_row_values}")
 
-    def write_slopes(self, objective: "Objective", rows: Rows, outputs: Columns, *, spares_even: bool = False) -> bool:
+    def write_slopes(
+        self, objective: "Objective", rows: Rows, outputs: Columns, *, spares_even: bool = False
+    ) -> np.ndarray | None:
         """The gradient, and a curvature that is the row's own, for a sum or a pace to use. Neither is scaled.
 
-        With `spares_even`, a curvature that is the same on every row may be left out. It tells whether it wrote one.
+        With `spares_even`, a curvature that is the same on every row may be left out. It then gives its totals.
         """
         self.write_gradients(objective, rows, outputs, training=False)
-        return True
+        return None
 
     @property
     def lacks_row_values(self) -> str:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._data.arrays import width
+from .._data.cluster import ALONE
 from .._data.groups import By
 from .._data.rows import Rows
 from .._graph import adjoints, rowwise
 from .._graph.algebra import ONE, apply, multiply
-from .._graph.nodes import Node, number, topological_order
+from .._graph.nodes import Node, number
 from .._graph.unrolling import SCORES, cell, unrolled
 from .._model import ranges
 from .._model.description import Description
@@ -19,8 +20,6 @@ from . import ordered
 from .computations import Computation, columns_of
 
 MAX_OUTPUTS = 128
-# Of an unrolled formula. Each thousand take some seconds to compile, with their derivatives.
-MAX_NODES = 10_000
 WEIGHTS = "the weights"
 _LARGEST = number(float(np.finfo(np.float32).max))
 
@@ -96,11 +95,8 @@ class CoupledFormula:
             self._check_shapes(owner, rows, count)
         in_float64 = frozenset(name for name, array in arrays.items() if array.dtype == np.float64)
         if (key := (name, count, weighted, in_float64)) not in self._built:
-            value, margins = self.unrolled(count), [cell(SCORES, k) for k in range(count)]
-            if len(topological_order([value])) > MAX_NODES:
-                raise ValueError(
-                    f"{owner.title}: for {count} output(s) the formula is past the limit of {MAX_NODES:,} operations"
-                )
+            with ALONE.failing_together(owner.title):  # as every worker does
+                value, margins = self.unrolled(count), [cell(SCORES, k) for k in range(count)]
             parts = build(value, margins, cell(WEIGHTS) if weighted else ONE)
             self._built[key] = Computation(*parts, dtype=dtype, in_float64=in_float64)
         return self._built[key]
@@ -124,21 +120,21 @@ class CoupledFormula:
         pair: Sequence[np.ndarray],
         curvatures_of: Callable[[list[Node], list[Node], Node], list[Node]],
         spares_even: bool,
-    ) -> bool:
+    ) -> np.ndarray | None:
         """As a kind's. `curvatures_of(gradients, margins, weight)` is what goes to the second array."""
 
         def build(value: Node, margins: list[Node], weight: Node) -> tuple[list[Node], list[Node]]:
             gradients = adjoints.gradients(value, margins, weight)
             curvatures = curvatures_of(gradients, margins, weight)
             is_spared = spares_even and all(rowwise.is_same_within(x, None) for x in curvatures)
-            written = gradients if is_spared else [*gradients, *curvatures]
-            return written, []
+            return (gradients, curvatures) if is_spared else ([*gradients, *curvatures], [])
 
         computation = self._computation(owner, rows, ("slopes", spares_even), build, "float32")
         targets = [*columns_of(pair[0]), *columns_of(pair[1])][: computation.n_written]
-        if computation.run(owner, rows, arrays_of(rows), self.parameters, targets)[0]:
+        sums = computation.run(owner, rows, arrays_of(rows), self.parameters, targets)
+        if sums[-1]:
             self._refuse(owner, rows, "the gradient or Hessian", np.column_stack(targets))
-        return len(targets) > width(rows.scores)
+        return sums[:-1] if len(sums) > 1 else None
 
     def _refuse(self, owner: Description, rows: Rows, result: str, values: np.ndarray) -> None:
         with rows.cluster.failing_together(owner.title):

@@ -331,6 +331,9 @@ def test_bad_data_is_named():
             np.ones((4, 2)), np.ones((4, 2)), row_data=costs
         ),
         "the limit is 128": lambda: textbook.distance().value(np.ones((2, 129)), np.ones((2, 129))),
+        "for 128 output.s. .* limit of 10,000 operations": lambda: fo.custom_loss(multi_target=True)(
+            lambda y, margin: sum(np.tanh(margin - k * y) for k in range(500)).sum(axis=1)
+        )().value(np.ones((2, 128)), np.ones((2, 128))),
         "10,000,000,000 pairs .* limit is 1,000,000,000": lambda: textbook.pairwise().value(
             np.ones(10**5), np.ones(10**5), row_data={"bag": np.zeros(10**5)}
         ),

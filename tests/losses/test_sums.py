@@ -119,6 +119,13 @@ def test_a_sum_has_the_sum_of_the_values_and_gradients(a, b):
     assert total == sum([a, 8 * b / 2]) != a + b and len({total, a + b * 4}) == 1
 
 
+def test_a_sums_threads_bind_its_terms(always_parallel, launches):
+    y, total = np.ones(100_000), fo.Huber(n_threads=2) + fo.Fair()
+    for n_threads in (1, 2):
+        total.replace(n_threads=n_threads)(y, y)
+        assert max(count for _, count in launches) == n_threads
+
+
 def test_a_loss_of_each_target_and_one_of_all_add_up_as_their_values_do():
     total, y, scores = fo.SquaredError() + across_rows.distance(), X[:9, :2], X[:9, 2:4].astype(float)
     nudge = np.eye(18)[3].reshape(9, 2) / 100

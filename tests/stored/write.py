@@ -116,7 +116,11 @@ def across():
     """Sums, and values that cross rows, by kind."""
     return {
         "losses": [fo.Huber() + 4 * fo.AbsoluteError(), fo.GroupSquaredError(by=("qid", "parity"))],
-        "custom-losses": [across_rows(), across_targets(), (fo.Poisson() + overshoot() / 2).with_offset("cost")],
+        "custom-losses": [
+            across_rows(),
+            across_targets(),
+            (fo.NegativeBinomial() + overshoot() / 2).with_offset("cost"),
+        ],
         "custom-metrics": [fo.distributions.Gamma().metric(of_outputs())],
     }
 
