@@ -117,9 +117,9 @@ def _examine(probe: Probe, loss: Any, report: Report) -> None:
     if probe.defaults is not probe.data.defaults:
         report.notes.append("It takes LightGBM's Dataset and no DMatrix, and was examined as LightGBM would call it.")
     examination, per_row = Examination(probe, report), None if loss is None else _per_row(loss, probe)
+    examination.weights()
     if examination.coupled and not probe.ours:
         report.notes.append(_ACROSS_ROWS)
-    examination.weights()
     before = len(report.problems)
     trial = Trial(probe, _mean_loss(probe, per_row))
     outcome = trial.run(probe.start, probe.defaults.eta)

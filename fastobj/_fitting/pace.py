@@ -165,9 +165,9 @@ class Pace:
         met = np.divide(np.abs(change), squares, out=self._kappa.copy(), where=squares > 0)
         met = np.maximum(met, np.maximum(self._kappa / 2, _LEAST_KAPPA * self._first_kappa))
         self._kappa = self._first_kappa if is_first else met
-        # Where no gradient caps a step, it is no longer than the rows' own curvature allows.
-        own_totals = own_totals if self._even_totals is None else self._even_totals
-        kappa = np.maximum(self._kappa, own_totals * with_units / (self._weight or 1))
+        kappa = self._kappa
+        if self._even_totals is not None:  # as a squared error has. It allows no longer step than that error's own
+            kappa = np.maximum(kappa, self._even_totals * with_units / (self._weight or 1))
         hessian, factors = {"even": kappa * even, "own": kappa * by_own}, np.ones(count)
         if training and self._weight > 0 and all(with_units):
             factors = 1 / kappa

@@ -81,7 +81,7 @@ class _Unroller:
             kept = [term for term in terms if term is not ZERO] if x.operation == "sum" else terms
             return across_outputs(f"output_{x.operation}", kept) if len(kept) > 1 else (kept or terms)[0]
         matrix = classwise.matrix_of(x)
-        self._count(np.count_nonzero(matrix))
+        self._count(int(np.count_nonzero(matrix)))
         terms = _each(operand, len(matrix))
         products = ([multiply(number(a), x) for a, x in zip(column, terms, strict=True) if a] for column in matrix.T)
         return [across_outputs("output_sum", own or [ZERO]) for own in products]

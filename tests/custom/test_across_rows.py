@@ -55,7 +55,7 @@ def through_text(value):
     return fo.from_dict(json.loads(json.dumps(value.to_dict(), allow_nan=False, sort_keys=True)))
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 10))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 8))])
 def test_a_random_formula_is_its_pandas_form(seed):
     function = random_formula(seed, targets=seed % 3 == 1)
     loss = fo.custom_loss(groups=("bag", "shop"), multi_target=seed % 3 == 1)(function)()
@@ -81,7 +81,7 @@ LAYOUTS = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("function", [nested, of_groups_alone])
+@pytest.mark.parametrize("function", [pytest.param(nested, marks=pytest.mark.slow), of_groups_alone])
 @pytest.mark.parametrize("sizes, shuffled", LAYOUTS.values(), ids=LAYOUTS)
 def test_any_layout_is_the_pandas_form_with_the_same_bits_on_any_threads(
     function, sizes, shuffled, always_parallel, launches

@@ -35,6 +35,11 @@ def costly(y, margin, cost):
     return cost * (margin - y) ** 2
 
 
+@fo.custom_loss(groups="era")
+def with_totals(y, margin, era):
+    return (margin - y) ** 2 + era.mean(margin - y) ** 2 + np.mean(margin - y) ** 2
+
+
 @fo.custom_loss(outputs={"centre": "identity", "width": "log"})
 def laplace(y, centre, width):
     return np.log(width) + np.abs(y - centre) / width
@@ -59,6 +64,7 @@ PROBLEMS = {
         Problem(fo.GroupSoftmax(), labels("binary"), "Ranker", qid=GROUPS),
     ],
     "Groups by another column": [Problem(fo.GroupSquaredError(by="era"), labels("real"), row_data={"era": GROUPS % 7})],
+    "A custom loss across rows": [Problem(with_totals(), labels("real"), row_data={"era": GROUPS % 7})],
     "Cox, with no strata": [Problem(fo.Cox(), CENSORED, refusal="orders all rows at once")],
     "AFT": [Problem(fo.AFT(), CENSORED)],
     "Any with per-row data or an offset": [

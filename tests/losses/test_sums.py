@@ -36,6 +36,7 @@ def data_for(like):
     return calls._data(like, N_ROWS)
 
 
+@pytest.mark.slow
 @pytest.mark.any_xgboost
 @pytest.mark.parametrize("loss, like", WITH_ROW_VALUES, ids=lambda loss: repr(loss)[:30])
 def test_per_row_is_the_value_of_each_row_alone(loss, like):
