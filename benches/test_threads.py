@@ -35,8 +35,8 @@ def test_call_inside(benchmark, monkeypatch, request, loss, size):
     turns = itertools.cycle(times)
     limit = limits.on_team(margin, team_of(0))
 
-    def timed(space, objective, rows):
-        turn, call = next(turns), partial(gradients_in, space, objective, rows)
+    def timed(space, objective, rows, history):
+        turn, call = next(turns), partial(gradients_in, space, objective, rows, history)
         with policy.limited_to(1 if turn == "one" else None):
             times[turn].append(seconds(limit(rows.scores, rows.labels) if turn == "limit" else call))
             return call()
