@@ -187,11 +187,13 @@ def value_loop(loss: Formula, *, writes: bool = False) -> Loop:
             _, _, q, surprise = _true_class(own[i] - top[i], others[i])
             smoothed = surprise + smoothing / to_single(n_classes) * lead[i]
             total_weight = accumulate(total_weight, weights[i], ())
-            value = loss(q, smoothed, gamma)
-            total_loss = accumulate(total_loss, weight[i], value)
-            if writes:
-                floats_at(columns[SHARED_COLUMNS])[i] = weight[i] * value
+            total_loss = accumulate(total_loss, weight[i], loss(q, smoothed, gamma))
         interleave_loops_above()
+        # This is a loop of its own, since a branch in the one above slows it even if it is never taken.
+        for i in range(n_rows if writes else 0):
+            _, _, q, surprise = _true_class(own[i] - top[i], others[i])
+            smoothed = surprise + smoothing / to_single(n_classes) * lead[i]
+            floats_at(columns[SHARED_COLUMNS])[i] = weight[i] * loss(q, smoothed, gamma)
         return not (deposit(sums, (total_weight[0], total_loss[1])) & good)
 
     return compile_loop(values, n_sums=2, joint=True, work_planes=6)
