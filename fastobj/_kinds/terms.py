@@ -146,9 +146,12 @@ class Terms(Kind):
         bare, offset = replace(rows, offset=None), starts.mean_offset(rows)
         if rows.offset is not None and rows.offsets_first and rows.offset.ndim == 1:
             offset = offset * (np.arange(width(rows.scores)) == 0)
-        if objective.link.task is Task.MULTICLASS:  # no term's best constant need leave a gradient
-            return starts.at_class_shares(objective, rows)
-        candidates = [term.objective.start(term.rows_in(bare)) - offset for term in self.terms]
+        # With the sum's link, since only one term may know the number of classes.
+        candidates = [
+            replace(term.objective, link=objective.link).start(term.rows_in(bare)) - offset for term in self.terms
+        ]
+        if objective.link.task is Task.MULTICLASS:  # a search could end at one certain class, with no gradient left
+            return min(candidates, key=lambda margins: self.totals(objective, rows.at(margins))[1])
         is_settled = len(candidates) == 1 and rows.offset is None
         return candidates[0] if is_settled else coupled_start.search(objective, rows, candidates)
 

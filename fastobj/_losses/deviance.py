@@ -6,6 +6,7 @@ version, so that models match the built-in's.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from fastobj_kernels.formulas import deviance
@@ -45,7 +46,9 @@ class Poisson(_Deviance):
 
     def _describe(self) -> Objective:
         xgboost = _libraries.xgboost
-        return self._deviance(_hessian_shares(1) if xgboost.bounded_hessians else [math.exp(xgboost.poisson_step), 0])
+        if xgboost.bounded_hessians:
+            return self._deviance(_hessian_shares(1))
+        return replace(self._deviance([math.exp(xgboost.poisson_step), 0]), has_poisson_step=True)
 
 
 class Gamma(_Deviance):

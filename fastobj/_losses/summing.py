@@ -88,4 +88,7 @@ def kind_and_traits(weights: Sequence[float], objectives: Sequence[Objective]) -
         "grouping": Grouping.of(keys, orders) if groupings else None,
         "new_shift": _shift_of(terms, bool(link.outputs.names)),
         "has_usual_score": all(one.has_usual_score for one in used),
+        "has_poisson_step": any(one.has_poisson_step for one in used),
+        # It sees the whole sum, since one term's curvature serves for all.
+        "check_gradients": next(filter(None, (one.check_gradients for one in used)), None),
     }

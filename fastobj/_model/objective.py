@@ -124,6 +124,8 @@ class Objective(Description):
     has_open_link: bool = False
     # Whether it is least at the mean or the true probabilities, so that R2 or accuracy agree with it.
     has_usual_score: bool = False
+    # Whether its Hessian includes that of `count:poisson` before XGBoost 3.5, which goes with a limit on a leaf.
+    has_poisson_step: bool = False
     # Of a survival loss: whether a high margin is a high risk, or else a long time.
     is_risk: bool | None = None
     # Sees the gradient and Hessian of every call, and raises if they cannot train.

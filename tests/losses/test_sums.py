@@ -164,6 +164,8 @@ def test_other_sums_are_refused_with_the_reason(make, message):
         (fo.Poisson(), "count"),
         (fo.Logistic(), "binary"),
         (fo.Softmax(), "classes"),
+        (fo.Softmax(class_weight={1: 5}), "classes"),
+        (fo.SoftmaxFocal(), "classes"),
         pytest.param(distributions.Normal(), "real", marks=needs_starts),
     ],
     ids=repr,
@@ -173,6 +175,30 @@ def test_a_multiple_of_a_loss_trains_as_that_loss_does(loss, kind):
     found, expected = (fo.train(MATCHING, dmatrix(kind), 5, obj=one) for one in (scaled, loss))
     assert_allclose(found.predict(xgb.DMatrix(X)), expected.predict(xgb.DMatrix(X)), atol=1e-4)
     assert fo.loss_of(found) == scaled
+
+
+@pytest.mark.parametrize(
+    "loss, other", [(fo.Poisson(), fo.Tweedie()), (fo.AFT(distribution="logistic"), fo.AFT())], ids=repr
+)
+def test_a_sum_keeps_the_limit_that_a_term_puts_on_a_leaf(loss, other):
+    dtrain = xgb.DMatrix(X, 1 + labels("count"))
+    assert (0.01 * other + loss).params(dtrain).get("max_delta_step") == loss.params(dtrain).get("max_delta_step")
+
+
+@pytest.mark.parametrize("other", [CROSS_ENTROPY, fo.Softmax()], ids=["custom", "catalogue"])
+def test_a_sum_over_classes_starts_where_its_leading_term_does(other):
+    leader, y = fo.Softmax(class_weight={1: 5}), labels("classes")
+    assert_allclose((0.01 * other + leader).intercept(y), leader.intercept(y))
+    assert_allclose((other + 0.01 * leader).intercept(y), other.intercept(y))
+    assert (other + fo.Softmax(n_classes=5)).intercept(y).shape == (5,)
+
+
+def test_a_sum_needs_curvature_from_one_of_its_terms():
+    flat = fo.custom_loss(hessian="exact")(lambda y, margin: np.abs(margin - y))()
+    y, scores = data_for(fo.Huber())
+    assert (flat + fo.SquaredError()).grad_hess(y, scores)[1].all()
+    with pytest.raises(ValueError, match="the Hessian is zero on every row"):
+        (flat + 2 * flat).grad_hess(y, scores)
 
 
 def test_a_sum_trains_to_its_own_minimum_and_its_weights_can_be_searched():

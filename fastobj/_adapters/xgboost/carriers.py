@@ -258,12 +258,12 @@ def _particular_to(loss: Loss, n_outputs: int) -> dict[str, Any]:
         return {"objective": f"rank:{given['metric']}"}
     if link.is_identity and name != "SquaredError":
         return {"objective": _CARRIER_OF_VARYING_HESSIAN}
-    step = {"max_delta_step": versions.POISSON_STEP} if name == "Poisson" and not versions.BOUNDED_HESSIANS else {}
+    step = {"max_delta_step": versions.POISSON_STEP} if describe(loss).has_poisson_step else {}
     if name in ("Gamma", "SquaredLogError") or (link == LOG and n_outputs > 1 and not versions.COUNTS_TAKE_TARGETS):
         return {"objective": "reg:gamma", **step}
     if name == "Poisson":
         return {"objective": "count:poisson", **step}
-    return {"tweedie_variance_power": given["power"]} if name == "Tweedie" else {}
+    return {"tweedie_variance_power": given["power"]} if name == "Tweedie" else step
 
 
 def bare_margins(n_outputs: int) -> dict[str, Any]:
