@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from . import rowwise
 from .nodes import Node, topological_order
-from .tile_stages import TilePass
+from .tile_stages import Sequel, TilePass
 
 
 class Axis(NamedTuple):
@@ -65,7 +65,9 @@ class Scheduled(NamedTuple):
     totals: Sequence[Node] = ()
 
 
-def schedule(written: Sequence[Node], dtype: str, summed: Sequence[Node], wide: frozenset[str]) -> list[Scheduled]:
+def schedule(
+    written: Sequence[Node], dtype: str, summed: Sequence[Node], wide: frozenset[str], sequel: Sequel
+) -> list[Scheduled]:
     """The last pass writes arrays of this dtype, and sums. `wide` names the arrays that it reads as float64."""
     depths: dict[Node, int] = {}
     batches: dict[tuple[int, Axis | None], list[Node]] = defaultdict(list)
@@ -95,5 +97,5 @@ def schedule(written: Sequence[Node], dtype: str, summed: Sequence[Node], wide: 
         terms = [x.operands[0] for x in totals]
         tiles = TilePass(arrays, "float64", terms, set(foreign_to(axis, [*arrays, *terms], arrays)), wide)
         passes.append(Scheduled(axis, tiles, arrays, totals))
-    last = TilePass(written, dtype, summed, set(foreign_to(home, [*written, *summed])), wide)
+    last = TilePass(written, dtype, summed, set(foreign_to(home, [*written, *summed])), wide, sequel)
     return [*passes, Scheduled(home, last)]

@@ -56,6 +56,21 @@ class TileStage(NamedTuple):
     is_fixed: bool = False
 
 
+class Sequel(NamedTuple):
+    """More to write and to sum once a tile's results are there, while those are still in the cache.
+
+    It has no crossings. So in it, a target may be one of the columns that only it reads.
+    """
+
+    # The cells that stand for what the pass itself writes, in that order.
+    results: tuple[Node, ...] = ()
+    written: tuple[Node, ...] = ()
+    summed: tuple[Node, ...] = ()
+
+
+NO_SEQUEL = Sequel()
+
+
 @dataclass
 class _Loop:
     """A program in the making. Later stages add what they read of it."""
@@ -79,37 +94,50 @@ class TilePass:
     """
 
     def __init__(
-        self, written: Sequence[Node], dtype: str, summed: Sequence[Node], foreign: set[Node], wide: frozenset[str]
+        self,
+        written: Sequence[Node],
+        dtype: str,
+        summed: Sequence[Node],
+        foreign: set[Node],
+        wide: frozenset[str],
+        sequel: Sequel = NO_SEQUEL,
     ) -> None:
-        roots = [*written, *summed]
-        nodes = topological_order(roots, foreign.__contains__)
+        nodes = topological_order([*written, *summed, *sequel.written, *sequel.summed], foreign.__contains__)
+        results = set(sequel.results)
         self.fetched = {
             x: Plane("float32" if x.operation == "column" and x.value[0] not in wide else "float64")
             for x in nodes
-            if x.operation == "column" or (x in foreign and x.operation != "total")
+            if (x.operation == "column" and x not in results) or (x in foreign and x.operation != "total")
         }
-        self.stored, self.n_sums, self.n_operations = [Plane(dtype) for _ in written], len(summed), len(nodes)
+        self.stored, self.n_sums, self.n_operations = list[Plane](), 0, len(nodes)
         self.numbers = [x for x in nodes if x.operation in ("number", "parameter", "n_rows", "total")]
         self._sort_by_scope(nodes, foreign)
         self._planes, self._expanded, self._loop_of = dict(self.fetched), dict[Node, Plane](), dict[Node, _Loop]()
         self._planned: list[_Loop | TileStage] = []
         for level, crossings in enumerate(_by_level(nodes, foreign), 1):
             self._cross(crossings, level)
-        loop_of = self._compute(roots, roots)
-        for x, plane in zip(written, self.stored, strict=True):
-            loop_of[x].written.append((x, plane))
-        for place, x in enumerate(summed):
-            loop_of[x].summed += [] if x is ZERO else [(x, place)]
+        self._add_results(written, dtype, summed)
+        self._planes |= zip(sequel.results, self.stored, strict=bool(sequel.results))
+        self._add_results(sequel.written, dtype, sequel.summed)
         self.stages = [self._built(one) if isinstance(one, _Loop) else one for one in self._planned]
         self.n_planes = self._share_planes()
         kinds = {stage.kind for stage in self.stages}
         self.has_pairs, self.has_running_sums = "pairs" in kinds, not kinds.isdisjoint(("forwards", "backwards"))
 
+    def _add_results(self, written: Sequence[Node], dtype: str, summed: Sequence[Node]) -> None:
+        loop_of = self._compute([*written, *summed], [*written, *summed])
+        for x in written:
+            self.stored.append(Plane(dtype))
+            loop_of[x].written.append((x, self.stored[-1]))
+        for place, x in enumerate(summed, self.n_sums):
+            loop_of[x].summed += [] if x is ZERO else [(x, place)]
+        self.n_sums += len(summed)
+
     def _sort_by_scope(self, nodes: Sequence[Node], foreign: set[Node]) -> None:
         """Those that are the same on every row are computed again in each program, outside its loop."""
         self._of_call, self._of_groups = set(self.numbers), set[Node]()
         for x in nodes:
-            if x in self.fetched or x in foreign:
+            if x.operation == "column" or x in foreign:
                 continue
             if rowwise.is_crossing(x) or x.operation == "other":
                 self._of_groups |= {x} if x.operation in rowwise.SAME_IN_A_GROUP else set()
@@ -210,6 +238,7 @@ class TilePass:
     def _share_planes(self) -> int:
         """Give each plane its position, and count those."""
         last_reader = {plane: place for place, stage in enumerate(self.stages) for plane in stage.inputs}
+        last_reader |= dict.fromkeys(self.stored, len(self.stages))
         for position, plane in enumerate(self.fetched.values()):
             plane.position = position
         count, free = len(self.fetched), list[int]()

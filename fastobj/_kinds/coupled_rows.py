@@ -18,7 +18,7 @@ from .._graph.nodes import Node
 from .._graph.unrolling import spelt_out
 from .._model.links import LOG, Task
 from .._model.objective import Coupling, Kind, Objective, new_pair
-from .._passes.coupled import CoupledFormula, checked_weight, is_within_float32
+from .._passes.coupled import CoupledFormula, Rider, checked_weight, is_within_float32
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,7 +41,7 @@ class CoupledRows(Kind):
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         rows = rows.remembering()
         if self.coupling.needs_pace:
-            pace.write_paced(objective, rows, outputs, training)
+            pace.write_paced(objective, rows, outputs, training, self._write_slopes_with)
         else:
             checked_weight(objective, rows)
             self.write_slopes(objective, rows, outputs)
@@ -49,7 +49,11 @@ class CoupledRows(Kind):
     def write_slopes(
         self, objective: Objective, rows: Rows, outputs: Columns, *, spares_even: bool = False
     ) -> np.ndarray | None:
-        return self.formula.write_slopes(objective, rows, outputs.arrays, self._curvatures, spares_even)
+        totals = self.formula.write_slopes(objective, rows, outputs.arrays, self._curvatures, spares_even)
+        return totals if len(totals) else None
+
+    def _write_slopes_with(self, objective: Objective, rows: Rows, outputs: Columns, rider: Rider) -> np.ndarray:
+        return self.formula.write_slopes(objective, rows, outputs.arrays, self._curvatures, True, rider)
 
     def _curvatures(self, gradients: list[Node], margins: list[Node], weight: Node) -> list[Node]:
         if self.given_hessian is not None:

@@ -12,6 +12,7 @@ from .._data.rows import Rows
 from .._graph import rowwise
 from .._graph.nodes import Node
 from .._graph.schedules import Scheduled, schedule
+from .._graph.tile_stages import NO_SEQUEL, Sequel
 from .._graph.unrolling import spelt_out
 from .._model.description import Description
 from . import threads, walking
@@ -35,10 +36,11 @@ class Computation:
         *,
         dtype: str = "float32",
         in_float64: frozenset[str] = frozenset(),
+        sequel: Sequel = NO_SEQUEL,
     ) -> None:
-        """`in_float64` names the arrays that it reads which are no float32."""
+        """`in_float64` names the arrays that it reads which are no float32. A sequel's targets and sums come last."""
         self.n_written, roots = len(written), spelt_out([*written, *summed], in_float64)
-        *self._earlier, self._last = schedule(roots[: len(written)], dtype, roots[len(written) :], in_float64)
+        *self._earlier, self._last = schedule(roots[: len(written)], dtype, roots[len(written) :], in_float64, sequel)
         axes = [one.axis for one in (*self._earlier, self._last) if one.axis]
         self._keys = {
             axis.key: Computation([axis.key], dtype="float64", in_float64=in_float64) for axis in axes if axis.key

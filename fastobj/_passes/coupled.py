@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from .._data.rows import Rows
 from .._graph import adjoints, rowwise
 from .._graph.algebra import ONE, apply, multiply
 from .._graph.nodes import Node, number
+from .._graph.tile_stages import NO_SEQUEL, Sequel
 from .._graph.unrolling import SCORES, cell, unrolled
 from .._model import ranges
 from .._model.description import Description
@@ -25,6 +26,17 @@ _LARGEST = number(float(np.finfo(np.float32).max))
 
 # From a row's value, its margins and its weight, what is to be written and what is to be summed.
 Builder = Callable[[Node, list[Node], Node], tuple[list[Node], list[Node]]]
+
+
+class Rider(NamedTuple):
+    """A sequel to the pass for slopes, with the arrays that it reads and the columns that it writes."""
+
+    sequel: Sequel
+    arrays: Mapping[str, Any]
+    targets: Sequence[np.ndarray]
+
+
+NO_RIDER = Rider(NO_SEQUEL, {}, ())
 
 
 def is_within_float32(x: Node) -> Node:
@@ -89,16 +101,18 @@ class CoupledFormula:
         computation = self._computation(owner, rows, name, build, targets[0].dtype.name if targets else "float32")
         return computation.run(owner, rows, arrays_of(rows), self.parameters, targets)
 
-    def _computation(self, owner: Description, rows: Rows, name: Hashable, build: Builder, dtype: str) -> Computation:
+    def _computation(
+        self, owner: Description, rows: Rows, name: Hashable, build: Builder, dtype: str, sequel: Sequel = NO_SEQUEL
+    ) -> Computation:
         arrays, count, weighted = arrays_of(rows), width(rows.scores), is_weighted(rows)
         with rows.cluster.failing_together(owner.title):
             self._check_shapes(owner, rows, count)
         in_float64 = frozenset(name for name, array in arrays.items() if array.dtype == np.float64)
-        if (key := (name, count, weighted, in_float64)) not in self._built:
+        if (key := (name, count, weighted, in_float64, sequel)) not in self._built:
             with ALONE.failing_together(owner.title):  # as every worker does
                 value, margins = self.unrolled(count), [cell(SCORES, k) for k in range(count)]
             parts = build(value, margins, cell(WEIGHTS) if weighted else ONE)
-            self._built[key] = Computation(*parts, dtype=dtype, in_float64=in_float64)
+            self._built[key] = Computation(*parts, dtype=dtype, in_float64=in_float64, sequel=sequel)
         return self._built[key]
 
     def total(self, owner: Description, rows: Rows) -> float:
@@ -120,8 +134,12 @@ class CoupledFormula:
         pair: Sequence[np.ndarray],
         curvatures_of: Callable[[list[Node], list[Node], Node], list[Node]],
         spares_even: bool,
-    ) -> np.ndarray | None:
-        """As a kind's. `curvatures_of(gradients, margins, weight)` is what goes to the second array."""
+        rider: Rider = NO_RIDER,
+    ) -> np.ndarray:
+        """As a kind's. `curvatures_of(gradients, margins, weight)` is what goes to the second array.
+
+        It gives the totals of a curvature that it has spared, and then the rider's sums.
+        """
 
         def build(value: Node, margins: list[Node], weight: Node) -> tuple[list[Node], list[Node]]:
             gradients = adjoints.gradients(value, margins, weight)
@@ -129,12 +147,14 @@ class CoupledFormula:
             is_spared = spares_even and all(rowwise.is_same_within(x, None) for x in curvatures)
             return (gradients, curvatures) if is_spared else ([*gradients, *curvatures], [])
 
-        computation = self._computation(owner, rows, ("slopes", spares_even), build, "float32")
+        computation = self._computation(owner, rows, ("slopes", spares_even), build, "float32", rider.sequel)
         targets = [*columns_of(pair[0]), *columns_of(pair[1])][: computation.n_written]
-        sums = computation.run(owner, rows, arrays_of(rows), self.parameters, targets)
+        sums = computation.run(
+            owner, rows, {**arrays_of(rows), **rider.arrays}, self.parameters, [*targets, *rider.targets]
+        )
         if sums[-1]:
             self._refuse(owner, rows, "the gradient or Hessian", np.column_stack(targets))
-        return sums[:-1] if len(sums) > 1 else None
+        return sums[:-1]
 
     def _refuse(self, owner: Description, rows: Rows, result: str, values: np.ndarray) -> None:
         with rows.cluster.failing_together(owner.title):

@@ -73,6 +73,25 @@ def test_the_hessian_is_the_curvature_along_the_last_step():
     assert_allclose(grad * kappa, loss.grad_hess(OF_BAGS.y, TRUTH + step, row_data=OF_BAGS.columns)[0], 1e-4, 1e-5)
 
 
+@fo.custom_loss(groups="bag", multi_target=True)
+def distance_of_means(y, prediction, bag):
+    return np.sqrt(1 + np.sum((bag.mean(prediction) - y) ** 2, axis=1))
+
+
+@pytest.mark.any_xgboost
+@pytest.mark.parametrize("bag_rows, is_shuffled", [(20, False), (20, True), (2, True), (9000, False)])
+@pytest.mark.parametrize("loss, n_targets", [(textbook.group_softmax(), 1), (distance_of_means(), 30)], ids=["1", "30"])
+def test_a_step_is_measured_alike_beside_the_slopes_and_in_a_pass_of_its_own(loss, n_targets, bag_rows, is_shuffled):
+    """A sum takes the second way. So many targets need several loops, which share their planes."""
+    random, bags = np.random.default_rng(0), np.arange(10_000) // bag_rows
+    y, *rounds = random.random((4, len(bags), n_targets), "float32").squeeze()
+    dtrain = xgb.DMatrix(np.zeros((len(bags), 1)), y, weight=random.random(len(bags)))
+    fo.attach(dtrain, bag=random.permutation(bags) if is_shuffled else bags)
+    alone, in_a_sum = loss.replace(), 1 * loss
+    for scores in rounds:
+        assert_allclose(alone(scores, dtrain), in_a_sum(scores, dtrain), rtol=1e-5)
+
+
 def test_bags_without_weight_teach_nothing():
     is_kept = BAGS % 2 == 0
     whole = fo.attach(xgb.DMatrix(X, np.where(is_kept, OF_BAGS.y, 1e4), weight=is_kept), bag=BAGS)

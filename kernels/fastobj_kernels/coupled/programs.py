@@ -10,9 +10,9 @@ from ..deferred import cgutils, intrinsic, once, types
 from ..loops.fused import TYPES, Program, emit_program
 from ..math.lane import FLOATS, Lane
 from ..runtime.compiler import Compiled
-from ..runtime.memory import INT64, after, element
+from ..runtime.memory import INT64, after, element, emit_prefetch
 from .reductions import REDUCTIONS, WIDTH, emit_reduction
-from .tile import compile_step, folded, load, spread, store, tile_at, vector_of
+from .tile import ROWS_STREAMED_AHEAD, compile_step, folded, load, spread, store, tile_at, vector_of
 
 # Several vectors at once hide the latency of a long chain of operations. More would not fit the registers.
 _ROWS_AT_ONCE = 8
@@ -52,12 +52,17 @@ def _emit_rows(spec: RowProgram, builder: ir.IRBuilder, table: ir.Value, n_rows:
     counts = len(spec.input_dtypes), spec.n_numbers, n_outputs, len(spec.program.results) - n_outputs, 1
     inputs, number_ports, outputs, sum_ports, (flag,) = _ports(builder, table, *counts)
     numbers = [load(builder, port, INT64(0)) for port in number_ports]
+    # A plane of float32 is usually the caller's own array, which is not yet in the cache.
+    dtypes = [*spec.input_dtypes, *spec.output_dtypes]
+    streamed = [port for port, dtype in zip([*inputs, *outputs], dtypes, strict=True) if dtype == "float32"]
 
     def over(start: ir.Value, stop: ir.Value, width: int) -> list[Lane]:
         """The sums, and then one that is 0 or NaN."""
         kinds = [FLOATS[64]] * len(sum_ports) + [FLOATS[32]]
         totals = [cgutils.alloca_once_value(builder, vector_of(kind, width)(0.0)) for kind in kinds]
         with cgutils.for_range_slice(builder, start, stop, INT64(width)) as (row, _):
+            for port in streamed if width > 1 else ():
+                emit_prefetch(builder, element(builder, port, builder.add(row, INT64(ROWS_STREAMED_AHEAD)), FLOATS[32]))
             planes = zip(inputs, spec.input_dtypes, strict=True)
             loaded = [load(builder, port, row, width, TYPES[dtype]) for port, dtype in planes]
             results = emit_program(spec.program, loaded + [spread(number, width) for number in numbers])

@@ -10,12 +10,12 @@ import numpy as np
 
 from ..runtime.compiler import Compiled
 from ..runtime.jobs import address_of_data
-from ..runtime.layout import CACHE_LINE, MAX_TASKS, whole_lines
+from ..runtime.layout import BLOCK_ROWS, CACHE_LINE, MAX_TASKS, whole_lines
 from ..runtime.memory import address_of, call, integers_at
 from ..runtime.tasks import Integers, Kernel, ReadyTasks, Words, is_given
 from ..runtime.threads import Threads
 from .tile import SPARE_ROWS, TileTable, tile_at
-from .walks import FIRST_GROUP, FIRST_ROW, N_GROUPS, N_ROWS, TILE_FIELDS, Walk
+from .walks import FIRST_GROUP, FIRST_ROW, N_GROUPS, N_ROWS, TILE_FIELDS, TILE_ROWS, Walk
 
 
 class Port(NamedTuple):
@@ -48,6 +48,15 @@ class Origins:
 
 _PORT_FIELDS = len(Port._fields)
 _TILE_BYTES = whole_lines(ctypes.sizeof(TileTable))
+
+# Tiles of pairs differ in their work, so many threads need this many tasks to end together.
+_FEWEST_TASKS = 64
+
+
+def _cuts_of_tiles(n_tiles: int) -> np.ndarray:
+    """Each task restarts the streams from memory, so it takes a block of rows if there are enough."""
+    step = max(min(BLOCK_ROWS // TILE_ROWS, n_tiles // _FEWEST_TASKS), -(-n_tiles // MAX_TASKS))
+    return np.append(np.arange(0, n_tiles, step), n_tiles)
 
 
 @Kernel
@@ -95,7 +104,7 @@ class Script:
         n_tiles = len(walk.tiles if chosen is None else chosen)
         self._walk, self._chosen, self._origins, self._n_planes = walk, chosen, origins, n_planes
         self._ready: ReadyTasks | None = None
-        self._cuts = np.append(np.arange(0, n_tiles, -(-n_tiles // MAX_TASKS)), n_tiles) if cuts is None else cuts
+        self._cuts = _cuts_of_tiles(n_tiles) if cuts is None else cuts
         # An odd number of cache lines, so that planes do not share cache sets.
         self._plane_bytes = whole_lines(8 * (walk.longest_tile + SPARE_ROWS)) | CACHE_LINE
         self._words = array("q")

@@ -14,10 +14,10 @@ from ..math.lane import FLOATS, Lane
 from ..runtime.compiler import Compiled
 from ..runtime.memory import INT64, doubles_at, floats_at, integers_at, prefetch, words_at
 from .reductions import REDUCTIONS, WIDTH, emit_reduction
-from .tile import compile_step, load_some, spread, store, tile_at
+from .tile import ROWS_STREAMED_AHEAD, compile_step, load_some, spread, store, tile_at
 
-# How far ahead memory is fetched: of rows that lie anywhere, and of those in order.
-_ROWS_AHEAD, _ROWS_STREAMED_AHEAD = 32, 256
+# How far ahead memory is fetched, of rows that lie anywhere.
+_ROWS_AHEAD = 32
 _NUMBERS_AT = {"float32": floats_at, "float64": doubles_at}
 
 
@@ -75,7 +75,7 @@ def reducer(name: str, dtype: str) -> Compiled:
         else:
             for group in range(tile.n_groups):
                 start = starts[group] - first_row
-                prefetch(numbers_at(source), start + _ROWS_STREAMED_AHEAD)
+                prefetch(numbers_at(source), start + ROWS_STREAMED_AHEAD)
                 target[group] = reduced(source, start, starts[group + 1] - first_row)
         return 0
 

@@ -13,6 +13,8 @@ from ..runtime.table import integers, reader
 
 # A step may read and write this many rows past the end of a scratch plane.
 SPARE_ROWS = 16
+# How far ahead memory is fetched, of rows that lie in order.
+ROWS_STREAMED_AHEAD = 256
 _INT32 = ir.IntType(32)
 
 

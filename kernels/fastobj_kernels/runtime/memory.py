@@ -42,16 +42,19 @@ def after(typing: Any, pointer: Any, count: Any) -> Any:
     return pointer(pointer, types.int64), lambda context, builder, signature, values: builder.gep(values[0], values[1:])
 
 
+def emit_prefetch(builder: ir.IRBuilder, pointer: ir.Value) -> None:
+    # To read, into every level of the cache, as data.
+    arguments = [builder.bitcast(pointer, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 3, 1))]
+    kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", (), kind), arguments)
+
+
 @intrinsic
 def prefetch(typing: Any, pointer: Any, index: Any) -> Any:
     """Start to fetch an item that will soon be used. No address is harmful."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = builder.bitcast(builder.gep(values[0], values[1:]), cgutils.voidptr_t)
-        # To read, into every level of the cache, as data.
-        arguments = [address, *map(cgutils.int32_t, (0, 3, 1))]
-        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", (), kind), arguments)
+        emit_prefetch(builder, builder.gep(values[0], values[1:]))
         return context.get_dummy_value()
 
     return types.none(pointer, types.int64), emit
