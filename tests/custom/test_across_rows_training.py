@@ -74,13 +74,13 @@ def test_the_hessian_is_the_curvature_along_the_last_step():
 
 
 @fo.custom_loss(groups="bag", multi_target=True)
-def distance_of_means(y, prediction, bag):
-    return np.sqrt(1 + np.sum((bag.mean(prediction) - y) ** 2, axis=1))
+def distance(y, prediction, bag):
+    return np.sqrt(1 + np.sum((prediction - y * bag.mean(prediction)) ** 2, axis=1))
 
 
 @pytest.mark.any_xgboost
 @pytest.mark.parametrize("bag_rows, is_shuffled", [(20, False), (20, True), (2, True), (9000, False)])
-@pytest.mark.parametrize("loss, n_targets", [(textbook.group_softmax(), 1), (distance_of_means(), 30)], ids=["1", "30"])
+@pytest.mark.parametrize("loss, n_targets", [(textbook.group_softmax(), 1), (distance(), 90)], ids=["1", "90"])
 def test_a_step_is_measured_alike_beside_the_slopes_and_in_a_pass_of_its_own(loss, n_targets, bag_rows, is_shuffled):
     """A sum takes the second way. So many targets need several loops, which share their planes."""
     random, bags = np.random.default_rng(0), np.arange(10_000) // bag_rows
