@@ -172,7 +172,8 @@ def parameters_and_start(
     require_version(loss)
     objective = describe(loss)
     params: dict[str, Any] = {"objective": _CARRIERS[objective.link.name], "disable_default_eval_metric": 1}
-    params |= {"max_delta_step": objective.kind.longest_leaf} if objective.kind.longest_leaf else {}
+    longest_leaf = versions.POISSON_STEP if objective.has_poisson_step else objective.kind.longest_leaf
+    params |= {"max_delta_step": longest_leaf} if longest_leaf else {}
     if xgb_model is not None:
         booster = as_booster(xgb_model)
         learner = learner_config(booster)
@@ -258,12 +259,11 @@ def _particular_to(loss: Loss, n_outputs: int) -> dict[str, Any]:
         return {"objective": f"rank:{given['metric']}"}
     if link.is_identity and name != "SquaredError":
         return {"objective": _CARRIER_OF_VARYING_HESSIAN}
-    step = {"max_delta_step": versions.POISSON_STEP} if describe(loss).has_poisson_step else {}
     if name in ("Gamma", "SquaredLogError") or (link == LOG and n_outputs > 1 and not versions.COUNTS_TAKE_TARGETS):
-        return {"objective": "reg:gamma", **step}
+        return {"objective": "reg:gamma"}
     if name == "Poisson":
-        return {"objective": "count:poisson", **step}
-    return {"tweedie_variance_power": given["power"]} if name == "Tweedie" else step
+        return {"objective": "count:poisson"}
+    return {"tweedie_variance_power": given["power"]} if name == "Tweedie" else {}
 
 
 def bare_margins(n_outputs: int) -> dict[str, Any]:
