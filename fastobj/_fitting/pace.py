@@ -107,14 +107,7 @@ class Pace:
     """That of one training. It is made in the first round, whose slopes it leaves in the outputs."""
 
     def __init__(
-        self,
-        objective: Objective,
-        rows: Rows,
-        outputs: Columns,
-        data: list[object],
-        slopes_with: SlopesWith | None,
-        *,
-        training: bool,
+        self, objective: Objective, rows: Rows, outputs: Columns, data: list[object], *, training: bool
     ) -> None:
         self.data, self.shape, self.first_margins = data, rows.scores.shape, _sample_of(rows.scores)
         trials, is_constant = Trials(objective, rows), not rows.cluster.max([_vary(rows.scores)])[0]
@@ -125,10 +118,10 @@ class Pace:
         rows = self._with_noise(rows)
         # Of a curvature that is the same on every row, and so has no array.
         self._even_totals = objective.kind.write_slopes(objective, rows, outputs, spares_even=True)
-        self._is_curved = self._even_totals is None
+        is_curved = self._even_totals is None
         grad, own = outputs.arrays
         self._shares, self._weight = _shares(objective, rows), float(totals_of(rows, rows.weights)[0])
-        own = own if self._is_curved else np.zeros_like(own)
+        own = own if is_curved else np.zeros_like(own)
         even, by_own = np.transpose([*map(self._parts, totals_of(rows, own))])
         shares = even * (1 if self._shares is None else self._shares[:, None]) + by_own * by_output(own)
         line = secants.Line(trials, rows.scores, grad, shares)
@@ -137,8 +130,8 @@ class Pace:
         self._first_kappas: list[float] = line.curvatures().tolist()
         self._kappas = [*self._first_kappas]
         self._last = rows.scores.copy(), grad.copy()
-        self._slopes_with, self._with_units = slopes_with, have_units(objective, width(rows.scores))
-        self._passes = _passes(self._with_units, self._shares is not None, self._is_curved)
+        self._with_units = have_units(objective, width(rows.scores))
+        self._passes = _passes(self._with_units, self._shares is not None, is_curved)
 
     def _with_noise(self, rows: Rows) -> Rows:
         return rows if self._noise is None else replace(rows, scores=rows.scores + self._noise)
@@ -162,27 +155,27 @@ class Pace:
         **numbers: list[float],
     ) -> np.ndarray:
         parameters = {(name, k): value for name, values in numbers.items() for k, value in enumerate(values)}
-        columns = [column for one in targets for column in columns_of(one)]
-        sums = computation.run(objective, rows, self._arrays(rows, outputs), parameters, columns)
+        sums = computation.run(objective, rows, self._arrays(rows, outputs), parameters, columns_of(*targets))
         if sums[-1]:
             checked_weight(objective, rows)  # which names a bad margin
             raise ValueError(f"{objective.title}: the gradient or Hessian overflows. Rescale the labels or the loss")
         return sums[:-1]
 
-    def _measure_anew(self, objective: Objective, rows: Rows, outputs: Columns) -> np.ndarray:
+    def _measure_anew(
+        self, objective: Objective, rows: Rows, outputs: Columns, slopes_with: SlopesWith | None
+    ) -> np.ndarray:
         """Write the slopes of rows that an earlier round has checked, and measure them."""
         try:
-            if self._slopes_with is None:
+            if slopes_with is None:
                 self._even_totals = objective.kind.write_slopes(objective, rows, outputs, spares_even=True)
                 return self._run(self._passes.measuring, objective, rows, outputs, self._last)
-            last = [column for one in self._last for column in columns_of(one)]
-            rider = Rider(self._passes.measuring_after_slopes, self._arrays(rows, outputs), last)
-            sums = self._slopes_with(objective, rows, outputs, rider)
+            rider = Rider(self._passes.measuring_after_slopes, self._arrays(rows, outputs), columns_of(*self._last))
+            sums = slopes_with(objective, rows, outputs, rider)
         except ValueError:
             checked_weight(objective, rows)  # a margin that has gone bad since is the likely cause
             raise
         n_measures = len(rider.sequel.summed)
-        self._even_totals = None if self._is_curved else sums[:-n_measures]
+        self._even_totals = sums[:-n_measures] if len(sums) > n_measures else None
         return sums[-n_measures:]
 
     def _advance(self, k: int, measures: list[float], is_first: bool) -> tuple[float, float, float]:
@@ -199,23 +192,32 @@ class Pace:
         return kappa, even, by_own
 
     def write(
-        self, objective: Objective, rows: Rows, outputs: Columns, *, training: bool, has_slopes: bool, is_first: bool
+        self,
+        objective: Objective,
+        rows: Rows,
+        outputs: Columns,
+        slopes_with: SlopesWith | None,
+        *,
+        training: bool,
+        has_slopes: bool,
+        is_first: bool,
     ) -> None:
         """It reckons in lists, since NumPy is slow on so few numbers."""
         rows, passes, with_units = self._with_noise(rows), self._passes, self._with_units
         if has_slopes:
             sums = self._run(passes.measuring, objective, rows, outputs, self._last)
         else:
-            sums = self._measure_anew(objective, rows, outputs)
+            sums = self._measure_anew(objective, rows, outputs, slopes_with)
         measures = sums.reshape(len(with_units), -1).tolist()
         found = [self._advance(k, own, is_first) for k, own in enumerate(measures)]
         hessian = {"even": [kappa * even for kappa, even, _ in found], "own": [kappa * own for kappa, _, own in found]}
-        paced = factors = [1.0] * len(with_units)
+        factors = [1.0] * len(with_units)
         if training and self._weight > 0 and all(with_units):
-            paced = factors = [1 / kappa for kappa, _, _ in found]
+            factors = [1 / kappa for kappa, _, _ in found]
         elif training and self._weight > 0:
             means = self._run(passes.summing_hessians, objective, rows, outputs, (), **hessian) / self._weight
-            paced = factors = (np.where(with_units, 1.0, np.clip(means, *_MEAN_WITHOUT_UNITS)) / means).tolist()
+            factors = (np.where(with_units, 1.0, np.clip(means, *_MEAN_WITHOUT_UNITS)) / means).tolist()
+        paced = factors
         if training and objective.kind.paces:
             paced = [factor * pace for factor, pace in zip(factors, objective.kind.paces, strict=True)]
         self._run(passes.scaling, objective, rows, outputs, outputs.arrays, factor=factors, paced=paced, **hessian)
@@ -249,10 +251,10 @@ def write_paced(
     if pace is None or is_new:
         del pace
         checked_weight(objective, rows)
-        pace = Pace(objective, rows, outputs, data, slopes_with, training=training)
+        pace = Pace(objective, rows, outputs, data, training=training)
     try:
         rows.stamp = pace.data
-        pace.write(objective, rows, outputs, training=training, has_slopes=is_new, is_first=not has_moved)
+        pace.write(objective, rows, outputs, slopes_with, training=training, has_slopes=is_new, is_first=not has_moved)
     finally:
         rows.stamp = None
     history.state = pace

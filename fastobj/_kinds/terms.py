@@ -167,7 +167,7 @@ def _combined(
     """`factors` has a row for the gradient and one for the Hessian. It gives the added Hessians' totals."""
     arrays = dict(zip(("grad", "hess", "grad so far", "hess so far"), [*pair.arrays, *outputs.arrays], strict=True))
     numbers = {(name, k): x for name, row in zip(("grad", "hess"), factors, strict=True) for k, x in enumerate(row)}
-    sums = adding.run(objective, rows, arrays, numbers, [x for array in outputs.arrays for x in columns_of(array)])
+    sums = adding.run(objective, rows, arrays, numbers, columns_of(*outputs.arrays))
     if sums[-1]:
         raise ValueError(f"{objective.title}: the gradient or Hessian overflows. Lower the weights of the terms")
     return sums[:-1]

@@ -22,8 +22,8 @@ from .tile_scripts import PreparedPass
 _OPERATIONS_IN_A_MOVE = 4
 
 
-def columns_of(array: np.ndarray) -> list[np.ndarray]:
-    return [array] if array.ndim == 1 else [*array.T]
+def columns_of(*arrays: np.ndarray) -> list[np.ndarray]:
+    return [column for array in arrays for column in ([array] if array.ndim == 1 else array.T)]
 
 
 class Computation:

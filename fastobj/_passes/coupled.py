@@ -148,7 +148,7 @@ class CoupledFormula:
             return (gradients, curvatures) if is_spared else ([*gradients, *curvatures], [])
 
         computation = self._computation(owner, rows, ("slopes", spares_even), build, "float32", rider.sequel)
-        targets = [*columns_of(pair[0]), *columns_of(pair[1])][: computation.n_written]
+        targets = columns_of(*pair)[: computation.n_written]
         sums = computation.run(
             owner, rows, {**arrays_of(rows), **rider.arrays}, self.parameters, [*targets, *rider.targets]
         )
