@@ -32,7 +32,7 @@ FOLLOWS_XGBOOST = ("Poisson", "Gamma", "Tweedie", "Softmax")
 # It trains with another since 0.3, as the changelog says.
 NEW_HESSIAN = "Quantile("
 # Of each release's folder. Change one only to add files, or with a new release.
-DIGESTS = {"0.1": "e2ecc6e09fc05211", "0.2": "ef294bbf0787a968", "0.3": "df062005e30849a6"}
+DIGESTS = {"0.1": "e2ecc6e09fc05211", "0.2": "ef294bbf0787a968", "0.3": "be83b1de6c388118"}
 # They show how to add a loss to the package, with modules that are private.
 PRIVATE_RECIPES = ("architecture.md", "docs/architecture.md")
 

@@ -43,8 +43,8 @@ def labels_and_margins(loss):
     return TWO_CLASSES if name in ("Logistic", "Focal", "LambdaRank") else AMOUNTS, margin
 
 
-def of_loss(loss):
-    (y, margin), weights = labels_and_margins(loss), weights_for(loss)
+def of_loss(loss, is_weighted=True):
+    (y, margin), weights = labels_and_margins(loss), weights_for(loss) if is_weighted else None
     grad, hess = loss.grad_hess(y, margin, weights, row_data=ROW_DATA)
     training_grad, training_hess = loss(margin, dmatrix(y, weights))
     return {

@@ -225,6 +225,7 @@ def fixtures():
 def save_models(folder, estimators):
     """A file for each way to store a link, in each format. Its name starts with the class that opens it."""
     problems = [(loss, AMOUNTS) for loss in (fo.Huber(), fo.Tweedie(), fo.Cox(), fo.AFT())]
+    problems += [(fo.SquaredLogError(), AMOUNTS), (fo.AbsolutePercentageError(), AMOUNTS)]
     problems += [(fo.Focal(), TWO_CLASSES), (fo.LambdaRank(), TWO_CLASSES), (fo.Softmax(), FOUR_CLASSES)]
     several = [(fo.distributions.Normal(fit_spread=False), AMOUNTS), (special_functions(), AMOUNTS)]
     quantiles = [(fo.Quantile(alpha=(0.1, 0.9)), AMOUNTS)]
@@ -280,6 +281,12 @@ def save_dicts(path, made):
     model.save_model(path.with_name("model-with-loss.txt"))
 
 
+def save_snippets(path):
+    """The code in the manual of that same fastobj."""
+    snippets = runpy.run_path(str(Path(fo.__file__).parents[1] / "tests" / "test_docs.py"))["SNIPPETS"]
+    path.write_text(json.dumps(snippets, indent=1) + "\n")
+
+
 def main(release):
     writer = f"python{sys.version_info.major}.{sys.version_info.minor}-xgboost{xgb.__version__}"
     folder = Path(__file__).parent / release / writer
@@ -293,6 +300,10 @@ def main(release):
 
     if not (dicts := folder.with_name("dicts.jsonl")).exists():
         save_dicts(dicts, made)
+    if not (snippets := folder.with_name("snippets.json")).exists():
+        save_snippets(snippets)
+    if not (unweighted := folder.with_name("without-weights.json")).exists():
+        unweighted.write_text(as_json({repr(loss): results.of_loss(loss, False) for loss in across()["custom-losses"]}))
 
     save_models(folder / "models", made["estimators-with-models"] + made["forecasters-with-models"])
     answers = {path.name: results.of_saved_model(path) for path in sorted((folder / "models").iterdir())}
