@@ -1,5 +1,7 @@
+import functools
 import gc
 import os
+import re
 from pathlib import Path
 
 import hypothesis
@@ -32,6 +34,11 @@ def pytest_addoption(parser):
     parser.addoption("--every-float", action="store_true", help="hold the vector math to its bounds on all 2^32 inputs")
 
 
+@functools.cache
+def imports_lightgbm(path):
+    return bool(re.search(r"^\s*(import|from) .*\blightgbm\b", path.read_text(encoding="utf-8"), re.MULTILINE))
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A file's tests stay in one process, and share its fixtures.
@@ -42,6 +49,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         group = "test_battery" if item.path.stem == "test_compiled_code" else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
+        if imports_lightgbm(item.path):
+            item.add_marker(pytest.mark.lightgbm)
 
 
 @pytest.fixture
