@@ -42,13 +42,17 @@ class DropInHooks(NamedTuple):
 
 xgboost: XGBoostHooks
 drop_in: DropInHooks
+# The name of the link that a booster of either library applies.
+link_of_booster: Callable[[Any], str]
 # By the module and name of the dataset's class. An optional library is then never imported to find out.
 _readers: dict[tuple[str, str], RowsOf] = {}
 
 
-def connect(hooks: XGBoostHooks, callers: DropInHooks, readers: Mapping[tuple[str, str], RowsOf]) -> None:
-    global xgboost, drop_in
-    xgboost, drop_in = hooks, callers
+def connect(
+    hooks: XGBoostHooks, callers: DropInHooks, readers: Mapping[tuple[str, str], RowsOf], link_of: Callable[[Any], str]
+) -> None:
+    global xgboost, drop_in, link_of_booster
+    xgboost, drop_in, link_of_booster = hooks, callers, link_of
     _readers.update(readers)
 
 

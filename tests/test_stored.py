@@ -23,14 +23,16 @@ from tests.helpers import ROOT
 from tests.helpers.catalogue import DISTRIBUTIONS, EVERY_LOSS, EVERY_METRIC, LOSSES, METRICS, VARIANTS
 from tests.helpers.problems import OPTIONAL, run_python
 from tests.helpers.references import XGBOOST
-from tests.stored.results import QUESTIONS, of_saved_model
+from tests.stored.results import QUESTIONS, of_loss, of_saved_model
 from tests.test_docs import NEEDS, SNIPPETS, run_code
 
 STORED = Path(__file__).parent / "stored"
 # Their Hessians are the built-in's, which XGBoost 3.5 changed.
 FOLLOWS_XGBOOST = ("Poisson", "Gamma", "Tweedie", "Softmax")
-# It trains with another since 0.3, as the changelog says.
-NEW_HESSIAN = "Quantile("
+# They train with another now, as the changelog says: the first since 0.3, and the concave formula since 0.4.
+NEW_HESSIAN = ("Quantile(", "overshoot(", "(NegativeBinomial(dispersion=1.0) + 0.5 * overshoot(")
+# Since 0.4 weights act inside their sums over all rows. So they are held to what they computed without any.
+SUM_OVER_ALL_ROWS = ("across_rows(", "across_targets(")
 # Of each release's folder. Change one only to add files, or with a new release.
 DIGESTS = {"0.1": "e2ecc6e09fc05211", "0.2": "ef294bbf0787a968", "0.3": "be83b1de6c388118"}
 # They show how to add a loss to the package, with modules that are private.
@@ -68,6 +70,8 @@ def assert_same(found, expected, same_hessians):
         changed = ["hessian", "training hessian"] * moved
         if expected.get("repr", "").startswith(NEW_HESSIAN):
             changed = ["hessian", "training hessian", "training gradient"]  # which has the factor c
+        if expected.get("repr", "").startswith(SUM_OVER_ALL_ROWS):
+            changed = expected.keys() - {"repr", "prediction"}
         for key in (key for key in expected if key not in changed):
             assert_same(found[key], expected[key], same_hessians)
     elif np.asarray(expected).dtype.kind == "f":
@@ -183,13 +187,32 @@ def test_released_snippets_that_have_left_the_docs_still_run(code, tmp_path, mon
     run_code(code, tmp_path)
 
 
+def holds_all_of(found, stored):
+    """A later release may write more entries, in a sum's terms too."""
+    if isinstance(stored, dict):
+        return all(key in found and holds_all_of(found[key], item) for key, item in stored.items())
+    if isinstance(stored, list):
+        return len(found) == len(stored) and all(map(holds_all_of, found, stored))
+    return found == stored
+
+
 @pytest.mark.parametrize("path", sorted(STORED.glob("*/dicts*.jsonl")), ids=name_of)
 def test_json_forms_open_and_compute_what_they_did_for_their_writer(path):
     lines = [json.loads(line) for line in path.read_text().splitlines()]
     for line in lines:
         value = fastobj.from_dict(line["dict"])
         assert_same(QUESTIONS[line["kind"]](value), line["answer"], same_hessians=XGBOOST >= (3, 5))
-        assert value.to_dict().items() >= line["dict"].items()
+        assert holds_all_of(value.to_dict(), line["dict"])
+
+
+def test_sums_over_all_rows_compute_what_they_did_where_there_are_no_weights():
+    answers, compared = json.loads((STORED / "0.3/without-weights.json").read_text()), 0
+    for loss in pickle.loads((STORED / "0.3/python3.11-xgboost2.1.4/custom-losses.pickle").read_bytes()):
+        if repr(loss).startswith(SUM_OVER_ALL_ROWS):
+            found, compared = of_loss(loss, is_weighted=False), compared + 1
+            for key in ("value", "intercept", "gradient"):
+                assert_same(found[key], answers[repr(loss)][key], same_hessians=True)
+    assert compared == len(SUM_OVER_ALL_ROWS)
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*/dicts.jsonl")), ids=name_of)

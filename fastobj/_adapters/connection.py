@@ -28,6 +28,14 @@ def _score(metric: Metric, first: Any, second: Any) -> Any:
     return adapter and adapter.score(metric, first, second)
 
 
+def _link_of_booster(booster: Any) -> str:
+    if hasattr(booster, "save_config"):
+        return carriers.link_of_model(booster)
+    from .lightgbm import model_text, parameters  # which XGBoost's users never need
+
+    return parameters.link_of(model_text.objective_of(booster.model_to_string(num_iteration=1))) or "identity"
+
+
 def connect() -> None:
     hooks = _libraries.XGBoostHooks(
         parameters=carriers.parameters,
@@ -38,4 +46,4 @@ def connect() -> None:
         presumed_team=team.presumed_team,
     )
     readers = {("xgboost", "DMatrix"): xgboost_datasets.rows_of, ("lightgbm", "Dataset"): lightgbm_datasets.rows_of}
-    _libraries.connect(hooks, _libraries.DropInHooks(_gradients, _score), readers)
+    _libraries.connect(hooks, _libraries.DropInHooks(_gradients, _score), readers, _link_of_booster)

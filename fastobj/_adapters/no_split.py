@@ -1,4 +1,4 @@
-"""The last net: says why no tree of a finished model split, if the gradients gave them reason to.
+"""Says why no tree of a finished model split, if the gradients gave them reason to.
 
 If the loss's scale is the cause, the model is wrong, and is refused. If the data or the user's own limits left nothing
 to split, the constant is the right model, and draws a warning.
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data.arrays import by_output
 from .._data.cluster import Cluster
 
 # Gradients that differ by less than this share of their size are equal but for rounding.
@@ -54,14 +55,19 @@ def explain(title: str, grad: np.ndarray, hess: np.ndarray, weights: Any, limits
     grad, hess = (np.asarray(part[counted], np.float64) for part in (grad, hess))
     if cluster.max([not (np.isfinite(grad).all() and np.isfinite(hess).all())])[0]:
         raise ValueError(f"{title}: no tree split, because the gradient or Hessian is NaN or infinite")
-    # A plain callback may or may not have applied the weights.
-    if not (_varies(grad, cluster) and _varies(grad / weights[counted, None], cluster)):
+    if not gradients_vary(grad, weights[counted], cluster):
         return ""
     cause, is_fault = _cause(grad, hess, limits, cluster)
     verdict = f"{title}: no tree split although the gradients vary, so the model is a constant. {cause}"
     if is_fault:
         raise ValueError(verdict)
     return verdict
+
+
+def gradients_vary(grad: np.ndarray, weights: np.ndarray, cluster: Cluster) -> bool:
+    """Among the rows that have a weight. A plain callback may or may not have applied that."""
+    grad = by_output(grad)[weights > 0].astype(np.float64)
+    return _varies(grad, cluster) and _varies(grad / weights[weights > 0, None], cluster)
 
 
 def _varies(grad: np.ndarray, cluster: Cluster) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
-LOSS, HELD_BACK = "fastobj_loss", "fastobj_held_back"
+LOSS, HELD_BACK, PACE = "fastobj_loss", "fastobj_held_back", "fastobj_pace"
 # XGBoost's booster has attributes. LightGBM's has none, and warns of a parameter that it does not know. So there the
 # notes stand in for the names of validation files, which only its command line reads, and which may hold no space,
 # quote, comma, colon or equals sign.
@@ -27,9 +27,13 @@ def into_lightgbm(model: str, notes: Mapping[str, Any]) -> str:
     return _IN_LIGHTGBM.sub(f"[valid: {','.join(files)}]", model)
 
 
+def booster_of(model: Any) -> Any:
+    return model.get_booster() if hasattr(model, "get_booster") else getattr(model, "booster_", model)
+
+
 def read(model: Any, name: str, title: str) -> Any:
     """Of either library's booster or fitted estimator. None if it has no such note."""
-    booster = model.get_booster() if hasattr(model, "get_booster") else getattr(model, "booster_", model)
+    booster = booster_of(model)
     if hasattr(booster, "save_config"):
         return json.loads(booster.attr(name) or "null")
     if not hasattr(booster, "model_to_string"):

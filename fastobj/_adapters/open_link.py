@@ -1,4 +1,4 @@
-"""A loss whose link was left out, and which the entry points train under the log link where that is safe.
+"""A loss whose link was left out, and which trains under the log link where that is safe.
 
 To its metrics it stays the loss that the user holds, whose margins are its predictions.
 """
@@ -9,11 +9,6 @@ from .._losses.base import Loss
 from .._model.description import describe
 from .._passes.reading import read_dataset
 from ..metrics._margins import MarginMetric
-
-
-def with_link(loss: Loss, link: str | None) -> Loss:
-    """The loss with this link, if its own is open and it can have this one."""
-    return loss.replace(link=link) if describe(loss).has_open_link and link in ("log", "identity") else loss
 
 
 def suits_the_log(loss: Loss, dataset: Any, has_margins: bool) -> bool:

@@ -1,11 +1,13 @@
 """The loss that a model was trained with, which it keeps in its JSON form."""
 
+import json
 from typing import Any
 
+from .. import _libraries
 from .._dicts import from_dict
 from .._losses.base import Loss
 from .._model.description import describe
-from . import notes, open_link, settings
+from . import notes, settings
 
 
 def note_of(loss: Loss | None) -> dict[str, Any] | None:
@@ -20,8 +22,8 @@ def note_of(loss: Loss | None) -> dict[str, Any] | None:
     return entries
 
 
-def loss_of(model: Any) -> Any:
-    """The loss that a booster or a fitted estimator was trained with, or None. A saved model keeps it."""
+def as_given(model: Any) -> Any:
+    """The model's loss, or None. A link that the user left open still is, since other labels may need the other."""
     if (entries := notes.read(model, notes.LOSS, "loss_of")) is None:
         return None
     try:
@@ -33,13 +35,30 @@ def loss_of(model: Any) -> Any:
     return loss
 
 
+def loss_of(model: Any) -> Any:
+    """The loss that a booster or a fitted estimator was trained with, or None. A saved model keeps it.
+
+    If training chose the link, the loss names it, so that its methods take the model's margins.
+    """
+    loss = as_given(model)
+    if loss is None or not describe(loss).has_open_link:
+        return loss
+    return loss._with_link(_libraries.link_of_booster(notes.booster_of(model)))
+
+
 def require_same_link(loss: Loss, model: Any, link_of_model: str | None) -> None:
     """Of a model that is to be continued. One that predicts margins says what they mean only through its loss."""
-    if (stored := loss_of(model)) is None:
+    if (stored := as_given(model)) is None:
         return
-    before, now = (settings.links_of(describe(one).link) for one in (open_link.with_link(stored, link_of_model), loss))
+    before, now = (settings.links_of(describe(one).link) for one in (stored._with_link(link_of_model), loss))
     if before != now:
         raise ValueError(
             f"{loss} has the {' and '.join(now)} link, but the model to continue was trained with {stored}, under the "
             f"{' and '.join(before)} link. Its margins would change their meaning"
         )
+
+
+def pace_of(model: Any, loss: Loss | None) -> Any:
+    """What the last training of a model that is to be continued has left, if it had this loss."""
+    pace = notes.read(model, notes.PACE, "train")
+    return pace if pace and notes.read(model, notes.LOSS, "train") == json.loads(json.dumps(note_of(loss))) else None

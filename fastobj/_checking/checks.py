@@ -28,7 +28,10 @@ _ACROSS_ROWS = (
 
 
 def _of_groups(loss: Loss, probe: Probe) -> _OfMargins:
-    """NumPy has nothing to stand for groups. But such a formula runs in float64, and can take the margins so."""
+    """NumPy has nothing to stand for groups, and its sums take no weights.
+
+    But such a formula runs in float64, and can take the margins so.
+    """
     objective = describe(loss.with_offset(describe(probe.ours).offset if probe.ours else None))
 
     def of_margins(margins: np.ndarray) -> np.ndarray:
@@ -41,7 +44,8 @@ def _of_groups(loss: Loss, probe: Probe) -> _OfMargins:
 
 def _per_row(loss: Any, probe: Probe) -> _OfMargins:
     """`loss` as a function of the margins alone. Its arguments are found by name, if they have ours."""
-    if isinstance(loss, Definition) and loss.has_groups:
+    couples_rows = probe.ours and describe(probe.ours).kind.coupling.of_rows
+    if isinstance(loss, Definition) and (loss.has_groups or (couples_rows and probe.weights is not None)):
         return _of_groups(loss(), probe)
     function, columns = inspect.unwrap(loss), probe.data.columns
     names, offset = list(inspect.signature(function).parameters), probe.ours and describe(probe.ours).offset
@@ -132,6 +136,8 @@ def _examine(probe: Probe, loss: Any, report: Report) -> None:
             examination.direction()
         if len(report.problems) == before:
             examination.both_signs()
+    if len(report.problems) == before:
+        examination.runaway()
     examination.curvature(outcome.trained and len(report.problems) == before)
     examination.mass(lambda: trial.run(probe.start, probe.defaults.eta, rescaled=True).trained)
     if outcome.trained:

@@ -17,6 +17,8 @@ _TOLERATED_SHARE = 0.03
 _MOST_OUTPUTS_EXAMINED = 5
 # Where rows are coupled, each costs two calls. With so many, one of them may be at a kink.
 _CELLS_EXAMINED_SINGLY = 40
+# Of the mean pull near the labels, what counts as pull far beyond them. And the share of rows that must have it.
+_LASTING_PULL, _ENDLESS_SHARE = 0.01, 0.001
 _GRADIENT_STEP, _LOSS_STEP = 4e-3, 1e-5
 
 
@@ -124,6 +126,26 @@ class Examination:
             self.report.problems.append(
                 f"The gradient is never {never}, even far from the labels, so no margin is ever pushed {way}.{others}"
             )
+
+    def runaway(self) -> None:
+        """A row's pull must fade or turn at some margin. If it does not, trees that set such rows apart never stop."""
+        probe = self.probe
+        if self.coupled or probe.ours or probe.shape != probe.labels.shape:
+            return
+        reach = 20 * (np.abs(probe.labels).max() + np.abs(probe.settled).max() + self.scale)
+        for side, way in ((1, "up"), (-1, "down")):
+            near, far = (np.nan_to_num(-side * probe(side * share * reach)[0]) for share in (0.5, 1))
+            usual = np.abs(self.grad).mean()
+            is_endless = (far > _LASTING_PULL * usual) & (far > 0.9 * near) & (-side * self.grad > 0)
+            if is_endless.mean() > _ENDLESS_SHARE:
+                row = int(np.argwhere(is_endless)[0, 0])
+                self.report.problems.append(
+                    f"The gradient drives margins {way} without end on {is_endless.mean():.0%} of rows: in row {row}, "
+                    f"with the label {probe.labels[row]}, it is still {-side * far[is_endless][0]:.3g} at the margin "
+                    f"{side * reach:.4g}. To weight a class, multiply its rows' whole gradient and Hessian, and not "
+                    "the label. Or write the loss alone with fastobj.custom_loss."
+                )
+                return
 
     def _loss_slopes(self, loss: Callable[[np.ndarray], np.ndarray], cells: np.ndarray, weights: Any) -> np.ndarray:
         above, below = map(loss, self._nudged(cells, _LOSS_STEP))

@@ -15,6 +15,7 @@ from .stand_ins import column
 MARGIN, LABEL = column("margin"), column("y")
 # Not a Python name, so no column of the user's can have it.
 FLOOR, CAUTION = column("secant floor"), column("secant caution")
+USUAL_SIZE, HASTE, STRETCH = column("size of the labels"), column("haste of a step"), column("stretch of a loss")
 # A likelihood's terms of ln Γ grow as n ln n, and cancel to a few units. At a million, float32 would leave no digit.
 _CANCELLING = ("gammaln", "betaln", "digamma")
 

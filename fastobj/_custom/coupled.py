@@ -1,5 +1,6 @@
 """A recorded formula across rows or targets, as the kind of a loss or the core of a metric."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,14 +13,16 @@ from .._graph.algebra import ZERO
 from .._graph.nodes import Node, topological_order
 from .._graph.unrolling import SCORES, cell
 from .._kinds.coupled_rows import CoupledRows
-from .._kinds.joint_outputs import SLOW
 from .._model.description import Description
-from .._model.links import Link
 from .._model.objective import Coupling, Objective
+from .._model.roles import Role
 from .._passes.coupled import MAX_OUTPUTS, CoupledFormula, checked_weight
+from .analysis import units
 from .missing import refuse_if_decisive_in
 from .recording import Recording
 from .symbols import UnsupportedCode
+
+_KINKED = ("absolute", "maximum", "minimum", "where", "group_max", "pair_max", "output_max", "sqrt", "power")
 
 
 def formula_of(recording: Recording, root: Node) -> CoupledFormula:
@@ -38,13 +41,10 @@ def traits_of(recording: Recording) -> dict[str, Any]:
     }
 
 
-def _takes_exponential(recording: Recording) -> bool:
-    """Of a margin itself, which then has no units. That of an error over a width says nothing about its units."""
-    nodes, bare = topological_order(recording.formulas[:1]), {*recording.scores, classwise.MARGINS}
-    for x in nodes:
-        if x.operation in ("add", "subtract", "negative", "other", "where") and not bare.isdisjoint(x.operands):
-            bare.add(x)
-    return any(x.operation in ("exp", "expm1", "cosh", "sinh") and x.operands[0] in bare for x in nodes)
+def _has_kinks(value: Node, margins: list[Node]) -> bool:
+    """A variance or a standard deviation is seldom near 0."""
+    found = (x for x in adjoints.moving_with(value, margins) if x.operation in _KINKED)
+    return not all(rowwise.is_variance(x) or rowwise.is_variance(x.operands[0]) for x in found)
 
 
 def build(recording: Recording, rule: str) -> tuple[CoupledRows, Node]:
@@ -63,18 +63,22 @@ def build(recording: Recording, rule: str) -> tuple[CoupledRows, Node]:
         )
     with ALONE.failing_together(recording.name):
         value = formula.unrolled(count)
-    gradients = adjoints.gradients(value, [cell(SCORES, k) for k in range(count)])
-    coupling = Coupling(recording.couples_rows, rule == "auto", _takes_exponential(recording))
-    kind = CoupledRows(formula=formula, coupling=coupling, rule=rule, given_hessian=next(iter(given), None))
+    gradients = adjoints.gradients(value, margins := [cell(SCORES, k) for k in range(count)])
+    coupling = Coupling(
+        recording.couples_rows, rule == "auto", units.takes_pure_number(recording), _has_kinks(value, margins)
+    )
+    rulers = [units.ruler_of(recording, margin) for margin in recording.scores]
+    kind = CoupledRows(
+        formula=formula, coupling=coupling, rulers=rulers, rule=rule, given_hessian=next(iter(given), None)
+    )
     if not is_table and len(gradients) > 1 and ZERO in gradients:
         unused = recording.links[gradients.index(ZERO)][0]
         raise ValueError(f"{recording.name}: the loss must vary smoothly with every output, and not with `{unused}`")
     return kind, next((gradient for gradient in gradients if gradient is not ZERO), ZERO)
 
 
-def with_outputs(kind: Any, link: Link, spread: int | None) -> CoupledRows:
-    paces = [SLOW if output == spread else 1.0 for output in range(len(link.parts))]
-    return replace(kind, have_units=[part.is_identity for part in link.parts], paces=paces)
+def with_outputs(kind: Any, roles: Sequence[Role], spreads: Sequence[int]) -> CoupledRows:
+    return replace(kind, roles=roles, spreads=spreads)
 
 
 def mean_value(formula: CoupledFormula, metric: Description, rows: Rows) -> float:

@@ -84,7 +84,7 @@ def custom_loss(
     *,
     link: Literal["identity", "log", "logit", "softmax"] = ...,
     outputs: Mapping[str, Literal["identity", "log", "logit"]] | None = ...,
-    spread: str | None = ...,
+    spread: str | Sequence[str] | None = ...,
     labels: tuple[float | None, float | None] | None = ...,
     intercept: float | Sequence[float] | Function | None = ...,
     hessian: Literal["auto", "abs", "exact", "secant"] | Function = ...,
@@ -114,11 +114,12 @@ def custom_loss(
             gets a one-hot `y`, and both have a column for each class.
         outputs: for several outputs of one label, the name of each with its link. The function gets them by those
             names, after their links.
-        spread: the output that is shifted to fit held-out rows: by default the second, if its link is "log".
-            With None nothing is shifted, and all outputs learn at one pace.
+        spread: the output that is shifted to fit held-out rows, or a list of them. By default, those with the "log"
+            link that the formula uses as a spread. With None nothing is shifted, and all outputs learn at one pace.
         labels: the inclusive range `(lowest, highest)` of valid labels, with None for no bound.
         intercept: the starting margin, one for each output, or a function of `y` and, if there are weights,
             `sample_weight`. By default, the constant that minimises the loss, and for a softmax the classes' shares.
+            If the loss is flat there, it is the usual label or the margin 0.
         hessian: "abs" for the absolute second derivative, "exact", "secant" for a loss with kinks and no curvature,
             or a function like `f`. "auto" is "abs" where that can train, and otherwise rescales or replaces it.
             A formula across rows takes "auto" or a function.

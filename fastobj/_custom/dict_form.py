@@ -70,7 +70,8 @@ def loss_entries(recording: Recording, options: dict[str, Any]) -> dict[str, Any
     link, rule = options["link"], options["hessian"]
     entries: dict[str, Any] = {"link": link}
     if not isinstance(link, str):
-        spread = None if options["spread"] is None else link[options["spread"]][0]
+        spreads = [link[output][0] for output in options["spreads"]]
+        spread = spreads if len(spreads) > 1 else next(iter(spreads), None)
         entries = {"outputs": link, "spread": spread, "fit_spread": options["fit_spread"]}
     if link == "softmax":
         entries["n_classes"] = options.get("n_classes")
@@ -91,7 +92,7 @@ def read_loss(entries: Entries) -> tuple[Recording, dict[str, Any]]:
     options = loss_options(
         link=entries.take("link", str, default="identity"),
         outputs=outputs,
-        spread=... if outputs is None else entries.take("spread", str, default=None),
+        spread=... if outputs is None else entries.take("spread", str, list, default=None),
         labels=_flat(entries.take("labels", list, default=None), "labels", int, float, type(None)),
         intercept=_flat(entries.take("intercept", int, float, list, default=None), "intercept", int, float),
         hessian=_rule_of(hessian),

@@ -52,11 +52,12 @@ def _named(outputs: Any, link: str, spread: Any) -> dict[str, Any]:
         raise ValueError("custom_loss: outputs= gives each output its own link. Leave link= out")
     links = _links_by_name("custom_loss", outputs)
     names = list(outputs)
-    if spread is ...:
-        spread = names[1] if outputs[names[1]] == "log" else None
-    if spread is not None and spread not in names:
-        raise ValueError(f"custom_loss: spread must be one of {names} or None, got {spread!r}")
-    return {"link": links, "spread": spread and names.index(spread), "fit_spread": True}
+    given = [] if spread is None or spread is ... else spread if isinstance(spread, list | tuple) else [spread]
+    if not all(name in names for name in given):
+        raise ValueError(f"custom_loss: spread must be one of {names}, a list of them, or None; got {spread!r}")
+    # Left out, they are read from the formula once that is recorded.
+    spreads = None if spread is ... else tuple(sorted({*map(names.index, given)}))
+    return {"link": links, "spreads": spreads, "fit_spread": True}
 
 
 def across_options(title: str, groups: Any, multi_target: Any, has_several: bool) -> dict[str, Any]:

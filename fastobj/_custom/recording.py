@@ -1,10 +1,11 @@
 """Calls a user's function on symbols, and keeps its formula as data that needs the function no more."""
 
+import copy
 import inspect
 import math
 import numbers
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -61,6 +62,23 @@ def is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
+def detached(value: Any) -> Any:
+    """A copy of a parameter that is compared by what it holds, such as an array, so that no edit reaches the other."""
+    is_by_value = type(value).__eq__ is not object.__eq__ and not callable(value)
+    return copy.deepcopy(value) if is_by_value else value
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    """Whether a formula that was recorded with one would be the same with the other."""
+    if isinstance(first, Mapping) and isinstance(second, Mapping):
+        return _is_same([*first.items()], [*second.items()])
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) == len(second) and all(map(_is_same, first, second))
+    if hasattr(first, "__array__") or hasattr(second, "__array__"):
+        return np.array_equal(first, second)
+    return type(first) is type(second) and bool(first == second)
+
+
 @dataclass(frozen=True)
 class Recording:
     """Formulas in terms of columns and named parameters."""
@@ -94,7 +112,9 @@ class Recording:
         name = functions[0].__name__
         values = checked_parameters(name, defaults_of(functions[0]), parameters)
         stand_ins = (ClassStandIns if links == "softmax" or multi_target else StandIns)(score, links, values)
-        symbols = {key: stand_ins.parameter(key) if is_number(value) else value for key, value in values.items()}
+        symbols = {
+            key: stand_ins.parameter(key) if is_number(value) else detached(value) for key, value in values.items()
+        }
         formulas, columns = [], dict[str, None]()
         groups = {key: GroupSymbol(key, stand_ins.of_rows, columns) for key, _ in groupings}
         for function in functions:
@@ -142,7 +162,7 @@ class Recording:
 
     def with_parameters(self, changes: dict[str, Any]) -> "Recording":
         parameters = checked_parameters(self.name, self.parameters, changes)
-        changes = {key: value for key, value in changes.items() if value is not self.parameters[key]}
+        changes = {key: value for key, value in changes.items() if not _is_same(value, self.parameters[key])}
         if not any(key in self.fixed or not is_number(value) for key, value in changes.items()):
             return replace(self, parameters=parameters)
         if not self.functions and (shaping := self.fixed & changes.keys()):
@@ -187,7 +207,7 @@ class Recording:
 def checked_parameters(name: str, current: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     if unknown := changes.keys() - current.keys():
         raise TypeError(f"{name} has no parameter {min(unknown)!r}; it has {list(current)}")
-    parameters = current | changes
+    parameters = {key: detached(value) for key, value in (current | changes).items()}
     for key, value in parameters.items():
         if value is inspect.Parameter.empty:
             raise TypeError(f"{name} needs a value for its parameter {key!r}")

@@ -17,7 +17,7 @@ from .._data.arrays import width
 from .._data.rows import Rows
 from .._fitting import starts
 from .._fitting.spread import SpreadShift
-from .._graph.algebra import ZERO, add, substitute
+from .._graph.algebra import ZERO, add, in_the_lower_tail, substitute
 from .._graph.classwise import by_class
 from .._graph.derivative import derivative
 from .._graph.nodes import Node, topological_order
@@ -34,9 +34,10 @@ from .._passes.sweep import Sweep
 from ..metrics._base import Metric, safe_name
 from ..metrics._description import MetricDescription
 from . import coupled, dict_form, hessians, missing, named, softmax
+from .analysis import roles
 from .class_symbols import MAX_CLASSES
 from .compiling import MARGIN, Compiler
-from .recording import Function, Recording
+from .recording import Function, Recording, detached
 from .stand_ins import column
 
 
@@ -44,6 +45,9 @@ def restore(
     role: str, recording: dict[str, Any], options: dict[str, Any], n_threads: int | None, offset: str | None = None
 ) -> Immutable:
     """Rebuild a pickled custom loss or metric. Stored pickles refer to this function by module and name."""
+    if "spread" in options:  # up to 0.3 there was at most one
+        options = dict(options)
+        options["spreads"] = () if (spread := options.pop("spread")) is None else (spread,)
     fields: dict[str, Any] = {"_recording": Recording.from_stored(recording), "_options": options}
     if role == "loss":
         return class_of_loss(options)(**fields, n_threads=n_threads, _offset=offset)
@@ -69,7 +73,12 @@ class _Custom(Immutable):
         return self._recording.name
 
     def _parameters(self) -> dict[str, Any]:
-        return dict(self._recording.parameters)
+        return {name: detached(value) for name, value in self._recording.parameters.items()}
+
+    @property
+    def _compilable(self) -> Recording:
+        """The recording, in the form in which float32 loses the fewest digits."""
+        return dataclasses.replace(self._recording, formulas=tuple(map(in_the_lower_tail, self._recording.formulas)))
 
     def _identity(self) -> Any:
         return self._recording.identity(), self._options, describe(self).offset
@@ -77,7 +86,7 @@ class _Custom(Immutable):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self._recording.parameters:
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
-        return self._recording.parameters[name]
+        return detached(self._recording.parameters[name])
 
     def replace(self, **parameters: Any) -> Self:
         n_threads = parameters.pop("n_threads", self.n_threads)
@@ -160,9 +169,10 @@ class CustomLoss(_Custom, Loss):
             return self._coupled(
                 link if self._recording.multi_target else dataclasses.replace(link, outputs=OneTarget())
             )
-        gradient = derivative(self._recording.formulas[0], MARGIN)
+        recording = self._compilable
+        gradient = derivative(recording.formulas[0], MARGIN)
         self._require_slope(gradient)
-        kind = hessians.build(self._recording, gradient, link, self._options["hessian"], self._learning_rate)
+        kind = hessians.build(recording, gradient, link, self._options["hessian"], self._learning_rate)
         return self._recorded(kind, [gradient], missing.counter(self._recording), link=link)
 
     def _require_slope(self, gradient: Node) -> None:
@@ -170,7 +180,7 @@ class CustomLoss(_Custom, Loss):
             raise ValueError(f"{self}: the gradient is zero everywhere. The loss must vary smoothly with `margin`")
 
     def _coupled(self, link: links.Link, **traits: Any) -> Objective:
-        kind, gradient = coupled.build(self._recording, self._options["hessian"])
+        kind, gradient = coupled.build(self._compilable, self._options["hessian"])
         self._require_slope(gradient)
         refuse_missing = partial(missing.refuse_if_decisive_in, kind.formula)
         return self._checked(kind, refuse_missing, link=link, **traits, **coupled.traits_of(self._recording))
@@ -195,12 +205,18 @@ class CustomLoss(_Custom, Loss):
 class CustomOutputs(CustomLoss, LossWithOutputs):
     """A loss made by `custom_loss(outputs=...)`."""
 
+    def __post_init__(self) -> None:
+        self._set(_reading=roles.read(self._recording))
+        if self._options["spreads"] is None:
+            self._set(_options=self._options | {"spreads": self._reading.spreads})
+        super().__post_init__()
+
     @property
     def fit_spread(self) -> bool:
         return self._options["fit_spread"]
 
     def _parameters(self) -> dict[str, Any]:
-        has_spread = self._options["spread"] is not None
+        has_spread = bool(self._options["spreads"])
         return super()._parameters() | ({"fit_spread": self.fit_spread} if has_spread else {})
 
     def replace(self, **parameters: Any) -> Self:
@@ -212,15 +228,17 @@ class CustomOutputs(CustomLoss, LossWithOutputs):
         link = links.OutputLinks.of(parts)
         if self._recording.is_coupled:
             return self._coupled_outputs(link)
-        kind, gradients = named.build(self._recording, link, self._options["spread"], self._options["hessian"])
+        kind, gradients = named.build(
+            self._compilable, link, self._reading, self._options["spreads"], self._options["hessian"]
+        )
         new_shift = kind.spread_shift(self._recording.columns) if self._flag("fit_spread", self.fit_spread) else None
         return self._recorded(kind, gradients, missing.counter(self._recording), link=link, new_shift=new_shift)
 
     def _coupled_outputs(self, link: links.Link) -> Objective:
-        objective, spread = self._coupled(link), self._options["spread"]
-        kind = coupled.with_outputs(objective.kind, link, spread)
-        shift = partial(SpreadShift, loss=kind, output=spread, columns=objective.columns)
-        is_shifted = self._flag("fit_spread", self.fit_spread) and spread is not None
+        objective, spreads = self._coupled(link), self._options["spreads"]
+        kind = coupled.with_outputs(objective.kind, self._reading.roles, spreads)
+        shift = partial(SpreadShift, loss=kind, columns=objective.columns)
+        is_shifted = self._flag("fit_spread", self.fit_spread) and bool(spreads)
         return dataclasses.replace(objective, kind=kind, new_shift=shift if is_shifted else None)
 
 
@@ -261,7 +279,7 @@ class CustomMetric(_Custom, Metric):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        recording, has_outputs = self._recording, "link" in self._options
+        recording, has_outputs = self._compilable, "link" in self._options
         self._set(maximize=self._options["maximize"], takes_margin=has_outputs, _coupled=None, _compiled=None)
         if recording.is_coupled or has_outputs:
             self._set(_coupled=coupled.formula_of(recording, *recording.formulas))

@@ -85,6 +85,11 @@ def shape_of(n_rows: int, n_columns: int) -> tuple[int, ...]:
     return (n_rows,) if n_columns == 1 else (n_rows, n_columns)
 
 
+def by_output(array: np.ndarray) -> np.ndarray:
+    """With two dimensions, even for one column."""
+    return array.reshape(len(array), width(array))
+
+
 def ratio(numerator: Any, denominator: Any) -> Any:
     """A quotient that is NaN, without a warning, where there was nothing to average."""
     if isinstance(denominator, float) and 1 <= denominator < math.inf:  # the usual case, which cannot warn

@@ -32,6 +32,9 @@ class History:
 
     # Whether an entry point has made it for one training. Otherwise the calls may be those of several.
     is_one_training: bool
+    learning_rate: float = 0.0
+    # What the last training of the same model and loss left, as plain data.
+    inherited: Any = None
     state: Any = None
 
 
@@ -68,10 +71,19 @@ class Rows:
     buffers: dict[str, np.ndarray] | None = None
     # In a call for training, what the earlier ones have left.
     history: History | None = None
+    # Of a loss across rows: for each output, the size of a change in its margin that matters.
+    units: list[float] | None = None
+    # For each formula across rows, the slopes that training gives its stiff kinks in place of their own.
+    kink_slopes: dict[Any, np.ndarray] | None = None
     # If it is given, it is the same object as in an earlier call only if all but the scores is the same.
     stamp: object = None
     # These very rows as a loop's columns, once one has run. A copy starts without.
     inputs: Columns | None = field(default=None, init=False)
+
+    @property
+    def is_steered(self) -> bool:
+        """Whether the call is a round of a training that we run. Only there may a gradient be other than exact."""
+        return self.history is not None and self.history.is_one_training
 
     def at(self, margin: Any) -> "Rows":
         """The same rows with one constant score for each output, and the offset on top."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.arrays import ratio, width
+from .._data.arrays import by_output, ratio, width
 from .._data.rows import Rows
 from .._model.objective import Objective, new_pair
 
@@ -15,10 +15,7 @@ NOISE = 0.1
 _SINGULAR = 3.0
 # More noise repeats these draws. It is a prime, so that no layout of groups or outputs is in step with it.
 _MOST_DRAWN = 65_537
-
-
-def by_output(array: np.ndarray) -> np.ndarray:
-    return array.reshape(len(array), width(array))
+_SEEN = 16_384
 
 
 def totals_of(rows: Rows, terms: np.ndarray) -> np.ndarray:
@@ -26,53 +23,89 @@ def totals_of(rows: Rows, terms: np.ndarray) -> np.ndarray:
     return rows.cluster.sum(by_output(terms).sum(axis=0, dtype=np.float64))
 
 
-def spreads_of_labels(rows: Rows) -> np.ndarray:
-    """The weighted standard deviation of each target."""
-    weights, labels = rows.weights[:, None], by_output(rows.labels)
+def sample_of(rows: Rows) -> slice:
+    """Enough of them to tell a size."""
+    return slice(None, None, (len(rows.labels) // _SEEN) | 1)  # an odd step is seldom in step with groups
+
+
+def spreads_of(rows: Rows, data: np.ndarray) -> np.ndarray:
+    """The weighted standard deviation of each of its columns."""
+    weights, data = rows.weights[:, None], by_output(data)
     weight = totals_of(rows, weights)
-    deviations = labels - ratio(totals_of(rows, np.multiply(labels, weights, dtype=float)), weight)
-    np.multiply(np.square(deviations, out=deviations), weights, out=deviations)
+    with np.errstate(invalid="ignore"):  # a per-row column may have missing values
+        deviations = data - ratio(totals_of(rows, np.multiply(data, weights, dtype=float)), weight)
+        np.multiply(np.square(deviations, out=deviations), weights, out=deviations)
     return np.sqrt(ratio(totals_of(rows, deviations), weight))
 
 
 def have_units(objective: Objective, n_outputs: int) -> tuple[bool, ...]:
-    """For each output, whether its margin is measured as the labels are, and is no logarithm or logit."""
+    """For each output, whether its margin may be of any size, and is no logarithm, logit or other pure number."""
     if objective.outputs.names:
         return tuple(part.is_identity for part in objective.link.parts)
-    return (objective.link.name == "identity" and not objective.kind.coupling.is_exponential,) * n_outputs
+    return (objective.link.name == "identity" and not objective.kind.coupling.takes_pure_numbers,) * n_outputs
+
+
+def shown_units(objective: Objective, rows: Rows) -> np.ndarray:
+    """For each output, the spread of the data whose units its margin has. It is 1 with none, and NaN if unknown."""
+    count, rulers = width(rows.scores), objective.kind.rulers
+    has_units = np.array(have_units(objective, count))
+    if not has_units.any():
+        return np.ones(count)
+    of_data = {name: spreads_of(rows, rows.columns.get(name, rows.labels)) for name in dict.fromkeys(rulers) if name}
+    spreads = np.concatenate([of_data.get(name, np.zeros(1)) for name in rulers])
+    spreads = spreads if len(spreads) in (1, count) else np.zeros(1)
+    return np.where(has_units, np.where(spreads > 0, spreads, np.nan), 1.0)
+
+
+def residual_sizes(objective: Objective, rows: Rows) -> np.ndarray:
+    """For each output, the mean distance of its margins from the data whose units they have. NaN if there is none."""
+    count, rulers, seen = width(rows.scores), objective.kind.rulers, sample_of(rows)
+    sizes, margins, weights = np.full(count, np.nan), by_output(rows.scores)[seen], rows.weights[seen]
+    for output in np.flatnonzero(have_units(objective, count)).tolist():
+        if ruler := rulers[output % len(rulers)]:
+            data = by_output(rows.columns.get(ruler, rows.labels))[seen]
+            distances = np.abs(margins[:, output] - data[:, output % data.shape[1]])
+            sizes[output] = ratio(*totals_of(rows, np.column_stack([distances * weights, weights])))
+    return sizes
 
 
 class Trials:
     """A loss at margins of our choice. One that is not finite there gives None, on all workers alike."""
 
     def __init__(self, objective: Objective, rows: Rows) -> None:
+        if rows.units is None:
+            rows = replace(rows, units=np.nan_to_num(shown_units(objective, rows), nan=1).tolist())
         self.objective, self.rows, self._pair = objective, rows, new_pair(rows.scores.shape)
-        spreads, has_units = spreads_of_labels(rows), np.array(have_units(objective, width(rows.scores)))
-        self.labels_vary = bool((spreads > 0).any())
-        # For each output, the size of a change in its margin that matters.
-        self.units = np.where(has_units & (spreads > 0), spreads, 1.0)
+        self.units = np.array(rows.units)
 
     def noise(self) -> np.ndarray:
         """The same in every training."""
         normal = np.random.default_rng(0).standard_normal(min(self.rows.scores.size, _MOST_DRAWN), np.float32)
         return np.resize(normal, self.rows.scores.shape) * (NOISE * self.units).astype(np.float32)
 
-    def _at(self, margins: np.ndarray) -> Rows:
+    def at(self, margins: np.ndarray) -> Rows:
         with np.errstate(over="ignore"):
             return replace(self.rows, scores=np.asarray(margins, np.float32))
 
-    def gradient(self, margins: np.ndarray) -> Any:
-        """In an array that the next call overwrites."""
+    def slopes(self, rows: Rows, *, spares_even: bool = False) -> Any:
+        """The gradient and each row's own curvature, in arrays that the next call overwrites."""
         try:
-            self.objective.kind.write_slopes(self.objective, self._at(margins), self._pair, spares_even=True)
+            self.objective.kind.write_slopes(self.objective, rows, self._pair, spares_even=spares_even)
         except ValueError:
             return None
-        return self._pair.arrays[0]
+        return self._pair.arrays
+
+    def gradient_on(self, rows: Rows) -> Any:
+        pair = self.slopes(rows, spares_even=True)
+        return pair and pair[0]
+
+    def gradient(self, margins: np.ndarray) -> Any:
+        return self.gradient_on(self.at(margins))
 
     def value(self, margins: np.ndarray) -> float:
         """Infinite in place of None."""
         try:
-            weight, total = self.objective.kind.totals(self.objective, self._at(margins))
+            weight, total = self.objective.kind.totals(self.objective, self.at(margins))
         except ValueError:
             return np.inf
         return float(ratio(total.sum(), weight.sum()))

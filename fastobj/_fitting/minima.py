@@ -1,6 +1,6 @@
-"""Finds the constant margin that minimises a loss with no closed form for it.
+"""Finds where a function of one margin is least.
 
-Searches run on all outputs at once, and see only sums, so they work unchanged across workers.
+It runs on all outputs at once, each with a function of its own.
 """
 
 from collections.abc import Callable
@@ -14,10 +14,9 @@ Curve = Callable[[np.ndarray], np.ndarray]
 # The lowest and the highest margin of each output that a search tries.
 Reach = tuple[Any, Any]
 
-_STARTS = 3
-_MOST_STEPS = 200
-# Margins are float32.
-_SETTLED = 1e-6
+_MOST_VALLEYS = 3
+# Secants give way to halving once so many have failed to halve the slope, as they do beside a kink.
+_MOST_FAILURES = 4
 
 
 def _rank(values: np.ndarray) -> np.ndarray:
@@ -30,72 +29,68 @@ def _value(rank: np.ndarray) -> np.ndarray:
     return np.copysign(np.abs(rank).astype(np.int32).view(np.float32), rank)
 
 
-def bisect(slope: Curve, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Where the slope stops being negative, to the last bit. Halving by rank takes 32 steps at most."""
-    below, above = _rank(low) - 1, _rank(high)
+def _turning_point(slope: Curve, ends: np.ndarray, slopes: np.ndarray, resolution: Any) -> np.ndarray:
+    """Where the slope stops being negative, between a row of low ends and a row of high ones, which have these slopes.
+
+    Secants, by the Illinois rule, need few passes on a smooth loss. Halving by rank then takes 32 at most.
+    """
+    (below, above), (falling, rising) = _rank(ends), slopes
+    below, lowest, last = below - 1, below, np.full(len(below), np.nan)
+    failures, had_fallen = np.zeros(len(below)), np.full(len(below), np.nan)
     while (above - below > 1).any():
-        middle = (below + above + 1) // 2
-        falling = (slope(_value(middle)) < 0) & (middle < above)
-        below, above = np.where(falling, middle, below), np.where(falling, above, middle)
+        low, high = _value(below).astype(np.float64), _value(above).astype(np.float64)
+        with np.errstate(all="ignore"):
+            secant = low + (high - low) * falling / (falling - rising)
+        by_secant = (failures < _MOST_FAILURES) & np.isfinite(secant) & np.isfinite(rising - falling)
+        middle = np.where(by_secant, _rank(np.where(by_secant, secant, 0)), (below + above + 1) // 2)
+        middle = np.where(above - below > 1, np.clip(middle, below + 1, above - 1), above)
+        if (np.abs(_value(middle) - last) < resolution).all():
+            return _value(middle)
+        last, found = _value(middle), slope(_value(middle))
+        # A slope that is not a number lies past what the loss can take, and so on the side whose slope is none either.
+        falls = np.where(np.isnan(found), np.isnan(falling), found < 0) & (middle < above)
+        failures += ~(np.abs(found) < np.minimum(-falling, rising) / 2)
+        # An end that stays twice counts for half, which draws the next secant past the minimum.
+        kept, had_fallen = np.where(falls == had_fallen, 0.5, 1), falls.astype(float)
+        below, above = np.where(falls, middle, below), np.where(falls, above, middle)
+        falling, rising = np.where(falls, found, kept * falling), np.where(falls, kept * rising, found)
     # A slope that is level from here on has jumped, and its kink (a label) is the number just before.
     here = slope(_value(above))
-    past_kink = (here > 0) & (here == slope(_value(above + 1))) & (above > _rank(low))
+    past_kink = (here > 0) & (here == slope(_value(above + 1))) & (above > lowest)
     return _value(above - past_kink)
 
 
-def descend(slope: Curve, start: np.ndarray, first_step: np.ndarray, reach: Reach) -> np.ndarray:
-    """The minimum that lies downhill from `start`, or NaN if the loss keeps falling as far as `reach`."""
-    direction = -np.sign(slope(start))
+def descend(slope: Curve, start: np.ndarray, first_step: Any, reach: Reach, resolution: Any = 0.0) -> np.ndarray:
+    """The minimum that lies downhill from `start`, or NaN if the loss keeps falling as far as `reach`.
+
+    With no `resolution` it is right to the last bit.
+    """
+    near_slope = far_slope = slope(start)
+    direction = -np.sign(near_slope)
     near, far, step = start, start, first_step
     walking = direction != 0
     endless = np.zeros_like(walking)
     while walking.any():
-        near = np.where(walking, far, near)
+        near, near_slope = np.where(walking, far, near), np.where(walking, far_slope, near_slope)
         far = np.where(walking, np.clip(far + direction * step, *reach), far)
-        walking &= slope(far) * direction < 0
+        far_slope = slope(far)
+        walking &= far_slope * direction < 0
         endless |= walking & ((far <= reach[0]) | (far >= reach[1]))
         walking &= ~endless
         step = step * 4
     lost = endless | np.isnan(direction)
-    low, high = (np.where(lost, 0, end) for end in (np.minimum(near, far), np.maximum(near, far)))
-    return np.where(lost, np.nan, bisect(slope, low, high))
+    if lost.all():
+        return np.full(len(start), np.nan)
+    ends = np.where(lost, 0, np.where(near < far, [near, far], [far, near]))
+    slopes = np.where(near < far, [near_slope, far_slope], [far_slope, near_slope])
+    return np.where(lost, np.nan, _turning_point(slope, ends, slopes, resolution))
 
 
-def newton(derivatives: Callable[[float], np.ndarray], start: float, first_step: float, reach: Reach) -> float:
-    """The minimum of a smooth, convex loss of one output, in a few passes. NaN if it keeps falling as far as `reach`.
-
-    A step grows at most fourfold, and one that would leave what is known to hold the minimum halves that instead.
-    """
-    low, high, margin, longest, last_step = -np.inf, np.inf, start, first_step, np.inf
-    for _ in range(_MOST_STEPS):
-        slope, curvature = derivatives(margin)
-        low, high = (margin, high) if slope < 0 else (low, margin)
-        step = float(np.clip(-slope / max(curvature, 1e-300), -longest, longest))
-        if np.isfinite(high - low) and not (low <= margin + step <= high and abs(step) < abs(last_step) / 2):
-            step = (low + high) / 2 - margin
-        if abs(step) <= _SETTLED * max(abs(margin), first_step):
-            # A slope that has only faded away is no minimum.
-            is_minimum = (
-                np.isfinite(high - low) or derivatives(margin + np.copysign(first_step, -slope))[0] * slope <= 0
-            )
-            return margin + step if is_minimum else np.nan
-        margin, longest, last_step = margin + step, 4 * max(abs(step), first_step), step
-        if not reach[0] - first_step <= margin <= reach[1] + first_step:
-            break
-    return np.nan
-
-
-def lowest(value: Curve, rough_value: Curve, slope: Curve, candidates: np.ndarray, reach: Reach) -> np.ndarray:
-    """For a loss that may have several minima: descend from the best few candidates, and keep the lowest.
-
-    `candidates` has a row for each start and a column for each output.
-    """
-    candidates = np.sort(np.clip(candidates, *reach), axis=0)
-    heights = np.nan_to_num([rough_value(start) for start in candidates], nan=np.inf, posinf=np.inf)
+def valleys_among(candidates: np.ndarray, rough_height: Curve) -> np.ndarray:
+    """The best few that are lower than their neighbours. There is a row for each, and a column for each output."""
+    candidates = np.sort(candidates, axis=0)
+    heights = np.array([rough_height(start) for start in candidates])
     padded = np.pad(heights, ((1, 1), (0, 0)), constant_values=np.inf)
     in_valley = (heights < padded[:-2]) & (heights <= padded[2:])
     order = np.argsort(np.where(in_valley, heights, np.inf), axis=0, kind="stable")
-    starts = np.take_along_axis(candidates, order, axis=0)[: np.clip(in_valley.sum(axis=0).max(), 1, _STARTS)]
-    minima = np.array([descend(slope, start, np.maximum(np.abs(start), 1e-6) * 1e-4, reach) for start in starts])
-    depths = np.nan_to_num([value(minimum) for minimum in minima], nan=np.inf, posinf=np.inf)
-    return np.take_along_axis(minima, depths.argmin(axis=0)[None], axis=0)[0]
+    return np.take_along_axis(candidates, order, axis=0)[: np.clip(in_valley.sum(axis=0).max(), 1, _MOST_VALLEYS)]

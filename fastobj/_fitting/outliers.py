@@ -30,7 +30,9 @@ def clipped_roots(sweep: Sweep, root_residual: Formula, arguments: Sequence[Any]
     shared = _majority_labels(sweep.rows)
     if sweep.rows.cluster.size > 1 or not np.isnan(shared).all():
         others = tally(shared if len(shared) > 1 else shared[0])
-    return [_clipped_mean(bins, _limit(counted)) for bins, counted in zip(everything, others, strict=True)]
+    # But a low quantile may start at another label, and meet most of the others.
+    pairs = zip(everything, others, strict=True)
+    return [_clipped_mean(bins, max(_limit(bins), _limit(counted))) for bins, counted in pairs]
 
 
 def _limit(bins: np.ndarray) -> float:

@@ -4,29 +4,27 @@ A tree moves many rows of a group together, so the exact diagonal says little ab
 among the rows, and κ is the curvature that was met along the last step. `docs/hessians.md` gives the rule.
 """
 
+import copy
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import cache, reduce
-from typing import Any, NamedTuple
+from dataclasses import asdict, replace
+from statistics import geometric_mean
+from typing import Any
 
 import numpy as np
 
 from fastobj_kernels.runtime.jobs import Columns
 
-from .._data.arrays import width
-from .._data.groups import By
+from .._data.arrays import by_output, width
 from .._data.rows import History, Rows
-from .._graph import rowwise
-from .._graph.algebra import ONE, ZERO, add, apply, divide, multiply, subtract, where
-from .._graph.nodes import Node, node, number
-from .._graph.tile_stages import Sequel
-from .._graph.unrolling import SCORES, cell
+from .._graph.unrolling import SCORES
 from .._model.objective import Objective
 from .._passes import ordered
 from .._passes.computations import Computation, columns_of
-from .._passes.coupled import WEIGHTS, Rider, checked_weight, is_weighted
-from . import secants
-from .coupled import Trials, by_output, have_units, totals_of
+from .._passes.coupled import Rider, checked_weight
+from . import scales, secants
+from .coupled import Trials, have_units, shown_units, totals_of
+from .kinks import StiffKinks
+from .pace_passes import passes_for, shares_of
 
 # Of D, the part that does not follow a row's own curvature.
 _EVEN_PART = 0.1
@@ -35,63 +33,10 @@ _LEAST_KAPPA = 1e-15
 # A mean Hessian in this range is that of a likelihood, for which `min_child_weight` and `lambda` are meant.
 _MEAN_WITHOUT_UNITS = (0.01, 1.0)
 _ROWS_COMPARED = 256
+_KINKS_MEASURED_EVERY = 8
 
 # A formula's way to write its slopes and measure them in one pass, as `CoupledFormula.write_slopes` does.
 SlopesWith = Callable[[Objective, Rows, Columns, Rider], np.ndarray]
-
-
-def _parameter(name: str, output: int) -> Node:
-    return node("parameter", "float32", value=(name, output))
-
-
-class _Passes(NamedTuple):
-    # Remembers the margins and the gradient. For each output it sums a, d·Δg, Σ share·d² and Σ a·d².
-    measuring: Computation
-    measuring_after_slopes: Sequel
-    summing_hessians: Computation
-    scaling: Computation
-
-
-@cache
-def _passes(with_units: tuple[bool, ...], has_shares: bool, is_curved: bool) -> _Passes:
-    share = cell("the shares") if has_shares else ONE
-    margins, gradients, curvatures, measures, hessians, factors = [], [], [], [], [], []
-    for k, has_units in enumerate(with_units):
-        margin, gradient = cell(SCORES, k), cell("the gradient", k)
-        own = cell("the own curvature", k) if is_curved else ZERO
-        step, change = subtract(margin, cell("the last margins", k)), subtract(gradient, cell("the last gradient", k))
-        square = multiply(step, step)
-        measures += [own, multiply(step, change), multiply(share, square), multiply(own, square)]
-        hessian = add(multiply(_parameter("even", k), share), multiply(_parameter("own", k), own))
-        # A logarithm or a logit takes no step longer than 1.
-        pull = apply("absolute", gradient)
-        hessians.append(hessian if has_units else where(apply("greater", pull, hessian), pull, hessian))
-        margins.append(margin)
-        gradients.append(gradient)
-        curvatures += [own] if is_curved else []
-        factors.append(_parameter("factor", k))
-    paces = [_parameter("paced", k) for k in range(len(with_units))]
-    scaled = [*map(multiply, paces, gradients), *map(multiply, factors, hessians)]
-    sequel = Sequel((*gradients, *curvatures), (*margins, *gradients), tuple(measures))
-    return _Passes(Computation(sequel.written, measures), sequel, Computation([], hessians), Computation(scaled))
-
-
-@cache
-def _sharing(keys: tuple[By, ...]) -> Computation:
-    weight = cell(WEIGHTS)
-    means = [rowwise.mean(weight, by) for by in keys or [None]]
-    return Computation([multiply(number(0.5), add(weight, divide(reduce(add, means), number(len(means)))))])
-
-
-def _shares(objective: Objective, rows: Rows) -> np.ndarray | None:
-    """They add up to the total weight. A row with no weight of its own still moves the loss of its group's others."""
-    if not is_weighted(rows):
-        return None
-    if not objective.kind.coupling.of_rows:
-        return rows.weights
-    shares = np.empty(len(rows.labels), np.float32)
-    _sharing(tuple(rows.groupings)).run(objective, rows, {WEIGHTS: rows.weights}, {}, [shares])
-    return shares
 
 
 def _sample_of(margins: np.ndarray) -> bytes:
@@ -110,30 +55,73 @@ class Pace:
         self, objective: Objective, rows: Rows, outputs: Columns, data: list[object], *, training: bool
     ) -> None:
         self.data, self.shape, self.first_margins = data, rows.scores.shape, _sample_of(rows.scores)
-        trials, is_constant = Trials(objective, rows), not rows.cluster.max([_vary(rows.scores)])[0]
-        is_one_training = rows.history is not None and rows.history.is_one_training
-        self._noise = None
-        if training and (is_constant or is_one_training):
+        shown, is_constant = shown_units(objective, rows), not rows.cluster.max([_vary(rows.scores)])[0]
+        self._units, self._noise = np.nan_to_num(shown, nan=1.0).tolist(), None
+        rows = self._as_seen(rows)
+        if training and (is_constant or rows.is_steered):
+            trials = Trials(objective, rows)
             self._noise = trials.needed_noise(rows.scores if is_constant else _level_of(rows))
-        rows = self._with_noise(rows)
+        rows = self._as_seen(rows)
+        self._shares, self._weight = shares_of(objective, rows), float(totals_of(rows, rows.weights)[0])
+        self._kinks: StiffKinks | None = None
+        if rows.history and (inherited := rows.history.inherited):
+            rows.history.inherited = None
+            self._resume(objective, rows, outputs, inherited)
+        else:
+            self._begin(objective, rows, outputs, shown, is_examined=training and (is_constant or rows.is_steered))
+        self._last = rows.scores.copy(), outputs.arrays[0].copy()
+        self._with_units = have_units(objective, width(rows.scores))
+        self._passes = passes_for(self._with_units, self._shares is not None, self._even_totals is None)
+
+    def _write_slopes(self, objective: Objective, rows: Rows, outputs: Columns) -> None:
         # Of a curvature that is the same on every row, and so has no array.
         self._even_totals = objective.kind.write_slopes(objective, rows, outputs, spares_even=True)
-        is_curved = self._even_totals is None
+
+    def _line(self, objective: Objective, rows: Rows, outputs: Columns) -> secants.Line:
+        self._write_slopes(objective, rows, outputs)
         grad, own = outputs.arrays
-        self._shares, self._weight = _shares(objective, rows), float(totals_of(rows, rows.weights)[0])
-        own = own if is_curved else np.zeros_like(own)
+        own = own if self._even_totals is None else np.zeros_like(own)
         even, by_own = np.transpose([*map(self._parts, totals_of(rows, own))])
         shares = even * (1 if self._shares is None else self._shares[:, None]) + by_own * by_output(own)
-        line = secants.Line(trials, rows.scores, grad, shares)
-        if training and (is_constant or is_one_training):
-            line.require_a_minimum(requires_a_slope=is_one_training)
-        self._first_kappas: list[float] = line.curvatures().tolist()
-        self._kappas = [*self._first_kappas]
-        self._last = rows.scores.copy(), grad.copy()
-        self._with_units = have_units(objective, width(rows.scores))
-        self._passes = _passes(self._with_units, self._shares is not None, is_curved)
+        return secants.Line(Trials(objective, rows), rows.scores, grad, shares)
 
-    def _with_noise(self, rows: Rows) -> Rows:
+    def _begin(
+        self, objective: Objective, rows: Rows, outputs: Columns, shown: np.ndarray, *, is_examined: bool
+    ) -> None:
+        line = self._line(objective, rows, outputs)
+        if is_examined:
+            line.require_a_minimum(requires_a_slope=rows.is_steered)
+        if rows.is_steered and (gaps := objective.kind.kink_gaps(objective, rows)):
+            self._kinks = StiffKinks.at_start(Trials(objective, rows), gaps, line.shares)
+            line = self._line(objective, self._kinks.given_to(rows, gaps), outputs)
+        kappas = line.curvatures()
+        self._first_kappas, self._kappas, self._n_rounds = kappas.tolist(), kappas.tolist(), 0
+        units = np.nan_to_num(np.where(np.isnan(shown), line.reach(kappas), shown), nan=1.0, posinf=1.0)
+        self._ceiling = secants.Ceiling((secants.WIDTH * units).tolist(), kappas.tolist(), kappas.tolist())
+        # At a kink the first κ may already be too high.
+        self._ceiling.is_outgrown = objective.kind.coupling.has_kinks
+
+    def stored(self) -> dict[str, Any]:
+        """Plain data, from which a later training of the same model goes on."""
+        return {
+            "rounds": self._n_rounds,
+            "first": self._first_kappas,
+            "kappas": self._kappas,
+            "ceiling": asdict(self._ceiling),
+            "kinks": self._kinks and asdict(self._kinks),
+        }
+
+    def _resume(self, objective: Objective, rows: Rows, outputs: Columns, stored: dict[str, Any]) -> None:
+        stored = copy.deepcopy(stored)  # each fold of a cross-validation has the same
+        self._n_rounds, self._first_kappas, self._kappas = stored["rounds"], stored["first"], stored["kappas"]
+        self._ceiling = secants.Ceiling(**stored["ceiling"])
+        if stored["kinks"]:
+            self._kinks = StiffKinks(**stored["kinks"])
+            rows = self._kinks.given_to(rows, objective.kind.kink_gaps(objective, rows))
+        self._write_slopes(objective, rows, outputs)
+
+    def _as_seen(self, rows: Rows) -> Rows:
+        rows.units = self._units
         return rows if self._noise is None else replace(rows, scores=rows.scores + self._noise)
 
     def _parts(self, own_total: float) -> tuple[float, float]:
@@ -167,7 +155,7 @@ class Pace:
         """Write the slopes of rows that an earlier round has checked, and measure them."""
         try:
             if slopes_with is None:
-                self._even_totals = objective.kind.write_slopes(objective, rows, outputs, spares_even=True)
+                self._write_slopes(objective, rows, outputs)
                 return self._run(self._passes.measuring, objective, rows, outputs, self._last)
             rider = Rider(self._passes.measuring_after_slopes, self._arrays(rows, outputs), columns_of(*self._last))
             sums = slopes_with(objective, rows, outputs, rider)
@@ -178,18 +166,31 @@ class Pace:
         self._even_totals = sums[:-n_measures] if len(sums) > n_measures else None
         return sums[-n_measures:]
 
-    def _advance(self, k: int, measures: list[float], is_first: bool) -> tuple[float, float, float]:
-        """One output's κ for this round, and the two parts of its D."""
-        own_total, change, even_squares, own_squares = measures
-        even, by_own = self._parts(own_total)
-        squares, last, first = even * even_squares + by_own * own_squares, self._kappas[k], self._first_kappas[k]
-        met = abs(change) / squares if squares > 0 else last
-        # It falls by half at most, since one flat step says little about the next.
-        kappa = self._kappas[k] = first if is_first else max(met, last / 2, _LEAST_KAPPA * first)
-        # As a squared error has. It allows no longer step than that error's own.
-        if self._even_totals is not None and self._with_units[k]:
-            kappa = max(kappa, float(self._even_totals[k]) / (self._weight or 1))
-        return kappa, even, by_own
+    def _advance(
+        self, objective: Objective, rows: Rows, sums: np.ndarray, step: np.ndarray | None, *, is_first: bool
+    ) -> list[tuple[float, float, float]]:
+        """Each output's κ for this round, and the two parts of its D. With the last `step`, a wide secant is taken."""
+        parts, squares, met = [], [], []
+        for k, measures in enumerate(sums.reshape(len(self._kappas), -1).tolist()):
+            own_total, change, even_squares, own_squares = measures
+            parts.append(self._parts(own_total))
+            squares.append(parts[-1][0] * even_squares + parts[-1][1] * own_squares)
+            met.append(abs(change) / squares[-1] if squares[-1] > 0 else self._kappas[k])
+        if is_first:
+            self._kappas = [*self._first_kappas]
+        elif any(squares):
+            self._n_rounds += 1
+            if step is not None:
+                self._ceiling.measure(Trials(objective, rows), step, squares, met, self._n_rounds)
+            for k, (last, first) in enumerate(zip(self._kappas, self._first_kappas, strict=True)):
+                # It falls by half at most, since one flat step says little about the next.
+                self._kappas[k] = self._ceiling.applied(k, met[k], max(last / 2, _LEAST_KAPPA * first))
+        kappas = [*self._kappas]
+        for k, has_units in enumerate(self._with_units):
+            # As a squared error has. It allows no longer step than that error's own.
+            if self._even_totals is not None and has_units:
+                kappas[k] = max(kappas[k], float(self._even_totals[k]) / (self._weight or 1))
+        return [(kappa, *own) for kappa, own in zip(kappas, parts, strict=True)]
 
     def write(
         self,
@@ -203,14 +204,21 @@ class Pace:
         is_first: bool,
     ) -> None:
         """It reckons in lists, since NumPy is slow on so few numbers."""
-        rows, passes, with_units = self._with_noise(rows), self._passes, self._with_units
+        rows, passes, with_units, step = self._as_seen(rows), self._passes, self._with_units, None
+        if self._kinks:
+            gaps = objective.kind.kink_gaps(objective, rows)
+            if not has_slopes:
+                self._kinks.follow(gaps, geometric_mean(self._kappas))
+            rows = self._kinks.given_to(rows, gaps)
         if has_slopes:
             sums = self._run(passes.measuring, objective, rows, outputs, self._last)
         else:
+            step = rows.scores - self._last[0] if self._ceiling.is_due(self._n_rounds + 1) else None
             sums = self._measure_anew(objective, rows, outputs, slopes_with)
-        measures = sums.reshape(len(with_units), -1).tolist()
-        found = [self._advance(k, own, is_first) for k, own in enumerate(measures)]
+        found = self._advance(objective, rows, sums, step, is_first=is_first)
         hessian = {"even": [kappa * even for kappa, even, _ in found], "own": [kappa * own for kappa, _, own in found]}
+        rate = rows.history.learning_rate if rows.history else None
+        hessian["pull"] = [1 / scales.haste_at(rate)] * len(with_units)
         factors = [1.0] * len(with_units)
         if training and self._weight > 0 and all(with_units):
             factors = [1 / kappa for kappa, _, _ in found]
@@ -221,6 +229,9 @@ class Pace:
         if training and objective.kind.paces:
             paced = [factor * pace for factor, pace in zip(factors, objective.kind.paces, strict=True)]
         self._run(passes.scaling, objective, rows, outputs, outputs.arrays, factor=factors, paced=paced, **hessian)
+        if self._kinks and (self._n_rounds < 3 or self._n_rounds % _KINKS_MEASURED_EVERY == 0):
+            stiffness = by_output(outputs.arrays[1]) / (np.array(paced) * (rate or 1))
+            self._kinks.measure(Trials(objective, rows), gaps, stiffness, geometric_mean(self._kappas))
 
 
 def _level_of(rows: Rows) -> np.ndarray:
@@ -256,5 +267,5 @@ def write_paced(
         rows.stamp = pace.data
         pace.write(objective, rows, outputs, slopes_with, training=training, has_slopes=is_new, is_first=not has_moved)
     finally:
-        rows.stamp = None
+        rows.stamp = rows.units = None
     history.state = pace

@@ -55,6 +55,27 @@ class ScaleRule(NamedTuple):
         return ScaledCall(gradient, *_measure(self, sweep, gradient, arguments, training))
 
 
+class Widening(NamedTuple):
+    """For a loss whose one argument is a width, far beyond which rows hardly pull.
+
+    In a training of ours that is at least so many floors. Otherwise nothing is learnt while most rows are far.
+    """
+
+    rule: ScaleRule
+    least_floors: float
+
+    @property
+    def floor(self) -> Floor | None:
+        return self.rule.floor
+
+    def scaled_call(self, sweep: Sweep, gradient: Formula, arguments: Sequence[Any], training: bool) -> ScaledCall:
+        call = self.rule.scaled_call(sweep, gradient, arguments, training)
+        width, floor = call.arguments
+        if not sweep.rows.is_steered or np.max(floor) * self.least_floors <= width:
+            return call
+        return self.rule.scaled_call(sweep, gradient, [np.maximum(width, floor * self.least_floors)], training)
+
+
 UNSCALED = ScaleRule()
 UNIT_MEAN = (1.0, 1.0)
 # With residuals far beyond a robust loss's delta, g/r is too small ever to split. Only then does c step in.
@@ -95,11 +116,11 @@ def _floors(
     return [min(max(1e-20, floor.share * (root * root)), 1e30) for root in roots]
 
 
-def floor_alone(sweep: Sweep, floor: Floor, arguments: Sequence[Any]) -> float:
-    """For one output, and a floor whose `sampled` gives no Hessian."""
+def floors_alone(sweep: Sweep, floor: Floor, arguments: Sequence[Any]) -> list[float]:
+    """Of a floor whose `sampled` gives no Hessian."""
     assert floor.sampled is not None
     (roots, sizes), _, sampled = sample_means(sweep, floor.sampled, arguments, 2, needed=0)
-    return _floors(sweep, floor, arguments, roots, sizes, sampled)[0]
+    return _floors(sweep, floor, arguments, roots, sizes, sampled)
 
 
 class SampleMeans(NamedTuple):
@@ -140,3 +161,8 @@ def caution_at(learning_rate: float | None) -> float:
     A caller that does not tell its rate is taken to have XGBoost's default.
     """
     return max((learning_rate or 0.3) / 0.1, 1.0)
+
+
+def haste_at(learning_rate: float | None) -> float:
+    """By how much a step that is cut short for safety may be lengthened: up to threefold below a rate of 0.3."""
+    return max(3 / caution_at(learning_rate), 1.0)

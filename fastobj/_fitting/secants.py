@@ -1,15 +1,23 @@
-"""The curvature of a coupled loss in its first round, when no tree has taken a step yet."""
+"""The curvature of a coupled loss where the last step cannot give it: in the first round, and across kinks."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from .._data.arrays import ratio
-from .coupled import NOISE, Trials, by_output, totals_of
+from .._data.arrays import by_output, ratio
+from .coupled import NOISE, Trials, residual_sizes, sample_of, spreads_of, totals_of
 
 # A secant is long enough once the slope has changed by the first share. It may be too long beyond the second.
 _ENOUGH, _TOO_MUCH = 0.5, 0.9
 _MOST_TRIALS, _MOST_STRETCH = 24, 32.0
 # In units of the margins. A loss that is still as steep at both has no minimum.
 _FAR = (1e4, 1e8)
+# Of a wide secant, on each side, in units of the margins. It is never more than the mean residual.
+WIDTH = 0.6
+# A smooth loss may be so many times as curved over a short step as over a wide one.
+_SLACK = 1.5
+# A wide secant is taken again once the last step's has grown by this factor, and at a kink after so many rounds.
+_OUTGROWN, _LONGEST_WAIT = 3, 32
 
 
 class Line:
@@ -17,6 +25,7 @@ class Line:
 
     def __init__(self, trials: Trials, margins: np.ndarray, gradient: np.ndarray, shares: np.ndarray) -> None:
         self._trials, self._margins, self._gradient, rows = trials, margins, by_output(gradient), trials.rows
+        self.shares = shares
         direction = np.divide(-self._gradient, shares, out=np.zeros(self._gradient.shape), where=shares > 0)
         # A length is how far the rows go that pull the most.
         pulls = np.abs(self._gradient)
@@ -38,7 +47,7 @@ class Line:
 
     def require_a_minimum(self, *, requires_a_slope: bool) -> None:
         trials, slope = self._trials, self._slopes.sum()
-        if slope == 0 and requires_a_slope and trials.labels_vary:
+        if slope == 0 and requires_a_slope and (spreads_of(trials.rows, trials.rows.labels) > 0).any():
             longest = [groups.segments.longest for groups in trials.rows.groupings.values()]
             are_single = 1 in trials.rows.cluster.max(longest)
             raise ValueError(
@@ -50,6 +59,10 @@ class Line:
                 f"{trials.objective.title}: the loss falls without end as the margins grow, so it has no minimum. "
                 "Check its sign, divide it by the spread of the predictions, or add a penalty on their size"
             )
+
+    def reach(self, curvatures: np.ndarray) -> np.ndarray:
+        """For each output, the length of Newton's step. NaN where no row pulls."""
+        return ratio(-self._slopes, curvatures * self._squares)
 
     def curvatures(self) -> np.ndarray:
         """For each output, κ along a secant over which the slope changes by about half."""
@@ -85,3 +98,55 @@ def _next_lengths(lengths: np.ndarray, shares: np.ndarray, low: np.ndarray, high
     guesses = lengths * np.where(has_faded, 1 / 8, np.where(shares < _ENOUGH, np.maximum(stretch, 2), stretch))
     with np.errstate(invalid="ignore"):
         return np.where((low > 0) & (high < np.inf), np.sqrt(low * high), guesses)
+
+
+@dataclass
+class Ceiling:
+    """Keeps κ from growing as the steps shrink, which it does where rows go back and forth across kinks.
+
+    It is the secant over a wide step. That costs three passes, so it is taken only when κ has risen, and at kinks ever
+    more rarely. Each list has a number for each output.
+    """
+
+    widths: list[float]
+    # The wide secant, and the last step's when that was taken. They are the same on a smooth loss.
+    wide: list[float]
+    narrow: list[float]
+    # The loss when it was taken, if that was at a kink, and the round.
+    height: float | None = None
+    taken_in: int = 0
+    is_outgrown: bool = False
+
+    def _has_waited_at_a_kink(self, n_rounds: int) -> bool:
+        return self.wide != self.narrow and n_rounds - self.taken_in >= min(self.taken_in, _LONGEST_WAIT)
+
+    def is_due(self, n_rounds: int) -> bool:
+        return self.is_outgrown or self._has_waited_at_a_kink(n_rounds)
+
+    def measure(self, trials: Trials, step: np.ndarray, squares: list[float], met: list[float], n_rounds: int) -> None:
+        """Along the last step, which had these sums of D·d², and met these curvatures."""
+        rows, step = trials.rows, by_output(step)
+        if self._has_waited_at_a_kink(n_rounds):
+            # Steps that are too long keep the loss from falling.
+            height, before = trials.value(rows.scores), self.height
+            if before is not None and height >= before:
+                self.widths = [width / 2 for width in self.widths]
+            self.height = height if np.isfinite(height) else None
+        widths = np.fmin(self.widths, residual_sizes(trials.objective, rows))
+        seen = step[sample_of(rows)]
+        sizes = np.sqrt(ratio(totals_of(rows, np.square(seen, dtype=float)), rows.cluster.sum([len(seen)])))
+        stretch = np.maximum(np.nan_to_num(ratio(widths, sizes), nan=1, posinf=1), 1)
+        slopes, far = [], (step * stretch.astype(np.float32)).reshape(rows.scores.shape)
+        for margins in (rows.scores + far, rows.scores - far):
+            gradient = trials.gradient(margins)
+            slopes.append(np.nan if gradient is None else totals_of(rows, by_output(gradient) * step))
+        wide = _SLACK * ratio(np.abs(slopes[0] - slopes[1]), 2 * stretch * squares)
+        self.wide, self.narrow = np.where((wide > 0) & (wide < met), wide, met).tolist(), met
+        self.taken_in, self.is_outgrown = n_rounds, False
+
+    def applied(self, k: int, met: float, least: float) -> float:
+        """One output's κ, from the curvature that its last step met. Below the ceiling it is no less than `least`."""
+        wide, narrow, kappa = self.wide[k], self.narrow[k], max(met, least)
+        self.is_outgrown |= met > _OUTGROWN * narrow
+        # Until it is taken again it holds against a doubling, and follows a larger rise: that may be no kink's.
+        return kappa if wide == narrow else min(kappa, wide * max(kappa / narrow / 2, 1))

@@ -99,7 +99,8 @@ class QuantileShift(Shift):
             rows = rows.among(self._sample)
         margins = rows.with_offset(rows.scores) if rows.defers_offset else rows.scores
         labels = rows.labels[:, None] if margins.ndim > rows.labels.ndim else rows.labels
-        residuals = rows.cluster.concatenate(labels - margins)
+        is_log = self.objective.link.name == "log"
+        residuals = rows.cluster.concatenate(_log_residuals(rows, labels, margins) if is_log else labels - margins)
         weights = rows.cluster.concatenate(rows.weights) if rows.weighted or rows.cluster.size > 1 else None
         columns = residuals.reshape(len(residuals), -1).T
         levels, is_shifted = (np.broadcast_to(part, len(columns)) for part in (self._levels, self._is_shifted))
@@ -107,6 +108,13 @@ class QuantileShift(Shift):
         for output in np.flatnonzero(is_shifted):
             shifts[output] = _covering(columns[output], weights, levels[output])
         return shifts
+
+
+def _log_residuals(rows: Rows, labels: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    """No margin meets a label of 0. A prediction below half of every other label counts as meeting it."""
+    least = -rows.cluster.max([-labels.min(initial=np.inf, where=labels > 0)])[0]
+    residuals = np.log(np.maximum(labels, least / 2)) - margins
+    return np.where(labels > 0, residuals, np.minimum(residuals, 0))
 
 
 def _covering(values: np.ndarray, weights: np.ndarray | None, level: float) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._data.rows import Rows
 from .._model.objective import Objective
+from .._model.roles import Role
 from .intervals import IntervalCheck
 from .shifts import Shift
 
@@ -34,52 +35,59 @@ class NoShift(Shift):
         return self.values
 
 
-class SlopesOfSpread(Protocol):
+class SlopesOfSpreads(Protocol):
     """What the shift asks of a loss. `JointOutputs` explains each."""
 
     @property
-    def have_units(self) -> Sequence[bool]: ...
+    def roles(self) -> Sequence[Role]: ...
+    @property
+    def spreads(self) -> Sequence[int]: ...
     def means(self, objective: Objective, rows: Rows, *, checked: bool = ...) -> np.ndarray: ...
 
 
 class SpreadShift(NoShift):
-    """One constant on the spread's margin, which minimises the loss of the unseen rows."""
+    """One constant on each spread's margin, which together minimise the loss of the unseen rows."""
 
     switch = "fit_spread"
 
-    def __init__(self, objective: Objective, loss: SlopesOfSpread, output: int, columns: Sequence[str]) -> None:
+    def __init__(self, objective: Objective, loss: SlopesOfSpreads, columns: Sequence[str]) -> None:
         """`columns` are those of the loss, which may be one term of the objective."""
         super().__init__(objective)
-        self._loss, self._output, self._columns = loss, output, columns
+        self._loss, self._columns = loss, columns
         # The last round's change of the shift, and the loss's true curvature over the Hessian that bounds it.
-        self._trend, self._share = 0.0, 1.0
+        self._trend, self._shares = np.zeros_like(self.values), dict.fromkeys(loss.spreads, 1.0)
 
     def prepare(self, n_unseen: float) -> bool:
-        self._check = IntervalCheck(self.objective, self._output, n_unseen)
+        self._check = IntervalCheck(self.objective, self._loss.spreads[0], n_unseen)
         return super().prepare(n_unseen)
 
     def meet(self, rows: Rows) -> None:
         self._check.look_for_a_far_label(rows)
 
     def _fitted(self, rows: Rows, n_rounds: int) -> np.ndarray:
+        """One spread after the other. Spreads that depend on each other catch up over the rounds."""
+        before, self.values = self.values, self.values + self._trend
+        own_rows = replace(rows, columns={name: rows.columns[name] for name in self._columns})
+        for output in self._loss.spreads:
+            self._settle(own_rows, output)
+        self._trend = self.values - before
+        self._check.remember(rows, n_rounds)
+        return self.values
+
+    def _settle(self, rows: Rows, output: int) -> None:
         """By secant steps. From where the shift is heading, one is mostly enough."""
-        output, before, step, last_slope = self._output, self.values[self._output], 0.0, 0.0
-        self.values, columns = self.values.copy(), {name: rows.columns[name] for name in self._columns}
-        self.values[output] += self._trend
+        step, last_slope = 0.0, 0.0
         for _ in range(_MOST_STEPS):
-            shifted = replace(rows, scores=self.applied(rows.scores), columns=columns)
+            shifted = replace(rows, scores=self.applied(rows.scores))
             slope, bound = self._loss.means(self.objective, shifted, checked=True)[:, output]
             if step and bound > 0 and (slope - last_slope) / step > 0:
-                self._share = (slope - last_slope) / step / bound
-            curvature = self._share * bound
-            unit = bound**-0.5 if self._loss.have_units[output] and bound > 0 else 1.0
+                self._shares[output] = (slope - last_slope) / step / bound
+            curvature = self._shares[output] * bound
+            unit = bound**-0.5 if self._loss.roles[output].has_units and bound > 0 else 1.0
             step, last_slope = float(np.clip(-slope / curvature, -unit, unit)) if curvature > 0 else 0.0, slope
             self.values[output] += step
             if abs(step) < _SETTLED * unit:
                 break
-        self._trend = self.values[output] - before
-        self._check.remember(rows, n_rounds)
-        return self.values
 
     def final(self, n_rounds: int) -> np.ndarray:
         return self._check.corrected(super().final(n_rounds), n_rounds)

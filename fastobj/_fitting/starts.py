@@ -1,8 +1,8 @@
-"""The start value: the constant margins that minimise a loss, in closed form or by a search."""
+"""The start value: the constant margins that minimise a loss in closed form, and those that a search sets out from."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,11 +22,6 @@ from . import minima
 # The kernels' exponentials saturate here.
 _LARGEST_LOG = np.log(1e30)
 _AROUND_THE_TYPICAL = 1.0
-
-
-class BoundFormula(NamedTuple):
-    formula: Formula
-    arguments: Sequence[Any]
 
 
 def label_means(
@@ -74,34 +69,6 @@ def at_zero(objective: Objective, rows: Rows) -> np.ndarray:
     if rows.groups is not None and rows.cluster.max([rows.groups.segments.longest])[0] == 1:
         raise ValueError(f"{objective.title}: every group has one row, so there is nothing to learn. Check the groups")
     return np.zeros(1)
-
-
-def search(
-    objective: Objective, rows: Rows, gradient: BoundFormula, loss: BoundFormula, *, is_convex: bool
-) -> np.ndarray:
-    """For an elementwise loss. One that is not convex is searched from several of the labels' quantiles."""
-    link = objective.link
-    fallback = at_mean(objective, rows) - mean_offset(rows)
-    reach = reach_of(link, rows, fallback)
-
-    def sweep(margin: np.ndarray) -> Sweep:
-        return Sweep(objective, rows.at(margin), objective.labels)
-
-    def slope(margin: np.ndarray) -> np.ndarray:
-        return sweep(margin).unchecked_sums(*gradient, n_terms=2)[1]
-
-    def value(margin: np.ndarray, sample: bool = False) -> np.ndarray:
-        return sweep(margin).unchecked_sums(*loss, sample=sample)[1]
-
-    if is_convex:
-        found = minima.descend(slope, fallback, np.maximum(np.abs(fallback), 1e-6) / 4, reach)
-    else:
-        candidates = np.vstack([fallback, margin_quantiles(link, rows, len(fallback))])
-        found = minima.lowest(value, lambda margin: value(margin, True), slope, candidates, reach)
-    found = np.where(np.isnan(found), fallback, found)
-    # The search took bad rows for a margin gone too far. This raises for them.
-    objective.value(rows.at(found))
-    return found
 
 
 def reach_of(link: Link, rows: Rows, typical: Any) -> minima.Reach:

@@ -27,13 +27,15 @@ _IN_FLOAT64: dict[str, Callable[..., Any]] = {
 
 
 def _in_float64(operation: str) -> Callable[..., Any]:
+    if function := _IN_FLOAT64.get(operation) or getattr(np, operation, None):
+        return function
     from scipy import special  # on first use, as it is slow to import
 
-    return _IN_FLOAT64.get(operation) or getattr(np if hasattr(np, operation) else special, operation)
+    return getattr(special, operation)
 
 
 def evaluate(roots: Sequence[Node], parameters: Mapping[str, Any]) -> list[Any]:
-    """The float64 values of expressions that are the same on every row."""
+    """The float64 values of expressions. `parameters` also has any columns that they read, by name."""
     values: dict[Node, Any] = {}
     with np.errstate(all="ignore"):
         for x in topological_order(roots):
@@ -43,7 +45,7 @@ def evaluate(roots: Sequence[Node], parameters: Mapping[str, Any]) -> list[Any]:
             elif operands:
                 value = _in_float64(x.operation)(*operands)
             else:
-                value = parameters[x.value] if x.operation == "parameter" else x.value
+                value = parameters[x.value] if x.operation in ("parameter", "column") else x.value
             values[x] = np.bool_(value) if x.dtype == "bool" else np.float64(value)
     return [values[root] for root in roots]
 
@@ -243,6 +245,25 @@ def substitute(root: Node, leaf: Node, replacement: Node) -> Node:
     for x in topological_order([root]):
         if x not in rebuilt:
             rebuilt[x] = node(x.operation, x.dtype, *(rebuilt[operand] for operand in x.operands), value=x.value)
+    return rebuilt[root]
+
+
+def in_the_lower_tail(root: Node) -> Node:
+    """The same expression, with each chance of an interval, F(a) − F(b), taken as F(−b) − F(−a) where b is positive.
+
+    Near 1 the difference has no digits left. That matters under a logarithm, as in an ordered logit.
+    """
+    nodes, rebuilt = topological_order([root]), dict[Node, Node]()
+    under_a_log = set(topological_order(x for x in nodes if x.operation in ("log", "xlogy")))
+    for x in nodes:
+        operands = [rebuilt[operand] for operand in x.operands]
+        rebuilt[x] = node(x.operation, x.dtype, *operands, value=x.value)
+        functions = [operand.operation for operand in operands]
+        if x in under_a_log and x.operation == "subtract" and functions in (["expit"] * 2, ["ndtr"] * 2):
+            (a,), (b,) = (operand.operands for operand in operands)
+            is_high = apply("greater", b, ZERO)
+            ends = where(is_high, negative(b), a), where(is_high, negative(a), b)
+            rebuilt[x] = subtract(*(node(functions[0], "float32", end) for end in ends))
     return rebuilt[root]
 
 

@@ -68,6 +68,14 @@ def variance(x: Node, grouping: Hashable) -> Node:
     return apply("absolute", subtract(mean(multiply(gap, gap), grouping), multiply(left, left)))
 
 
+def is_variance(x: Node) -> bool:
+    """Whether `variance` has made it. Its absolute value is no kink, since only rounding could reach that."""
+    if x.operation != "absolute" or x.operands[0].operation != "subtract":
+        return False
+    square = x.operands[0].operands[1]
+    return square.operation == "multiply" and len({*square.operands}) == 1 and square.operands[0].operation == "divide"
+
+
 def deviation(x: Node, grouping: Hashable) -> Node:
     return apply("sqrt", variance(x, grouping))
 

@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 
 from . import classwise, rowwise
-from .algebra import COMPARISONS, ZERO, add, apply, as_type, multiply, subtract
+from .algebra import COMPARISONS, ONE, ZERO, add, apply, as_type, multiply, subtract
 from .nodes import Node, node, number, topological_order
 
 # The array of margins or predictions. No column of the user's has a space in its name.
@@ -41,13 +41,14 @@ def _log_total(margins: Sequence[Node]) -> Node:
 
 
 class _Unroller:
-    def __init__(self, n_outputs: int, scores: Sequence[Node], groupings: Mapping[str, Hashable]) -> None:
-        self._n_outputs, self._groupings, self._n_nodes = n_outputs, groupings, 0
+    def __init__(self, n_outputs: int, scores: Sequence[Node], groupings: Mapping[str, Hashable], weight: Node) -> None:
+        self._n_outputs, self._groupings, self._weight, self._n_nodes = n_outputs, groupings, weight, 0
         margins = [cell(SCORES, k) for k in range(n_outputs)]
         # Each node has one value for all outputs, or a list of them.
         self.values: dict[Node, Node | list[Node]] = dict(zip(scores, margins, strict=False))
         self.values |= {classwise.MARGINS: margins, classwise.N_CLASSES: number(n_outputs)}
         self.values[classwise.LOG_TOTAL] = _log_total(margins)
+        self.values[rowwise.N_ROWS] = rowwise.total(weight, None)
 
     def add(self, x: Node) -> None:
         operands = [self.values[operand] for operand in x.operands]
@@ -101,6 +102,8 @@ class _Unroller:
             return node(x.operation, x.dtype, operands[0], value=(grouping, *x.value[1:], (*operands, None)[1]))
         if x.operation == "pair_max" and not rowwise.partners_in(operands[0]):
             return operands[0]
+        if x.operation == "total":
+            return rowwise.simplified_total(multiply(self._weight, operands[0]), None)
         if x.operation == "pair_sum":
             return over_partners(operands[0], grouping)
         return (rowwise.largest if x.operation.endswith("max") else rowwise.simplified_total)(operands[0], grouping)
@@ -115,9 +118,14 @@ def _each(value: Node | list[Node], count: int) -> list[Node]:
     return value[:count] if isinstance(value, list) else [value] * count
 
 
-def unrolled(root: Node, n_outputs: int, scores: Sequence[Node], groupings: Mapping[str, Hashable]) -> Node:
-    """`scores` are the leaves that stand for single outputs. A grouping's name is replaced by its `by`."""
-    unroller, nodes = _Unroller(n_outputs, scores, groupings), topological_order([root])
+def unrolled(
+    root: Node, n_outputs: int, scores: Sequence[Node], groupings: Mapping[str, Hashable], weight: Node = ONE
+) -> Node:
+    """`scores` are the leaves that stand for single outputs. A grouping's name is replaced by its `by`.
+
+    In a sum over all rows, and in their number, a row counts as often as its `weight` says.
+    """
+    unroller, nodes = _Unroller(n_outputs, scores, groupings, weight), topological_order([root])
     widths = [x.value for x in nodes if x.operation in ("sum", "max") and x.value]
     unroller.values[classwise.CLASS_NUMBER] = [number(k) for k in range(max([n_outputs, *widths]))]
     for x in nodes:

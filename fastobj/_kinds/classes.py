@@ -11,12 +11,11 @@ from fastobj_kernels.scalar import Formula
 
 from .._data.arrays import width
 from .._data.rows import Rows
-from .._fitting import starts
+from .._fitting import search, starts
+from .._fitting.surfaces import AnyKind
 from .._model import ranges
 from .._model.objective import Kind, Objective
 from .._passes.sweep import GRADIENTS, LOSS, Sweep
-
-_MOST_STEPS = 200
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -60,19 +59,11 @@ class Classes(Kind):
         margins = objective.link.invert(self.best_probabilities(shares))
         if objective.offset is None:
             return margins
-        return _after_newton_steps(objective, rows, margins - starts.mean_offset(rows), is_present=shares > 0)
+        margins = margins - starts.mean_offset(rows)
+        # A class that no row has would fall for ever.
+        reach = tuple(np.where(shares > 0, side * np.inf, margins) for side in (-1, 1))
+        margins = search.best_constant(AnyKind(objective, rows, is_convex=True), [margins], reach=reach)
+        return margins - margins.mean()
 
     def _parameters(self, rows: Rows) -> list[float]:
         return [self.gamma, self.smoothing, *self.class_weights(width(rows.scores))]
-
-
-def _after_newton_steps(objective: Objective, rows: Rows, margins: np.ndarray, is_present: np.ndarray) -> np.ndarray:
-    """Each class's step is at most 1."""
-    for _ in range(_MOST_STEPS):
-        pair = objective.gradients(rows.at(margins), training=False)
-        grad, hess = (rows.cluster.sum(part.sum(axis=0, dtype=np.float64)) for part in pair)
-        step = np.where(is_present, np.clip(grad / np.maximum(hess, 1e-30), -1, 1), 0)
-        margins = margins - step
-        if np.abs(step).max() < 1e-6:
-            break
-    return margins - margins.mean()

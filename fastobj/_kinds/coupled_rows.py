@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,30 +10,46 @@ from fastobj_kernels.runtime.jobs import Columns
 
 from .._data.arrays import ratio, width
 from .._data.rows import Rows
-from .._fitting import coupled_start, pace, starts
-from .._fitting.coupled import spreads_of_labels, totals_of
+from .._fitting import joint_start, pace, search, starts
+from .._fitting.coupled import totals_of
+from .._fitting.surfaces import AnyKind
 from .._graph import adjoints
-from .._graph.algebra import ZERO, apply, multiply, where
+from .._graph.algebra import ZERO, add, apply, multiply, where
 from .._graph.derivative import derivative
-from .._graph.nodes import Node
+from .._graph.nodes import Node, number
 from .._graph.unrolling import spelt_out
 from .._model.links import LOG, Task
 from .._model.objective import Coupling, Kind, Objective, new_pair
-from .._passes.coupled import CoupledFormula, Rider, checked_weight, is_within_float32
+from .._model.roles import Role
+from .._passes.coupled import CoupledFormula, Rider, checked_weight, is_within_float32, per_unit
+from .joint_outputs import paces_of
+
+_KINK_SHARE = 0.02
+
+
+def _own_curvature(gradient: Node, margin: Node, output: int) -> Node:
+    """A kink counts as a curve over many units. So it shares out curvature only where there is next to none."""
+    of_kinks = multiply(per_unit(output), adjoints.own_jumps(gradient, margin))
+    return add(apply("absolute", adjoints.own_curvature(gradient, margin)), multiply(number(_KINK_SHARE), of_kinks))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CoupledRows(Kind):
     formula: CoupledFormula
     coupling: Coupling = Coupling()
+    rulers: Sequence[str] = ()
     # As `hessian=` has it. Any but "auto" gives the Hessian itself, and "function" takes it from the second formula.
     rule: str
     given_hessian: CoupledFormula | None = None
     # Of named outputs, as `JointOutputs` has them.
-    have_units: Sequence[bool] = ()
-    paces: Sequence[float] = ()
+    roles: Sequence[Role] = ()
+    spreads: Sequence[int] = ()
 
     lacks_row_values = ""
+
+    @property
+    def paces(self) -> Sequence[float]:
+        return paces_of(self.roles, self.spreads)
 
     @property
     def beyond_built_in_metrics(self) -> str:
@@ -57,9 +74,9 @@ class CoupledRows(Kind):
 
     def _curvatures(self, gradients: list[Node], margins: list[Node], weight: Node) -> list[Node]:
         if self.given_hessian is not None:
-            return [multiply(weight, self.given_hessian.unrolled(len(margins)))] * len(margins)
+            return [multiply(weight, self.given_hessian.unrolled(len(margins), weight))] * len(margins)
         if self.rule == "auto":
-            sizes = [apply("absolute", x) for x in map(adjoints.own_curvature, gradients, margins)]
+            sizes = [_own_curvature(*pair, output) for output, pair in enumerate(zip(gradients, margins, strict=True))]
             return [where(is_within_float32(size), size, ZERO) for size in sizes]
         exact = [*map(derivative, spelt_out(gradients, frozenset()), margins)]
         return exact if self.rule == "exact" else [apply("absolute", x) for x in exact]
@@ -79,21 +96,25 @@ class CoupledRows(Kind):
     def per_row(self, objective: Objective, rows: Rows) -> np.ndarray:
         return self.formula.per_row(objective, rows)
 
+    def kink_gaps(self, objective: Objective, rows: Rows) -> dict[Any, np.ndarray]:
+        gaps = self.formula.kink_gaps(objective, rows)
+        return {self.formula: gaps} if len(gaps) else {}
+
     def start(self, objective: Objective, rows: Rows) -> np.ndarray:
         rows, link = rows.remembering(), objective.link
         checked_weight(objective, rows)
+        surface = AnyKind(objective, rows)
+        if link.outputs.names:
+            best = joint_start.start(surface, self.roles, self.spreads)
+            return search.with_a_slope(surface, best, joint_start.plain_starts(objective, self.roles), apart=False)
         if link.task is Task.MULTICLASS:
-            return starts.at_class_shares(objective, rows)
-        return coupled_start.search(objective, rows, self._candidates(objective, rows))
+            return search.of_a_formula(objective, rows, starts.at_class_shares(objective, rows), surface)
+        return search.of_any_kind(surface, self._candidates(objective, rows))
 
     def _candidates(self, objective: Objective, rows: Rows) -> list[np.ndarray]:
         """The margins that predict the mean label come first."""
         link, count, offset = objective.link, width(rows.scores), starts.mean_offset(rows)
         means = starts.label_means(objective, replace(rows, offset=None))[0]
-        if link.outputs.names:  # of which the first is usually a location, and the others sizes
-            first, spread = link.parts[0].invert(means[0]) - np.ravel(offset)[0], spreads_of_labels(rows)[0] or 1.0
-            sizes = [[part.invert(size) for part in link.parts[1:]] for size in (0.5, spread, spread**2)]
-            return [np.array([first, *others], float) for others in [[0.0] * (count - 1), *sizes]]
-        others = [LOG.invert(means)] if self.coupling.is_exponential else []
+        others = [LOG.invert(means)] if self.coupling.takes_pure_numbers else []
         quantiles = starts.margin_quantiles(link, rows, count, n_levels=9)
         return [link.invert(means) - offset, *(other - offset for other in others), *quantiles, np.zeros(count)]

@@ -11,14 +11,15 @@ from fastobj_kernels.runtime.jobs import Columns
 from fastobj_kernels.scalar import Formula
 
 from .._data.rows import Rows
-from .._fitting import scales, starts
+from .._fitting import scales, search, starts
+from .._fitting.surfaces import BoundFormula, SumsOfCells
 from .._model.objective import Kind, Objective, StartRule
 from .._passes.sweep import GRADIENTS, LOSS, Sweep
 
 
 @dataclass(frozen=True, eq=False)
 class Elementwise(Kind):
-    gradient: Formula  # (m, y, *arguments, *hessian_arguments, *floor, *row_data) -> (grad, hess)
+    gradient: Formula  # (m, y, *arguments, *hessian_arguments, *is_steered, *floor, *row_data) -> (grad, hess)
     loss: Formula  # (m, y, *arguments, *row_data) -> loss
     arguments: Sequence[Any] = ()
     _: KW_ONLY
@@ -28,6 +29,11 @@ class Elementwise(Kind):
     direct_start: StartRule | None = None
     # If it is not, the search sets out from several places.
     is_convex: bool = True
+    # Whether its best constant may lie where no row pulls, as that of a user's formula may.
+    may_be_flat: bool = False
+    rulers: Sequence[str] = ("y",)
+    # Whether its gradient takes the flag `Rows.is_steered`, with which it need not be exact.
+    tells_if_steered: bool = False
     reads_learning_rate: bool = False
 
     adds_offset = has_d2 = averages_targets = True
@@ -35,7 +41,7 @@ class Elementwise(Kind):
 
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         sweep = Sweep(objective, rows, objective.labels, result=GRADIENTS)
-        given = [*self.arguments, *self.hessian_arguments]
+        given = self._arguments_for(rows)
         gradient, arguments, factor = self.scale.scaled_call(sweep, self.gradient, given, training)
         loop = elementwise.gradient_loop(sweep.fitted(gradient), len(arguments), len(sweep.columns), rows.weighted)
         sweep.write(loop, [*arguments, factor], outputs)
@@ -50,9 +56,18 @@ class Elementwise(Kind):
         if self.direct_start is not None and objective.offset is None:
             return self.direct_start(objective, rows)
         floors = [scales.ANY_FLOOR] if self.scale.floor else []
-        gradient = starts.BoundFormula(self.gradient, [*self.arguments, *self.hessian_arguments, *floors])
-        loss = starts.BoundFormula(self.loss, self.arguments)
-        return starts.search(objective, rows, gradient, loss, is_convex=self.is_convex)
+        gradient = BoundFormula(self.gradient, [*self._arguments_for(rows), *floors], 2)
+        sweep, loss = Sweep(objective, rows, objective.labels), BoundFormula(self.loss, self.arguments)
+        candidates = [starts.at_mean(objective, rows) - starts.mean_offset(rows)]
+        if not self.is_convex:
+            candidates += [*starts.margin_quantiles(objective.link, rows, len(candidates[0]))]
+        best = search.best_constant(SumsOfCells(sweep, loss, gradient, is_convex=self.is_convex), candidates)
+        objective.value(rows.at(best))  # for its checks
+        return search.of_a_formula(objective, rows, best) if self.may_be_flat else best
+
+    def _arguments_for(self, rows: Rows) -> list[Any]:
+        """Those of the gradient, up to any floor."""
+        return [*self.arguments, *self.hessian_arguments, *[rows.is_steered] * self.tells_if_steered]
 
     def with_arguments(self, *arguments: Any) -> Self:
         return replace(self, arguments=arguments)

@@ -9,7 +9,8 @@ from fastobj_kernels.loops import elementwise
 from fastobj_kernels.runtime.jobs import Columns
 
 from .._data.rows import Rows
-from .._fitting import minima, starts
+from .._fitting import search, starts
+from .._fitting.surfaces import BoundFormula, SumsOfCells
 from .._model.objective import Kind, Objective
 from .._model.ranges import NON_NEGATIVE
 from .._passes import times
@@ -70,19 +71,7 @@ class FailureTimes(Kind):
         weight, total = sweep.sums(formulas.log_time)
         starts.require_weight(objective, weight)
         typical = total / weight - starts.mean_offset(rows)
-
-        def slope_and_curvature(margin: float) -> np.ndarray:
-            at_margin = Sweep(objective, sweep.rows.at(margin), sweep.labels)
-            return at_margin.unchecked_sums(formulas.survey, [self.scale], 4)[1:3, 0]
-
-        def slope(margins: np.ndarray) -> np.ndarray:
-            return slope_and_curvature(float(margins[0]))[:1]
-
-        reach = starts.reach_of(objective.link, rows, typical)
-        found = np.array([minima.newton(slope_and_curvature, float(typical[0]), self.scale, reach)])
-        if np.isnan(found[0]):  # where the loss is exponential, each of Newton's steps is only one scale long
-            found = minima.descend(slope, typical, np.array([self.scale]), reach)
-            # A slope that has only faded away is no minimum.
-            if np.isnan(found[0]) or not slope(found - self.scale)[0] < 0 < slope(found + self.scale)[0]:
-                return typical
-        return found.astype(np.float64)
+        loss, survey = BoundFormula(formulas.loss, [self.scale]), BoundFormula(formulas.survey, [self.scale], 4)
+        surface = SumsOfCells(sweep, loss, survey, is_convex=True)
+        surface.units = np.array([self.scale])
+        return search.best_constant(surface, [typical]).astype(np.float64)

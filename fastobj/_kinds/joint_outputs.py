@@ -14,9 +14,11 @@ from fastobj_kernels.scalar import Formula
 
 from .._data.arrays import ratio, width
 from .._data.rows import Rows
-from .._fitting import joint_start, scales
+from .._fitting import joint_start, scales, search
 from .._fitting.spread import SpreadShift
+from .._fitting.surfaces import AnyKind
 from .._model.objective import Kind, Objective
+from .._model.roles import Role
 from .._passes.sweep import GRADIENTS, LOSS, JointSweep, Sweep
 
 # Of the gradient of a spread or a shape. At full pace it shrinks to the training residuals before the centre is learnt.
@@ -27,6 +29,11 @@ _LEAST_FACTOR = 1e-6
 _MOST_FACTOR_WITHOUT_UNITS = 1e4
 # A likelihood's typical gain is about 1. One far from that is of a loss in the label's units, or their square.
 _GAIN_OF_A_LIKELIHOOD = (0.1, 10.0)
+
+
+def paces_of(roles: Sequence[Role], spreads: Sequence[int]) -> list[float]:
+    is_slow = [bool(spreads) and (output in spreads or not role.follows_labels) for output, role in enumerate(roles)]
+    return [SLOW if slow else 1.0 for slow in is_slow]
 
 
 class LocationFloor(NamedTuple):
@@ -44,27 +51,27 @@ class LocationFloor(NamedTuple):
         columns = {f"margin {k}": margins[:, k] for k in self.others} | rows.columns
         offset = rows.offset if self.output == 0 else None
         own_rows = replace(rows, scores=rows.scores[:, self.output], columns=columns, offset=offset)
-        return scales.floor_alone(Sweep(objective, own_rows, objective.labels), self.floor, self.arguments)
+        return scales.floors_alone(Sweep(objective, own_rows, objective.labels), self.floor, self.arguments)[0]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class JointOutputs(Kind):
     derivatives: Formula  # (*margins, y, *arguments, *floors, *row_data) -> (*gradients, *hessians)
     loss: Formula  # (*margins, y, *arguments, *row_data) -> loss
-    # For each output: whether it has units, as the label has, and what training multiplies its gradient by.
-    have_units: Sequence[bool]
-    paces: Sequence[float] = ()
-    # The output that training residuals make too small.
-    spread: int | None
+    roles: Sequence[Role]
+    # The outputs that training residuals make too small.
+    spreads: Sequence[int]
     arguments: Sequence[Any] = ()
     floors: Sequence[LocationFloor] = ()
-    # The outputs that must stay positive although they have no link.
-    sizes: Sequence[int] = ()
-    # g²/h of the first output, with the inputs of `derivatives`, if the loss need not be a likelihood.
+    # The largest g²/h of an output, with the inputs of `derivatives`, if the loss need not be a likelihood.
     gain: Formula | None = None
 
     adds_offset = True
     lacks_row_values = ""
+
+    @property
+    def paces(self) -> Sequence[float]:
+        return paces_of(self.roles, self.spreads)
 
     @property
     def beyond_built_in_metrics(self) -> str:
@@ -72,7 +79,7 @@ class JointOutputs(Kind):
 
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         sweep, arguments = self._prepared(objective, rows)
-        count = len(self.paces)
+        count = len(self.roles)
         factors = self._factors(objective, sweep, arguments) if training else [1.0] * (2 * count)
         form = count, len(arguments), len(sweep.columns), rows.weighted, rows.scores.flags.c_contiguous
         loop = joint.gradient_loop(sweep.fitted(self.derivatives), *form)
@@ -85,11 +92,13 @@ class JointOutputs(Kind):
         return JointSweep(objective, rows, objective.labels).values(self.loss, self.arguments)
 
     def start(self, objective: Objective, rows: Rows) -> np.ndarray:
-        return joint_start.start(objective, self, rows)
+        best = joint_start.start(joint_start.SumsOfRows(objective, rows, self), self.roles, self.spreads)
+        plain = [*joint_start.plain_starts(objective, self.roles)] if self.gain else []
+        return search.with_a_slope(AnyKind(objective, rows), best, plain, apart=False) if plain else best
 
     def spread_shift(self, columns: Sequence[str] = ()) -> Callable[[Objective], SpreadShift] | None:
         """For the objective's `new_shift`. None if there is no spread."""
-        return None if self.spread is None else partial(SpreadShift, loss=self, output=self.spread, columns=columns)
+        return partial(SpreadShift, loss=self, columns=columns) if self.spreads else None
 
     def mean_loss(self, objective: Objective, rows: Rows, *, sample: bool) -> float:
         """For a search: infinite where a row is bad."""
@@ -100,7 +109,7 @@ class JointOutputs(Kind):
     def means(self, objective: Objective, rows: Rows, *, sample: bool = False, checked: bool = False) -> np.ndarray:
         """A row of mean gradients, and a row of mean Hessians."""
         sweep, arguments = self._prepared(objective, rows)
-        call = self.derivatives, arguments, 2 * len(self.paces)
+        call = self.derivatives, arguments, 2 * len(self.roles)
         sums = sweep.sums(*call) if checked else sweep.unchecked_sums(*call, sample=sample)
         return ratio(sums[1:], sums[0]).reshape(2, -1)
 
@@ -124,7 +133,7 @@ class JointOutputs(Kind):
         factors = [scales.factors_of([mean], scales.UNIT_MEAN) for (mean,) in means]
         if not _LEAST_FACTOR <= min(factors) <= max(factors) <= _MOST_FACTOR_WITHOUT_UNITS:
             unit = self.unit(objective, sweep.rows)
-            for output, has_units in enumerate(self.have_units):
-                most = math.inf if has_units or output == 0 else _MOST_FACTOR_WITHOUT_UNITS / unit
+            for output, role in enumerate(self.roles):
+                most = math.inf if role.has_units or role.follows_labels else _MOST_FACTOR_WITHOUT_UNITS / unit
                 factors[output] = min(max(factors[output], _LEAST_FACTOR / unit), most)
         return [factor * pace for factor, pace in zip(factors, self.paces, strict=True)] + factors

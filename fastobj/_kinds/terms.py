@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from fastobj_kernels.runtime.tasks import TaskRunner
 
 from .._data.arrays import ratio, width
 from .._data.rows import Rows
-from .._fitting import coupled_start, pace, starts
+from .._fitting import pace, search, starts
+from .._fitting.surfaces import AnyKind
 from .._graph.algebra import add, apply, multiply
 from .._graph.nodes import Node, node
 from .._graph.unrolling import cell
@@ -86,6 +87,14 @@ class Terms(Kind):
         return next(filter(None, (kind.paces for kind in self._kinds())), ())
 
     @property
+    def rulers(self) -> Sequence[str]:
+        return next((kind.rulers for kind in self._kinds() if any(kind.rulers)), ("",))
+
+    def kink_gaps(self, objective: Objective, rows: Rows) -> dict[Any, np.ndarray]:
+        found = (term.objective.kind.kink_gaps(term.objective, term.rows_in(rows)) for term in self.terms)
+        return {formula: gaps for of_term in found for formula, gaps in of_term.items()}
+
+    @property
     def beyond_built_in_metrics(self) -> str:
         return next(filter(None, (kind.beyond_built_in_metrics for kind in self._kinds())), "")
 
@@ -151,9 +160,10 @@ class Terms(Kind):
             replace(term.objective, link=objective.link).start(term.rows_in(bare)) - offset for term in self.terms
         ]
         if objective.link.task is Task.MULTICLASS:  # a search could end at one certain class, with no gradient left
-            return min(candidates, key=lambda margins: self.totals(objective, rows.at(margins))[1])
+            best = min(candidates, key=lambda margins: self.totals(objective, rows.at(margins))[1])
+            return search.of_a_formula(objective, rows, best)
         is_settled = len(candidates) == 1 and rows.offset is None
-        return candidates[0] if is_settled else coupled_start.search(objective, rows, candidates)
+        return candidates[0] if is_settled else search.of_any_kind(AnyKind(objective, rows), candidates)
 
 
 def _spare_pair(rows: Rows) -> Columns:

@@ -12,7 +12,7 @@ from fastobj_kernels.runtime.jobs import Columns
 
 from .._data.arrays import ratio, width
 from .._data.rows import Rows
-from .._fitting import starts
+from .._fitting import search, starts
 from .._graph.stages import Stages
 from .._model import ranges
 from .._model.objective import Kind, Objective
@@ -67,7 +67,7 @@ class TracedClasses(Kind):
         return values[:, 0]
 
     def start(self, objective: Objective, rows: Rows) -> np.ndarray:
-        return starts.at_class_shares(objective, rows)
+        return search.of_a_formula(objective, rows, starts.at_class_shares(objective, rows))
 
     def _factor(self, objective: Objective, rows: Rows) -> float:
         """From the loss's own size, and not from the model's progress: a fit that is nearly perfect should end."""

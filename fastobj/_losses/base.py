@@ -79,7 +79,7 @@ class Loss(Immutable, AsScoring):
         which is how scikit-learn estimators call, returns new arrays.
 
         Called by XGBoost's own `train`, `cv` or estimators, it also sets that training up as `fastobj.train` would,
-        but for the model's link.
+        but for a link that would change what the model predicts.
         """
         if (steered := _libraries.drop_in.gradients(self, first, second)) is not None:
             return steered
@@ -114,7 +114,8 @@ class Loss(Immutable, AsScoring):
     ) -> np.ndarray:
         """Each row's loss in float64, whose weighted mean is `value`. With several targets, the mean over those.
 
-        The weights do not multiply it. Only `GroupSquaredError` reads them, for its groups' means.
+        The weights do not multiply it. They count only in a formula's sums over all rows, and in the groups' means of
+        `GroupSquaredError`.
         """
         objective = describe(self)
         return objective.per_row(read_arrays(objective, y, margin, sample_weight, row_data))
@@ -180,6 +181,10 @@ class Loss(Immutable, AsScoring):
         """A copy of a multiclass loss that has this number of classes."""
         return self.replace(n_classes=count)
 
+    def _with_link(self, link: str | None) -> Self:
+        """The loss with this link, if its own is open and it can have this one."""
+        return self.replace(link=link) if describe(self).has_open_link and link in ("log", "identity") else self
+
     def _at_learning_rate(self, learning_rate: float) -> Self:
         """The loss to train with at this learning rate."""
         if not describe(self).kind.reads_learning_rate:
@@ -227,7 +232,8 @@ class LossSum(Loss):
 
         terms = [term.replace(n_threads=self.n_threads) if self.n_threads else term for term in self.terms]
         kind, traits = summing.kind_and_traits(self.weights, [*map(describe, terms)])
-        return self._objective(kind, **traits)
+        is_open = self._offset is None and all(describe(term).has_open_link for term in terms)
+        return self._objective(kind, **traits, has_open_link=is_open)
 
     def _entries(self) -> dict[str, Any]:
         return {"name": "sum", "terms": [term.to_dict() for term in self.terms], "weights": self.weights}
@@ -238,13 +244,22 @@ class LossSum(Loss):
     def _with_classes(self, count: int) -> Self:
         return self.replace(terms=tuple(term._with_classes(count) for term in self.terms))
 
+    def _with_link(self, link: str | None) -> Self:
+        is_open = describe(self).has_open_link
+        return self.replace(terms=tuple(term._with_link(link) for term in self.terms)) if is_open else self
+
     def _at_learning_rate(self, learning_rate: float) -> Self:
         return self.replace(terms=tuple(term._at_learning_rate(learning_rate) for term in self.terms))
 
     def __repr__(self) -> str:
         pairs = zip(self.weights, self.terms, strict=True)
-        text = " + ".join(repr(term) if weight == 1 else f"{weight:g} * {term!r}" for weight, term in pairs)
+        text = " + ".join(repr(term) if weight == 1 else f"{_exactly(weight)} * {term!r}" for weight, term in pairs)
         return f"({text})" + ("" if self._offset is None else f".with_offset({self._offset!r})")
+
+
+def _exactly(number: float) -> str:
+    """With all its digits, so that the text is the same sum."""
+    return repr(number).removesuffix(".0")
 
 
 def _terms_of(loss: Loss) -> tuple[tuple[float, ...], tuple[Loss, ...]]:

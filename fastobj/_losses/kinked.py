@@ -1,12 +1,13 @@
 """Losses with a kink and no curvature, which train on a secant."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from fastobj_kernels.formulas import kinked
 
-from .._fitting.scales import UNIT_MEAN, Floor, ScaleRule, caution_at
+from .._fitting.scales import UNIT_MEAN, Floor, ScaleRule, caution_at, haste_at
 from .._fitting.shifts import QuantileShift
 from .._kinds.elementwise import Elementwise
 from .._model import links
@@ -14,34 +15,39 @@ from .._model.levels import QuantileLevels
 from .._model.objective import Objective
 from .._model.outputs import PER_TARGET
 from .._model.ranges import NONZERO
-from .base import Loss
+from .linked import LossWithLink, UnderTheLog
 
 _SECANT_SCALE = ScaleRule(Floor(0.3), UNIT_MEAN)
+_SECANT_SCALE_UNDER_LOG = ScaleRule(Floor(0.3, kinked.root_log_residual), UNIT_MEAN)
 
 
-class AbsoluteError(Loss):
-    """|r|. Predicts the median.
+class AbsoluteError(LossWithLink):
+    """|r|. Predicts the median. With `link="log"` the prediction is eᵐ, and trees multiply.
 
-    Hessian: the secant 1/(|r| + 0.3·S), with the factor c.
+    Hessian: the secant |g|/(|r| + 0.3·S), with the factor c. Under the log link, r is m − ln y there.
     """
 
     def _describe(self) -> Objective:
+        if self.link == "log":
+            formulas = kinked.log_linked_absolute_gradient, kinked.log_linked_absolute_loss
+            return self._objective(UnderTheLog(*formulas, scale=_SECANT_SCALE_UNDER_LOG))
         return self._objective(Elementwise(kinked.absolute_gradient, kinked.absolute_loss, scale=_SECANT_SCALE))
 
 
-class Quantile(QuantileLevels, Loss):
+class Quantile(QuantileLevels, LossWithLink):
     """The pinball loss: (1−α)·r if r > 0, else −α·r. Predicts the α-quantile; `alpha` has no units.
 
     Several ascending alphas fit in one model, whose predictions never cross. That needs XGBoost 3.4, or LightGBM.
     With `fit_shift`, training ends with a constant that is fitted to unseen rows, so that new ones are covered.
+    With `link="log"` the prediction is eᵐ: it is never negative, and the shift is a factor.
 
     Hessian: max(|g|, p)/(|r| + 0.3·S), with the factor c. The floor p is √(α(1−α)), times the learning rate over 0.1
-    if that is above 1, and at most ½.
+    if that is above 1, and at most ½. Under the log link, r is m − ln y there, and p is multiplied by eᵐ.
     """
 
     fit_shift: bool = True
 
-    _rare = ("fit_shift",)
+    _rare = ("fit_shift", "link")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -49,28 +55,42 @@ class Quantile(QuantileLevels, Loss):
 
     def _describe(self) -> Objective:
         (levels,), caution = self._arguments(), caution_at(self._learning_rate)
-        kind = Elementwise(
-            kinked.pinball_gradient,
-            kinked.pinball_loss,
-            [levels],
-            hessian_arguments=[np.minimum(np.sqrt(levels * (1 - levels)) * caution, 0.5)],
-            scale=_SECANT_SCALE,
-            reads_learning_rate=True,
-        )
+        least_slopes = np.minimum(np.sqrt(levels * (1 - levels)) * caution, 0.5)
+        shared: dict[str, Any] = {"hessian_arguments": [least_slopes], "reads_learning_rate": True}
+        is_one = self._outputs() == PER_TARGET
+        link: links.Link
+        if self.link == "log":
+            formulas = kinked.log_linked_pinball_gradient, kinked.log_linked_pinball_loss
+            kind: Elementwise = UnderTheLog(
+                *formulas, [levels], scale=_SECANT_SCALE_UNDER_LOG, tells_if_steered=True, **shared
+            )
+            link = links.LOG if is_one else links.SortedLogLink(self._outputs())
+        else:
+            kind = Elementwise(kinked.pinball_gradient, kinked.pinball_loss, [levels], scale=_SECANT_SCALE, **shared)
+            link = links.IDENTITY if is_one else links.SortedLink(self._outputs())
         return self._objective(
             kind,
-            link=links.IDENTITY if self._outputs() == PER_TARGET else links.SortedLink(self._outputs()),
+            link=link,
             new_shift=partial(QuantileShift, kind_at=kind.with_arguments) if self.fit_shift else None,
         )
 
 
-class AbsolutePercentageError(Loss):
-    """|r/y|, which MAPE scores.
+class AbsolutePercentageError(LossWithLink):
+    """|p/y − 1| of the prediction p, which MAPE scores.
 
-    Hessian: the secant 1/(y²·(|r/y| + 0.3·S)), with S taken from r/y, and the factor c.
+    `link` is `"log"` or `"identity"`. Left out, training takes the log where that is safe.
+
+    Hessian: under the log link, the secant |g|/(|m − ln y| + 0.3·S), whose floor is up to three times as wide at a low
+    learning rate. Under the identity, 1/(y²·(|r/y| + 0.3·S)), with S taken from r/y. Both have the factor c.
     """
 
+    _prefers_the_log = True
+
     def _describe(self) -> Objective:
+        if self.link == "log":
+            formulas = kinked.log_linked_percentage_gradient, kinked.log_linked_percentage_loss
+            scale = ScaleRule(Floor(0.3 * haste_at(self._learning_rate), kinked.root_log_residual), UNIT_MEAN)
+            return self._objective(UnderTheLog(*formulas, scale=scale, reads_learning_rate=True), labels=NONZERO)
         scale = ScaleRule(Floor(0.3, kinked.root_percentage_residual), UNIT_MEAN)
         kind = Elementwise(kinked.absolute_percentage_gradient, kinked.absolute_percentage_loss, scale=scale)
         return self._objective(kind, labels=NONZERO)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -17,6 +17,18 @@ from .._model.objective import Objective
 from .._model.outputs import MAX_CLASSES, PerClass
 from .._model.ranges import CLASS, NON_NEGATIVE, Range
 from .base import Loss
+
+
+class _FixedMapping(dict[int, float]):
+    """It prints, compares and is stored as a dictionary. An edit would change what a loss prints, and not the loss."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("a loss cannot be changed. Write loss.replace(class_weight=...)")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse  # type: ignore[assignment]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 def _class_weights(title: str, given: Any, count: int) -> Sequence[float]:
@@ -66,7 +78,7 @@ class _Multiclass(Loss):
             return
         weights: Any = self.class_weight
         if isinstance(weights, Mapping):
-            weights = {self._whole_number("a class", k, 0): self._weight(w) for k, w in weights.items()}
+            weights = _FixedMapping({self._whole_number("a class", k, 0): self._weight(w) for k, w in weights.items()})
         elif np.ndim(weights) == 1 and len(weights) >= 2:
             weights = tuple(map(self._weight, weights))
         else:

@@ -5,7 +5,7 @@ from typing import ClassVar
 from fastobj_kernels.formulas import robust
 from fastobj_kernels.scalar import Formula
 
-from .._fitting.scales import AT_LEAST_SPLITTABLE, Floor, ScaleRule
+from .._fitting.scales import AT_LEAST_SPLITTABLE, Floor, ScaleRule, Widening
 from .._kinds.elementwise import Elementwise
 from .._model.objective import Objective
 from .._model.ranges import NONZERO, POSITIVE
@@ -18,12 +18,13 @@ class _Robust(Loss):
     _ranges = {"delta": POSITIVE}
     # The gradient's and the loss's.
     _formulas: ClassVar[tuple[Formula, Formula]]
-    _is_convex: ClassVar[bool] = True
+
+    def _scale(self) -> ScaleRule:
+        # g/r is at most 1, so the cap δ/floor does nothing until the floor passes δ.
+        return ScaleRule(Floor(0.1, idle_up_to=self.delta), AT_LEAST_SPLITTABLE)
 
     def _describe(self) -> Objective:
-        # g/r is at most 1, so the cap δ/floor does nothing until the floor passes δ.
-        scale = ScaleRule(Floor(0.1, idle_up_to=self.delta), AT_LEAST_SPLITTABLE)
-        return self._objective(Elementwise(*self._formulas, [self.delta], scale=scale, is_convex=self._is_convex))
+        return self._objective(Elementwise(*self._formulas, [self.delta], scale=self._scale()))
 
 
 class Huber(_Robust):
@@ -65,11 +66,12 @@ class Fair(_Robust):
 class Cauchy(_Robust):
     """δ²/2·ln(1 + (r/δ)²), under which far outliers stop pulling at all. `delta` is in the label's units.
 
-    Hessian: g/r, at most δ/(0.1·S).
+    Hessian: g/r, at most δ/(0.1·S). Training widens δ to 0.8·S for as long as it is below that.
     """
 
-    _formulas = robust.cauchy_gradient, robust.cauchy_loss
-    _is_convex = False
+    def _describe(self) -> Objective:
+        formulas, scale = (robust.cauchy_gradient, robust.cauchy_loss), Widening(self._scale(), least_floors=8)
+        return self._objective(Elementwise(*formulas, [self.delta], scale=scale, is_convex=False))
 
 
 class Linex(Loss):

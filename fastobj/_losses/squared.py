@@ -1,7 +1,6 @@
 """Losses that square a residual."""
 
 import math
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -14,8 +13,9 @@ from .._fitting.scales import UNIT_MEAN, ScaleRule
 from .._kinds.elementwise import Elementwise
 from .._model.links import LOG
 from .._model.objective import Objective
-from .._model.ranges import ABOVE_MINUS_ONE, NON_NEGATIVE, NONZERO, POSITIVE, STRICT_PROBABILITY
+from .._model.ranges import ABOVE_MINUS_ONE, NONZERO, POSITIVE, STRICT_PROBABILITY
 from .base import Loss
+from .linked import LossWithLink, UnderTheLog
 
 # Only labels far below 1 need the factor c. At a mean Hessian of 1 single rows hold leaves, and the model is worse.
 _SPLITTABLE_UNDER_LOG = (0.25, math.inf)
@@ -40,19 +40,11 @@ def _at_log_of_mean_logarithm(objective: Objective, rows: Rows) -> np.ndarray:
     return LOG.invert(_at_mean_logarithm(objective, rows))
 
 
-class _UnderTheLog(Elementwise):
-    def start(self, objective: Objective, rows: Rows) -> np.ndarray:
-        """Under the log link a negative label can be scored, but not learnt."""
-        hint = 'The log link predicts nothing below 0: leave link= out, or give link="identity"'
-        starts.label_means(replace(objective, labels=NON_NEGATIVE, label_hint=hint), rows)
-        return super().start(objective, rows)
-
-
-class SquaredLogError(Loss):
+class SquaredLogError(LossWithLink):
     """(ln(1+p) − ln(1+y))²/2 of the prediction p, whose root is RMSLE.
 
-    `link` is `"log"` or `"identity"`. Left out, it is the log in fastobj's entry points where that is safe, and
-    otherwise the identity, under which predictions are clamped to −1 + 10⁻⁶, as the built-in does.
+    `link` is `"log"` or `"identity"`. Left out, training takes the log where that is safe, and otherwise the
+    identity, under which predictions are clamped to −1 + 10⁻⁶, as the built-in does.
 
     Hessian: under the log link, s·max(s, y/(1+y)), where s = p/(1+p), with the factor c if its mean is below ¼.
     Under the identity, with `hessian="scaled"`, max(1, d)/(1+m)² and the factor c, where d = ln(1+m) − ln(1+y).
@@ -61,27 +53,25 @@ class SquaredLogError(Loss):
     """
 
     hessian: Literal["scaled", "exact"] = "scaled"
-    link: Literal["log", "identity"] | None = None
 
-    _rare = ("link",)
+    _prefers_the_log = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.hessian not in ("scaled", "exact"):
             raise ValueError(f"SquaredLogError: hessian must be 'scaled' or 'exact', got {self.hessian!r}")
-        self._choice("link", (None, "log", "identity"))
         if self.link == "log" and self.hessian == "exact":
             raise ValueError("SquaredLogError: hessian='exact' is the built-in's, for the identity link. Leave it out")
 
     def _describe(self) -> Objective:
         if self.link == "log":
-            under_the_log = _UnderTheLog(
+            under_the_log = UnderTheLog(
                 squared.log_linked_gradient,
                 squared.log_linked_loss,
                 scale=ScaleRule(mean_hessian=_SPLITTABLE_UNDER_LOG),
                 direct_start=_at_log_of_mean_logarithm,
             )
-            return self._objective(under_the_log, link=LOG, labels=ABOVE_MINUS_ONE)
+            return self._objective(under_the_log, labels=ABOVE_MINUS_ONE)
         exact = self.hessian == "exact"
         kind = Elementwise(
             squared.squared_log_gradient,
@@ -90,9 +80,7 @@ class SquaredLogError(Loss):
             scale=ScaleRule(mean_hessian=None if exact else UNIT_MEAN),
             direct_start=_at_mean_logarithm,
         )
-        # An offset that adds to the prediction would come to multiply it.
-        has_open_link = self.link is None and not exact and self._offset is None
-        return self._objective(kind, labels=ABOVE_MINUS_ONE, has_open_link=has_open_link)
+        return self._objective(kind, labels=ABOVE_MINUS_ONE, **({"has_open_link": False} if exact else {}))
 
 
 def _asymmetric(over: float, under: float) -> Elementwise:
@@ -136,17 +124,24 @@ def _at_vertex(objective: Objective, rows: Rows) -> np.ndarray:
     return -grad / hess
 
 
-class SquaredPercentageError(Loss):
-    """(r/y)²/2, which RMSPE scores.
+def _at_log_of_vertex(objective: Objective, rows: Rows) -> np.ndarray:
+    return LOG.invert(_at_vertex(objective, rows))
 
-    Hessian: exact, 1/y², with the factor c.
+
+class SquaredPercentageError(LossWithLink):
+    """(p/y − 1)²/2 of the prediction p, which RMSPE scores.
+
+    `link` is `"log"` or `"identity"`. Left out, training takes the log where that is safe.
+
+    Hessian: under the log link, g/(m − ln y). Under the identity exact, 1/y². Both have the factor c.
     """
 
+    _prefers_the_log = True
+
     def _describe(self) -> Objective:
-        kind = Elementwise(
-            squared.squared_percentage_gradient,
-            squared.squared_percentage_loss,
-            scale=ScaleRule(mean_hessian=UNIT_MEAN),
-            direct_start=_at_vertex,
-        )
-        return self._objective(kind, labels=NONZERO)
+        scale = ScaleRule(mean_hessian=UNIT_MEAN)
+        if self.link == "log":
+            formulas = squared.log_linked_percentage_gradient, squared.log_linked_percentage_loss
+            return self._objective(UnderTheLog(*formulas, scale=scale, direct_start=_at_log_of_vertex), labels=NONZERO)
+        formulas = squared.squared_percentage_gradient, squared.squared_percentage_loss
+        return self._objective(Elementwise(*formulas, scale=scale, direct_start=_at_vertex), labels=NONZERO)

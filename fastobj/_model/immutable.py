@@ -14,6 +14,8 @@ from .plain_data import plain_copy
 from .ranges import Range
 
 _CLASSES: dict[str, type["Immutable"]] = {}
+# These parameters come after a class's own.
+_OF_BASE_CLASSES = ("by", "link")
 
 
 def _public_path(cls: type) -> str:
@@ -37,7 +39,7 @@ def public_name(value: Any) -> str:
 def _by_name(cls: Any, values: Sequence[Any]) -> str:
     """The call that was probably meant. Values that no parameter could take are data."""
     names = [field.name for field in dataclasses.fields(cls) if field.name[0] != "_" and field.name != "n_threads"]
-    names.sort(key=lambda name: name == "by")  # which base classes declare
+    names.sort(key=_OF_BASE_CLASSES.__contains__)
     if len(values) > len(names) or any(hasattr(value, "__array__") and np.ndim(value) for value in values):
         return f"{cls.__name__}()(y, prediction)"
     return f"{cls.__name__}({', '.join(f'{name}={value!r:.40}' for name, value in zip(names, values, strict=False))})"
@@ -122,7 +124,7 @@ class Immutable(_Frozen):
     def _parameters(self) -> dict[str, Any]:
         """The arguments that affect results, as the user names them."""
         given = {name: value for name, value in self._fields().items() if name != "n_threads" and name[0] != "_"}
-        return dict(sorted(given.items(), key=lambda item: item[0] == "by"))  # which base classes declare
+        return dict(sorted(given.items(), key=lambda item: item[0] in _OF_BASE_CLASSES))
 
     def _arguments(self) -> Sequence[Any]:
         """What the formulas take after the score and the label."""

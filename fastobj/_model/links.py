@@ -156,6 +156,18 @@ class SortedLink(Link):
         return np.sort(margins)
 
 
+class SortedLogLink(LogLink):
+    """The same under the log link."""
+
+    joint = True
+
+    def apply(self, margins: np.ndarray, run: RunLoop) -> np.ndarray:
+        return np.sort(super().apply(np.asarray(margins, np.float32), run), axis=-1)
+
+    def apply_exactly(self, margins: Any) -> Any:
+        return np.sort(np.exp(margins))
+
+
 IDENTITY, LOG, LOGIT = IdentityLink(), LogLink(), LogitLink()
 ELEMENTWISE = {link.name: link for link in (IDENTITY, LOG, LOGIT)}
 

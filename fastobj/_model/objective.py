@@ -30,8 +30,11 @@ class Coupling(NamedTuple):
     of_rows: bool = False
     # Whether a row's own curvature cannot serve as its Hessian.
     needs_pace: bool = False
-    # Whether it takes the exponential of a margin. No margin then has the label's units, and no step may be long.
-    is_exponential: bool = False
+    # Whether it takes the exponential of a margin, or its tanh or the like. No margin then has units, and no step
+    # may be long.
+    takes_pure_numbers: bool = False
+    # Whether its gradient may jump, or nearly so.
+    has_kinks: bool = False
 
 
 class Kind(ABC):
@@ -91,6 +94,15 @@ class Kind(ABC):
     def paces(self) -> Sequence[float]:
         """If one label has several outputs that learn apart, what training multiplies each one's gradient by."""
         return ()
+
+    @property
+    def rulers(self) -> Sequence[str]:
+        """For each output, or once for all, the data whose units an identity link's margin has. "" if none is known."""
+        return ("y",)
+
+    def kink_gaps(self, objective: "Objective", rows: Rows) -> dict[Any, np.ndarray]:
+        """For each of its formulas that has stiff kinks, how far past each the margins are. See `_fitting/kinks.py`."""
+        return {}
 
     @property
     def reads_learning_rate(self) -> bool:

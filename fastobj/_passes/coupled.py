@@ -11,8 +11,8 @@ from .._data.cluster import ALONE
 from .._data.groups import By
 from .._data.rows import Rows
 from .._graph import adjoints, rowwise
-from .._graph.algebra import ONE, apply, multiply
-from .._graph.nodes import Node, number
+from .._graph.algebra import ONE, apply, divide, multiply
+from .._graph.nodes import Node, node, number
 from .._graph.tile_stages import NO_SEQUEL, Sequel
 from .._graph.unrolling import SCORES, cell, unrolled
 from .._model import ranges
@@ -41,6 +41,11 @@ NO_RIDER = Rider(NO_SEQUEL, {}, ())
 
 def is_within_float32(x: Node) -> Node:
     return apply("less_equal", apply("absolute", x), _LARGEST)
+
+
+def per_unit(output: int) -> Node:
+    """For a curvature: 1 over that output's `Rows.units`."""
+    return node("parameter", "float32", value=("per unit", output))
 
 
 def is_weighted(rows: Rows) -> bool:
@@ -72,9 +77,10 @@ class CoupledFormula:
     n_outputs: int | None = None
     least_outputs: int = 0
     _built: dict[Hashable, Computation] = field(default_factory=dict)
+    _is_kinked: dict[int, bool] = field(default_factory=dict)
 
-    def unrolled(self, n_outputs: int) -> Node:
-        return unrolled(self.root, n_outputs, self.scores, self.groupings)
+    def unrolled(self, n_outputs: int, weight: Node = ONE) -> Node:
+        return unrolled(self.root, n_outputs, self.scores, self.groupings, weight)
 
     def _check_shapes(self, owner: Description, rows: Rows, count: int) -> None:
         if count > MAX_OUTPUTS:
@@ -109,9 +115,10 @@ class CoupledFormula:
             self._check_shapes(owner, rows, count)
         in_float64 = frozenset(name for name, array in arrays.items() if array.dtype == np.float64)
         if (key := (name, count, weighted, in_float64, sequel)) not in self._built:
+            weight = cell(WEIGHTS) if weighted else ONE
             with ALONE.failing_together(owner.title):  # as every worker does
-                value, margins = self.unrolled(count), [cell(SCORES, k) for k in range(count)]
-            parts = build(value, margins, cell(WEIGHTS) if weighted else ONE)
+                value, margins = self.unrolled(count, weight), [cell(SCORES, k) for k in range(count)]
+            parts = build(value, margins, weight)
             self._built[key] = Computation(*parts, dtype=dtype, in_float64=in_float64, sequel=sequel)
         return self._built[key]
 
@@ -127,6 +134,22 @@ class CoupledFormula:
         self.run(owner, rows, "per row", lambda value, *_: ([value], []), [values])
         return values
 
+    def kink_gaps(self, owner: Description, rows: Rows) -> np.ndarray:
+        """Those of its stiff kinks."""
+        if not self._has_stiff_kinks(width(rows.scores)):
+            return np.empty(0)
+
+        def build(value: Node, margins: list[Node], _: Node) -> tuple[list[Node], list[Node]]:
+            return [], [divide(gap, rowwise.N_ROWS) for gap in adjoints.stiff_kinks(value, margins).values()]
+
+        return self.run(owner, rows, "kink gaps", build)[:-1]
+
+    def _has_stiff_kinks(self, count: int) -> bool:
+        if count not in self._is_kinked:
+            margins = [cell(SCORES, k) for k in range(count)]
+            self._is_kinked[count] = bool(adjoints.stiff_kinks(self.unrolled(count), margins))
+        return self._is_kinked[count]
+
     def write_slopes(
         self,
         owner: Description,
@@ -140,18 +163,23 @@ class CoupledFormula:
 
         It gives the totals of a curvature that it has spared, and then the rider's sums.
         """
+        given = {("kink", k): slope for k, slope in enumerate((rows.kink_slopes or {}).get(self, ()))}
 
         def build(value: Node, margins: list[Node], weight: Node) -> tuple[list[Node], list[Node]]:
-            gradients = adjoints.gradients(value, margins, weight)
+            slopes = [node("parameter", "float32", value=name) for name in given]
+            kinks = dict(zip(adjoints.stiff_kinks(value, margins), slopes, strict=False))
+            gradients = adjoints.gradients(value, margins, weight, kinks)
             curvatures = curvatures_of(gradients, margins, weight)
             is_spared = spares_even and all(rowwise.is_same_within(x, None) for x in curvatures)
             return (gradients, curvatures) if is_spared else ([*gradients, *curvatures], [])
 
-        computation = self._computation(owner, rows, ("slopes", spares_even), build, "float32", rider.sequel)
-        targets = columns_of(*pair)[: computation.n_written]
-        sums = computation.run(
-            owner, rows, {**arrays_of(rows), **rider.arrays}, self.parameters, [*targets, *rider.targets]
+        computation = self._computation(
+            owner, rows, ("slopes", spares_even, len(given)), build, "float32", rider.sequel
         )
+        targets = columns_of(*pair)[: computation.n_written]
+        numbers: dict[Any, Any] = given | dict[Any, Any](self.parameters)
+        numbers |= {("per unit", k): 1 / unit for k, unit in enumerate(rows.units or [1.0] * width(rows.scores))}
+        sums = computation.run(owner, rows, {**arrays_of(rows), **rider.arrays}, numbers, [*targets, *rider.targets])
         if sums[-1]:
             self._refuse(owner, rows, "the gradient or Hessian", np.column_stack(targets))
         return sums[:-1]

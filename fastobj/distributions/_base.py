@@ -11,12 +11,13 @@ from fastobj_kernels.scalar import Formula
 
 from .._data.arrays import as_columns, as_floats, width
 from .._fitting.shifts import Shift
-from .._kinds.joint_outputs import SLOW, JointOutputs
+from .._kinds.joint_outputs import JointOutputs
 from .._losses.named_outputs import LossWithOutputs
 from .._model.description import describe
 from .._model.links import Family, Link, OutputLinks
 from .._model.objective import Objective
 from .._model.ranges import FINITE, Range
+from .._model.roles import Role
 from .._passes.reading import check_widths, read_arrays
 
 
@@ -38,15 +39,10 @@ class Distribution(LossWithOutputs):
     _mean: ClassVar[Callable[..., np.ndarray] | None] = None
     _scores: ClassVar[dict[str, Formula]] = {}
 
-    def _kind(self, *, spread: int | None) -> JointOutputs:
-        (derivatives, loss), n_others = self._formulas, len(self._links) - 1
-        return JointOutputs(
-            derivatives=derivatives,
-            loss=loss,
-            have_units=[self._has_location] + [False] * n_others,
-            paces=[1.0] + [1.0 if spread is None else SLOW] * n_others,
-            spread=spread,
-        )
+    def _kind(self, *, spreads: tuple[int, ...]) -> JointOutputs:
+        (derivatives, loss), first = self._formulas, Role.LOCATION if self._has_location else Role.LEVEL
+        roles = [first, Role.SPREAD, Role.SHAPE][: len(self._links)]
+        return JointOutputs(derivatives=derivatives, loss=loss, roles=roles, spreads=spreads)
 
     def _distribution(self, kind: JointOutputs, new_shift: Callable[[Objective], Shift] | None) -> Objective:
         link = OutputLinks.of(self._links, self._family())

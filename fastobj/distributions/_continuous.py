@@ -23,7 +23,7 @@ class _Continuous(Distribution):
         self._set(fit_spread=self._flag("fit_spread", self.fit_spread))
 
     def _describe(self) -> Objective:
-        kind = self._kind(spread=1)
+        kind = self._kind(spreads=(1,))
         return self._distribution(kind, kind.spread_shift() if self.fit_spread else None)
 
 

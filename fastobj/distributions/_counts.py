@@ -32,7 +32,7 @@ class _Counts(Distribution):
         self._set(hold_back=self._flag("hold_back", self.hold_back))
 
     def _describe(self) -> Objective:
-        return self._distribution(self._kind(spread=None), NoShift if self.hold_back else None)
+        return self._distribution(self._kind(spreads=()), NoShift if self.hold_back else None)
 
 
 class NegativeBinomial(_Counts):

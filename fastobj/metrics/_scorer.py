@@ -25,10 +25,14 @@ def _inside(estimator: Any, X: Any) -> tuple[Any, Any]:
     return estimator, X
 
 
-def margins_of(model: Any, X: Any, loss: Any) -> Any:
-    """As this loss understands them. If its link is open they are the predictions, whichever link the model has."""
-    if hasattr(loss, "with_offset") and describe(loss).has_open_link:
-        return model.predict(X)
+def margins_of(model: Any, X: Any, trained: Any, reader: Any = None) -> Any:
+    """As the loss `reader` understands them, or else the one that the model was `trained` with.
+
+    If either's link is open, the model's may be another. Its predictions mean the same under both.
+    """
+    losses = [describe(loss) for loss in (reader, trained) if hasattr(loss, "with_offset")]
+    if any(loss.has_open_link for loss in losses):
+        return losses[0].link.invert(model.predict(X))
     # LightGBM would pass over XGBoost's keyword in silence, and give predictions.
     is_lightgbm = "raw_score" in inspect.signature(model.predict).parameters
     return model.predict(X, raw_score=True) if is_lightgbm else model.predict(X, output_margin=True)
@@ -83,7 +87,7 @@ class Scorer:
         if of_quantiles or (is_ours and describe(loss).offset is not None):
             metric = loss.metric(metric)
         if metric.takes_margin:
-            scores = margins_of(*_inside(estimator, X), loss)
+            scores = margins_of(*_inside(estimator, X), loss, getattr(metric, "loss", None))
         elif (description.takes_forecast or description.levels) and _forecasts(_innermost(estimator)):
             model, X = _inside(estimator, X)
             scores = model.predict_distribution(X)

@@ -45,7 +45,8 @@ def test_a_reloaded_estimator_is_the_one_that_was_saved(cls, loss, kind, tmp_pat
     y, given = labels(kind), {"row_data": ROW_DATA} | ({"qid": families.GROUPS} if cls is fo.XGBRanker else {})
     model = cls(objective=loss, **SMALL).fit(X, y, **given)
     loaded = reloaded(model, tmp_path)
-    assert loaded.objective == fo.loss_of(loaded) == loss and loaded.base_score is None
+    assert loaded.objective == loss and loaded.base_score is None
+    assert fo.loss_of(loaded) == (loss.replace(link="log") if isinstance(loss, fo.SquaredLogError) else loss)
     if cls is not fo.XGBRanker:
         assert loaded.score(X, y, row_data=ROW_DATA) == pytest.approx(model.score(X, y, row_data=ROW_DATA))
     if hasattr(loss, "distribution"):

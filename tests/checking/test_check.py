@@ -230,3 +230,12 @@ def test_rescaling_is_advised_only_if_it_trains():
 
 def test_labels_that_are_all_equal_are_no_fault_of_the_objective():
     assert fo.check(callbacks.squared_error, xgb.DMatrix(problems.X, np.full(2000, 3))).ok
+
+
+def test_sees_a_gradient_that_drives_margins_without_end():
+    def weighted(on_label, on_row):
+        return of(lambda m, y: (on_row**y * (expit(m) - on_label * y), on_row**y * expit(m) * expit(-m)))
+
+    report = fo.check(weighted(3, 1), unweighted("binary"))
+    assert not report.ok and "drives margins up without end" in " ".join(report.problems)
+    assert fo.check(weighted(1, 3), unweighted("binary")).ok

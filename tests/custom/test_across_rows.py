@@ -39,7 +39,7 @@ def data(n_rows, sizes=(1, 2, 3, 5, 9, 20), n_targets=None, shuffled=True, seed=
 
 def assert_is_its_pandas_form(loss, function, y, margins, weights, row_data, directions=None):
     def total(scores):
-        return in_pandas(function, y, scores, row_data) @ weights.astype(float)
+        return in_pandas(function, y, scores, row_data, weights) @ weights.astype(float)
 
     assert_allclose(loss.per_row(y, margins, row_data=row_data), in_pandas(function, y, margins, row_data), 1e-9, 1e-9)
     expected = total(margins) / weights.sum(dtype=float)
@@ -229,7 +229,7 @@ def test_a_metric_is_its_pandas_form_in_float64():
         return cost * bag.mean(prediction - y) ** 2 + bag.sum(np.tanh(bag.other(prediction) - prediction)) / np.std(y)
 
     metric = fo.custom_metric(groups="bag", maximize=True)(function)()
-    expected = np.average(in_pandas(function, y, predictions, row_data), weights=weights)
+    expected = np.average(in_pandas(function, y, predictions, row_data, weights), weights=weights)
     assert metric(y, predictions, weights, row_data) == pytest.approx(expected, rel=1e-6)
     assert through_text(metric) == pickle.loads(pickle.dumps(metric)) == metric and metric.maximize
 

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastobj as fo
 import fastobj.lightgbm
-from benches import across_rows as measured
 from tests.helpers import across_rows as textbook
 from tests.helpers.across_rows import PARAMS, ROUNDS, Table, held_out_loss, of_the_mean
 from tests.helpers.problems import WEIGHTS, X, labels, margins, needs_starts
@@ -227,7 +226,10 @@ def test_a_twin_trains_as_well_as_the_catalogue(twin, loss, table):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["Absolute error of a bag's mean", "A fairness penalty"])
-def test_the_rule_is_near_the_best_constant_and_beats_the_built_in(name):
-    over_constant, over_built_in = measured.ratios(textbook.PROBLEMS[name], 100_000)
-    assert over_constant < 1.05 and over_built_in < 0.9
+@pytest.mark.parametrize("name", ["Absolute error of a bag's mean", "A fairness penalty", "Noisy-or", "Soft F1"])
+def test_a_loss_across_rows_beats_the_nearest_built_in(name):
+    problem = textbook.PROBLEMS[name]
+    training, test = (problem.table().sized(100_000) if problem.has_sizes else problem.table()).halves()
+    ours = fo.train(PARAMS, training.matrix(), ROUNDS, obj=problem.loss)
+    theirs = xgb.train(PARAMS | {"objective": problem.built_in}, training.matrix(), ROUNDS)
+    assert held_out_loss(problem.loss, test, ours) < 0.9 * held_out_loss(problem.loss, test, theirs)

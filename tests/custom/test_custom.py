@@ -45,7 +45,7 @@ def test_catalogue_rewritten(loss):
     custom, weight = rewritten(loss, hessian="secant" if kinked else "exact"), weights_for(len(y))
     (grad, hess), expected = custom.grad_hess(y, margin, weight), loss.grad_hess(y, margin, weight)
     assert_allclose(grad, expected[0], rtol=0, atol=1e-5 * np.abs(expected[0]).max())
-    if isinstance(loss, fo.Quantile):
+    if isinstance(loss, fo.Quantile) and loss.link is None:
         distance = np.abs(margin - y)
         assert_allclose(
             hess, weight / 2 / np.maximum(distance, 0.1 * np.average(distance**0.5, weights=weight) ** 2), 1e-4

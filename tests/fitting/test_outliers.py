@@ -58,3 +58,11 @@ def test_labels_that_are_mostly_zero_still_train():
     y = np.where(X[:, 0] > 1.1, 1000 * np.exp(X[:, 1] / 2), 0)
     model = fo.train({}, xgb.DMatrix(X, y), 100, obj=fo.AbsoluteError())
     assert np.abs(model.predict(xgb.DMatrix(X)) - y).mean() < 0.2 * y.mean()
+
+
+def test_a_low_quantile_learns_where_most_labels_are_another_than_it_starts_at():
+    X = np.random.default_rng(0).normal(size=(2000, 2))
+    y = np.digitize(X[:, 0], [-0.3, 1.8]).astype(float)
+    dtrain = xgb.DMatrix(X, y)
+    model = fo.train({}, dtrain, 30, obj=fo.Quantile(alpha=0.2, fit_shift=False))
+    assert np.abs(model.predict(dtrain) - y).mean() < 0.05

@@ -121,7 +121,11 @@ def _of_losses():
         **{f"LambdaRank of {name}": fastobj.LambdaRank(metric=name) for name in ("map", "pairwise")},
         **{f"AFT of {name}": fastobj.AFT(distribution=name) for name in ("logistic", "extreme")},
         "Cox by strata": fastobj.Cox(by="qid"),
-        "SquaredLogError with the log link": fastobj.SquaredLogError(link="log"),
+        **{
+            f"{type(loss).__name__} with the log link": loss.replace(link="log")
+            for loss in LOSSES
+            if hasattr(loss, "link")
+        },
         "Quantile of three": fastobj.Quantile(alpha=(0.1, 0.5, 0.9)),
     }
     losses = {type(loss).__name__: loss for loss in LOSSES + ORDERED_LOSSES} | variants

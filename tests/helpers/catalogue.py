@@ -28,7 +28,7 @@ ORDERED_LOSSES = [loss for loss in EVERY_LOSS if is_ordered(loss)]
 ORDERED_METRICS = [metric for metric in EVERY_METRIC if is_ordered(metric)]
 VARIANTS = [
     fastobj.SquaredLogError(hessian="exact"),
-    fastobj.SquaredLogError(link="log"),
+    *(loss.replace(link="log") for loss in LOSSES if hasattr(loss, "link")),
     fastobj.AsymmetricSquaredError(over=3, under=0.5),
     fastobj.Expectile(alpha=0.8),
     fastobj.Quantile(alpha=0.9),
@@ -57,6 +57,8 @@ def data_for(loss, n_rows=500, seed=0, n_classes=4):
         y = random.integers(0, n_classes if is_multiclass(loss) else 2, n_rows)
     elif allowed.high == 1:
         y = np.clip(random.uniform(-1, 2, n_rows), 0, 1)
+    elif allowed.low == -np.inf and getattr(loss, "link", None) == "log":
+        y = random.uniform(0.2, 4, n_rows)
     elif allowed.low == -np.inf:
         y = random.choice([-1, 1], n_rows, p=[0.3, 0.7]) * random.uniform(0.2, 4, n_rows)
     else:

@@ -1,7 +1,11 @@
 """Seeded formulas across rows, and the same functions run on pandas in float64."""
 
+import contextlib
+import functools
 import inspect
 import random
+import sys
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -49,11 +53,30 @@ class PandasGroups:
         return table.groupby(self._ids[rows]).cumsum().sort_index().to_numpy().reshape(np.shape(x))
 
 
-def in_pandas(function, y, scores, row_data, groups=("bag", "shop")):
+@contextlib.contextmanager
+def weighing(weights):
+    """In this block NumPy's sums over all rows count each row as often as its weight says."""
+    plain = {name: getattr(np, name) for name in ("sum", "mean", "var", "std")}
+
+    def weighted(name, x, axis=None, **options):
+        is_in_formula = sys._getframe(1).f_globals["__name__"].startswith("tests.")
+        if axis not in (None, 0) or np.shape(x)[:1] != weights.shape or not is_in_formula:
+            return plain[name](x, axis=axis, **options)
+        cells = np.broadcast_to(weights.reshape(-1, *[1] * (np.ndim(x) - 1)), np.shape(x)).astype(float)
+        mean = np.average(x, axis, cells)
+        variance = np.average((x - mean) ** 2, axis, cells)
+        return {"sum": mean * cells.sum(axis), "mean": mean, "var": variance, "std": np.sqrt(variance)}[name]
+
+    with mock.patch.multiple(np, **{name: functools.partial(weighted, name) for name in plain}):
+        yield
+
+
+def in_pandas(function, y, scores, row_data, weights=None, groups=("bag", "shop")):
     """Each row's value."""
     known = row_data | {name: PandasGroups(row_data[name]) for name in groups if name in row_data}
     known |= {"y": y.astype(float), "margin": scores.astype(float), "prediction": scores.astype(float)}
-    values = function(*(known[name] for name in inspect.signature(function).parameters if name in known))
+    with contextlib.nullcontext() if weights is None else weighing(weights):
+        values = function(*(known[name] for name in inspect.signature(function).parameters if name in known))
     return np.broadcast_to(values, len(y))
 
 

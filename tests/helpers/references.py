@@ -13,6 +13,10 @@ XGBOOST = tuple(int(part) for part in xgboost.__version__.split(".")[:2])
 KINKED = ("AbsoluteError", "AbsolutePercentageError", "Quantile")
 
 
+def _amount(margin, link):
+    return np.exp(margin) if link == "log" else margin
+
+
 def squared_error(y, margin):
     return (margin - y) ** 2 / 2
 
@@ -30,22 +34,23 @@ def expectile(y, margin, *, alpha=0.5):
     return asymmetric_squared_error(y, margin, over=1 - alpha, under=alpha)
 
 
-def squared_percentage_error(y, margin):
-    return ((margin - y) / y) ** 2 / 2
+def squared_percentage_error(y, margin, *, link=None):
+    return ((_amount(margin, link) - y) / y) ** 2 / 2
 
 
-def absolute_error(y, margin):
-    return np.abs(margin - y)
+def absolute_error(y, margin, *, link=None):
+    return np.abs(_amount(margin, link) - y)
 
 
-def quantile(y, margin, *, alpha=0.5, fit_shift=True):
+def quantile(y, margin, *, alpha=0.5, fit_shift=True, link=None):
+    margin = _amount(margin, link)
     if isinstance(alpha, tuple):
         y, alpha = y[:, None], np.array(alpha)
     return np.maximum((1 - alpha) * (margin - y), alpha * (y - margin))
 
 
-def absolute_percentage_error(y, margin):
-    return np.abs((margin - y) / y)
+def absolute_percentage_error(y, margin, *, link=None):
+    return np.abs((_amount(margin, link) - y) / y)
 
 
 def huber(y, margin, *, delta=1.0):
@@ -162,6 +167,13 @@ def hessian(loss, y, margin):
             return np.maximum(1, np.log1p(m) - np.log1p(y)) / (1 + m) ** 2
         case "SquaredLogError":
             return np.maximum(exact, 1e-6)
+        case "AbsoluteError" | "AbsolutePercentageError" if loss.link == "log":
+            return np.abs(g) / (np.abs(m - np.log(y)) + 0.3 * spread(m - np.log(y)))
+        case "SquaredPercentageError" if loss.link == "log":
+            return g / (m - np.log(y))
+        case "Quantile" if loss.link == "log":
+            least_slope = min(3 * np.sqrt(loss.alpha * (1 - loss.alpha)), 0.5)
+            return np.maximum(np.abs(g), least_slope * mu) / (np.abs(m - np.log(y)) + 0.3 * spread(m - np.log(y)))
         case "AbsoluteError":
             return 1 / (np.abs(r) + 0.3 * spread(r))
         case "Quantile":

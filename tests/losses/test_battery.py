@@ -66,8 +66,9 @@ def test_training_call_differs_by_one_positive_factor_for_each_output(loss, size
     """Large residuals are what lifts the robust losses."""
     y, margin = data_for(loss)
     y = y * size if describe(loss).link.name == "identity" else y
-    if loss == fastobj.SquaredLogError(link="log"):  # whose Hessian is small on small labels
-        y, margin = y / size, margin - np.log(np.float32(size))
+    if getattr(loss, "link", None) == "log":  # whose Hessian is small on small labels, or far below them
+        is_percentage = "Percentage" in type(loss).__name__
+        y, margin = y if is_percentage else y / size, margin - np.log(np.float32(size))
     if type(loss) is fastobj.Linex:  # its Hessian is small only on the linear side
         y = np.abs(y) * np.sign(loss.a)
     weight, before = weights_for(len(y)), margin.copy()

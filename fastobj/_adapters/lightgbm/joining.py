@@ -11,6 +11,7 @@ import numpy as np
 from lightgbm.sklearn import _EvalFunctionWrapper
 
 from ..._losses.base import Loss
+from ..._model.description import describe
 from ..._model.objective import Pair
 from .. import caller, estimator_rules, settings
 from ..overriding import overriding
@@ -28,8 +29,14 @@ def _unwrapped(metric: Any) -> Any:
 
 def _steering_of(loss: Loss, booster: lightgbm.Booster, loop: caller.Variables) -> LightGBMSteering:
     metrics, training = [*map(_unwrapped, settings.as_list(loop["feval"]))], booster.train_set
+    # With an open link the model predicts amounts, as it would without one.
     steering = LightGBMSteering(
-        booster.params, loss, metrics, training.get_label(), loop["init_model"], stores_link=False
+        booster.params,
+        loss,
+        metrics,
+        training.get_label(),
+        loop["init_model"],
+        stores_link=describe(loss).has_open_link,
     )
     if (n_outputs := steering.params.get("num_class", 1)) != booster.num_model_per_iteration():
         raise ValueError(f"{loss} has {n_outputs} outputs. Give num_class={n_outputs}, or use fastobj.lightgbm.train")

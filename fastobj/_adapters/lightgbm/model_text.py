@@ -49,11 +49,22 @@ def objective_of(model: str) -> str:
     return re.sub(r" (sigmoid:1|num_class:\d+)(?= |$)", "", line[1]) if line else "custom"
 
 
+def _parameters_of(model: str) -> dict[str, str]:
+    """From the model's end, where every alias has been resolved."""
+    return dict(re.findall(r"^\[(\w+): (.*)\]$", model.rpartition("\nend of trees")[2], flags=re.MULTILINE))
+
+
 def split_limits(model: str) -> SplitLimits:
-    """From the parameters at the model's end, where every alias has been resolved."""
-    stored = dict(re.findall(r"^\[(\w+): (.*)\]$", model, flags=re.MULTILINE))
+    stored = _parameters_of(model)
     least_hessian, least_rows = (
         (name, float(stored[name])) for name in ("min_sum_hessian_in_leaf", "min_data_in_leaf")
     )
     penalties = {name: float(stored[name]) for name in ("min_gain_to_split", "lambda_l1")}
     return SplitLimits(least_hessian, penalties, least_rows)
+
+
+def restraints(model: str) -> list[str]:
+    """The parameters that the user has set, and with which a model may rightly gain nothing."""
+    stored = _parameters_of(model)
+    neutral = {"min_gain_to_split": "0", "lambda_l1": "0", "bagging_fraction": "1", "monotone_constraints": ""}
+    return [f"{name}={stored[name]}" for name, value in neutral.items() if stored[name] != value]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._data.rows import History
+from ..._data.rows import Rows
 from ..._fitting.unseen import UnseenRows, unseen_rows
 from ..._losses.base import Loss
 from ..._model.description import describe
@@ -12,9 +12,10 @@ from ..._model.links import IDENTITY, Link
 from ..._model.objective import Pair
 from ..._passes.reading import read_dataset
 from ..._passes.threads import run_on
-from ..._passes.workspace import workspace_for
+from ..._passes.workspace import Workspace, workspace_for
 from .. import open_link
 from ..alternating import AlternatingRounds
+from ..progress import Progress
 from ..starting import require_labels_within, start_beside
 from . import dart
 from .parameters import BoosterSettings
@@ -22,7 +23,7 @@ from .positions import PositionBias
 
 
 class ScoreObjective:
-    def __init__(self, loss: Loss, settings: BoosterSettings) -> None:
+    def __init__(self, loss: Loss, settings: BoosterSettings, inherited_pace: Any) -> None:
         self.loss, self._settings = loss._at_learning_rate(settings.learning_rate), settings
         self.start = np.zeros(settings.n_outputs)
         # These three are given before the first round. Early stopping watches that set, if there is any.
@@ -39,13 +40,18 @@ class ScoreObjective:
         self._for_metrics: Link = IDENTITY
         self._buffers: dict[tuple[int, ...], np.ndarray] = {}
         self._is_observed = False
-        self._history = History(is_one_training=True)
+        # Under dart the training set's scores lack the trees that are dropped.
+        is_judged = settings.trees_last and not settings.continues
+        self._progress = Progress(settings.learning_rate, is_judged=is_judged, inherited_pace=inherited_pace)
+        # LightGBM lets go of the training set before the model is finished. These are the last scores that it showed.
+        self._last_scores: np.ndarray | None = None
+        self._last_pair: Pair | None = None
 
     def _prepare(self, dataset: Any) -> None:
         self._train_set, settings = dataset, self._settings
         initial = None if settings.continues else dataset.get_init_score()
         if describe(self.loss).has_open_link and open_link.suits_the_log(self.loss, dataset, initial is not None):
-            self.loss = open_link.with_link(self.loss, "log")
+            self.loss = self.loss._with_link("log")._at_learning_rate(settings.learning_rate)
         if settings.link_was_open:
             self._for_metrics = describe(self.loss).link
         objective = describe(self.loss)
@@ -63,19 +69,31 @@ class ScoreObjective:
             self._buffers[scores.shape] = np.empty(scores.shape, np.float32)
         return np.add(scores, self.start, out=self._buffers[scores.shape], casting="same_kind")
 
+    def _rows_at(self, scores: np.ndarray, dataset: Any) -> tuple[Workspace, Rows]:
+        objective, margins = describe(self.loss), self._margins(scores)
+        space = workspace_for(objective, dataset)
+        rows = read_dataset(objective, dataset, self._positions.applied(margins) if self._positions else margins, space)
+        return space, self.unseen.for_training(rows) if self.unseen else rows
+
     def __call__(self, scores: np.ndarray, dataset: Any) -> Pair:
         if self._train_set is None:
             self._prepare(dataset)
-        self._is_observed, objective, margins = False, describe(self.loss), self._margins(scores)
-        space = workspace_for(objective, dataset)
-        rows = read_dataset(objective, dataset, self._positions.applied(margins) if self._positions else margins, space)
-        pair = space.gradients(objective, self.unseen.for_training(rows) if self.unseen else rows, self._history)
+        self._is_observed, self._last_scores = False, scores
+        pair = self._last_pair = self._progress.gradients(describe(self.loss), *self._rows_at(scores, dataset))
         if self._positions:
             self._positions.learn(pair)
         if self._alternation:
             self.booster.reset_parameter({"monotone_constraints": self._alternation.next_round()})
             self._alternation.restrict(pair)
         return pair
+
+    def conclusion(self, restraints: list[str]) -> tuple[str, Any]:
+        """Judge the model by its training rows. It gives any warning, and the pace that the model is to note."""
+        if self._last_scores is None or self._last_pair is None:
+            return "", None
+        objective, (space, rows) = describe(self.loss), self._rows_at(self._last_scores, self._train_set)
+        verdict = self._progress.verdict(objective, rows, self._last_pair, restraints)
+        return verdict, self._progress.pace_after(objective, space, rows)
 
     def to_evaluate(self, scores: np.ndarray, dataset: Any) -> np.ndarray:
         """Margins. Those of other rows than the training set's are as the finished model will predict them."""
@@ -98,6 +116,8 @@ class ScoreObjective:
 
     def after_round(self, iteration: int, is_last: bool) -> None:
         self.rounds_after[iteration] = self.booster.current_iteration()
+        if is_last and self._settings.trees_last:
+            self._last_scores = _scores_of(self.booster, self._train_set)
         unseen, may_end = self.unseen, is_last or self.may_end_at_any_round
         if unseen and (may_end or unseen.stops_growing or not unseen.are_held_back):
             self.observe(is_last=is_last)

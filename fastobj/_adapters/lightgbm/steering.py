@@ -14,7 +14,7 @@ from ..._model.description import describe
 from ..._model.links import Link
 from ..._passes import threads
 from ...metrics._function import name_of
-from .. import holding_back, no_split, notes, open_link, settings, stored_loss
+from .. import holding_back, no_split, notes, settings, stored_loss
 from ..attaching import ColumnNeeds
 from . import dart, held_out, model_text, named_metrics, parameters
 from .callbacks import WithoutReset, as_feval, boosters_in
@@ -35,7 +35,7 @@ class LightGBMSteering:
         if init_model is not None and not isinstance(init_model, lightgbm.Booster):
             init_model = lightgbm.Booster(model_file=init_model)
         if obj is None and named is None and init_model is not None:
-            obj = stored_loss.loss_of(init_model)
+            obj = stored_loss.as_given(init_model)
         if obj is not None or not parameters.is_built_in(named):
             settings.require_objective(named if obj is None else obj)
         if obj is None:
@@ -56,7 +56,9 @@ class LightGBMSteering:
             self.loss = parameters.with_its_outputs(self._remembered, self.params, labels)
             was_open, continues = describe(obj).has_open_link, init_model is not None
             of_booster = parameters.settings_of(self.params, continues=continues, link_was_open=was_open)
-            obj = self.scored = ScoreObjective(_with_same_link(self.loss, named, init_model, stores_link), of_booster)
+            pace = stored_loss.pace_of(init_model, self._remembered) if continues else None
+            linked = _with_same_link(self.loss, named, init_model, stores_link)
+            obj = self.scored = ScoreObjective(linked, of_booster, pace)
             if not metrics and not self.params.keys() & set(parameters.METRIC):
                 metrics = [self.loss.metric()]
             self.fevals, self._reordering = named_metrics.take_over(self.params, self.loss, self.scored)
@@ -164,7 +166,10 @@ class LightGBMSteering:
             start, report = start + shift, holding_back.report_of(unseen, n_rounds, shift)
             booster.best_iteration = n_rounds if booster.best_iteration > 0 else booster.best_iteration
         text = model_text.completed(booster.model_to_string(num_iteration=n_rounds), self.link, start)
-        text = notes.into_lightgbm(text, {notes.LOSS: stored_loss.note_of(self._remembered), notes.HELD_BACK: report})
+        with self.on_its_threads():
+            verdict, pace = (verdict, None) if verdict else scored.conclusion(model_text.restraints(text))
+        found = {notes.LOSS: stored_loss.note_of(self._remembered), notes.HELD_BACK: report, notes.PACE: pace}
+        text = notes.into_lightgbm(text, found)
         booster.model_from_string(text).free_dataset()
         # SHAP and the converters to ONNX look here for the link, and not in the model.
         booster.params["objective"] = (self.link and model_text.objective_for(self.link)) or "none"
@@ -188,10 +193,9 @@ def _with_same_link(loss: Loss, named: Any, init_model: Any, stores_link: bool) 
         of_model = model_text.objective_of(init_model.model_to_string(num_iteration=1))
         objectives["the model to continue has the objective"] = of_model
     for source, objective in objectives.items() if stores_link else ():
-        loss = open_link.with_link(loss, parameters.link_of(objective))
+        loss = loss._with_link(parameters.link_of(objective))
         parameters.require_link(loss, objective, source)
-    if init_model is not None or not stores_link:  # a model that names no objective predicts margins
-        loss = open_link.with_link(loss, "identity")
-    if init_model is not None:
+    if init_model is not None:  # a model that names no objective predicts margins
+        loss = loss._with_link("identity")
         stored_loss.require_same_link(loss, init_model, parameters.link_of(of_model))
     return loss

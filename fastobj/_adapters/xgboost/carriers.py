@@ -44,7 +44,11 @@ HARMLESS_OBJECTIVES = ("multi:softmax", "reg:logistic")
 # A base score is a float32 on the prediction's scale, and most carriers keep it 1e-6 from the link's edge.
 _NEAR_THE_EDGE, _NEAR_OVERFLOW = 13.82, 85.0
 _UNCLIPPED = ("reg:gamma", "survival:aft", "survival:cox")
-_OF_ANY_CARRIER = ("disable_default_eval_metric", "max_delta_step", "num_class")
+# Under the log link their labels may be of any size, so they need a carrier that does not clip.
+_OF_AMOUNTS = (
+    "Gamma", "SquaredLogError", "SquaredPercentageError", "AbsolutePercentageError", "AbsoluteError", "Quantile",
+)  # fmt: skip
+_OF_ANY_CARRIER = ("disable_default_eval_metric", "max_delta_step", "num_class", "num_target")
 
 
 def require_link(loss: Loss, objective: str, source: str) -> None:
@@ -120,6 +124,10 @@ def as_booster(model: Any) -> xgboost.Booster:
 
 def learner_config(model: Any) -> dict[str, Any]:
     return json.loads(as_booster(model).save_config())["learner"]
+
+
+def link_of_model(model: Any) -> str:
+    return link_of(learner_config(model)["objective"]["name"])
 
 
 def count_outputs(params: dict[str, Any]) -> int:
@@ -226,6 +234,8 @@ def _as_margin(base_score: float, link: str) -> float:
 
 
 def _base_score(link: Link, start: np.ndarray) -> Any:
+    if link.name == "log":  # also for quantiles, which are not to be sorted here
+        return np.exp(start)
     if link.joint:  # XGBoost inverts only links that work cell by cell
         return start
     # It refuses a probability that rounds to 1 in float32.
@@ -245,6 +255,8 @@ def _particular_to(loss: Loss, n_outputs: int) -> dict[str, Any]:
                 "leaves and let quantiles cross. Upgrade, or train one model for each alpha"
             )
         alphas = list(link.outputs.levels)
+        if link.name == "log":
+            return {"objective": "reg:gamma", "num_target": len(alphas)}
         # A booster that has already predicted no longer counts its outputs from the alphas.
         return {"objective": "reg:quantileerror", "quantile_alpha": alphas, "num_target": len(alphas)}
     if name == "AFT":  # the only one under which `aft-nloglik` gets the margins that it wants
@@ -259,7 +271,7 @@ def _particular_to(loss: Loss, n_outputs: int) -> dict[str, Any]:
         return {"objective": f"rank:{given['metric']}"}
     if link.is_identity and name != "SquaredError":
         return {"objective": _CARRIER_OF_VARYING_HESSIAN}
-    if name in ("Gamma", "SquaredLogError") or (link == LOG and n_outputs > 1 and not versions.COUNTS_TAKE_TARGETS):
+    if name in _OF_AMOUNTS or (link == LOG and n_outputs > 1 and not versions.COUNTS_TAKE_TARGETS):
         return {"objective": "reg:gamma"}
     if name == "Poisson":
         return {"objective": "count:poisson"}

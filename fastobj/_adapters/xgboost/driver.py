@@ -12,7 +12,7 @@ import xgboost
 from fastobj_kernels.runtime.threads import Team
 
 from ..._data import cluster
-from ..._data.rows import History
+from ..._data.rows import Rows
 from ..._fitting.unseen import UnseenRows
 from ..._losses.base import Loss
 from ..._model.description import describe
@@ -20,11 +20,12 @@ from ..._model.links import IDENTITY
 from ..._model.objective import Objective, Pair
 from ..._passes import threads
 from ..._passes.reading import read_dataset
-from ..._passes.workspace import workspace_for
+from ..._passes.workspace import Workspace, workspace_for
 from ...metrics._base import Metric
 from .. import no_split, notes, open_link, settings, stored_loss
 from ..alternating import AlternatingRounds
 from ..objective_parameters import parsed
+from ..progress import Progress
 from ..starting import require_labels_within
 from . import carriers, constants, parameters, preparing, stored_outputs
 from .c_api import RoundCalls, view_of
@@ -72,14 +73,14 @@ def _has_a_split(booster: xgboost.Booster) -> bool:
     return any(tree["left_children"][0] >= 0 for tree in model.get("gbtree", model)["model"]["trees"])
 
 
-def _gradients_call(
+def _rows_call(
     rounds: RoundCalls, objective: Objective, dtrain: xgboost.DMatrix, unseen: UnseenRows | None
-) -> Callable[[np.ndarray], Pair]:
+) -> Callable[[np.ndarray], tuple[Workspace, Rows]]:
+    """From margins, the rows to train on."""
     reading, space = LiveRows(rounds, objective, partial(read_dataset, objective)), workspace_for(objective, dtrain)
-    history = History(is_one_training=True)
     if unseen is None:
-        return lambda margins: space.gradients(objective, reading.rows(dtrain, margins), history)
-    return lambda margins: space.gradients(objective, unseen.for_training(reading.rows(dtrain, margins)), history)
+        return lambda margins: (space, reading.rows(dtrain, margins))
+    return lambda margins: (space, unseen.for_training(reading.rows(dtrain, margins)))
 
 
 def _metric_call(rounds: RoundCalls, metric: Metric, dmatrix: xgboost.DMatrix) -> Callable[[np.ndarray], Any]:
@@ -103,7 +104,7 @@ def _with_link_settled(
         is_log = open_link.suits_the_log(loss, dtrain, has_margins)
     if not is_log:
         return loss, setup.metrics
-    under_log = open_link.with_link(loss, "log")
+    under_log = loss._with_link("log")
     twins = [(open_link.twin_of(metric, loss, under_log), metric) for metric, _ in setup.metrics]
     return under_log, [(twin or metric, twin is not None) for twin, metric in twins]
 
@@ -131,6 +132,7 @@ class RoundDriver:
         # Evaluation sets that XGBoost has checked and has no metric for. Asking again would only copy their margins.
         self._unscored: Any = None
         self._last = no_split.LastGradients()
+        self._progress: Progress | None = None
         self._dtrain: Any = None
 
     def prepare(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix) -> None:
@@ -140,13 +142,16 @@ class RoundDriver:
             if setup.loss is not None:
                 self._prepare_loss(setup.loss, booster, dtrain, config)
         # A model that is continued must not go on saying what held for its earlier rounds.
-        notes.into_xgboost(booster, {notes.LOSS: stored_loss.note_of(setup.remembered), notes.HELD_BACK: None})
+        outdated = dict.fromkeys([notes.HELD_BACK, notes.PACE])
+        notes.into_xgboost(booster, {notes.LOSS: stored_loss.note_of(setup.remembered)} | outdated)
 
     def _prepare_loss(self, loss: Loss, booster: xgboost.Booster, dtrain: xgboost.DMatrix, config: Any) -> None:
         setup, trees = self._setup, parameters.of_trees(config) or {}
         preparing.require_weights_of_queries(loss, dtrain)
         loss, metrics = _with_link_settled(loss, setup, dtrain, config)
         loss = loss._at_learning_rate(float(trees.get("eta", 0)))
+        pace = stored_loss.pace_of(booster, setup.remembered) if setup.continuing else None
+        self._progress = Progress(parameters.learning_rate(config), is_judged=not setup.continuing, inherited_pace=pace)
         require_labels_within(loss, dtrain, preparing.LARGEST_ON_THE_IDENTITY)
         self._setup = setup._replace(loss=loss, metrics=metrics)
         self._shifting = BoosterShift.of(loss, dtrain, self._watched, config)
@@ -208,17 +213,17 @@ class RoundDriver:
         )
 
     def gradients(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, margins: np.ndarray) -> Pair:
-        assert self._setup.loss is not None
-        self._dtrain, key = dtrain, (id(self._setup.loss), dtrain)
+        assert self._setup.loss is not None and self._progress is not None
+        self._dtrain, key, objective = dtrain, (id(self._setup.loss), dtrain), describe(self._setup.loss)
         if key not in self._calls:
             unseen = self._shifting.unseen if self._shifting else None
-            self._calls[key] = _gradients_call(self._rounds_of(booster), describe(self._setup.loss), dtrain, unseen)
+            self._calls[key] = _rows_call(self._rounds_of(booster), objective, dtrain, unseen)
         if self._shifting:
             self._shifting.best_round.before_round(booster)
         if self._unstored_start is not None and margins.size:
             margins = margins + self._unstored_start.astype(np.float32)
         with self._on_threads_of(booster):
-            pair = self._last.pair = self._calls[key](margins)
+            pair = self._last.pair = self._progress.gradients(objective, *self._calls[key](margins))
         if self._alternation:
             self._constrain(booster, self._alternation.next_round())
             self._alternation.restrict(pair)
@@ -234,8 +239,10 @@ class RoundDriver:
 
     def finish(self, booster: xgboost.Booster) -> str:
         """Put any shift into the model, and return any warning about it."""
-        self._rounds, self._calls = None, {}  # they refer to the booster, which refers to this
-        verdict = self._why_constant(booster)
+        try:
+            verdict = self._why_constant(booster) or self._concluded(booster)
+        finally:
+            self._rounds, self._calls = None, {}  # they refer to the booster, which refers to this
         if self._alternation:
             self._constrain(booster, self._alternation.constraints)
         if self._shifting and self._last.pair is not None:
@@ -243,6 +250,19 @@ class RoundDriver:
                 self._shifting.finish(booster, self._watched is not None, self._setup.chosen)
         if self._setup.loss is not None and "disable_default_eval_metric" not in self._setup.chosen:
             self._set_keeping_updater(booster, {"disable_default_eval_metric": 0})
+        return verdict
+
+    def _concluded(self, booster: xgboost.Booster) -> str:
+        """Judge the model by its training rows, and note its pace in it. It gives any warning."""
+        if self._setup.loss is None or self._progress is None or self._last.pair is None:
+            return ""
+        objective, rows_at = describe(self._setup.loss), self._calls[id(self._setup.loss), self._dtrain]
+        with self._on_threads_of(booster):
+            space, rows = rows_at(self._rounds_of(booster).prediction(self._dtrain, margin=True, training=False))
+            verdict = self._progress.verdict(
+                objective, rows, self._last.pair, parameters.restraints(learner_config(booster))
+            )
+            notes.into_xgboost(booster, {notes.PACE: self._progress.pace_after(objective, space, rows)})
         return verdict
 
     def _why_constant(self, booster: xgboost.Booster) -> str:

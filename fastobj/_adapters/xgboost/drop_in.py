@@ -50,10 +50,13 @@ def _estimators_wrapper(decorator: str) -> CodeType | None:
 
 
 class _DropInSteering(XGBoostSteering):
-    """For boosters that XGBoost has made from the user's own parameters. They keep the link that they have."""
+    """For boosters that XGBoost has made from the user's own parameters. They predict what they would have."""
 
-    def __init__(self, params: dict[str, Any], loss: Loss, metric: Any, xgb_model: Any) -> None:
-        objective = params["objective"]
+    def __init__(self, params: dict[str, Any], loss: Loss, metric: Any, objective: str, xgb_model: Any = None) -> None:
+        """`objective` is the booster's, which the user need not have chosen."""
+        if not describe(loss).has_open_link:  # which predicts amounts under either link
+            params = {"objective": objective} | params
+        objective = params.get("objective", objective)
         super().__init__(params, loss, metric, xgb_model=xgb_model, stores_link=not carriers.omits(loss, objective))
         # A built-in metric may need one of these from the loss.
         names = {name for parameter in parameters.OF_OBJECTIVES for name in parameter.names}
@@ -89,7 +92,7 @@ def gradients(loss: Loss, margins: Any, dtrain: Any) -> Pair | None:
     if update is None and caller.within("xgboost", loss, _EVAL_SET):
         raise settings.misplaced_loss(loss)
     if loop is None or update is None:
-        return None
+        return None if update is None else _in_own_loop(loss, update, margins, dtrain)
     in_estimator = caller.directly(loss, _estimators_wrapper("_objective_decorator"))
     if in_estimator and in_estimator[0]["func"] is loss:
         margins, dtrain = in_estimator[0]["preds"], in_estimator[0]["dmatrix"]
@@ -101,19 +104,29 @@ def gradients(loss: Loss, margins: Any, dtrain: Any) -> Pair | None:
     if update["iteration"] > 0 or (in_estimator and not _fits_estimator(loss, booster)):
         return None
 
-    steering = (_join_cv if container.is_cv else _join_train)(loss, booster, container, loop)
-    if steering.continuing:
+    if container.is_cv:
+        steering = _join_cv(loss, booster, container, loop)
+    else:
+        steering = _join_train(loss, booster, container, loop, names_objective=not in_estimator)
+    if steering.continuing and not describe(loss).has_open_link:
         return steering.gradients(booster, dtrain, margins)
-    # XGBoost computed its margins before the start value was set, and perhaps before the fold had its rows.
+    # XGBoost computed its margins before the start value or the link was set, and perhaps before the fold had its rows.
     grad, hess = steering.gradients(booster, dtrain, view_of_prediction(booster, dtrain, margin=True, training=False))
     if len(grad) == len(margins):
         return grad, hess
     return grad.view(patches.RecountedGradients), hess.view(patches.RecountedGradients)
 
 
+def _in_own_loop(loss: Loss, update: caller.Variables, margins: Any, dtrain: Any) -> Pair | None:
+    """A user's loop may go on with a model for which an earlier training chose the log link."""
+    if describe(loss).has_open_link and update["fobj"] is loss and carriers.link_of_model(update["self"]) == "log":
+        return loss._with_link("log")(margins, dtrain)
+    return None
+
+
 def _fits_estimator(loss: Loss, booster: xgboost.Booster) -> bool:
     """Whether it has the loss's link. If not, only a loss of bare margins can go on, as the plain function."""
-    applied = carriers.link_of(carriers.learner_config(booster)["objective"]["name"])
+    applied = carriers.link_of_model(booster)
     if estimator_rules.needs_a_link(loss) and (applied == "identity" or applied != describe(loss).link.name):
         raise estimator_rules.lost_link(loss, "XGBoost", "fastobj.XGB")
     return applied == describe(loss).link.name
@@ -127,13 +140,12 @@ def _unwrapped(metric: Any) -> Any:
     return inner if estimator_rules.needs_steering(inner) else metric
 
 
-def _settled(booster: xgboost.Booster, params: Mapping[str, Any], xgb_model: Any = None) -> dict[str, Any]:
+def _settled(booster: xgboost.Booster, params: Mapping[str, Any], xgb_model: Any = None) -> tuple[str, dict[str, Any]]:
     """What the booster has that the parameters need not show: its objective, and a start that a callback gave it."""
     learner = carriers.learner_config(booster)
-    found, model = {"objective": learner["objective"]["name"]}, learner["learner_model_param"]
-    if xgb_model is None and model["boost_from_average"] == "0" and "boost_from_average" not in params:
-        found["base_score"] = model["base_score"]
-    return found
+    model = learner["learner_model_param"]
+    has_start = xgb_model is None and model["boost_from_average"] == "0" and "boost_from_average" not in params
+    return learner["objective"]["name"], {"base_score": model["base_score"]} if has_start else {}
 
 
 def _without_none(params: Any) -> dict[str, Any]:
@@ -141,23 +153,30 @@ def _without_none(params: Any) -> dict[str, Any]:
     return {name: value for name, value in as_dict(params).items() if value is not None}
 
 
-def _join_train(loss: Loss, booster: xgboost.Booster, container: Any, train: caller.Variables) -> _DropInSteering:
+def _join_train(
+    loss: Loss, booster: xgboost.Booster, container: Any, train: caller.Variables, *, names_objective: bool
+) -> _DropInSteering:
+    """An estimator puts its default objective into the parameters, which is then no choice of the user's."""
     params, xgb_model = _without_none(train["params"]), train["xgb_model"]
+    if describe(loss).has_open_link and not names_objective:
+        del params["objective"]
+        if xgb_model is not None:
+            booster.set_param("objective", carriers.learner_config(xgb_model)["objective"]["name"])
+            patches.take_model_of(booster, booster.copy())  # without the margins that it has made under the other link
     if xgb_model is not None and "objective" in params:
         carriers.require_link_kept(booster, xgb_model)
-    steering = _DropInSteering(
-        _settled(booster, params, xgb_model) | params, loss, _unwrapped(container.metric), xgb_model
-    )
+    objective, start = _settled(booster, params, xgb_model)
+    steering = _DropInSteering(start | params, loss, _unwrapped(container.metric), objective, xgb_model)
     steering.join(container, [(booster, train["dtrain"], train["evals"])])
     return steering
 
 
 def _join_cv(loss: Loss, booster: xgboost.Booster, container: Any, cv: caller.Variables) -> _DropInSteering:
     params, whole, packs = _without_none(cv["params"]), cv["dtrain"], cv["cvfolds"]
-    settled, metrics = _settled(booster, params), {"eval_metric": list(cv["metrics"])}
+    (objective, start), metrics = _settled(booster, params), {"eval_metric": list(cv["metrics"])}
 
     def steer(own: dict[str, Any]) -> _DropInSteering:
-        return _DropInSteering(settled | _without_none(own) | metrics, loss, container.metric, None)
+        return _DropInSteering(start | _without_none(own) | metrics, loss, container.metric, objective)
 
     validation = CrossValidation(steer, params, whole, cv["fpreproc"])
     if cv["fpreproc"] or exactly_attached_to(whole) or len(view_of_boundaries(whole)):

@@ -118,7 +118,9 @@ class _XGBoostEstimator:
         if not callable(self.objective) and not rules.needs_steering(self.eval_metric):
             stopping.require_directions(callbacks, [*filter(callable, settings.as_list(self.eval_metric))])
             fit(eval_set=eval_set)
-            notes.into_xgboost(model.get_booster(), {notes.LOSS: None, notes.HELD_BACK: None})  # of `xgb_model`
+            notes.into_xgboost(
+                model.get_booster(), dict.fromkeys([notes.LOSS, notes.HELD_BACK, notes.PACE])
+            )  # of `xgb_model`
             self._trained_loss = None
             return self
 
@@ -212,7 +214,7 @@ class _XGBoostEstimator:
         is_given = rules.is_ours(self.objective) and self.objective is not vars(self).get("_loaded_loss")
         vars(self).pop("_trained_loss", None)
         super().load_model(fname)  # type: ignore[misc]
-        if (loss := stored_loss.loss_of(self)) is not None:
+        if (loss := stored_loss.as_given(self)) is not None:
             # XGBoost has made the model's start a parameter, where it would replace the start of the next fit.
             vars(self).update(before, objective=loss, _trained_loss=loss, _loaded_loss=loss)
         if is_given:
@@ -248,6 +250,8 @@ class XGBRegressor(_XGBoostEstimator, xgboost.XGBRegressor):  # type: ignore[mis
             base_margin=base_margin,
             iteration_range=iteration_range,
         )
+        if not output_margin and (loss := self._loss_of_model()) and describe(loss).outputs.levels:
+            return np.sort(scores, axis=-1)  # which XGBoost does only under the identity
         link = None if output_margin else self._link_of_outputs()
         return link.point(scores, run_on(self.n_jobs)) if link else scores
 

@@ -87,3 +87,15 @@ def split_limits(learner: dict[str, Any]) -> SplitLimits | None:
         return None
     penalties = {name: float(trees[name]) for name in ("gamma", "reg_alpha")}
     return SplitLimits(("min_child_weight", float(trees["min_child_weight"])), penalties)
+
+
+def learning_rate(learner: dict[str, Any]) -> float:
+    return float((of_trees(learner) or of_linear_updater(learner)).get("eta", 0))
+
+
+def restraints(learner: dict[str, Any]) -> list[str]:
+    """The parameters that the user has set, and with which a model may rightly gain nothing."""
+    if (trees := of_trees(learner)) is None:
+        return ["the linear booster"]
+    neutral = {"gamma": "0", "reg_alpha": "0", "subsample": "1", "monotone_constraints": "()"}
+    return [f"{name}={trees[name]}" for name, value in neutral.items() if trees[name] != value]

@@ -14,7 +14,7 @@ from ..._model.description import describe
 from .. import holding_back, notes
 from . import constants, parameters, patches
 from .c_api import RoundCalls, view_of_prediction
-from .carriers import learner_config
+from .carriers import learner_config, link_of
 from .stopping import BestRound
 
 # XGBoost's own metrics cannot see the shift, so these are computed again. Only a quantile can have any.
@@ -81,7 +81,9 @@ class BoosterShift:
         if self._has_margins or (len(shift) > 1 and not parameters.has_a_start_for_each_output(config)):
             constants.add(finished, shift)
         else:
-            start = json.loads(config["learner_model_param"]["base_score"]) + shift
+            start = json.loads(config["learner_model_param"]["base_score"])
+            # XGBoost keeps it on the scale of the predictions.
+            start = start * np.exp(shift) if link_of(config["objective"]["name"]) == "log" else start + shift
             finished.set_param(chosen | {"base_score": start.tolist() if len(start) > 1 else start[0]})
         report = holding_back.report_of(unseen, n_rounds, shift)
         # A model that was continued may still name the best round of its earlier training.

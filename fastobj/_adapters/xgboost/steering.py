@@ -12,7 +12,7 @@ from ..._losses.base import Loss
 from ..._model.description import describe
 from ...metrics._base import Metric
 from ...metrics._function import name_of
-from .. import caller, open_link, settings, stored_loss
+from .. import caller, settings, stored_loss
 from ..attaching import ColumnNeeds
 from ..dask import workers as dask_workers
 from ..objective_parameters import is_set, with_objective_parameters
@@ -47,7 +47,7 @@ class XGBoostSteering(TrainingCallback):
         if obj is None and not settings.may_be_built_in(self.params.get("objective")):
             obj = self.params.pop("objective", None)
             if obj is None and xgb_model is not None:  # as XGBoost goes on with a model's own objective
-                obj = stored_loss.loss_of(carriers.as_booster(xgb_model))
+                obj = stored_loss.as_given(carriers.as_booster(xgb_model))
         settings.require_objective(obj)
         self.dtrain: xgboost.DMatrix | None = None
         # In cross-validation each fold has settings of its own.
@@ -97,7 +97,7 @@ class XGBoostSteering(TrainingCallback):
         carriers.require_version(loss)
         objective = self.params.pop("objective", None)
         if objective is not None and self.stores_link:
-            loss = open_link.with_link(loss, carriers.link_of(objective))
+            loss = loss._with_link(carriers.link_of(objective))
             carriers.require_link(loss, objective, "the parameters ask for the objective")
         default_metric = not is_set(self.params.get("disable_default_eval_metric"), default=True)
         logged = built_in_metrics or (["disable_default_eval_metric=0"] if default_metric else [])

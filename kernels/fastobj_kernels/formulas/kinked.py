@@ -1,9 +1,10 @@
 """Losses with a kink at r = 0 and no curvature.
 
-Their Hessian is a secant: the slope over |r|, which a floor keeps away from zero.
+Their Hessian is a secant: the slope over |r|, which a floor keeps away from zero. Under the log link the loss is that
+of the prediction e^m, and r is m - ln y.
 """
 
-from ..scalar import ONE, ZERO, at_least, inlined, sqrt
+from ..scalar import ONE, ZERO, at_least, inlined, log, saturating_exp, sqrt
 
 
 @inlined
@@ -53,3 +54,52 @@ def absolute_percentage_loss(m: float, y: float) -> float:
 @inlined
 def root_percentage_residual(m: float, y: float, *unused: float) -> float:
     return sqrt(absolute_percentage_loss(m, y))
+
+
+@inlined
+def _log_distance(m: float, y: float) -> float:
+    """No margin meets a label of 0, which counts as one step down."""
+    return abs(m - log(y)) if y > ZERO else ONE
+
+
+@inlined
+def root_log_residual(m: float, y: float, *unused: float) -> float:
+    return sqrt(_log_distance(m, y))
+
+
+@inlined
+def log_linked_absolute_gradient(m: float, y: float, floor: float) -> tuple[float, float]:
+    p = saturating_exp(m)
+    return _sign(p, y) * p, p / (_log_distance(m, y) + floor)
+
+
+@inlined
+def log_linked_absolute_loss(m: float, y: float) -> float:
+    return absolute_loss(saturating_exp(m), y)
+
+
+@inlined
+def log_linked_pinball_gradient(
+    m: float, y: float, alpha: float, least_slope: float, of_logarithms: float, floor: float
+) -> tuple[float, float]:
+    """The loss of the logarithms has the same quantiles as its minimum, and does not pass over small amounts."""
+    p = saturating_exp(m)
+    slope, _ = pinball_gradient(p, y, alpha, least_slope, floor)
+    size = ONE if of_logarithms > ZERO else p
+    return slope * size, at_least(abs(slope), least_slope) * size / (_log_distance(m, y) + floor)
+
+
+@inlined
+def log_linked_pinball_loss(m: float, y: float, alpha: float) -> float:
+    return pinball_loss(saturating_exp(m), y, alpha)
+
+
+@inlined
+def log_linked_percentage_gradient(m: float, y: float, floor: float) -> tuple[float, float]:
+    g, h = log_linked_absolute_gradient(m, y, floor)
+    return g / abs(y), h / abs(y)
+
+
+@inlined
+def log_linked_percentage_loss(m: float, y: float) -> float:
+    return absolute_percentage_loss(saturating_exp(m), y)

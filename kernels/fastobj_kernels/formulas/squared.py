@@ -1,10 +1,27 @@
 """Losses that square a residual. `*_gradient` gives (grad, hess), and `*_loss` the row's loss."""
 
-from ..scalar import HALF, ONE, ZERO, at_least, at_most, finite_log1p, inlined, log_ratio, saturating_exp, single
+from ..scalar import (
+    HALF,
+    ONE,
+    TINY,
+    ZERO,
+    at_least,
+    at_most,
+    finite_log1p,
+    inlined,
+    log,
+    log_ratio,
+    saturating_exp,
+    single,
+)
 
 # XGBoost's clamp on the margin, and its floor on the Hessian, in `reg:squaredlogerror`.
 LOWEST_MARGIN = single(-1 + 1e-6)
 _HESSIAN_FLOOR = single(1e-6)
+# Below this size of ln q, the ratio (q - 1)/ln q loses its digits, and its series takes over.
+_NEAR_THE_LABEL = single(1e-2)
+# Where a prediction's ratio to its label saturates, so that its square does not overflow.
+_LARGEST_RATIO = single(1e15)
 
 
 @inlined
@@ -90,3 +107,21 @@ def squared_percentage_gradient(m: float, y: float) -> tuple[float, float]:
 def squared_percentage_loss(m: float, y: float) -> float:
     share = (m - y) / y
     return HALF * share * share
+
+
+@inlined
+def _ratio_to_label(m: float, y: float) -> float:
+    return at_least(at_most(saturating_exp(m) / y, _LARGEST_RATIO), -_LARGEST_RATIO)
+
+
+@inlined
+def log_linked_percentage_gradient(m: float, y: float) -> tuple[float, float]:
+    """With q = e^m/y the gradient is (q - 1) q. With the chord g/ln q as its Hessian, a step ends at the label."""
+    q = _ratio_to_label(m, y)
+    g, r = (q - ONE) * q, log(at_least(abs(q), TINY))
+    return g, abs(g / r) if abs(r) > _NEAR_THE_LABEL else abs(q) * (ONE + HALF * r)
+
+
+@inlined
+def log_linked_percentage_loss(m: float, y: float) -> float:
+    return squared_loss(_ratio_to_label(m, y), ONE)

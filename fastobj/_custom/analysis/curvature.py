@@ -1,16 +1,20 @@
 """Hessians for a loss whose second derivative cannot serve. Each looks at the gradient around a row's *centre*."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from .._graph import algebra
-from .._graph.algebra import ONE, ZERO, add, apply, divide, multiply, negative, subtract, where
-from .._graph.derivative import derivative
-from .._graph.nodes import Node, number, topological_order
-from .._model import links
-from .compiling import CAUTION, FLOOR, LABEL, MARGIN
+from ..._graph import algebra
+from ..._graph.algebra import ONE, ZERO, add, apply, divide, multiply, negative, subtract, where
+from ..._graph.derivative import derivative
+from ..._graph.nodes import Node, number, topological_order
+from ..._model import links
+from ..compiling import CAUTION, FLOOR, HASTE, LABEL, MARGIN, STRETCH, USUAL_SIZE
+from .units import holding
 
 # A hinge's flat side must still hold a leaf back.
 _LEAST_BALANCE = 0.01
+# Of the pull from half as far. That of a root is 0.71 at any distance.
+_FADED = 0.65
+_FAR_SHORTER = 1 / 64
 
 
 def _size(x: Node) -> Node:
@@ -25,18 +29,13 @@ def is_finite(x: Node) -> Node:
     return apply("less", _size(x), number(float("inf")))
 
 
-def _holding(nodes: list[Node], leaf: Node) -> set[Node]:
-    found = {leaf}
-    for x in nodes:
-        if not found.isdisjoint(x.operands):
-            found.add(x)
-    return found
-
-
 def _residuals(value: Node) -> list[Node]:
-    """The parts of a loss that are a straight line in the margin and hold the label, innermost first."""
+    """The parts of a loss that are a straight line in the margin and hold the label, innermost first.
+
+    If there are none, a per-row column may be the label.
+    """
     nodes = topological_order([value])
-    moving, labelled, straight = _holding(nodes, MARGIN), _holding(nodes, LABEL), {MARGIN}
+    moving, straight = holding(nodes, [MARGIN]), {MARGIN}
     for x in nodes:
         inner = [operand for operand in x.operands if operand in moving]
         scaled = len(inner) == 1 and (
@@ -45,7 +44,12 @@ def _residuals(value: Node) -> list[Node]:
         # A condition on the margin is no straight line, so a choice that counts is made by the row's data.
         if inner and straight.issuperset(inner) and (scaled or x.operation in ("add", "subtract", "negative", "where")):
             straight.add(x)
-    return [x for x in nodes if x in straight and x in labelled]
+    # No name with a space is a user's column.
+    columns = [x for x in nodes if x.operation == "column" and x is not MARGIN and " " not in x.value]
+    for data in (holding(nodes, [LABEL]), holding(nodes, columns)):
+        if found := [x for x in nodes if x in straight and x in data]:
+            return found
+    return []
 
 
 def _root_of_residual(value: Node, residuals: list[Node]) -> Node | None:
@@ -98,22 +102,23 @@ class LossShape:
 
     @classmethod
     def of(cls, value: Node, gradient: Node, link: links.Link) -> "LossShape":
-        """Read from the formula as far as it tells."""
+        """Read from the formula, or its leading part, as far as that tells."""
         residuals, centre = _residuals(value), cls.around_label(gradient, link).centre
         root = _root_of_residual(value, residuals)
         if root is not None and root is not centre:
             centre = where(is_finite(root), root, centre)
         innermost = {x for x in residuals if x.operation in ("add", "subtract")}
-        sizes = topological_order([gradient], lambda x: x.dtype == "bool" or x in innermost)
+        sizes = topological_order([derivative(value, MARGIN)], lambda x: x.dtype == "bool" or x in innermost)
         of_residual = MARGIN not in sizes and LABEL not in sizes
         if of_residual or not link.is_identity:
             return cls(gradient, centre, of_residual)
-        sized = _holding(sizes, MARGIN) | _holding(sizes, LABEL)
+        sized = holding(sizes, [MARGIN, LABEL])
         relative = any(x.operation == "divide" and x.operands[1] in sized for x in sizes)
         if root not in (None, LABEL):
             return cls(gradient, centre, False, ONE, relative)
-        # A percentage error's kink is as narrow as its label is small.
-        return cls(gradient, centre, False, multiply(number(0.5), add(_size(centre), _size(MARGIN))), relative)
+        # A percentage error's kink is as narrow as its label is small. A label of 0 takes the size of the others.
+        size = where(apply("equal", centre, ZERO), USUAL_SIZE, _size(centre))
+        return cls(gradient, centre, False, multiply(number(0.5), add(size, _size(MARGIN))), relative)
 
     @property
     def distance(self) -> Node:
@@ -131,6 +136,21 @@ class LossShape:
 
     def _gradient_at(self, offset: Node) -> Node:
         return algebra.substitute(self.gradient, MARGIN, add(self.centre, offset))
+
+    def has_faded_at(self, distance: Node) -> Node:
+        """1 if a row would pull far less from this many units off its centre than from half as far."""
+        offset = multiply(distance, self.unit)
+        offset = where(apply("less", MARGIN, self.centre), negative(offset), offset)
+        far, near = _size(self._gradient_at(offset)), _size(self._gradient_at(multiply(number(0.5), offset)))
+        return self.where_it_has_a_size(where(apply("greater", far, multiply(number(_FADED), near)), ZERO, ONE))
+
+    def where_it_has_a_size(self, x: Node) -> Node:
+        """0 on the rows whose label is 0, if errors are relative. Their kink is too sharp to set the others' scale."""
+        return x if self.unit is ONE else where(apply("equal", self.centre, ZERO), ZERO, x)
+
+    def stretched(self) -> "LossShape":
+        """Of the same loss, made wider around its centre."""
+        return replace(self, gradient=self._gradient_at(divide(subtract(MARGIN, self.centre), STRETCH)))
 
     def secant(self) -> Node:
         """|g(+a) − g(−a)| / 2a, where a is the distance to the centre but no less than the floor."""
@@ -154,7 +174,7 @@ class LossShape:
         return divide(apply("minimum", _larger(own, least), mean), a)
 
     def chord(self, curvature: Node) -> Node:
-        """max(|h|, |g|/|r|), with which no step passes the centre.
+        """max(|h|, |g|/|r|), with which no step passes the centre, over the haste.
 
         Within the floor both may grow without bound, and hold a leaf still. There it is |g| over the floor, with the
         larger of the gradients here and at the floor.
@@ -163,7 +183,7 @@ class LossShape:
         outer = self._gradient_at(where(apply("less", MARGIN, self.centre), negative(a), a))
         slope = divide(_larger(_size(outer), _size(self.gradient)), a)
         floored = where(apply("greater", a, self.distance), slope, _larger(slope, curvature))
-        return where(is_finite(slope), floored, curvature)
+        return divide(where(is_finite(slope), floored, curvature), HASTE)
 
     def evidence(self, curvature: Node) -> list[Node]:
         """Whether the row's loss is indeed least near its centre; |h|; and there, how far |g|/|r| exceeds it.
@@ -176,3 +196,26 @@ class LossShape:
         excess = subtract(divide(_size(self.gradient), _larger(self.distance, a)), curvature)
         exceeds = apply("bitwise_and", centred, apply("greater", excess, multiply(number(0.6), curvature)))
         return [algebra.as_type(centred, "float32"), curvature, where(exceeds, excess, ZERO)]
+
+
+def bend_within(gradient: Node, width: Node) -> tuple[Node, Node]:
+    """A row's pull |g|, and how much of it has changed after a step of this width downhill.
+
+    Rows that lie on a kink say nothing of the width. So pull that a far shorter step changes does not count.
+    """
+    pull, downhill = _size(gradient), negative(apply("sign", gradient))
+
+    def changed_after(step: Node) -> Node:
+        change = _size(subtract(algebra.substitute(gradient, MARGIN, add(MARGIN, multiply(downhill, step))), gradient))
+        return where(apply("less", change, pull), change, pull)
+
+    at_once = changed_after(multiply(number(_FAR_SHORTER), width))
+    return subtract(pull, at_once), _larger(subtract(changed_after(width), at_once), ZERO)
+
+
+def wide_secant(gradient: Node, curvature: Node, width: Node) -> Node:
+    """For a loss with no centre: the secant over this width on both sides, and no step longer than two widths."""
+    above, below = (algebra.substitute(gradient, MARGIN, side(MARGIN, width)) for side in (add, subtract))
+    secant = divide(_size(subtract(above, below)), add(width, width))
+    least = _larger(curvature, divide(_size(gradient), add(width, width)))
+    return divide(where(is_finite(secant), _larger(secant, least), least), HASTE)
