@@ -57,5 +57,6 @@ nav:
       - threads.md
       - compiled-code.md
       - hessians.md
+      - how-well-formulas-learn.md
       - performance.md
       - architecture.md
