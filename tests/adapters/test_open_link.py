@@ -189,7 +189,9 @@ def test_quantiles_under_the_log_link_suit_series_of_every_size(fit, alpha, zero
     random = np.random.default_rng(2)
     y, new_y = SIZES * np.exp(0.3 * np.array([X[:, 0], NEW_X[:, 0]]) + 0.2 * random.normal(size=SIZES.shape))
     y, new_y = np.array([y, new_y]) * (random.random(SIZES.shape) > zeros)
-    model = fit(objective=fo.Quantile(alpha=alpha, link="log"), max_depth=3).fit(np.c_[SIZES[0], X], y)
+    model = fit(objective=fo.Quantile(alpha=alpha, link="log"), max_depth=3, n_estimators=300).fit(
+        np.c_[SIZES[0], X], y
+    )
     found = model.predict(np.c_[SIZES[1], NEW_X]).reshape(len(NEW_X), -1)
     assert found.min() > 0 and (np.diff(found) >= 0).all()
     assert_allclose(np.mean(new_y[:, None] <= found, axis=0), alpha, atol=0.06)  # the shift has 300 rows

@@ -2,6 +2,7 @@
 
 from ..scalar import (
     HALF,
+    NAN,
     ONE,
     TINY,
     ZERO,
@@ -111,7 +112,8 @@ def squared_percentage_loss(m: float, y: float) -> float:
 
 @inlined
 def _ratio_to_label(m: float, y: float) -> float:
-    return at_least(at_most(saturating_exp(m) / y, _LARGEST_RATIO), -_LARGEST_RATIO)
+    """A label of 0 is found by a result that is not finite."""
+    return at_least(at_most(saturating_exp(m) / y, _LARGEST_RATIO), -_LARGEST_RATIO) if y != ZERO else NAN
 
 
 @inlined
