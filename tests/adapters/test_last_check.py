@@ -16,8 +16,8 @@ OVERSHOOTING = fo.custom_loss(hessian=lambda y, margin: 0.01 + 0 * y)(
     lambda y, margin: np.sqrt(1 + (margin - y) ** 2)
 )()
 # Its splits move no margin in float32.
-STALLING = fo.custom_loss(hessian=lambda y, margin: 1e30 + 0 * y, intercept=1000)(
-    lambda y, margin: 1e18 * (margin - y) ** 2
+STALLING = fo.custom_loss(hessian=lambda y, margin: 1e12 + 0 * y, intercept=1000)(
+    lambda y, margin: 1e6 * (margin - 1000 - y) ** 2
 )()
 
 ROUTES = {

@@ -18,6 +18,7 @@ from benches.trial.shares import LIBRARIES, scored
 from benches.trial.tables import TABLES, halves
 from tests.helpers.catalogue import DISTRIBUTIONS, LOSSES, ORDERED_LOSSES
 from tests.helpers.problems import needs_starts
+from tests.helpers.references import XGBOOST as XGBOOST_VERSION
 
 ROUNDS, XGBOOST = 60, LIBRARIES["XGBoost"]
 _random = np.random.default_rng(0)
@@ -170,7 +171,7 @@ IN_ANY_UNITS = {
 def test_the_units_of_a_label_in_a_column_do_not_matter(name):
     (formula, options, power), gains = IN_ANY_UNITS[name], []
     loss, target = fo.custom_loss(**options)(formula)(), 2 * X[:, 0] + NOISE[0]
-    for unit in (1, 1e-4, 1e5):
+    for unit in (1, 1e-4 if XGBOOST_VERSION >= (3, 5) else 1e-2, 1e5):  # earlier ones drop splits of such tiny gains
         found, start = held_out_loss(loss, NAMED[two_tasks][2], unit * target)
         gains.append((start - found) / unit**power)
     assert gains[0] > 0.3
