@@ -286,3 +286,23 @@ def test_each_opens_in_a_process_that_has_imported_no_part_yet(tmp_path):
     released = {(path.parents[1], path.stem): path.read_bytes() for path in FIXTURES if "with-models" not in path.stem}
     (tmp_path / "all").write_bytes(pickle.dumps([*by_module.values(), *released.values()]))
     assert len(released) > 3 and run_python(OPEN_EACH_ALONE, tmp_path / "all") == ""
+
+
+@pytest.mark.parametrize(("stored", "spread"), [(1, "sigma"), (None, None)])
+def test_a_stored_definition_keeps_its_spread(stored, spread):
+    def normal(mu, sigma, y):
+        return np.log(sigma) + 0.5 * ((y - mu) / sigma) ** 2
+
+    old, new = (fastobj.custom_loss(outputs={"mu": "identity", "sigma": "log"}, spread=spread)(normal) for _ in "ab")
+    # A definition is pickled as its attributes, and 0.3 wrote these options.
+    old._options = {
+        "link": (("mu", "identity"), ("sigma", "log")),
+        "labels": (-np.inf, np.inf),
+        "intercept": None,
+        "hessian": "auto",
+        "spread": stored,
+        "fit_spread": True,
+    }
+    assert old() == new()
+    assert pickle.loads(pickle.dumps(old())) == new()
+    assert ("fit_spread" in repr(old())) == (spread is not None)

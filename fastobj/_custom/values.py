@@ -45,9 +45,6 @@ def restore(
     role: str, recording: dict[str, Any], options: dict[str, Any], n_threads: int | None, offset: str | None = None
 ) -> Immutable:
     """Rebuild a pickled custom loss or metric. Stored pickles refer to this function by module and name."""
-    if "spread" in options:  # up to 0.3 there was at most one
-        options = dict(options)
-        options["spreads"] = () if (spread := options.pop("spread")) is None else (spread,)
     fields: dict[str, Any] = {"_recording": Recording.from_stored(recording), "_options": options}
     if role == "loss":
         return class_of_loss(options)(**fields, n_threads=n_threads, _offset=offset)
@@ -206,9 +203,12 @@ class CustomOutputs(CustomLoss, LossWithOutputs):
     """A loss made by `custom_loss(outputs=...)`."""
 
     def __post_init__(self) -> None:
-        self._set(_reading=roles.read(self._recording))
-        if self._options["spreads"] is None:
-            self._set(_options=self._options | {"spreads": self._reading.spreads})
+        reading, options = roles.read(self._recording), dict(self._options)
+        if "spread" in options:  # a loss or a definition stored by 0.3 or before, with at most one
+            options["spreads"] = () if (spread := options.pop("spread")) is None else (spread,)
+        if options["spreads"] is None:
+            options["spreads"] = reading.spreads
+        self._set(_reading=reading, _options=options)
         super().__post_init__()
 
     @property
