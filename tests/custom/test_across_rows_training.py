@@ -8,6 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastobj as fo
 import fastobj.lightgbm
+from fastobj._fitting.coupled import Trials
+from fastobj._model.description import describe
+from fastobj._passes.reading import read_dataset
 from tests.helpers import across_rows as textbook
 from tests.helpers.across_rows import PARAMS, ROUNDS, Table, held_out_loss, of_the_mean
 from tests.helpers.problems import WEIGHTS, X, labels, margins, needs_starts
@@ -233,3 +236,45 @@ def test_a_loss_across_rows_beats_the_nearest_built_in(name):
     ours = fo.train(PARAMS, training.matrix(), ROUNDS, obj=problem.loss)
     theirs = xgb.train(PARAMS | {"objective": problem.built_in}, training.matrix(), ROUNDS)
     assert held_out_loss(problem.loss, test, ours) < 0.9 * held_out_loss(problem.loss, test, theirs)
+
+
+def with_best_constant(loss, training, test):
+    """The least held-out loss of constant Hessians a factor of 2 apart, from the same start and with the same noise."""
+    dtrain, objective = training.matrix(), describe(loss)
+    rows = read_dataset(objective, dtrain)
+    start = objective.start(rows)
+    trials = Trials(objective, rows.at(start))
+    noise = trials.needed_noise(trials.rows.scores)
+    noise = 0 if noise is None else noise
+    usual = loss.grad_hess(training.y, trials.rows.scores + noise, row_data=training.columns)[1].mean()
+    dtrain.set_base_margin(trials.rows.scores)
+
+    def loss_with(power):
+        def callback(margins, _):
+            gradient = trials.gradient(margins + noise)
+            if gradient is None or not np.abs(gradient).max() < 1e15 * usual * 2.0**power:
+                raise FloatingPointError
+            return gradient / (usual * 2.0**power), np.ones_like(gradient)
+
+        try:
+            model = xgb.train(PARAMS | {"base_score": 0}, dtrain, ROUNDS, obj=callback)
+            margins = model.predict(xgb.DMatrix(test.X), output_margin=True) + start
+            return loss.value(test.y, margins, row_data=test.columns)
+        except (FloatingPointError, ValueError):
+            return np.inf
+
+    found = {0: loss_with(0)}
+    while untried := {min(found, key=found.get) + step for step in range(-3, 4)} - found.keys():
+        found |= {power: loss_with(power) for power in untried}
+    return min(found.values())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["Absolute error of a bag's mean", "A fairness penalty"])
+def test_the_rule_is_near_the_best_constant(name):
+    problem = textbook.PROBLEMS[name]
+    training, test = (problem.table().sized(100_000) if problem.has_sizes else problem.table()).halves()
+    # Labels that must be 0 or 1 keep their size, and the loss takes it instead.
+    loss = problem.loss if problem.has_sizes else 100_000 * problem.loss
+    ours = held_out_loss(loss, test, fo.train(PARAMS, training.matrix(), ROUNDS, obj=loss))
+    assert ours / with_best_constant(loss, training, test) < 1.05
