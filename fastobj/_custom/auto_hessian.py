@@ -45,6 +45,7 @@ _CONCAVE_SHARE, _ROUNDING = 0.05, 1e-3
 _MOST_WIDTHS = 20
 # Of S: the distance at which a loss that lets go of far rows must still pull.
 _TYPICAL_RESIDUAL = 1.5
+# With more than this share of regular rows, a loss may do without the second pass of evidence.
 _REGULAR_SHARE = 0.99
 # The labels and per-row data at which a formula is tried, and the width of a difference there.
 _SOME_SIZES, _NUDGE = (0.3, 3.0, 300.0), 0.01

@@ -42,7 +42,8 @@ class Quantile(QuantileLevels, LossWithLink):
     With `link="log"` the prediction is eᵐ: it is never negative, and the shift is a factor.
 
     Hessian: max(|g|, p)/(|r| + 0.3·S), with the factor c. The floor p is √(α(1−α)), times the learning rate over 0.1
-    if that is above 1, and at most ½. Under the log link, r is m − ln y there, and p is multiplied by eᵐ.
+    if that is above 1, and at most ½. Under the log link, r is m − ln y there, and the Hessian is multiplied by eᵐ. A
+    training that fastobj steers takes the pinball loss of the logarithms, which has the same quantiles, without eᵐ.
     """
 
     fit_shift: bool = True
