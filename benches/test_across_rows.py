@@ -90,7 +90,7 @@ def test_training_on_bags(compare, monkeypatch, n_rows, order):
 
         return call
 
-    monkeypatch.setattr(RoundDriver, "gradients", timed(RoundDriver.gradients, "fastobj"))
+    monkeypatch.setattr(RoundDriver, "gradients_at", timed(RoundDriver.gradients_at, "fastobj"))
     others = {"NumPy": lambda: xgb.train({"base_score": 0}, dtrain, 20, obj=timed(by_bincount(bags), "NumPy"))}
     found = compare(lambda: fastobj.train({}, dtrain, 20, obj=across_rows.of_the_mean()), others, 5, slow_rounds=5)
     found["call_inside"] = np.median(seconds["fastobj"]) / np.median(seconds["NumPy"])

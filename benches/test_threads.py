@@ -31,17 +31,17 @@ def test_call_inside(benchmark, monkeypatch, request, loss, size):
     """Rounds take turns: one thread, all of them, and the limit. Each so meets the caches that a tree left."""
     (y, margin), (dtrain, _) = data_for(loss, size, n_classes=N_CLASSES), matrices(size)
     dtrain.set_label(y)
-    times, gradients_in = {"one": [], "all": [], "limit": []}, Workspace.gradients
+    times, gradients_in = {"one": [], "all": [], "limit": []}, Workspace.gradients_in_place
     turns = itertools.cycle(times)
     limit = limits.on_team(margin, team_of(0))
 
-    def timed(space, objective, rows, history):
-        turn, call = next(turns), partial(gradients_in, space, objective, rows, history)
+    def timed(space, objective, rows):
+        turn, call = next(turns), partial(gradients_in, space, objective, rows)
         with policy.limited_to(1 if turn == "one" else None):
             times[turn].append(seconds(limit(rows.scores, rows.labels) if turn == "limit" else call))
             return call()
 
-    monkeypatch.setattr(Workspace, "gradients", timed)
+    monkeypatch.setattr(Workspace, "gradients_in_place", timed)
     n_turns = 2 if request.config.getoption("--quick") else 8 if is_multiclass(loss) else 16
     benchmark.pedantic(partial(fastobj.train, {}, dtrain, 3 * n_turns, obj=loss))
     one, all_threads, at_limit = (np.array(turn[1:]) for turn in times.values())

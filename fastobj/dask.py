@@ -4,7 +4,7 @@ from typing import Any
 
 from ._adapters.settings import as_list
 from ._adapters.xgboost import stopping
-from ._adapters.xgboost.steering import XGBoostSteering, pass_on_warning
+from ._adapters.xgboost.steering import XGBoostSteering, take_receipt
 
 try:
     import distributed
@@ -55,5 +55,5 @@ def train(
 
 
 def _finished(result: Any) -> Any:
-    pass_on_warning(result["booster"])
+    take_receipt(result["booster"])
     return result

@@ -60,10 +60,10 @@ def train(
         steering.hold_out((dataset for dataset in settings.as_list(valid_sets) if dataset is not train_set), steered)
         booster = lightgbm.train(
             steering.params, train_set, num_boost_round, valid_sets, valid_names,
-            feval=steering.evaluate if steering.fevals else None, init_model=init_model,
+            feval=steering.evaluate if steering.metrics else None, init_model=init_model,
             keep_training_booster=keep_training_booster, callbacks=steered,
         )  # fmt: skip
-    if verdict := steering.finish(booster, train_set):
+    if verdict := steering.finish(booster):
         warn(verdict)
     return booster
 
@@ -125,7 +125,7 @@ def cv(
         results: dict[str, Any] = lightgbm.cv(
             steering.params | ({"objective": by_fold.objective()} if has_objective else {}),
             train_set, num_boost_round, folds, nfold, bool(stratified), shuffle,
-            feval=by_fold.evaluate if steering.fevals else None, init_model=init_model, fpreproc=prepare_fold,
+            feval=by_fold.evaluate if steering.metrics else None, init_model=init_model, fpreproc=prepare_fold,
             seed=seed, callbacks=steered, eval_train_metric=eval_train_metric, return_cvbooster=True,
         )  # fmt: skip
     finish_folds(steering, results["cvbooster"] if return_cvbooster else results.pop("cvbooster"))

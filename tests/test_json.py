@@ -11,7 +11,7 @@ import pytest
 
 import fastobj as fo
 from fastobj import metrics as m
-from fastobj._custom.steps import MAX_STEPS
+from fastobj._custom.json_formula import MAX_STEPS
 from fastobj._model.description import describe
 from fastobj._model.plain_data import MAX_DEPTH
 from tests.helpers.catalogue import VARIANTS

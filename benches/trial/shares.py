@@ -118,7 +118,7 @@ def _with_constant_hessians(library, loss, training, start):
 
     def gradient(trees):
         margins = start + (trees.reshape(shape) if np.ptp(trees) else noise)
-        objective.kind.write_slopes(objective, read_dataset(objective, dataset, margins), pair)
+        objective.kind.write_derivatives(objective, read_dataset(objective, dataset, margins), pair)
         return pair.arrays[0].astype(float)
 
     for step in _STEPS:

@@ -1,86 +1,151 @@
-"""The only module that reads the variables of a loss's or a metric's callers.
+"""The only module that reads the variables of a loss's or a metric's callers. It keeps no frame past a call.
 
-Neither library tells a callback which model it trains, or how. Their own loops know, and are a few frames up.
-A caller is known by its exact code object, and no frame is kept.
+Neither library tells a callback which model it trains, or how. Their own loops know, and are some frames up.
+Each adapter's `internals` names what it reads there.
 """
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from types import CodeType, FrameType
-from typing import Any
+from itertools import chain, takewhile
+from types import FrameType
+from typing import Any, NamedTuple
 
-Variables = Mapping[str, Any]
-
-# No search goes through more frames than this, or twice as many if it also passes through our own.
-_DEPTH = 8
-
-
-def code_of(function: Callable[..., Any]) -> CodeType:
-    """Under any decorators."""
-    return inspect.unwrap(function).__code__
+# A public parameter of every `train` and `cv`, by which their frames are known however they are wrapped or renamed.
+_OF_A_LOOP = "num_boost_round"
+_MOST_METRICS = 100
 
 
-def library_of(callee: Any) -> str:
-    """The package whose code is calling `callee`."""
-    return _package_of(_caller_of(callee))
+class Library(NamedTuple):
+    """A library whose private names we read. One that is missing is an error, and nothing stands in for it."""
+
+    package: str
+    title: str
+    newest_tested: str
+
+    def changed(self, finding: str, way_round: str = "") -> RuntimeError:
+        version = getattr(sys.modules[self.package], "__version__")  # noqa: B009
+        install = f"{self.title} {self.newest_tested}, or a later fastobj"
+        cure = f"{way_round}. Or install {install}" if way_round else f"Install {install}"
+        return RuntimeError(f"{self.title} {version} is not as fastobj expects: {finding}. {cure}")
+
+    def attribute(self, owner: Any, name: str, way_round: str = "") -> Any:
+        try:
+            return getattr(owner, name)
+        except AttributeError:
+            title = getattr(owner, "__name__", type(owner).__name__)
+            raise self.changed(f"{title} has no {name}", way_round) from None
 
 
-def directly(callee: Any, *codes: CodeType | None) -> list[Variables] | None:
-    """The variables of the function that is calling `callee`, then of its caller and so on, if they are just these."""
-    frame, frames = _caller_of(callee), []
-    for code in codes:
-        # Equal, not identical: on Dask a closure reaches its worker as a pickle of its code.
-        if frame is None or frame.f_code != code:
-            return None
-        frames.append(frame)
+class Checked(dict[str, Any]):
+    """A library's variables or settings by name. `refusal` makes the error for one that is missing."""
+
+    refusal: Callable[[str], RuntimeError]
+
+    def __missing__(self, name: str) -> Any:
+        raise self.refusal(name)
+
+
+def checked(entries: Mapping[str, Any], library: Library, place: str, way_round: str = "") -> Checked:
+    found = Checked(entries)
+    found.refusal = lambda name: library.changed(f"{place} has no {name}", way_round)
+    return found
+
+
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def nearest_library(frame: FrameType | None, packages: tuple[str, ...]) -> str | None:
+    """Which of these runs this frame, or else the nearest of its callers. Every call of a loss asks this."""
+    while frame is not None:
+        if str(frame.f_globals.get("__name__")).startswith(packages) and package_of(frame) in packages:
+            return package_of(frame)
         frame = frame.f_back
-    return [frame.f_locals for frame in frames]
-
-
-def within(library: str, callee: Any, *codes: CodeType) -> Variables | None:
-    """Those of the nearest caller that is one of these, if nothing but that library's code lies on the way."""
-    for frame in _outwards(_caller_of(callee)):
-        if _package_of(frame) != library:
-            break
-        if any(frame.f_code is code for code in codes):
-            return frame.f_locals
     return None
 
 
-def nearest(*codes: CodeType) -> Variables:
-    """Those of the nearest caller that is one of these, for a callback that only they can be calling."""
-    for frame in _outwards(inspect.currentframe()):
-        if any(frame.f_code is code for code in codes):
-            return frame.f_locals
-    raise RuntimeError(f"{codes[0].co_qualname} was expected among the callers")
+def wrapped_by(package: str, wrapper: Any) -> dict[str, Any]:
+    """What a function or an object holds, by name, if that package has made it."""
+    is_function = inspect.isfunction(wrapper)
+    home = wrapper.__globals__.get("__name__") if is_function else type(wrapper).__module__
+    if str(home).partition(".")[0] != package or not callable(wrapper):
+        return {}
+    if is_function:
+        cells = (cell.cell_contents for cell in wrapper.__closure__ or ())
+        return dict(zip(wrapper.__code__.co_freevars, cells, strict=True))
+    return vars(wrapper)
 
 
-def behind(library: str, code: CodeType) -> Variables | None:
-    """Those of a caller with code equal to this, if nothing but ours and that library's lies on the way."""
-    for frame in _outwards(inspect.currentframe(), 2 * _DEPTH):
-        if frame.f_code == code:
-            return frame.f_locals
-        if _package_of(frame) not in ("fastobj", library):
-            break
-    return None
+class Stack:
+    """A frame and its callers, among which are a library's. `way_round` is the advice if those have changed."""
+
+    def __init__(self, library: Library, frame: FrameType | None, way_round: str = "") -> None:
+        self._library, self._frame, self._way_round = library, frame, way_round
+
+    def _frames(self) -> Iterator[FrameType]:
+        frame = self._frame
+        while frame is not None:
+            yield frame
+            frame = frame.f_back
+
+    def _is_theirs(self, frame: FrameType) -> bool:
+        return package_of(frame) == self._library.package
+
+    def _variables(self, frame: FrameType) -> Checked:
+        return checked(frame.f_locals, self._library, frame.f_code.co_qualname, self._way_round)
+
+    def changed(self, finding: str) -> RuntimeError:
+        return self._library.changed(finding, self._way_round)
+
+    def directly_in(self, function: str) -> bool:
+        """Whether the library's function of this name is calling, through nothing but that library's code."""
+        return any(frame.f_code.co_name == function for frame in takewhile(self._is_theirs, self._frames()))
+
+    def find(self, is_wanted: Callable[[FrameType], bool]) -> Checked | None:
+        """The variables of the nearest such frame of the library's."""
+        frames = (frame for frame in self._frames() if self._is_theirs(frame) and is_wanted(frame))
+        return next(map(self._variables, frames), None)
+
+    def variables_of(self, function: str | None = None) -> Checked:
+        """The variables of the library's nearest function of this name, or of any name."""
+        if (variables := self.find(lambda frame: function in (None, frame.f_code.co_name))) is None:
+            raise self.changed(f"its {function} is not among the callers")
+        return variables
+
+    def loop(self) -> Checked:
+        """The variables of the nearest `train` or `cv`."""
+        if (variables := self.find(lambda frame: _OF_A_LOOP in frame.f_code.co_varnames)) is None:
+            raise self.changed("neither its train nor its cv is among the callers")
+        return variables
+
+    def loop_calling(self, callback: Any) -> Checked | None:
+        """The same, if that was given this very callback, and the call is its own.
+
+        It is its own if only the library's code lies on the way, or if the loop has handed the callback down that way,
+        as to a wrapper of `Booster.update`. Otherwise it comes from a function of the user's.
+        """
+        is_direct, callee = True, None
+        for frame in self._frames():
+            is_theirs = self._is_theirs(frame)
+            if is_theirs and _OF_A_LOOP in frame.f_code.co_varnames:
+                variables = self._variables(frame)
+                values = variables.values() if is_direct or callee is None else _arguments_of(callee)
+                return variables if self._is_among(callback, [*values]) else None
+            is_direct, callee = is_direct and is_theirs, frame
+        return None
+
+    def _is_among(self, callback: Any, values: list[Any]) -> bool:
+        """Whether it is one of them, or in a list, or in a wrapper of the library's such as an estimator makes."""
+        if id(callback) in map(id, values):
+            return True
+        # A long list is data.
+        lists = [value for value in values if type(value) in (list, tuple) and len(value) <= _MOST_METRICS]
+        callables = [*filter(callable, chain(values, *lists))]
+        held = [one for wrapper in callables for one in wrapped_by(self._library.package, wrapper).values()]
+        return id(callback) in map(id, [*callables, *held])
 
 
-def _package_of(frame: FrameType | None) -> str:
-    return str(frame and frame.f_globals.get("__name__")).partition(".")[0]
-
-
-def _caller_of(callee: Any) -> FrameType | None:
-    call = type(callee).__call__.__code__
-    for frame in _outwards(inspect.currentframe()):
-        if frame.f_code is call:
-            return frame.f_back
-    return None
-
-
-def _outwards(frame: FrameType | None, depth: int = _DEPTH) -> Iterator[FrameType]:
-    """This frame, then its caller and so on."""
-    for _ in range(depth):
-        if frame is None:
-            return
-        yield frame
-        frame = frame.f_back
+def _arguments_of(frame: FrameType) -> list[Any]:
+    names, rest, named_rest, values = inspect.getargvalues(frame)
+    return [*map(values.get, names), *values.get(rest or "", ()), *dict(values.get(named_rest or "", {})).values()]

@@ -1,6 +1,7 @@
 """Hands the layers below what they need of each library."""
 
 import importlib
+import sys
 from functools import cache
 from typing import Any
 
@@ -12,20 +13,24 @@ from .lightgbm import datasets as lightgbm_datasets
 from .xgboost import carriers, team, versions
 from .xgboost import datasets as xgboost_datasets
 
+_LIBRARIES = ("xgboost", "lightgbm")
+
 
 @cache
 def _drop_in_for(library: str) -> Any:
-    return importlib.import_module(f".{library}.drop_in", __package__) if library in ("xgboost", "lightgbm") else None
+    return importlib.import_module(f".{library}.drop_in", __package__)
 
 
 def _gradients(loss: Loss, first: Any, second: Any) -> Any:
-    adapter = _drop_in_for(caller.library_of(loss))
-    return adapter and adapter.gradients(loss, first, second)
+    frame = sys._getframe(2)  # the caller of the loss
+    library = caller.nearest_library(frame, _LIBRARIES)
+    return library and _drop_in_for(library).gradients(loss, frame, first, second)
 
 
 def _score(metric: Metric, first: Any, second: Any) -> Any:
-    adapter = _drop_in_for(caller.library_of(metric))
-    return adapter and adapter.score(metric, first, second)
+    frame = sys._getframe(2)
+    library = caller.package_of(frame)
+    return _drop_in_for(library).score(metric, frame, first, second) if library in _LIBRARIES else None
 
 
 def _link_of_booster(booster: Any) -> str:

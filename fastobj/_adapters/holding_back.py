@@ -2,15 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
-from .._fitting.unseen import UnseenRows
 from . import notes
-
-
-def report_of(unseen: UnseenRows, n_rounds: int, shift: np.ndarray) -> dict[str, Any] | None:
-    found = unseen.report()
-    return found and found | {"rounds": n_rounds, "shift": shift.tolist()}
 
 
 def held_back(model: Any) -> dict[str, Any] | None:
@@ -19,4 +11,4 @@ def held_back(model: Any) -> dict[str, Any] | None:
     The keys are `rows`, held back `of` so many; the `seed` that chose them; the `rounds` that the model kept; and the
     `shift` of each output. A saved model keeps them.
     """
-    return notes.read(model, notes.HELD_BACK, "held_back")
+    return notes.read(notes.booster_of(model, "held_back")).get(notes.HELD_BACK)

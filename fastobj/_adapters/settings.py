@@ -1,6 +1,6 @@
 """What every entry point does with its arguments before training: reconcile them, or refuse them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from .._dicts import full_name
@@ -8,6 +8,7 @@ from .._losses.base import Loss
 from .._model.description import describe
 from .._model.immutable import public_name
 from .._model.links import Link, Task
+from .._training.evaluation import LoggedMetric
 from ..metrics._base import Metric
 from ..metrics._function import name_of
 from ..metrics._margins import MarginMetric, single_metrics
@@ -42,6 +43,17 @@ def is_name_of_a_loss(objective: Any) -> bool:
 def may_be_built_in(objective: Any) -> bool:
     """Any other text is the library's to know or to refuse."""
     return isinstance(objective, str) and not is_name_of_a_loss(objective)
+
+
+def chosen_objective(obj: Any, named: Any, is_built_in: bool, get_stored: Callable[[], Any]) -> tuple[Any, Any]:
+    """The loss or callback to train with, if there is any, and the objective that the parameters then still name.
+
+    With neither, a model goes on with its own loss, as it would with its own built-in objective.
+    """
+    if obj is None and not is_built_in:
+        obj, named = get_stored() if named is None else named, None
+    require_objective(obj)
+    return obj, named
 
 
 def misplaced_loss(loss: Loss) -> TypeError:
@@ -116,21 +128,11 @@ def has_direction(metric: Any) -> bool:
     return not isinstance(metric, Metric) or describe(metric).target is None
 
 
-def with_one_to_stop_on(singles: list[Any], loss: Loss | None) -> list[Any]:
-    """The same metrics with one last that has a direction: the loss's own, if need be."""
-    ordered = sorted(singles, key=has_direction)
-    return [*ordered, loss.metric()] if loss and ordered and not has_direction(ordered[-1]) else ordered
-
-
-def require_fit_for(loss: Loss, built_in_metrics: Sequence[str]) -> None:
-    """The library's own metrics see only what its model predicts."""
-    objective = describe(loss)
-    lack = "see the offset" if objective.offset else objective.kind.beyond_built_in_metrics
-    if built_in_metrics and lack:
-        raise ValueError(
-            f"{loss}: a built-in metric ({', '.join(built_in_metrics)}) cannot {lack}. Use one from "
-            "fastobj.metrics or sklearn.metrics, or fastobj.make_metric"
-        )
+def to_log(metrics: Iterable[Any], loss: Loss | None, *, plain_get_margins: bool) -> list[LoggedMetric]:
+    """Single metrics with one last that has a direction to stop on: the loss's own, if need be."""
+    singles = sorted(as_single_metrics(metrics, loss), key=has_direction)
+    singles += [loss.metric()] if loss and singles and not has_direction(singles[-1]) else []
+    return [LoggedMetric(one, one.takes_margin if isinstance(one, Metric) else plain_get_margins) for one in singles]
 
 
 def require_same_outputs(loss: Loss, stored: Link | None) -> None:
@@ -139,12 +141,12 @@ def require_same_outputs(loss: Loss, stored: Link | None) -> None:
         raise ValueError(f"{loss} does not fit the model to continue, whose outputs are {stored.names_of_links}")
 
 
-def require_no_plain_margins(metrics: Iterable[Any], loss: Loss | None, link: str) -> None:
-    """Of these metrics, which all get margins, a plain function may have been written for predictions.
+def require_no_plain_margins(metrics: Iterable[LoggedMetric], loss: Loss | None, link: str) -> None:
+    """A plain function that would get margins may have been written for predictions.
 
     `link` names that of a model with no loss of ours.
     """
-    names = [name_of(metric) for metric in metrics if not isinstance(metric, Metric)]
+    names = [name_of(one.metric) for one in metrics if one.gets_margins and not isinstance(one.metric, Metric)]
     if loss is None:
         lacking = [] if link == "identity" else [f"the {link} link"]
     else:

@@ -24,7 +24,7 @@ def note_of(loss: Loss | None) -> dict[str, Any] | None:
 
 def as_given(model: Any) -> Any:
     """The model's loss, or None. A link that the user left open still is, since other labels may need the other."""
-    if (entries := notes.read(model, notes.LOSS, "loss_of")) is None:
+    if model is None or (entries := notes.read(model).get(notes.LOSS)) is None:
         return None
     try:
         loss = from_dict(entries)
@@ -40,10 +40,10 @@ def loss_of(model: Any) -> Any:
 
     If training chose the link, the loss names it, so that its methods take the model's margins.
     """
-    loss = as_given(model)
+    loss = as_given(notes.booster_of(model, "loss_of"))
     if loss is None or not describe(loss).has_open_link:
         return loss
-    return loss._with_link(_libraries.link_of_booster(notes.booster_of(model)))
+    return loss._with_link(_libraries.link_of_booster(notes.booster_of(model, "loss_of")))
 
 
 def require_same_link(loss: Loss, model: Any, link_of_model: str | None) -> None:
@@ -58,7 +58,8 @@ def require_same_link(loss: Loss, model: Any, link_of_model: str | None) -> None
         )
 
 
-def pace_of(model: Any, loss: Loss | None) -> Any:
-    """What the last training of a model that is to be continued has left, if it had this loss."""
-    pace = notes.read(model, notes.PACE, "train")
-    return pace if pace and notes.read(model, notes.LOSS, "train") == json.loads(json.dumps(note_of(loss))) else None
+def inherited_from(model: Any, loss: Loss | None) -> Any:
+    """What the last training of a model that is to be continued has left for the next, if it had this loss."""
+    found = {} if model is None else notes.read(model)
+    state = found.get(notes.FOR_CONTINUING)
+    return state if state and found.get(notes.LOSS) == json.loads(json.dumps(note_of(loss))) else None

@@ -109,10 +109,8 @@ class AutoScale:
 
     floor = None
 
-    def __init__(
-        self, recording: Recording, shape: LossShape, exact: Node, link: links.Link, rate: float | None
-    ) -> None:
-        self._recording, self._shape, self._link, self._rate = recording, shape, link, rate
+    def __init__(self, recording: Recording, shape: LossShape, exact: Node, link: links.Link) -> None:
+        self._recording, self._shape, self._link = recording, shape, link
         self._curvature, passes = apply("absolute", exact), _evidence_of(shape, exact, link)
         compiler = Compiler(recording, [*passes[0], *passes[1]])
         self._passes = [(compiler.formula(*terms), compiler.arguments, len(terms)) for terms in passes if terms]
@@ -130,18 +128,18 @@ class AutoScale:
         return [_Evidence(*own) for own in zip(*means, strict=True)], weight
 
     def scaled_call(self, sweep: Sweep, gradient: Formula, arguments: Sequence[Any], training: bool) -> ScaledCall:
-        outputs, weight = self._evidence(sweep)
+        (outputs, weight), rate = self._evidence(sweep), sweep.owner.learning_rate
         centred = [one for one in outputs if one.centred >= _CENTRED_SHARE]
         sizes = scales.by_output([_SIZE_OF_ZERO * one.root_size**2 for one in outputs])
         is_concave = any(map(self._is_concave, centred or outputs))
-        hastes = scales.by_output([*map(self._haste, outputs)])
+        hastes = scales.by_output([self._haste(one, rate) for one in outputs])
         may_fade = is_concave or any(one.share_without_pull > _CONCAVE_SHARE for one in centred)
-        if centred and may_fade and sweep.rows.is_steered:
+        if centred and may_fade and sweep.owner.is_steered:
             stretches = self._fading().stretches(sweep, sizes)
             if max(stretches) > 1:
                 return self._by(self._stretched(), sweep, [sizes, hastes, scales.by_output(stretches)], training)
         if centred and not is_concave and all(one.curvature <= _NEGLIGIBLE * one.excess for one in centred):
-            return self._by(self._secant(), sweep, [sizes, scales.caution_at(self._rate)], training)
+            return self._by(self._secant(), sweep, [sizes, scales.caution_at(rate)], training)
         if any(is_concave or one.excess > _TOLERATED_EXCESS[self._link.name] * one.curvature for one in centred):
             return self._by(self._chord(), sweep, [sizes, hastes], training)
         if not centred and (is_concave or self._is_straight(sweep, outputs)):
@@ -159,10 +157,11 @@ class AutoScale:
             return evidence.pull_where_concave > _CONCAVE_SHARE * evidence.pull
         return self._is_concave_nearby
 
-    def _haste(self, evidence: _Evidence) -> float:
+    @staticmethod
+    def _haste(evidence: _Evidence, rate: float | None) -> float:
         """Where a loss is concave only the nearest rows pull, and steps to those are short."""
         concave_share = evidence.pull_where_concave / evidence.pull if evidence.pull > 0 else 0
-        return 1 + concave_share * (scales.haste_at(self._rate) - 1)
+        return 1 + concave_share * (scales.haste_at(rate) - 1)
 
     def _is_straight(self, sweep: Sweep, outputs: list[_Evidence]) -> bool:
         """Whether the loss has bent long before Newton's step would end."""

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import algebra, classwise, rowwise
+from .._across import crossings
+from .._graph import algebra, classwise
 from .._graph.classwise import Width
 from .._graph.nodes import Node, number, topological_order
 from .symbols import Parameters, Symbol, as_node, refuse, require_no_partner
@@ -179,10 +180,10 @@ class ClassSymbol(Symbol):
         return self._shaped(over(self.node, None), Form.BY_CLASS, self.width)
 
     def sum(self, axis: Any = None, *, keepdims: bool = False) -> "ClassSymbol":
-        return self._reduced(classwise.total, rowwise.total, axis, keepdims)
+        return self._reduced(classwise.total, crossings.total, axis, keepdims)
 
     def mean(self, axis: Any = None, *, keepdims: bool = False) -> "ClassSymbol":
-        return self._reduced(classwise.mean, rowwise.mean, axis, keepdims)
+        return self._reduced(classwise.mean, crossings.mean, axis, keepdims)
 
     def var(self, axis: Any = None, *, keepdims: bool = False) -> Any:
         return ((self - self.mean(axis, keepdims=True)) ** 2).mean(axis, keepdims=keepdims)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._model.plain_data import Entries, plain_copy, quoted, read_number, written_number
-from . import steps
+from . import json_formula
 from .class_symbols import MAX_CLASSES
 from .options import loss_options, metric_options
 from .recording import Recording, checked_parameters, is_number
@@ -61,7 +61,7 @@ def recording_entries(recording: Recording) -> dict[str, Any]:
     entries |= {"multi_target": True} if recording.multi_target else {}
     if recording.multi_target or recording.links == "softmax":
         entries["implied_classes"], entries["least_classes"] = recording.n_classes, recording.least_classes
-    return entries | {"formula": steps.steps_of(recording.formulas[0], recording)}
+    return entries | {"formula": json_formula.steps_of(recording.formulas[0], recording)}
 
 
 def loss_entries(recording: Recording, options: dict[str, Any]) -> dict[str, Any]:
@@ -78,7 +78,7 @@ def loss_entries(recording: Recording, options: dict[str, Any]) -> dict[str, Any
     else:
         entries["labels"] = [bound if math.isfinite(bound) else None for bound in options["labels"]]
     entries["intercept"] = options["intercept"]
-    entries["hessian"] = steps.steps_of(recording.formulas[1], recording) if rule == "function" else rule
+    entries["hessian"] = json_formula.steps_of(recording.formulas[1], recording) if rule == "function" else rule
     return entries | recording_entries(recording)
 
 
@@ -105,14 +105,14 @@ def read_loss(entries: Entries) -> tuple[Recording, dict[str, Any]]:
         n_classes = _read_count(entries, "n_classes", least=2)
         options |= {"n_classes": n_classes} if n_classes else {}
     written = [entries.take("formula", list)] + ([hessian] if options["hessian"] == "function" else [])
-    return replace(recording, formulas=tuple(steps.formula_of(one, recording) for one in written)), options
+    return replace(recording, formulas=tuple(json_formula.formula_of(one, recording) for one in written)), options
 
 
 def read_metric(entries: Entries) -> tuple[Recording, dict[str, Any]]:
     name, maximize = entries.take("logged_as", str, default=None), entries.take("maximize", bool)
     options = metric_options(name, maximize, _read_pairs(entries, "outputs"), **_read_across(entries))
     recording = _read_inputs(entries, "prediction", options)
-    formula = steps.formula_of(entries.take("formula", list), recording)
+    formula = json_formula.formula_of(entries.take("formula", list), recording)
     return replace(recording, formulas=(formula,)), options | {"name": name or recording.name}
 
 

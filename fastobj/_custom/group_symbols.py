@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NoReturn
 
-from .._graph import algebra, rowwise
+from .._across import crossings
+from .._graph import algebra
 from .._graph.nodes import Node, topological_order
 from .symbols import Symbol, as_node, refuse, require_no_partner
 
@@ -13,7 +14,7 @@ _METHODS = "sum(x), mean(x), std(x), max(x), min(x), size(), cumsum(x, order=col
 
 
 def require_own_partners(x: Node, grouping: str) -> None:
-    for partner in rowwise.partners_in(x):
+    for partner in crossings.partners_in(x):
         if partner.value != grouping:
             refuse(f"{grouping}'s sum of {partner.value}.other(x)", f"Only {partner.value} can run over its partners")
 
@@ -22,7 +23,7 @@ def require_whole(formulas: Iterable[Node]) -> None:
     """Of finished formulas."""
     for formula in formulas:
         require_no_partner(formula, "A result")
-        if sum(map(rowwise.is_crossing, topological_order([formula]))) > MAX_ROW_CROSSINGS:
+        if sum(map(crossings.is_crossing, topological_order([formula]))) > MAX_ROW_CROSSINGS:
             refuse(
                 f"A formula with more than {MAX_ROW_CROSSINGS} sums, sizes and maxima across rows",
                 "In place of a loop over sets of rows, name them in a column and use groups=",
@@ -47,28 +48,28 @@ class GroupSymbol:
         return self._like(x, operation(as_node(x), self._name))
 
     def sum(self, x: Any) -> Symbol:
-        return self._reduced(rowwise.total, x)
+        return self._reduced(crossings.total, x)
 
     def mean(self, x: Any) -> Symbol:
-        return self._reduced(rowwise.mean, x)
+        return self._reduced(crossings.mean, x)
 
     def std(self, x: Any) -> Symbol:
         """Over n, and not n − 1."""
-        return self._reduced(rowwise.deviation, x)
+        return self._reduced(crossings.deviation, x)
 
     def max(self, x: Any) -> Symbol:
-        return self._reduced(rowwise.largest, x)
+        return self._reduced(crossings.largest, x)
 
     def min(self, x: Any) -> Any:
         return -self.max(-1.0 * x)
 
     def size(self) -> Symbol:
-        return self._of_rows(rowwise.size(self._name))
+        return self._of_rows(crossings.size(self._name))
 
     def other(self, x: Any) -> Symbol:
         """x at each row of the same group, the row itself too."""
         require_no_partner(as_node(x), f"{self._name}.other")
-        return self._like(x, rowwise.other(as_node(x), self._name))
+        return self._like(x, crossings.other(as_node(x), self._name))
 
     def cumsum(self, x: Any, order: Any = None) -> Symbol:
         """From the lowest `order` up, with the row itself. Rows that tie, or all with no order, come as they lie."""
@@ -81,7 +82,7 @@ class GroupSymbol:
         key = key and (algebra.negative(key) if is_descending else key)
         # A column's own values decide, since float32 would merge dates and large integers.
         column = key.value if key and key.operation == "column" and key.value in self._columns else None
-        result = rowwise.running_total(as_node(x), self._name, None if column else key, column, is_descending)
+        result = crossings.running_total(as_node(x), self._name, None if column else key, column, is_descending)
         return self._like(x, result)
 
     def _refuse_arithmetic(self, *_: Any) -> NoReturn:

@@ -26,9 +26,7 @@ def by_rule(rule: str, pull: Node, curvature: Node) -> Node:
     return apply("maximum", size, apply("absolute", pull)) if rule == "auto" else size
 
 
-def build(
-    recording: Recording, gradient: Node, link: links.Link, rule: str, learning_rate: float | None
-) -> Elementwise:
+def build(recording: Recording, gradient: Node, link: links.Link, rule: str) -> Elementwise:
     value, *given = recording.formulas
     if rule == "secant":
         shape = LossShape.around_label(gradient, link)
@@ -41,5 +39,4 @@ def build(
     if rule != "auto":
         return kind
     shape = LossShape.of(leading_part(recording, MARGIN), gradient, link)
-    scale = AutoScale(recording, shape, exact, link, learning_rate)
-    return replace(kind, scale=scale, reads_learning_rate=True)
+    return replace(kind, scale=AutoScale(recording, shape, exact, link))

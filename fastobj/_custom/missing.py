@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from .._across import crossings
+from .._across.formula import CoupledFormula
+from .._across.unrolling import over_partners
 from .._data.columns import has_missing
 from .._data.rows import Rows
-from .._graph import classwise, rowwise
+from .._graph import classwise
 from .._graph.algebra import COMPARISONS, FALSE, apply, as_type, where
 from .._graph.nodes import Node, topological_order
-from .._graph.unrolling import over_partners
 from .._model.description import Description
 from .._model.ranges import FINITE
-from .._passes.coupled import CoupledFormula
 from .._passes.sweep import JointSweep, Sweep
 from .compiling import Compiler
 from .recording import Recording
@@ -45,7 +46,7 @@ def _swayed(roots: Sequence[Node], source: Node) -> Node:
         if classwise.is_crossing(x):
             in_any = classwise.largest(inner[0], x.value[0] if x.operation == "product" else x.value)
             swayed[x] = as_type(in_any, "bool")
-        elif x.operation in rowwise.OF_PAIRS:
+        elif x.operation in crossings.OF_PAIRS:
             swayed[x] = as_type(over_partners(as_type(inner[0], "float32"), x.value), "bool")
         elif x.operation == "where":
             swayed[x] = _either(inner[0], where(x.operands[0], inner[1], inner[2]))
@@ -93,10 +94,10 @@ def refuse_if_decisive_in(formula: CoupledFormula, owner: Description, rows: Row
 
         def flagged(value: Node, _: Any, weight: Node, name: str = name) -> tuple[list[Node], list[Node]]:
             nodes = topological_order([value])
-            crossings = [x for x in nodes if rowwise.is_crossing(x)]
+            crossed = [x for x in nodes if crossings.is_crossing(x)]
             sources = [x for x in nodes if x.operation == "column" and x.value[0] == name]
-            swayed = _either(*(_swayed([value, *crossings], source) for source in sources))
-            return [], [as_type(swayed if crossings else _both(swayed, as_type(weight, "bool")), "float32")]
+            swayed = _either(*(_swayed([value, *crossed], source) for source in sources))
+            return [], [as_type(swayed if crossed else _both(swayed, as_type(weight, "bool")), "float32")]
 
         _refuse_any(formula.run(owner, rows, f"swayed by {name}", flagged)[0], owner, name)
 

@@ -13,8 +13,9 @@ import numpy as np
 
 from fastobj_kernels.deferred import LateModule
 
+from .._across import crossings
 from .._data.groups import By
-from .._graph import algebra, rowwise
+from .._graph import algebra
 from .._graph.classwise import by_class
 from .._graph.nodes import Node, from_table, to_table, topological_order
 from .group_symbols import GroupSymbol, require_whole
@@ -149,7 +150,7 @@ class Recording:
 
     @property
     def couples_rows(self) -> bool:
-        return rowwise.couples_rows(self.formulas)
+        return crossings.couples_rows(self.formulas)
 
     @property
     def is_coupled(self) -> bool:

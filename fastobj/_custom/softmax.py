@@ -3,12 +3,12 @@
 from functools import reduce
 
 from fastobj_kernels.loops.elementwise import LABELS, SCORES, SHARED_COLUMNS, WEIGHTS
-from fastobj_kernels.loops.staged import Place
+from fastobj_kernels.loops.traced_classes import Place
 
 from .._graph import classwise
 from .._graph.algebra import ZERO, add, multiply
+from .._graph.class_passes import Stages
 from .._graph.nodes import Node, node, topological_order
-from .._graph.stages import Stages
 from .._kinds.traced_classes import StagedFormula, TracedClasses
 from .._passes.sweep import Sweep
 from .compiling import LABEL

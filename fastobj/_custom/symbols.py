@@ -7,7 +7,8 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .._graph import algebra, rowwise
+from .._across import crossings
+from .._graph import algebra
 from .._graph.nodes import Node, number, topological_order
 from .._graph.operations import ALIASES, FIXED_POWERS, FROM_SCIPY, ON_BOOLEANS, OPERATIONS
 from . import piecewise
@@ -45,7 +46,7 @@ def refuse(operation: str, advice: str) -> NoReturn:
 
 
 def require_no_partner(x: Node, what: str) -> None:
-    for partner in rowwise.partners_in(x):
+    for partner in crossings.partners_in(x):
         name = partner.value
         refuse(f"{what} that holds {name}.other(x)", f"Run over the partners first, with {name}.sum, mean or max")
 
@@ -118,22 +119,22 @@ class Symbol(NDArrayOperatorsMixin):
             refuse(f"A sum or mean with axis={axis}", f"Leave it out to run over all rows. {ACROSS_ROWS}")
         require_no_partner(self.node, "A sum or mean over all rows")
         if not self.is_array:
-            return self._new(algebra.ZERO if operation in (rowwise.variance, rowwise.deviation) else self.node)
+            return self._new(algebra.ZERO if operation in (crossings.variance, crossings.deviation) else self.node)
         result = self._new(operation(self.node, None))
         result.is_array = False
         return result
 
     def sum(self, axis: Any = None, *, keepdims: bool = False) -> "Symbol":
-        return self._over_rows(rowwise.total, axis)
+        return self._over_rows(crossings.total, axis)
 
     def mean(self, axis: Any = None, *, keepdims: bool = False) -> "Symbol":
-        return self._over_rows(rowwise.mean, axis)
+        return self._over_rows(crossings.mean, axis)
 
     def var(self, axis: Any = None, *, keepdims: bool = False) -> "Symbol":
-        return self._over_rows(rowwise.variance, axis)
+        return self._over_rows(crossings.variance, axis)
 
     def std(self, axis: Any = None, *, keepdims: bool = False) -> "Symbol":
-        return self._over_rows(rowwise.deviation, axis)
+        return self._over_rows(crossings.deviation, axis)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> "Symbol":
         name = ALIASES.get(ufunc.__name__, ufunc.__name__)

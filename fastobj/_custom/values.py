@@ -16,7 +16,6 @@ from .._data import columns, unrounded
 from .._data.arrays import width
 from .._data.rows import Rows
 from .._fitting import starts
-from .._fitting.spread import SpreadShift
 from .._graph.algebra import ZERO, add, in_the_lower_tail, substitute
 from .._graph.classwise import by_class
 from .._graph.derivative import derivative
@@ -26,14 +25,14 @@ from .._losses.named_outputs import LossWithOutputs
 from .._model import links
 from .._model.description import describe
 from .._model.immutable import Immutable
-from .._model.objective import Kind, Objective, Pair
+from .._model.objective import Kind, Objective, Pair, ShiftRule
 from .._model.outputs import OneTarget, PerClass, PerName
 from .._model.plain_data import Entries
 from .._model.ranges import CLASS, FINITE, Range
 from .._passes.sweep import Sweep
 from ..metrics._base import Metric, safe_name
 from ..metrics._description import MetricDescription
-from . import coupled, dict_form, hessians, missing, named, softmax
+from . import across_rows, dict_form, hessians, missing, named, softmax
 from .analysis import roles
 from .class_symbols import MAX_CLASSES
 from .compiling import MARGIN, Compiler
@@ -169,29 +168,31 @@ class CustomLoss(_Custom, Loss):
         recording = self._compilable
         gradient = derivative(recording.formulas[0], MARGIN)
         self._require_slope(gradient)
-        kind = hessians.build(recording, gradient, link, self._options["hessian"], self._learning_rate)
+        kind = hessians.build(recording, gradient, link, self._options["hessian"])
         return self._recorded(kind, [gradient], missing.counter(self._recording), link=link)
 
     def _require_slope(self, gradient: Node) -> None:
         if gradient is ZERO:
             raise ValueError(f"{self}: the gradient is zero everywhere. The loss must vary smoothly with `margin`")
 
-    def _coupled(self, link: links.Link, **traits: Any) -> Objective:
-        kind, gradient = coupled.build(self._compilable, self._options["hessian"])
+    def _coupled(self, link: links.Link, labels: Range | None = None, **of_outputs: Any) -> Objective:
+        kind, gradient = across_rows.build(self._compilable, self._options["hessian"], **of_outputs)
         self._require_slope(gradient)
         refuse_missing = partial(missing.refuse_if_decisive_in, kind.formula)
-        return self._checked(kind, refuse_missing, link=link, **traits, **coupled.traits_of(self._recording))
+        return self._checked(kind, refuse_missing, link=link, labels=labels, **across_rows.traits_of(self._recording))
 
     def _recorded(self, kind: Kind, gradients: list[Node], count: missing.Counter, **traits: Any) -> Objective:
         refuse_missing = partial(missing.refuse_if_decisive, count, [*self._recording.formulas, *gradients])
         return self._checked(kind, refuse_missing, **traits)
 
-    def _checked(self, kind: Kind, refuse_missing: Callable[..., None], **traits: Any) -> Objective:
+    def _checked(
+        self, kind: Kind, refuse_missing: Callable[..., None], labels: Range | None = None, **traits: Any
+    ) -> Objective:
         recording, given = self._recording, self._options["intercept"]
-        traits.setdefault("labels", Range(*self._options["labels"]))
         return self._objective(
             kind,
             **traits,
+            labels=labels or Range(*self._options["labels"]),
             columns=recording.columns,
             given_start=None if given is None else partial(_as_given, given),
             check_gradients=_require_curvature,
@@ -226,20 +227,15 @@ class CustomOutputs(CustomLoss, LossWithOutputs):
     def _describe(self) -> Objective:
         parts = {name: links.ELEMENTWISE[link] for name, link in self._options["link"]}
         link = links.OutputLinks.of(parts)
+        spreads = self._options["spreads"]
         if self._recording.is_coupled:
-            return self._coupled_outputs(link)
-        kind, gradients = named.build(
-            self._compilable, link, self._reading, self._options["spreads"], self._options["hessian"]
-        )
-        new_shift = kind.spread_shift(self._recording.columns) if self._flag("fit_spread", self.fit_spread) else None
-        return self._recorded(kind, gradients, missing.counter(self._recording), link=link, new_shift=new_shift)
-
-    def _coupled_outputs(self, link: links.Link) -> Objective:
-        objective, spreads = self._coupled(link), self._options["spreads"]
-        kind = coupled.with_outputs(objective.kind, self._reading.roles, spreads)
-        shift = partial(SpreadShift, loss=kind, columns=objective.columns)
-        is_shifted = self._flag("fit_spread", self.fit_spread) and bool(spreads)
-        return dataclasses.replace(objective, kind=kind, new_shift=shift if is_shifted else None)
+            objective = self._coupled(link, roles=self._reading.roles, spreads=spreads)
+        else:
+            kind, gradients = named.build(self._compilable, link, self._reading, spreads, self._options["hessian"])
+            objective = self._recorded(kind, gradients, missing.counter(self._recording), link=link)
+        if not (self._flag("fit_spread", self.fit_spread) and spreads):
+            return objective
+        return dataclasses.replace(objective, shift=ShiftRule("spread", (objective.kind, objective.columns)))
 
 
 class CustomSoftmax(CustomLoss):
@@ -282,13 +278,13 @@ class CustomMetric(_Custom, Metric):
         recording, has_outputs = self._compilable, "link" in self._options
         self._set(maximize=self._options["maximize"], takes_margin=has_outputs, _coupled=None, _compiled=None)
         if recording.is_coupled or has_outputs:
-            self._set(_coupled=coupled.formula_of(recording, *recording.formulas))
+            self._set(_coupled=across_rows.formula_of(recording, *recording.formulas))
         else:
             compiler = Compiler(recording, recording.formulas)
             self._set(_values=compiler.arguments, _compiled=compiler.formula(*recording.formulas))
 
     def _describe(self) -> MetricDescription:
-        recording, traits = self._recording, coupled.traits_of(self._recording)
+        recording, traits = self._recording, across_rows.traits_of(self._recording)
         if self.takes_margin:
             traits |= {"outputs": PerName(tuple(dict(self._options["link"]))), "score_noun": "margin"}
         elif recording.couples_rows and not recording.multi_target:
@@ -298,7 +294,7 @@ class CustomMetric(_Custom, Metric):
     def _require_fit(self, loss: Objective) -> None:
         super()._require_fit(loss)
         if self.takes_margin:
-            coupled.require_same_outputs(describe(self).title, dict(self._options["link"]), loss)
+            across_rows.require_same_outputs(describe(self).title, dict(self._options["link"]), loss)
 
     def _entries(self) -> dict[str, Any]:
         return {"name": "custom_metric"} | dict_form.metric_entries(self._recording, self._options)
@@ -342,7 +338,7 @@ class CustomMetric(_Custom, Metric):
 
     def _evaluate(self, rows: Rows, link: links.Link) -> Any:
         if self._coupled is not None:
-            return coupled.mean_value(self._coupled, describe(self), rows)
+            return across_rows.mean_value(self._coupled, describe(self), rows)
         value = super()._evaluate(rows, link)
         if missing.with_missing(rows):
             count = missing.counter(self._recording)

@@ -8,13 +8,13 @@ from uuid import UUID
 import numpy as np
 
 
-def _is_on_gpu(values: Any) -> bool:
+def is_on_gpu(values: Any) -> bool:
     return type(values).__module__.partition(".")[0] == "cudf" or hasattr(values, "__cuda_array_interface__")
 
 
 def as_array(values: Any, what: str) -> np.ndarray:
     """With its own type. NumPy's error for data on a GPU names neither the argument nor the cause."""
-    if not _is_on_gpu(values):
+    if not is_on_gpu(values):
         return np.asarray(values)
     with suppress(TypeError):  # JAX makes the copy itself
         if (array := np.asarray(values)).dtype != object:
@@ -25,11 +25,18 @@ def as_array(values: Any, what: str) -> np.ndarray:
     )
 
 
+def on_the_host(values: Any) -> Any:
+    """For ids that XGBoost itself takes from a GPU: a copy by cuDF's or CuPy's own method. Anything else stays."""
+    if not is_on_gpu(values):
+        return values
+    return values.to_numpy() if hasattr(values, "to_numpy") else values.get() if hasattr(values, "get") else values
+
+
 def as_floats(values: Any, what: str) -> np.ndarray:
     """A contiguous, aligned float32 array of the same shape. Clean input is not copied."""
     if type(values) is np.ndarray and values.dtype == np.float32 and values.flags.c_contiguous and values.flags.aligned:
         return values
-    values = as_array(values, what) if _is_on_gpu(values) else values
+    values = as_array(values, what) if is_on_gpu(values) else values
     try:
         array = np.asarray(values)
         # Text would be parsed, and dates and complex numbers mangled, in silence.

@@ -1,6 +1,7 @@
 """What is derived from a dataset's labels, weights or groups, and kept from one call to the next."""
 
-from collections.abc import Callable, Hashable
+import operator
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -28,14 +29,15 @@ class DerivedData:
         name: Hashable,
         derive: Callable[[], _Value],
         *live: np.ndarray | None,
-        fixed: Any = None,
+        fixed: Sequence[Any] = (),
         runner: TaskRunner = _ONE_THREAD,
     ) -> _Value:
-        """`derive()`, which depends only on the `live` arrays, and on `fixed`, an object that never changes."""
+        """`derive()`, which depends only on the `live` arrays, and on the `fixed` objects, which never change."""
         before: list[Any] = [None] * len(live)
         if name in self._entries:
             before, fixed_before, value = self._entries[name]
-            if fixed is fixed_before and all(map(partial(_is_unchanged, runner), before, live)):
+            is_same = len(fixed) == len(fixed_before) and all(map(operator.is_, fixed, fixed_before))
+            if is_same and all(map(partial(_is_unchanged, runner), before, live)):
                 return value
             # If it lies in a reused buffer, an interrupted `derive` would leave it half overwritten.
             del self._entries[name]

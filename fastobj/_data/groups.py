@@ -168,7 +168,7 @@ class GroupSource(NamedTuple):
         if weights is None or not queries or queries.places is not None or weights.shape != (len(queries.segments),):
             return groups, weights, None
         sizes = queries.segments.sizes
-        spread = self.derived.get("weights", lambda: np.repeat(weights, sizes()), weights, fixed=queries)
+        spread = self.derived.get("weights", lambda: np.repeat(weights, sizes()), weights, fixed=[queries])
         return groups, spread, weights if queries is groups else None
 
     def _own(self, n_rows: int) -> Arrangement | None:
@@ -190,10 +190,10 @@ class GroupSource(NamedTuple):
             return Arrangement(Segments(np.zeros(1)))
         if not isinstance(by, str):
             parts = [self.groups(name, n_rows) for name in by]
-            return self.derived.get(f"groups {by}", lambda: _combined(parts), self.boundaries, fixed=self.row_data)
+            return self.derived.get(f"groups {by}", lambda: _combined(parts), self.boundaries, fixed=[self.row_data])
         names = self.names(by, n_rows)
         given = columns.column_of(self.row_data, by)
-        return self.derived.get(f"groups {by!r}", lambda: named_by(names, f"the group {by!r}"), fixed=given)
+        return self.derived.get(f"groups {by!r}", lambda: named_by(names, f"the group {by!r}"), fixed=[given])
 
     def order(self, name: str, n_rows: int) -> np.ndarray:
         """Each row's rank in a column, which float32 could not tell for dates or large integers."""
@@ -203,7 +203,7 @@ class GroupSource(NamedTuple):
         given, what = columns.column_of(self.row_data, name), f"the column {name!r}"
         if np.ma.is_masked(given):
             _refuse(what, None, int(np.argmax(given.mask)))
-        return self.derived.get(f"ranks of {name!r}", lambda: ranks_of(values, what), fixed=given)
+        return self.derived.get(f"ranks of {name!r}", lambda: ranks_of(values, what), fixed=[given])
 
     def names(self, by: By, n_rows: int) -> np.ndarray:
         """Of several columns, a tuple for each row."""

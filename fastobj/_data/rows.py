@@ -27,18 +27,6 @@ class Unrounded(NamedTuple):
 
 
 @dataclass(slots=True)
-class History:
-    """What a kind remembers from one round to the next."""
-
-    # Whether an entry point has made it for one training. Otherwise the calls may be those of several.
-    is_one_training: bool
-    learning_rate: float = 0.0
-    # What the last training of the same model and loss left, as plain data.
-    inherited: Any = None
-    state: Any = None
-
-
-@dataclass(slots=True)
 class Rows:
     scores: np.ndarray  # margins or predictions, (n,) or (n, K); the labels again if the call has none
     labels: np.ndarray  # (n,) or (n, K)
@@ -69,21 +57,10 @@ class Rows:
     # What has been derived from the same dataset, and the buffers of its sorts.
     derived: DerivedData = DERIVE_EACH_TIME
     buffers: dict[str, np.ndarray] | None = None
-    # In a call for training, what the earlier ones have left.
-    history: History | None = None
-    # Of a loss across rows: for each output, the size of a change in its margin that matters.
-    units: list[float] | None = None
-    # For each formula across rows, the slopes that training gives its stiff kinks in place of their own.
-    kink_slopes: dict[Any, np.ndarray] | None = None
     # If it is given, it is the same object as in an earlier call only if all but the scores is the same.
-    stamp: object = None
+    version: object = None
     # These very rows as a loop's columns, once one has run. A copy starts without.
     inputs: Columns | None = field(default=None, init=False)
-
-    @property
-    def is_steered(self) -> bool:
-        """Whether the call is a round of a training that we run. Only there may a gradient be other than exact."""
-        return self.history is not None and self.history.is_one_training
 
     def at(self, margin: Any) -> "Rows":
         """The same rows with one constant score for each output, and the offset on top."""

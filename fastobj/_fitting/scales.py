@@ -30,6 +30,8 @@ class Floor(NamedTuple):
     idle_up_to: float = 0.0
     # √|r|, |r| and the Hessian as one formula, where the two cannot be put together as they are.
     sampled: Formula | None = None
+    # Whether the share is multiplied by the haste.
+    follows_haste: bool = False
 
 
 class ScaledCall(NamedTuple):
@@ -71,7 +73,7 @@ class Widening(NamedTuple):
     def scaled_call(self, sweep: Sweep, gradient: Formula, arguments: Sequence[Any], training: bool) -> ScaledCall:
         call = self.rule.scaled_call(sweep, gradient, arguments, training)
         width, floor = call.arguments
-        if not sweep.rows.is_steered or np.max(floor) * self.least_floors <= width:
+        if not sweep.owner.is_steered or np.max(floor) * self.least_floors <= width:
             return call
         return self.rule.scaled_call(sweep, gradient, [np.maximum(width, floor * self.least_floors)], training)
 
@@ -112,8 +114,9 @@ def _floors(
     if any(heavy):
         clipped = clipped_roots(sweep, floor.root_residual, arguments, sampled)
         roots = np.where(heavy, clipped, roots).tolist()
+    share = floor.share * haste_at(sweep.owner.learning_rate) if floor.follows_haste else floor.share
     # S is 0 when the fit is perfect, and NaN beside a bad row, which the full pass will name.
-    return [min(max(1e-20, floor.share * (root * root)), 1e30) for root in roots]
+    return [min(max(1e-20, share * (root * root)), 1e30) for root in roots]
 
 
 def floors_alone(sweep: Sweep, floor: Floor, arguments: Sequence[Any]) -> list[float]:

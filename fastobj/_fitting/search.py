@@ -11,8 +11,8 @@ from .._data.rows import Rows
 from .._model.links import Task
 from .._model.objective import Objective
 from . import minima, starts, valleys
-from .coupled import NOISE, sample_of, totals_of
 from .surfaces import AnyKind, Surface
+from .trials import NOISE, sample_of, totals_of
 
 # Of a unit. Margins are float32.
 _SETTLED = 1e-6

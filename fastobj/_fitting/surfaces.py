@@ -14,7 +14,7 @@ from .._data.arrays import ratio, width
 from .._data.rows import Rows
 from .._model.objective import Objective
 from .._passes.sweep import Sweep
-from .coupled import Trials, have_units, totals_of
+from .trials import Trials, have_units, totals_of
 
 # Gradients that cancel to this share of their sizes do so but for rounding to float32.
 _CANCELLED = 3e-7
@@ -68,9 +68,8 @@ class SumsOfCells(Surface):
 
     are_apart = True
 
-    def __init__(self, sweep: Sweep, loss: BoundFormula, gradient: BoundFormula, *, is_convex: bool) -> None:
+    def __init__(self, sweep: Sweep[Objective], loss: BoundFormula, gradient: BoundFormula, *, is_convex: bool) -> None:
         """The gradient's first term is the slope."""
-        assert isinstance(sweep.owner, Objective)
         super().__init__(sweep.owner, sweep.rows)
         self._labels, self._loss, self._gradient, self.is_convex = sweep.labels, loss, gradient, is_convex
 
@@ -123,7 +122,7 @@ class AnyKind(Surface):
     def derivatives(self, margins: np.ndarray, sample: bool = False) -> np.ndarray:
         """No step is longer than a unit."""
         self._last = None, None
-        if (pair := self._trials.slopes(self._trials.at(self._margins(margins)))) is None:
+        if (pair := self._trials.derivatives(self._trials.at(self._margins(margins)))) is None:
             return np.full((2, len(margins)), np.nan)
         slopes = self._means(pair[0])
         least = np.abs(slopes) if self.is_convex else self._means(np.abs(pair[0]))

@@ -84,7 +84,8 @@ class Jitted:
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         given = [*arguments, *options.values()]
         # Inside another call the arguments are stand-ins already. XGBoost makes new arrays for each call.
-        if _active() or (caller.library_of(self) != "xgboost" and aliases.any_between(self.__callback, given)):
+        is_from_xgboost = caller.package_of(sys._getframe(1)) == "xgboost"
+        if _active() or (not is_from_xgboost and aliases.any_between(self.__callback, given)):
             return self.__callback(*arguments, **options)
         dmatrix = next((value for value in given if isinstance(value, xgboost.DMatrix)), None)
         pool = self.__pools.for_arrays if dmatrix is None else self.__pools.by_dmatrix.setdefault(dmatrix, Pool())

@@ -32,7 +32,7 @@ class Classes(Kind):
     best_probabilities: Callable[[np.ndarray], np.ndarray]
 
     has_d2 = True
-    lacks_row_values = ""
+    why_no_row_values = ""
 
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         if rows.scores.ndim == 2:  # only no rows at all come without classes

@@ -1,6 +1,6 @@
 """Losses in which each cell stands alone: its gradient needs only its own margin, label and per-row data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
@@ -19,11 +19,12 @@ from .._passes.sweep import GRADIENTS, LOSS, Sweep
 
 @dataclass(frozen=True, eq=False)
 class Elementwise(Kind):
-    gradient: Formula  # (m, y, *arguments, *hessian_arguments, *is_steered, *floor, *row_data) -> (grad, hess)
+    gradient: Formula  # (m, y, *arguments, *hessian_arguments, *floor, *row_data) -> (grad, hess)
     loss: Formula  # (m, y, *arguments, *row_data) -> loss
     arguments: Sequence[Any] = ()
     _: KW_ONLY
-    hessian_arguments: Sequence[Any] = ()
+    # They may depend on the objective's training.
+    hessian_arguments: Callable[[Objective], Sequence[Any]] = lambda _: ()
     scale: scales.Scaling = scales.UNSCALED
     # A closed form for the start, which knows of no offset. Without one, or beside an offset, a search finds it.
     direct_start: StartRule | None = None
@@ -32,16 +33,13 @@ class Elementwise(Kind):
     # Whether its best constant may lie where no row pulls, as that of a user's formula may.
     may_be_flat: bool = False
     rulers: Sequence[str] = ("y",)
-    # Whether its gradient takes the flag `Rows.is_steered`, with which it need not be exact.
-    tells_if_steered: bool = False
-    reads_learning_rate: bool = False
 
     adds_offset = has_d2 = averages_targets = True
-    lacks_row_values = ""
+    why_no_row_values = ""
 
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         sweep = Sweep(objective, rows, objective.labels, result=GRADIENTS)
-        given = self._arguments_for(rows)
+        given = [*self.arguments, *self.hessian_arguments(objective)]
         gradient, arguments, factor = self.scale.scaled_call(sweep, self.gradient, given, training)
         loop = elementwise.gradient_loop(sweep.fitted(gradient), len(arguments), len(sweep.columns), rows.weighted)
         sweep.write(loop, [*arguments, factor], outputs)
@@ -56,7 +54,7 @@ class Elementwise(Kind):
         if self.direct_start is not None and objective.offset is None:
             return self.direct_start(objective, rows)
         floors = [scales.ANY_FLOOR] if self.scale.floor else []
-        gradient = BoundFormula(self.gradient, [*self._arguments_for(rows), *floors], 2)
+        gradient = BoundFormula(self.gradient, [*self.arguments, *self.hessian_arguments(objective), *floors], 2)
         sweep, loss = Sweep(objective, rows, objective.labels), BoundFormula(self.loss, self.arguments)
         candidates = [starts.at_mean(objective, rows) - starts.mean_offset(rows)]
         if not self.is_convex:
@@ -64,10 +62,6 @@ class Elementwise(Kind):
         best = search.best_constant(SumsOfCells(sweep, loss, gradient, is_convex=self.is_convex), candidates)
         objective.value(rows.at(best))  # for its checks
         return search.of_a_formula(objective, rows, best) if self.may_be_flat else best
-
-    def _arguments_for(self, rows: Rows) -> list[Any]:
-        """Those of the gradient, up to any floor."""
-        return [*self.arguments, *self.hessian_arguments, *[rows.is_steered] * self.tells_if_steered]
 
     def with_arguments(self, *arguments: Any) -> Self:
         return replace(self, arguments=arguments)

@@ -32,7 +32,7 @@ class FailureTimes(Kind):
     scale: float
 
     adds_offset = True
-    lacks_row_values = ""
+    why_no_row_values = ""
 
     @property
     def longest_leaf(self) -> float | None:

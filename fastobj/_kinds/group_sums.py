@@ -40,7 +40,7 @@ class GroupSums(Kind):
     """For a loss from `fastobj_kernels.ordered.sums`. Its Hessians have no units, so it has no scale."""
 
     kernel: Kernel
-    lacks_row_values: str = ""
+    why_no_row_values: str = ""
 
     coupling = Coupling(of_rows=True)
 
@@ -62,7 +62,7 @@ class GroupSums(Kind):
 
     def per_row(self, objective: Objective, rows: Rows) -> np.ndarray:
         """Of the centred squares, which is the only kernel with such values."""
-        if self.lacks_row_values:
+        if self.why_no_row_values:
             return super().per_row(objective, rows)
         numbers, residuals = numbers_of(ordered.groups_of(rows)), np.subtract(rows.scores, rows.labels, dtype=float)
         means = ratio(np.bincount(numbers, rows.weights * residuals), np.bincount(numbers, rows.weights))

@@ -1,9 +1,8 @@
 """Losses with several named outputs for one label, such as the parameters of a distribution."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,25 +14,17 @@ from fastobj_kernels.scalar import Formula
 from .._data.arrays import ratio, width
 from .._data.rows import Rows
 from .._fitting import joint_start, scales, search
-from .._fitting.spread import SpreadShift
 from .._fitting.surfaces import AnyKind
 from .._model.objective import Kind, Objective
-from .._model.roles import Role
+from .._model.roles import Role, paces_of
 from .._passes.sweep import GRADIENTS, LOSS, JointSweep, Sweep
 
-# Of the gradient of a spread or a shape. At full pace it shrinks to the training residuals before the centre is learnt.
-SLOW = 0.25
 # A likelihood's split gains the factor c times its chi-square, and XGBoost drops any gain below 1e-6.
 _LEAST_FACTOR = 1e-6
 # An output that has ceased to matter, such as the share of zeros where there are none, must be let to come to rest.
 _MOST_FACTOR_WITHOUT_UNITS = 1e4
 # A likelihood's typical gain is about 1. One far from that is of a loss in the label's units, or their square.
 _GAIN_OF_A_LIKELIHOOD = (0.1, 10.0)
-
-
-def paces_of(roles: Sequence[Role], spreads: Sequence[int]) -> list[float]:
-    is_slow = [bool(spreads) and (output in spreads or not role.follows_labels) for output, role in enumerate(roles)]
-    return [SLOW if slow else 1.0 for slow in is_slow]
 
 
 class LocationFloor(NamedTuple):
@@ -67,7 +58,7 @@ class JointOutputs(Kind):
     gain: Formula | None = None
 
     adds_offset = True
-    lacks_row_values = ""
+    why_no_row_values = ""
 
     @property
     def paces(self) -> Sequence[float]:
@@ -95,10 +86,6 @@ class JointOutputs(Kind):
         best = joint_start.start(joint_start.SumsOfRows(objective, rows, self), self.roles, self.spreads)
         plain = [*joint_start.plain_starts(objective, self.roles)] if self.gain else []
         return search.with_a_slope(AnyKind(objective, rows), best, plain, apart=False) if plain else best
-
-    def spread_shift(self, columns: Sequence[str] = ()) -> Callable[[Objective], SpreadShift] | None:
-        """For the objective's `new_shift`. None if there is no spread."""
-        return partial(SpreadShift, loss=self, columns=columns) if self.spreads else None
 
     def mean_loss(self, objective: Objective, rows: Rows, *, sample: bool) -> float:
         """For a search: infinite where a row is bad."""

@@ -67,7 +67,7 @@ class PartialLikelihood(Kind):
     entry: str | None
     has_strata: bool
 
-    lacks_row_values = "its value is a mean over deaths, each against all at risk"
+    why_no_row_values = "its value is a mean over deaths, each against all at risk"
 
     @property
     def longest_leaf(self) -> float:
@@ -134,8 +134,8 @@ class PartialLikelihood(Kind):
             return terms(runner, line, self.efron, margins, middle() if checked_middle is None else checked_middle)
 
         checked_middle, live = None if is_alone else middle(), (rows.labels, weights, entries)
-        line = rows.derived.get("timeline", in_time_order, *live, fixed=rows.groups, runner=runner)
-        return rows.derived.get("terms", at_margins, margins, fixed=line, runner=runner)
+        line = rows.derived.get("timeline", in_time_order, *live, fixed=[rows.groups], runner=runner)
+        return rows.derived.get("terms", at_margins, margins, fixed=[line], runner=runner)
 
     def log_baselines(self, objective: Objective, rows: Rows, asked: np.ndarray, strata: np.ndarray) -> np.ndarray:
         """ln of the cumulative hazard at the margin 0, with a column for each time.

@@ -26,7 +26,7 @@ class RankedPairs(Kind):
     k: int | None
     exp_gain: bool
 
-    lacks_row_values = "it scores the order of a whole query"
+    why_no_row_values = "it scores the order of a whole query"
 
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         ordered.checked_weight(objective, rows)

@@ -3,23 +3,24 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastobj_kernels.runtime.jobs import Columns
 from fastobj_kernels.runtime.tasks import TaskRunner
 
+from .._across import running_hessian
+from .._across.computations import Computation, columns_of
+from .._across.unrolling import cell
 from .._data.arrays import ratio, width
 from .._data.rows import Rows
-from .._fitting import pace, search, starts
+from .._fitting import search, starts
 from .._fitting.surfaces import AnyKind
 from .._graph.algebra import add, apply, multiply
 from .._graph.nodes import Node, node
-from .._graph.unrolling import cell
 from .._model.links import Task
-from .._model.objective import Coupling, Kind, Objective
-from .._passes.computations import Computation, columns_of
+from .._model.objective import NO_OPTIONS, Coupling, DerivativeOptions, History, Kind, Objective
 from .._passes.reading import check_widths
 
 
@@ -40,10 +41,10 @@ def _factor(name: str, output: int) -> Node:
 
 
 @cache
-def _adding(n_outputs: int, *, is_first: bool, is_paced: bool) -> Computation:
+def _adding(n_outputs: int, *, is_first: bool, takes_absolute: bool) -> Computation:
     """Writes a pair times its factors, on top of the sums so far. It sums the Hessians that it adds."""
     parts = {name: [multiply(_factor(name, k), cell(name, k)) for k in range(n_outputs)] for name in ("grad", "hess")}
-    if is_paced:
+    if takes_absolute:
         parts["hess"] = [apply("absolute", x) for x in parts["hess"]]
     written = [
         x if is_first else add(cell(f"{name} so far", k), x) for name, own in parts.items() for k, x in enumerate(own)
@@ -61,7 +62,7 @@ class Terms(Kind):
     # None has the weight 0.
     terms: Sequence[Term]
 
-    lacks_row_values = ""
+    why_no_row_values = ""
 
     def _kinds(self) -> Iterator[Kind]:
         return (term.objective.kind for term in self.terms)
@@ -90,6 +91,10 @@ class Terms(Kind):
     def rulers(self) -> Sequence[str]:
         return next((kind.rulers for kind in self._kinds() if any(kind.rulers)), ("",))
 
+    def in_training(self, learning_rate: float | None, history: History | None) -> Self:
+        terms = [Term(weight, objective.in_training(learning_rate, history)) for weight, objective in self.terms]
+        return replace(self, terms=terms)
+
     def kink_gaps(self, objective: Objective, rows: Rows) -> dict[Any, np.ndarray]:
         found = (term.objective.kind.kink_gaps(term.objective, term.rows_in(rows)) for term in self.terms)
         return {formula: gaps for of_term in found for formula, gaps in of_term.items()}
@@ -100,32 +105,31 @@ class Terms(Kind):
 
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         rows = rows.remembering()
-        if self.coupling.needs_pace:
-            pace.write_paced(objective, rows, outputs, training)
+        if self.coupling.needs_running_hessian:
+            running_hessian.write(objective, rows, outputs, training)
             return
-        masses = self._add_up(objective, rows, outputs)
+        masses = self._add_up(objective, rows, outputs, NO_OPTIONS)
         if training:
             self._scale(objective, rows, outputs, masses)
 
-    def write_slopes(
-        self, objective: Objective, rows: Rows, outputs: Columns, *, spares_even: bool = False
-    ) -> np.ndarray | None:
-        self._add_up(objective, rows, outputs)
-        return None
+    def write_derivatives(
+        self, objective: Objective, rows: Rows, outputs: Columns, options: DerivativeOptions = NO_OPTIONS
+    ) -> None:
+        self._add_up(objective, rows, outputs, options._replace(omits_constant_curvature=False))
 
-    def _add_up(self, objective: Objective, rows: Rows, outputs: Columns) -> np.ndarray:
+    def _add_up(self, objective: Objective, rows: Rows, outputs: Columns, options: DerivativeOptions) -> np.ndarray:
         """Each term's total Hessian, for each output."""
         pair, count, masses = _spare_pair(rows), width(rows.scores), []
         for place, term in enumerate(self.terms):
             own, own_rows = term.objective, term.rows_in(rows)
-            if self.coupling.needs_pace:
-                own.kind.write_slopes(own, own_rows, pair)
+            if self.coupling.needs_running_hessian:
+                own.kind.write_derivatives(own, own_rows, pair, options)
             else:
                 own.kind.write_gradients(own, own_rows, pair, training=False)
             if own.check_rows:
                 own.check_rows(own, own_rows)
             weight = term.weight / (count if own.kind.averages_targets and not self.averages_targets else 1)
-            adding = _adding(count, is_first=place == 0, is_paced=self.coupling.needs_pace)
+            adding = _adding(count, is_first=place == 0, takes_absolute=self.coupling.needs_running_hessian)
             masses.append(_combined(objective, rows, adding, pair, outputs, np.full((2, count), weight)))
         return np.array(masses)
 
@@ -137,7 +141,7 @@ class Terms(Kind):
         factors = ratio(wanted, masses.sum(axis=0))
         factors = np.where((factors > 0) & np.isfinite(factors), factors, 1.0)
         both = np.array([factors * (self.paces or 1.0), factors])
-        _combined(objective, rows, _adding(count, is_first=True, is_paced=False), outputs, outputs, both)
+        _combined(objective, rows, _adding(count, is_first=True, takes_absolute=False), outputs, outputs, both)
 
     def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
         rows = rows.remembering()

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastobj_kernels.loops import staged
+from fastobj_kernels.loops import traced_classes
 from fastobj_kernels.runtime.compiler import Loop
 from fastobj_kernels.runtime.jobs import Columns
 
 from .._data.arrays import ratio, width
 from .._data.rows import Rows
 from .._fitting import search, starts
-from .._graph.stages import Stages
+from .._graph.class_passes import Stages
 from .._model import ranges
 from .._model.objective import Kind, Objective
 from .._passes.sweep import GRADIENTS, LOSS, Sweep
@@ -31,7 +31,7 @@ class StagedFormula(NamedTuple):
 
     def on(self, rows: Rows, factor: float = 1.0) -> tuple[Loop, list[Any]]:
         """The loop, and its parameters."""
-        loop = staged.loop(self.stages.staged, width(rows.scores), sums_up=self.sums_up)
+        loop = traced_classes.loop(self.stages.staged, width(rows.scores), sums_up=self.sums_up)
         return loop, [self.stages.constants.ctypes.data, factor, *self.arguments]
 
 
@@ -49,7 +49,7 @@ class TracedClasses(Kind):
     narrow_columns: Collection[str]
 
     has_d2 = True
-    lacks_row_values = ""
+    why_no_row_values = ""
 
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         if rows.scores.ndim == 2:  # only no rows at all come without classes

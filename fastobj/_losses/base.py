@@ -32,7 +32,6 @@ class Loss(Immutable, AsScoring):
     """
 
     _offset: str | None = None
-    _learning_rate: float | None = None
 
     if TYPE_CHECKING:
 
@@ -88,7 +87,8 @@ class Loss(Immutable, AsScoring):
         objective = describe(self)
         if is_dataset_call(objective, second, sample_weight, row_data):
             space = workspace_for(objective, second)
-            return _shaped_like(first, space.gradients(objective, read_dataset(objective, second, first, space)))
+            rows = read_dataset(objective, second, first, space)
+            return _shaped_like(first, space.gradients_in_place(objective, rows))
         if np.ndim(second) == 2 and np.shape(first) == (np.size(second),):  # as XGBoost 2's estimators give labels
             first = as_floats(first, f"{self}: labels").reshape(np.shape(second))
         rows = read_arrays(objective, first, second, sample_weight, row_data, cluster.current())
@@ -185,12 +185,6 @@ class Loss(Immutable, AsScoring):
         """The loss with this link, if its own is open and it can have this one."""
         return self.replace(link=link) if describe(self).has_open_link and link in ("log", "identity") else self
 
-    def _at_learning_rate(self, learning_rate: float) -> Self:
-        """The loss to train with at this learning rate."""
-        if not describe(self).kind.reads_learning_rate:
-            return self
-        return dataclasses.replace(self, _learning_rate=learning_rate)
-
     def predict(self, margin: ArrayLike) -> np.ndarray:
         """Predictions from margins, in a new float32 array. No offset is added."""
         objective = describe(self)
@@ -247,9 +241,6 @@ class LossSum(Loss):
     def _with_link(self, link: str | None) -> Self:
         is_open = describe(self).has_open_link
         return self.replace(terms=tuple(term._with_link(link) for term in self.terms)) if is_open else self
-
-    def _at_learning_rate(self, learning_rate: float) -> Self:
-        return self.replace(terms=tuple(term._at_learning_rate(learning_rate) for term in self.terms))
 
     def __repr__(self) -> str:
         pairs = zip(self.weights, self.terms, strict=True)

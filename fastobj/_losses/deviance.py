@@ -31,7 +31,9 @@ class _Deviance(Loss):
     _formulas: ClassVar[tuple[Formula, Formula]]
 
     def _deviance(self, shares: Sequence[float] = (), labels: Range = NON_NEGATIVE) -> Objective:
-        kind = Elementwise(*self._formulas, self._arguments(), hessian_arguments=shares, direct_start=starts.at_mean)
+        kind = Elementwise(
+            *self._formulas, self._arguments(), hessian_arguments=lambda _: shares, direct_start=starts.at_mean
+        )
         return self._objective(kind, link=LOG, labels=labels, has_usual_score=True)
 
 

@@ -7,12 +7,11 @@ import numpy as np
 
 from fastobj_kernels.formulas import kinked
 
-from .._fitting.scales import UNIT_MEAN, Floor, ScaleRule, caution_at, haste_at
-from .._fitting.shifts import QuantileShift
+from .._fitting.scales import UNIT_MEAN, Floor, ScaleRule, caution_at
 from .._kinds.elementwise import Elementwise
 from .._model import links
 from .._model.levels import QuantileLevels
-from .._model.objective import Objective
+from .._model.objective import Objective, ShiftRule
 from .._model.outputs import PER_TARGET
 from .._model.ranges import NONZERO
 from .linked import LossWithLink, UnderTheLog
@@ -32,6 +31,12 @@ class AbsoluteError(LossWithLink):
             formulas = kinked.log_linked_absolute_gradient, kinked.log_linked_absolute_loss
             return self._objective(UnderTheLog(*formulas, scale=_SECANT_SCALE_UNDER_LOG))
         return self._objective(Elementwise(kinked.absolute_gradient, kinked.absolute_loss, scale=_SECANT_SCALE))
+
+
+def _of_pinball_hessian(least_slopes: Any, objective: Objective) -> list[Any]:
+    """The floor p. The formula under the log link also asks whether to take the loss of the logarithms."""
+    floors = np.minimum(least_slopes * caution_at(objective.learning_rate), 0.5)
+    return [floors, objective.is_steered] if objective.link.name == "log" else [floors]
 
 
 class Quantile(QuantileLevels, LossWithLink):
@@ -55,25 +60,18 @@ class Quantile(QuantileLevels, LossWithLink):
         self._set(fit_shift=self._flag("fit_shift", self.fit_shift))
 
     def _describe(self) -> Objective:
-        (levels,), caution = self._arguments(), caution_at(self._learning_rate)
-        least_slopes = np.minimum(np.sqrt(levels * (1 - levels)) * caution, 0.5)
-        shared: dict[str, Any] = {"hessian_arguments": [least_slopes], "reads_learning_rate": True}
-        is_one = self._outputs() == PER_TARGET
+        (levels,), is_one = self._arguments(), self._outputs() == PER_TARGET
+        shared: dict[str, Any] = {"hessian_arguments": partial(_of_pinball_hessian, np.sqrt(levels * (1 - levels)))}
         link: links.Link
         if self.link == "log":
             formulas = kinked.log_linked_pinball_gradient, kinked.log_linked_pinball_loss
-            kind: Elementwise = UnderTheLog(
-                *formulas, [levels], scale=_SECANT_SCALE_UNDER_LOG, tells_if_steered=True, **shared
-            )
+            kind: Elementwise = UnderTheLog(*formulas, [levels], scale=_SECANT_SCALE_UNDER_LOG, **shared)
             link = links.LOG if is_one else links.SortedLogLink(self._outputs())
         else:
             kind = Elementwise(kinked.pinball_gradient, kinked.pinball_loss, [levels], scale=_SECANT_SCALE, **shared)
             link = links.IDENTITY if is_one else links.SortedLink(self._outputs())
-        return self._objective(
-            kind,
-            link=link,
-            new_shift=partial(QuantileShift, kind_at=kind.with_arguments) if self.fit_shift else None,
-        )
+        shift = ShiftRule("quantile", (np.atleast_1d(self.alpha), kind.with_arguments))
+        return self._objective(kind, link=link, shift=shift if self.fit_shift else None)
 
 
 class AbsolutePercentageError(LossWithLink):
@@ -90,8 +88,8 @@ class AbsolutePercentageError(LossWithLink):
     def _describe(self) -> Objective:
         if self.link == "log":
             formulas = kinked.log_linked_percentage_gradient, kinked.log_linked_percentage_loss
-            scale = ScaleRule(Floor(0.3 * haste_at(self._learning_rate), kinked.root_log_residual), UNIT_MEAN)
-            return self._objective(UnderTheLog(*formulas, scale=scale, reads_learning_rate=True), labels=NONZERO)
+            scale = ScaleRule(Floor(0.3, kinked.root_log_residual, follows_haste=True), UNIT_MEAN)
+            return self._objective(UnderTheLog(*formulas, scale=scale), labels=NONZERO)
         scale = ScaleRule(Floor(0.3, kinked.root_percentage_residual), UNIT_MEAN)
         kind = Elementwise(kinked.absolute_percentage_gradient, kinked.absolute_percentage_loss, scale=scale)
         return self._objective(kind, labels=NONZERO)

@@ -76,7 +76,7 @@ class SquaredLogError(LossWithLink):
         kind = Elementwise(
             squared.squared_log_gradient,
             squared.squared_log_loss,
-            hessian_arguments=[exact],
+            hessian_arguments=lambda _: [exact],
             scale=ScaleRule(mean_hessian=None if exact else UNIT_MEAN),
             direct_start=_at_mean_logarithm,
         )

@@ -18,7 +18,7 @@ def _what_it_predicts(link: Link) -> str:
 
 
 def _require_addable(first: Objective, other: Objective) -> None:
-    if lack := other.kind.lacks_row_values:
+    if lack := other.kind.why_no_row_values:
         raise ValueError(f"{other.title} cannot be a term of a sum. It has no value for each row: {lack}")
     counts = {one.outputs.n_classes for one in (first, other)} - {None}
     reasons = {
@@ -58,13 +58,8 @@ def _labels_of(ranges: Sequence[Range]) -> Range:
 
 def _shift_of(terms: Sequence[Term], has_names: bool) -> Any:
     """A sum is no quantile any more. But trees still make a spread too small, and one term's likelihood can tell."""
-    if not (has_names or len(terms) == 1):
-        return None
-    shifted = next((term.objective for term in terms if term.objective.new_shift), None)
-    if shifted is None or shifted.new_shift is None:
-        return None
-    new_shift = shifted.new_shift
-    return lambda whole: new_shift(replace(whole, parameters=shifted.parameters))
+    shifts = (term.objective.shift for term in terms if has_names or len(terms) == 1)
+    return next(filter(None, shifts), None)
 
 
 def kind_and_traits(weights: Sequence[float], objectives: Sequence[Objective]) -> tuple[Terms, dict[str, Any]]:
@@ -86,7 +81,7 @@ def kind_and_traits(weights: Sequence[float], objectives: Sequence[Objective]) -
         "columns": tuple(dict.fromkeys(name for one in used for name in one.columns)),
         "class_columns": tuple(dict.fromkeys(name for one in used for name in one.class_columns)),
         "grouping": Grouping.of(keys, orders) if groupings else None,
-        "new_shift": _shift_of(terms, bool(link.outputs.names)),
+        "shift": _shift_of(terms, bool(link.outputs.names)),
         "has_usual_score": all(one.has_usual_score for one in used),
         "has_poisson_step": any(one.has_poisson_step for one in used),
         # It sees the whole sum, since one term's curvature serves for all.

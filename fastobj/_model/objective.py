@@ -2,9 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -29,12 +29,43 @@ class Coupling(NamedTuple):
     # Whether a row's gradient depends on other rows.
     of_rows: bool = False
     # Whether a row's own curvature cannot serve as its Hessian.
-    needs_pace: bool = False
+    needs_running_hessian: bool = False
     # Whether it takes the exponential of a margin, or its tanh or the like. No margin then has units, and no step
     # may be long.
     takes_pure_numbers: bool = False
     # Whether its gradient may jump, or nearly so.
     has_kinks: bool = False
+
+
+class DerivativeOptions(NamedTuple):
+    """What a caller of `Kind.write_derivatives` asks of a loss across rows. Other kinds have no use for it."""
+
+    # For each output, the size of a change in its margin that matters.
+    units: Sequence[float] = ()
+    # For each formula, the slopes that training gives its stiff kinks in place of their own.
+    kink_slopes: Mapping[Any, np.ndarray] = {}
+    # Whether a curvature that is the same on every row may be returned as its totals, and not written.
+    omits_constant_curvature: bool = False
+
+
+NO_OPTIONS = DerivativeOptions()
+
+
+@dataclass(slots=True)
+class History:
+    """What a kind remembers from one round of a training to the next."""
+
+    learning_rate: float = 0.0
+    # What the last training of the same model and loss left, as plain data.
+    inherited: Any = None
+    state: Any = None
+
+
+class ShiftRule(NamedTuple):
+    """Names the `Shift` that a training is to fit to unseen rows, with what that takes after the objective."""
+
+    name: Literal["quantile", "spread", "zero"]
+    arguments: tuple[Any, ...] = ()
 
 
 class Kind(ABC):
@@ -64,20 +95,17 @@ class Kind(ABC):
 
     def per_row(self, objective: "Objective", rows: Rows) -> np.ndarray:
         """Each row's loss, without its weight. With several labels for a row, the mean over those."""
-        raise ValueError(f"{objective.title} has no value for each row: {self.lacks_row_values}")
+        raise ValueError(f"{objective.title} has no value for each row: {self.why_no_row_values}")
 
-    def write_slopes(
-        self, objective: "Objective", rows: Rows, outputs: Columns, *, spares_even: bool = False
+    def write_derivatives(
+        self, objective: "Objective", rows: Rows, outputs: Columns, options: DerivativeOptions = NO_OPTIONS
     ) -> np.ndarray | None:
-        """The gradient, and a curvature that is the row's own, for a sum or a pace to use. Neither is scaled.
-
-        With `spares_even`, a curvature that is the same on every row may be left out. It then gives its totals.
-        """
+        """Write the gradient and each row's own curvature, both unscaled. It returns the totals of an omitted one."""
         self.write_gradients(objective, rows, outputs, training=False)
         return None
 
     @property
-    def lacks_row_values(self) -> str:
+    def why_no_row_values(self) -> str:
         """Why its value is no weighted mean of `per_row`. Empty for a kind that writes that method."""
         return "its kind computes only their total"
 
@@ -101,13 +129,12 @@ class Kind(ABC):
         return ("y",)
 
     def kink_gaps(self, objective: "Objective", rows: Rows) -> dict[Any, np.ndarray]:
-        """For each of its formulas that has stiff kinks, how far past each the margins are. See `_fitting/kinks.py`."""
+        """For each of its formulas that has stiff kinks, how far past each the margins are. See `_across/kinks.py`."""
         return {}
 
-    @property
-    def reads_learning_rate(self) -> bool:
-        """Whether the loss would describe another Hessian if it were told the learning rate."""
-        return False
+    def in_training(self, learning_rate: float | None, history: History | None) -> Self:
+        """The kind for `Objective.in_training`. One that holds other objectives passes that on to them."""
+        return self
 
     @property
     def beyond_built_in_metrics(self) -> str:
@@ -130,8 +157,7 @@ class Objective(Description):
     defers_offset: bool = field(init=False)  # if the kind adds it
     # The user's `intercept=`, which takes the place of the kind's start, and sees no offset.
     given_start: StartRule | None = None
-    # Makes the `Shift` that one training fits to unseen rows, and adds to the model.
-    new_shift: Callable[["Objective"], Any] | None = None
+    shift: ShiftRule | None = None
     # Whether the entry points may train it under the log link instead, which its `link=` then names.
     has_open_link: bool = False
     # Whether it is least at the mean or the true probabilities, so that R2 or accuracy agree with it.
@@ -145,9 +171,23 @@ class Objective(Description):
     # Sees the rows after every pass over the loss or its gradient, and may refuse them.
     check_rows: Callable[[Description, Rows], None] | None = None
 
+    # Only a `Training`'s own copies have these two. The rate is that of trees, which some Hessians allow for.
+    learning_rate: float | None = None
+    history: History | None = None
+
     def __post_init__(self) -> None:
         object.__setattr__(self, "outputs", self.link.outputs)
         object.__setattr__(self, "defers_offset", self.kind.adds_offset)
+
+    def in_training(self, learning_rate: float | None, history: History | None = None) -> Self:
+        """A copy that knows the learning rate. With a history it is the copy that gives a training its gradients."""
+        kind = self.kind.in_training(learning_rate, history)
+        return replace(self, kind=kind, learning_rate=learning_rate, history=history)
+
+    @property
+    def is_steered(self) -> bool:
+        """Whether a `Training` asks for its gradient. Only there may that be other than exact."""
+        return self.history is not None
 
     @property
     def offset_reader(self) -> Description:
@@ -180,7 +220,7 @@ class Objective(Description):
         return float(ratio(total.sum(), weight.sum()))
 
     def per_row(self, rows: Rows) -> np.ndarray:
-        if len(rows.labels) == 0 and not self.kind.lacks_row_values:
+        if len(rows.labels) == 0 and not self.kind.why_no_row_values:
             return np.empty(0)
         self.value(rows)  # for its checks
         return self.kind.per_row(self, rows).astype(np.float64, copy=False)

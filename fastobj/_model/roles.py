@@ -1,6 +1,11 @@
 """What each of a label's several outputs is for."""
 
+from collections.abc import Sequence
 from enum import Enum
+
+# The factor on the gradient of a spread or a shape.
+# At full pace it shrinks to the training residuals before the centre is learnt.
+SLOW = 0.25
 
 
 class Role(Enum):
@@ -21,3 +26,8 @@ class Role(Enum):
     @property
     def follows_labels(self) -> bool:
         return self in (Role.LOCATION, Role.LEVEL)
+
+
+def paces_of(roles: Sequence[Role], spreads: Sequence[int]) -> list[float]:
+    is_slow = [bool(spreads) and (output in spreads or not role.follows_labels) for output, role in enumerate(roles)]
+    return [SLOW if slow else 1.0 for slow in is_slow]

@@ -45,7 +45,7 @@ def gains(runner: TaskRunner, rows: Rows, k: int | None, exp_gain: bool) -> Gain
         queries.measured(runner, queries.discounted_gain, groups.segments, of_rows, of_rows, k, values=ideal)
         return Gains(of_rows, ideal, np.divide(1, ideal, out=np.zeros_like(ideal), where=ideal > 0))
 
-    return rows.derived.get("gains", derive, rows.labels, fixed=groups, runner=runner)
+    return rows.derived.get("gains", derive, rows.labels, fixed=[groups], runner=runner)
 
 
 def query_weights(runner: TaskRunner, rows: Rows) -> np.ndarray | None:
@@ -59,7 +59,7 @@ def query_weights(runner: TaskRunner, rows: Rows) -> np.ndarray | None:
         sums = np.bincount(np.repeat(np.arange(len(sizes)), sizes), weights, len(sizes))
         return (sums / np.maximum(sizes, 1)).astype(np.float32)
 
-    return rows.derived.get("query weights", derive, rows.weights, fixed=groups, runner=runner)
+    return rows.derived.get("query weights", derive, rows.weights, fixed=[groups], runner=runner)
 
 
 def _totals(

@@ -1,7 +1,7 @@
 """Runs a checked loop over rows, and says what was wrong if it met a bad one."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -18,13 +18,14 @@ from . import threads
 
 # What a loss's pass computes, for the message about a row on which that is not finite.
 GRADIENTS, LOSS = "the gradient or Hessian", "the loss"
+_Owner = TypeVar("_Owner", bound=Description)
 
 
 def _shown(values: Any) -> str:
     return str(np.asarray(values, np.float32)[()])
 
 
-class Sweep:
+class Sweep(Generic[_Owner]):
     """Passes over some rows on behalf of a loss or metric, and the values it accepts in them.
 
     A parameter of a pass is a number, or an array with one for each output. Sums cover all workers.
@@ -33,7 +34,7 @@ class Sweep:
     __slots__ = ("_header", "_inputs", "_offset", "columns", "labels", "owner", "result", "rows", "scores")
 
     def __init__(
-        self, owner: Description, rows: Rows, labels: Range, scores: Range = FINITE, result: str = "the value"
+        self, owner: _Owner, rows: Rows, labels: Range, scores: Range = FINITE, result: str = "the value"
     ) -> None:
         self.owner, self.rows, self.labels, self.scores, self.result = owner, rows, labels, scores, result
         self._offset = rows.offset if rows.defers_offset else None

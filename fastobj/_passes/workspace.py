@@ -12,7 +12,7 @@ import numpy as np
 from fastobj_kernels.runtime.jobs import NO_COLUMNS, Columns, Job
 
 from .._data.derived import DerivedData
-from .._data.rows import History, Rows
+from .._data.rows import Rows
 from .._model.description import Description
 from .._model.objective import Objective, Pair, new_pair
 
@@ -23,11 +23,10 @@ class Workspace:
         self.derived = DerivedData()
         self.buffers: dict[str, np.ndarray] = {}
         self._pair = NO_COLUMNS
-        self._history = History(is_one_training=False)
 
-    def gradients(self, objective: Objective, rows: Rows, history: History | None = None) -> Pair:
+    def gradients_in_place(self, objective: Objective, rows: Rows) -> Pair:
         """The pair to train with, in the same buffers as last time. The caller may have resized either in place."""
-        shape, rows.history = rows.scores.shape, history or self._history
+        shape = rows.scores.shape
         if [array.shape for array in self._pair.arrays] != [shape, shape]:
             self._pair = new_pair(shape)
         return objective.gradients(rows, training=True, into=Columns(self._pair.arrays))

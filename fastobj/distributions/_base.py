@@ -10,12 +10,11 @@ from numpy.typing import ArrayLike
 from fastobj_kernels.scalar import Formula
 
 from .._data.arrays import as_columns, as_floats, width
-from .._fitting.shifts import Shift
 from .._kinds.joint_outputs import JointOutputs
 from .._losses.named_outputs import LossWithOutputs
 from .._model.description import describe
 from .._model.links import Family, Link, OutputLinks
-from .._model.objective import Objective
+from .._model.objective import Objective, ShiftRule
 from .._model.ranges import FINITE, Range
 from .._model.roles import Role
 from .._passes.reading import check_widths, read_arrays
@@ -44,9 +43,9 @@ class Distribution(LossWithOutputs):
         roles = [first, Role.SPREAD, Role.SHAPE][: len(self._links)]
         return JointOutputs(derivatives=derivatives, loss=loss, roles=roles, spreads=spreads)
 
-    def _distribution(self, kind: JointOutputs, new_shift: Callable[[Objective], Shift] | None) -> Objective:
+    def _distribution(self, kind: JointOutputs, shift: ShiftRule | None) -> Objective:
         link = OutputLinks.of(self._links, self._family())
-        return self._objective(kind, link=link, labels=self._labels, label_hint=self._label_hint, new_shift=new_shift)
+        return self._objective(kind, link=link, labels=self._labels, label_hint=self._label_hint, shift=shift)
 
     @classmethod
     def _family(cls) -> Family:

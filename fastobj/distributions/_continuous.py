@@ -7,7 +7,7 @@ import numpy as np
 from fastobj_kernels.formulas import continuous, counts, forecasts
 
 from .._model.links import IDENTITY, LOG, LOGIT
-from .._model.objective import Objective
+from .._model.objective import Objective, ShiftRule
 from .._model.ranges import NON_NEGATIVE, POSITIVE, STRICT_PROBABILITY
 from .._model.zero_inflated import ZeroInflatedAmounts
 from ._base import Distribution, stats
@@ -24,7 +24,7 @@ class _Continuous(Distribution):
 
     def _describe(self) -> Objective:
         kind = self._kind(spreads=(1,))
-        return self._distribution(kind, kind.spread_shift() if self.fit_spread else None)
+        return self._distribution(kind, ShiftRule("spread", (kind, ())) if self.fit_spread else None)
 
 
 class Normal(_Continuous):

@@ -6,9 +6,8 @@ import numpy as np
 
 from fastobj_kernels.formulas import counts
 
-from .._fitting.spread import NoShift
 from .._model.links import LOG, LOGIT
-from .._model.objective import Objective
+from .._model.objective import Objective, ShiftRule
 from .._model.ranges import Range
 from .._model.zero_inflated import ZeroInflatedCounts
 from ._base import Distribution, stats
@@ -32,7 +31,7 @@ class _Counts(Distribution):
         self._set(hold_back=self._flag("hold_back", self.hold_back))
 
     def _describe(self) -> Objective:
-        return self._distribution(self._kind(spreads=()), NoShift if self.hold_back else None)
+        return self._distribution(self._kind(spreads=()), ShiftRule("zero") if self.hold_back else None)
 
 
 class NegativeBinomial(_Counts):

@@ -87,7 +87,7 @@ class Concordance(OrderedMetric):
             return concordance.events(runner, lower, upper, arranged_weights, segments)
 
         live = rows.labels, rows.upper, weights
-        events = rows.derived.get("events", in_time_order, *live, fixed=rows.groups, runner=runner)
+        events = rows.derived.get("events", in_time_order, *live, fixed=[rows.groups], runner=runner)
         scores = ordered.in_groups(runner, rows, rows.scores, "scores")
         as_times = ratio(*concordance.counted(runner, events, scores))
         return mean_over_groups(rows, 1 - as_times if self.risk else as_times)

@@ -73,7 +73,7 @@ class Spearman(OrderedMetric):
             return curves.mid_ranks(runner, by, rows.groups is None, rows.labels, weights)
 
         ranks, label_squares = rows.derived.get(
-            "ranks", rank_labels, rows.labels, weights, fixed=rows.groups, runner=runner
+            "ranks", rank_labels, rows.labels, weights, fixed=[rows.groups], runner=runner
         )
         # The scores' ranks here run from -weight to weight.
         products, score_squares, weight, _ = traced(runner, rows, Curve(curves.rank_moments), rows.scores, ranks)

@@ -122,7 +122,7 @@ class Gini(OrderedMetric):
             return np.where(best > _ROUNDING, best, np.nan)
 
         live = rows.labels, ordered.weights_of(rows)
-        best = rows.derived.get("best lift", best_lift, *live, fixed=rows.groups, runner=runner)
+        best = rows.derived.get("best lift", best_lift, *live, fixed=[rows.groups], runner=runner)
         return mean_over_groups(rows, lift(rows.scores) / best)
 
 

@@ -87,8 +87,8 @@ def test_an_interrupted_training_leaves_plain_objects(run, place, monkeypatch):
     callbacks = [Each(lambda model, _: kept.append(model), "before_iteration"), stopping]
     callbacks += [Each(interrupt, place)] * place.endswith("iteration")
     if place == "gradients":
-        compute = Workspace.gradients
-        monkeypatch.setattr(Workspace, "gradients", lambda *call: interrupt() or compute(*call))
+        compute = Workspace.gradients_in_place
+        monkeypatch.setattr(Workspace, "gradients_in_place", lambda *call: interrupt() or compute(*call))
     metric = fo.make_metric(lambda y, p, sample_weight: interrupt() if place == "metric" else 0.0, maximize=True)
     evals = {"evals": [(dtrain, "t")], "verbose_eval": False} if run is xgb.train else {}
     with pytest.raises(KeyboardInterrupt):

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastobj as fo
 import fastobj.lightgbm
-from fastobj._fitting.coupled import Trials
+from fastobj._fitting.trials import Trials
 from fastobj._model.description import describe
 from fastobj._passes.reading import read_dataset
 from tests.helpers import across_rows as textbook

@@ -13,10 +13,10 @@ from scipy import stats
 import fastobj as fo
 from fastobj import distributions
 from fastobj._data.cluster import ALONE
-from fastobj._fitting.far_labels import are_far
-from fastobj._fitting.shifts import some_rows
-from fastobj._fitting.unseen import _without_far_labels
 from fastobj._model import ranges
+from fastobj._training.far_labels import are_far
+from fastobj._training.shifts import some_rows
+from fastobj._training.unseen import _without_far_labels
 from fastobj.metrics import Coverage, Pinball
 from tests.fitting.test_real_data import time_to_landing
 from tests.helpers import families

@@ -8,17 +8,20 @@ import numpy as np
 
 from ..._data.arrays import as_array
 from ..._data.columns import stored_forms
-from .workers import COLUMNS, Part
+from . import internals
+from .internals import Part
+from .workers import COLUMNS
 
 _CURE = "Take it from the same frame as the features, or give it their chunks"
 
 
 def attach(dmatrix: Any, columns: dict[str, Any]) -> Any:
     """With an asynchronous client the result has to be awaited, as the matrix itself had to."""
-    if not dmatrix.worker_map:
+    by_worker, places = internals.layout_of(dmatrix)
+    if not by_worker:
         raise ValueError("attach: the DaskDMatrix has no parts yet. With an asynchronous client, await it first")
-    client = next(iter(dmatrix.worker_map.values()))[0].client
-    pieces = {name: _pieces_of(name, column, len(dmatrix.partition_order)) for name, column in columns.items()}
+    client = next(iter(by_worker.values()))[0].client
+    pieces = {name: _pieces_of(name, column, len(places)) for name, column in columns.items()}
     return client.sync(_attach, client, dmatrix, pieces)
 
 
@@ -38,11 +41,12 @@ def _pieces_of(name: str, column: Any, n_parts: int) -> list[Any]:
 
 async def _attach(client: Any, dmatrix: Any, pieces: dict[str, list[Any]]) -> Any:
     computed = {name: client.compute(delayed) for name, delayed in pieces.items()}
+    by_worker, places = internals.layout_of(dmatrix)
     worker_map, order = dict[str, list[Any]](), {}
-    for worker, parts in dmatrix.worker_map.items():
+    for worker, parts in by_worker.items():
         worker_map[worker] = []
         for part in parts:
-            place = dmatrix.partition_order[part.key]
+            place = places[part.key]
             own = {name: futures[place] for name, futures in computed.items()}
             worker_map[worker].append(client.submit(_with_columns, part, own, place, workers=[worker], pure=False))
             order[worker_map[worker][-1].key] = place
@@ -51,8 +55,9 @@ async def _attach(client: Any, dmatrix: Any, pieces: dict[str, list[Any]]) -> An
     for part in new_parts:
         if part.status != "finished":
             await part  # which raises its error, and leaves the matrix as it was
-    dmatrix.worker_map.update(worker_map)
-    dmatrix.partition_order = order
+    by_worker.update(worker_map)
+    places.clear()
+    places.update(order)
     return dmatrix
 
 

@@ -4,42 +4,29 @@ XGBoost builds each matrix from a list of parts, and passes over any entry of a 
 function that does so is among the callers of its `train`, and so of any loss or metric.
 """
 
-import sys
-from functools import cache
-from types import CodeType
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import xgboost
 
 from ..._data import cluster, groups
-from ..._data.arrays import as_array
+from ..._data.arrays import as_array, on_the_host
 from ..._data.columns import exactly_attached_to
-from .. import caller
 from ..attaching import ColumnNeeds, attach_on_workers
+from . import internals
+from .internals import Part
 
 # The entry of a part that holds its rows of the attached columns.
 COLUMNS = "fastobj_columns"
 
-Part = dict[str, Any]
 # For each matrix that has its columns, the names of the groups that are known to be whole.
 _completed: WeakKeyDictionary[xgboost.DMatrix, set[groups.By]] = WeakKeyDictionary()
 
 
-@cache
-def _code_of_worker() -> CodeType:
-    on_client = caller.code_of(vars(sys.modules["xgboost.dask"])["_train_async"])
-    return next(code for code in on_client.co_consts if "train_ref" in getattr(code, "co_varnames", ()))
-
-
-def complete_matrices(reads: ColumnNeeds) -> None:
-    """Every worker must call this. It does nothing anywhere else, nor anything twice."""
-    if "xgboost.dask" not in sys.modules or (worker := caller.behind("xgboost", _code_of_worker())) is None:
-        return
-    matrices = [worker["Xy"], *(dmatrix for dmatrix, _ in worker["evals"])]
-    for dmatrix, arguments in zip(matrices, [worker["train_ref"], *worker["refs"]], strict=True):
-        parts = arguments["parts"] or []
+def complete_matrices(reads: ColumnNeeds, in_use: xgboost.DMatrix) -> None:
+    """Every worker must call this, with one of its matrices. It does nothing anywhere else, nor anything twice."""
+    matrices = internals.matrices_of_worker()
+    for dmatrix, parts in matrices if in_use in dict(matrices) else ():
         if dmatrix not in _completed:
             _attach_columns(dmatrix, parts)
         whole = _completed.setdefault(dmatrix, set())
@@ -49,16 +36,14 @@ def complete_matrices(reads: ColumnNeeds) -> None:
 
 
 def _in_matrix_order(parts: list[Part], columns: dict[str, list[np.ndarray]]) -> dict[str, np.ndarray]:
-    """From 3.0 XGBoost sorts a worker's rows by `qid`, and not stably, so it is asked for that order."""
-    order, sort = slice(None), getattr(sys.modules.get("xgboost.dask.data"), "sort_data_by_qid", None)
-    if sort and columns and parts[0].get("qid") is not None:
-        qid = np.concatenate(_pieces_of_qid(parts))
-        order = sort(data=[np.arange(len(qid))[:, None]], qid=[qid])["data"][0].ravel()
+    order = slice(None)
+    if columns and parts[0].get("qid") is not None:
+        order = internals.order_by_query(parts[0]["data"], np.concatenate(_pieces_of_qid(parts)))
     return {name: np.concatenate(pieces)[order] for name, pieces in columns.items()}
 
 
 def _pieces_of_qid(parts: list[Part]) -> list[np.ndarray]:
-    return [as_array(part["qid"], "qid") for part in parts]
+    return [as_array(on_the_host(part["qid"]), "qid") for part in parts]
 
 
 def _attach_columns(dmatrix: xgboost.DMatrix, parts: list[Part]) -> None:

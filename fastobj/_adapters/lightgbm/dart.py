@@ -12,6 +12,7 @@ from typing import Any
 
 from .. import settings
 from ..overriding import overriding
+from . import internals
 from .held_out import Hook
 
 _NAME_OF_COPY = "fastobj's copy of the training set"
@@ -26,7 +27,7 @@ def copy_of_training_set(booster: Any) -> Any:
 def _eval_train(booster: Any, feval: Any = None) -> list[Any]:
     """The metrics get the training set itself, which has the attached columns."""
     on_original = [lambda scores, _, one=one: one(scores, booster.train_set) for one in settings.as_list(feval)]
-    return booster.eval(copy_of_training_set(booster), vars(booster)["_train_data_name"], on_original)
+    return booster.eval(copy_of_training_set(booster), internals.name_of_training_set(booster), on_original)
 
 
 def _eval_valid(booster: Any, feval: Any = None) -> list[Any]:
@@ -45,7 +46,7 @@ def hooks(until_evaluated: ExitStack) -> list[Hook]:
     """They give a booster those methods for each round. `cv` scores its training sets as validation sets."""
 
     def patch(env: Any) -> None:
-        if "boosters" not in vars(env.model):
+        if not internals.is_cv(env.model):
             until_evaluated.enter_context(overriding(env.model, evaluations(env.model)))
 
     return [Hook(patch, math.inf, before_iteration=True), Hook(lambda _: until_evaluated.close(), -math.inf)]

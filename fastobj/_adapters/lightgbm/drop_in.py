@@ -2,66 +2,38 @@
 
 import bisect
 import sys
-import weakref
-from functools import cache
 from operator import attrgetter
-from types import CodeType
-from typing import Any, NamedTuple
+from types import FrameType
+from typing import Any
 
 from ..._losses.base import Loss
 from ..._model.description import describe
 from ..._model.links import Task
 from ..._model.objective import Pair
 from ...metrics._base import Metric
-from .. import caller, estimator_rules, settings
-from . import held_out, parameters
-
-# For each loop under way, and each metric that it was given, the metrics of its scores. They keep sorted labels.
-_of_scores: dict[tuple[int, int], list[Metric]] = {}
+from .. import estimator_rules, settings
+from . import held_out, internals, parameters
+from .internals import OwnLoop
 
 
-class _Codes(NamedTuple):
-    update: CodeType
-    evaluate: CodeType
-    loops: tuple[CodeType, CodeType]
-    fit: CodeType
-    # The estimators' wrappers of a callback of `(labels, scores)`.
-    objective_wrapper: CodeType
-    metric_wrapper: CodeType
-
-
-@cache
-def _codes() -> _Codes:
-    engine, basic, sklearn = (sys.modules[f"lightgbm.{name}"] for name in ("engine", "basic", "sklearn"))
-    wrappers = (vars(sklearn)[name].__call__ for name in ("_ObjectiveFunctionWrapper", "_EvalFunctionWrapper"))
-    return _Codes(
-        caller.code_of(basic.Booster.update),
-        caller.code_of(vars(basic.Booster)["_Booster__inner_eval"]),
-        (caller.code_of(engine.train), caller.code_of(engine.cv)),
-        caller.code_of(sklearn.LGBMModel.fit),
-        *map(caller.code_of, wrappers),
-    )
-
-
-def gradients(loss: Loss, scores: Any, _: Any) -> Pair | None:
+def gradients(loss: Loss, caller: FrameType, scores: Any, dataset: Any) -> Pair | None:
     """What LightGBM's own training is to get from this loss. None for any other caller."""
-    codes = _codes()
-    loop, update = caller.within("lightgbm", loss, *codes.loops), caller.within("lightgbm", loss, codes.update)
-    if update is None and caller.within("lightgbm", loss, codes.evaluate):
+    stack = internals.stack_from(caller)
+    if internals.is_evaluating(stack):
         raise settings.misplaced_loss(loss)
-    if loop is None or update is None:
-        return None
-    in_estimator = caller.directly(loss, codes.objective_wrapper)
-    if (in_estimator[0]["self"].func if in_estimator else loop["fobj"]) is not loss:
+    if (variables := stack.loop_calling(loss)) is None:
         return None
     from .joining import JoinedLoop  # which imports LightGBM
 
-    joined = next(iter(loop["callbacks_after_iter"]), None)
+    loop, booster = OwnLoop(variables), internals.updated_booster(stack)
+    if in_estimator := dataset is not booster.train_set:
+        scores, _ = internals.scores_and_dataset(stack)
+    joined = next(iter(loop.after_round), None)
     if not isinstance(joined, JoinedLoop):
-        if fit := caller.within("lightgbm", loss, codes.fit):
-            _require_no_link(loss, fit["self"])
+        if in_estimator:
+            _require_no_link(loss, internals.fitted_estimator(stack))
         joined = JoinedLoop(loss, loop)
-    return joined.gradients(update["self"], in_estimator[0]["preds"] if in_estimator else scores)
+    return joined.gradients_for(booster, scores)
 
 
 def _require_no_link(loss: Loss, estimator: Any) -> None:
@@ -74,46 +46,41 @@ def _require_no_link(loss: Loss, estimator: Any) -> None:
         estimator_rules.require_task(loss, "fastobj.lightgbm.LGBM", "Classifier")
 
 
-def score(metric: Metric, scores: Any, dataset: Any) -> list[tuple[str, float, bool]] | None:
+def score(metric: Metric, caller: FrameType, scores: Any, dataset: Any) -> list[tuple[str, float, bool]] | None:
     """What a booster of LightGBM's is to get from this metric: names, values and directions. None for other callers."""
-    codes = _codes()
-    calls = caller.directly(metric, codes.evaluate) or caller.directly(metric, codes.metric_wrapper, codes.evaluate)
-    if calls is None:
-        if caller.within("lightgbm", metric, codes.update):
-            settings.require_objective(metric)
+    stack = internals.stack_from(caller)
+    if internals.is_updating(stack):
+        settings.require_objective(metric)
+    variables = stack.loop_calling(metric)
+    if variables is None and not internals.is_evaluating(stack):
         return None
-    if calls[-1]["data_idx"] == 0 and parameters.drops_trees(calls[-1]["self"].params):
+    booster, is_training_set = internals.evaluation_in(stack)
+    if is_training_set and parameters.drops_trees(booster.params):
         raise ValueError(
             f"{metric}: to show a metric the training set, dart drops trees, and after the last round the model stays "
             "without them. Leave that set out of the evaluation, or use fastobj.lightgbm.train"
         )
-    if len(calls) > 1:
-        scores, dataset = calls[0]["preds"], calls[0]["dataset"]
-    loop = caller.within("lightgbm", metric, *codes.loops)
-    singles = settings.as_single_metrics([metric], None) if loop is None else _kept_for_loop(metric, loop)
+    if not isinstance(dataset, sys.modules["lightgbm"].Dataset):
+        scores, dataset = internals.scores_and_dataset(stack)
+    singles = settings.as_single_metrics([metric], None) if variables is None else _kept_in(OwnLoop(variables), metric)
     return [(*single(scores, dataset), single.maximize) for single in singles]
 
 
-def _kept_for_loop(metric: Metric, loop: caller.Variables) -> list[Any]:
-    # The loop makes this set for itself, so it ends with the training, as a booster does not.
-    callbacks = loop["callbacks_set"]
-    key = id(callbacks), id(metric)
-    if key not in _of_scores:
-        _of_scores[key] = _for_loop(metric, loop)
-        weakref.finalize(callbacks, _of_scores.pop, key)
-    return _of_scores[key]
-
-
-def _for_loop(metric: Metric, loop: caller.Variables) -> list[Metric]:
-    """Beside a loss of ours the steering calls the metrics. This is for a built-in objective or a plain callback."""
+def _kept_in(loop: OwnLoop, metric: Metric) -> list[Any]:
+    """The single metrics, which keep sorted labels. A callback of the loop holds them, and so they end with it."""
+    for callback in loop.after_round:
+        if isinstance(callback, held_out.Hook) and callback.metrics[0] is metric:
+            return callback.metrics[1]
     singles = settings.as_single_metrics([metric], None)
-    if loop["fobj"] is None:
+    if loop.has_built_in_objective:
         parameters.require_no_margins(singles)
     undirected = [single.name for single in singles if not settings.has_direction(single)]
-    if undirected and held_out.stops_early(loop["params"], loop["callbacks"] or ()):
+    if undirected and held_out.stops_early(loop.arguments["params"], loop.arguments["callbacks"] or ()):
         raise ValueError(
             f"{undirected[0]} has no direction, and LightGBM would stop on it. Leave it out, or use "
             "fastobj.lightgbm.train"
         )
-    bisect.insort(loop["callbacks_after_iter"], held_out.passing_over_undefined(), key=attrgetter("order"))
+    hook = held_out.passing_over_undefined()
+    hook.metrics = metric, singles
+    bisect.insort(loop.after_round, hook, key=attrgetter("order"))
     return singles

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import lightgbm
 import numpy as np
-from lightgbm.sklearn import _EvalFunctionWrapper
 
 from ..._losses.base import Loss
 from ..._model.description import describe
@@ -18,7 +17,7 @@ from .. import estimator_rules as rules
 from .. import scoring, settings
 from ..overriding import overriding
 from ..warning import warn
-from . import model_text, parameters
+from . import internals, model_text, parameters
 from .steering import LightGBMSteering
 
 try:
@@ -33,7 +32,6 @@ class _Datasets:
     """LightGBM's `fit` makes its own Datasets, and shows them to no metric. This callback meets them first."""
 
     steering: LightGBMSteering
-    train_set: lightgbm.Dataset
 
     def __init__(self, row_data: Any, tables: dict[str, Any], callbacks: Any) -> None:
         """`tables` has the per-row data of the evaluation sets, by their names."""
@@ -45,11 +43,11 @@ class _Datasets:
         if self._all:
             return
         booster, reads = env.model, self.steering.reads
-        self.train_set = reads.attach(booster.train_set, self._row_data)
+        reads.attach(booster.train_set, self._row_data)
         for name, dataset in zip(booster.name_valid_sets, booster.valid_sets, strict=True):
             reads.attach(dataset, self._tables.get(name))
         self.steering.hold_out(booster.valid_sets, self._callbacks)
-        self._all = [self.train_set, *booster.valid_sets]
+        self._all = [booster.train_set, *booster.valid_sets]
 
     def evaluate(self, labels: np.ndarray, scores: np.ndarray) -> list[Any]:
         """Each Dataset keeps one array of labels, by which it is known."""
@@ -65,7 +63,7 @@ def _as_callback(metric: Any) -> Any:
     """An estimator's plain metric takes `(y_true, y_pred)`, but in training it is called on a Dataset."""
     if not callable(metric) or isinstance(metric, type) or rules.needs_steering(metric):
         return metric
-    return functools.wraps(metric, updated=())(_EvalFunctionWrapper(metric))
+    return functools.wraps(metric, updated=())(internals.as_metric_of_datasets(metric))
 
 
 def _names_of_sets(options: dict[str, Any]) -> list[str]:
@@ -79,14 +77,12 @@ def _names_of_sets(options: dict[str, Any]) -> list[str]:
     return [given[index] if index < len(given) else f"valid_{index}" for index in range(count)]
 
 
-class _LightGBMEstimator:
+class _LightGBMEstimator(internals.WithOwnParameters):
     """What the estimators add. It has no `get_params`: LightGBM's takes a first base that has one for its parent."""
 
     objective: Any
     # What follows "LGBM" in the name of the class.
     _role: str
-    # The objective that LightGBM's `predict` goes by. After a fit with a loss, it is the name in the model.
-    _objective: Any
     # The loss of the last fit, whatever `objective` is now.
     _loss: Loss | None = None
     # The same with the parameters that it took over, such as `alpha`.
@@ -150,29 +146,33 @@ class _LightGBMEstimator:
         if not parameters.is_built_in(objective):
             settings.require_objective(objective)
         if not callable(objective) and not rules.needs_steering(eval_metric):
-            self._objective, self._loss, self._trained_loss = self.objective, None, None
+            internals.set_objective(self, self.objective)
+            self._loss = self._trained_loss = None
             return fit(eval_metric=eval_metric, callbacks=callbacks, **options)
 
         names = _names_of_sets(options)
         rules.require_a_table_each(row_data_eval_set, len(names))
         datasets = _Datasets(row_data, dict(zip(names, row_data_eval_set or (), strict=False)), callbacks)
         steered: list[Any] = [datasets]
-        process_params = self._process_params
+        own_parameters = self._parameters
 
-        def steer(stage: str) -> dict[str, Any]:
+        def steer(params: dict[str, Any], stage: str) -> dict[str, Any]:
             """LightGBM asks for its parameters once it has checked the labels, and before it reads the callbacks."""
-            datasets.steering = self._steering(process_params(stage), objective, eval_metric, options)
+            datasets.steering = self._steering(own_parameters(params, stage), objective, eval_metric, options)
             steered.extend(until_fitted.enter_context(datasets.steering.callbacks(callbacks)))
             return dict(datasets.steering.params)
 
-        with ExitStack() as until_fitted, overriding(self, {"_process_params": steer, "_objective": self.objective}):
+        internals.objective_of(self)  # for its checks
+        overrides = {"_parameters": steer, internals.OBJECTIVE: self.objective}
+        with ExitStack() as until_fitted, overriding(self, overrides):
             fit(eval_metric=datasets.evaluate, callbacks=steered, **self._with_labels_as_trained(y, options))
-            chosen = self._objective
+            chosen = internals.objective_of(self)
         self._loss = objective if isinstance(objective, Loss) else None
         steering = datasets.steering
-        self._objective = (steering.link and model_text.objective_for(steering.link)) or chosen
+        # After a fit with a loss, `predict` goes by the name in the model.
+        internals.set_objective(self, (steering.link and model_text.objective_for(steering.link)) or chosen)
         self._trained_loss = steering.loss
-        if verdict := steering.finish(model.booster_, datasets.train_set):
+        if verdict := steering.finish(model.booster_):
             warn(verdict)
         return self
 
@@ -203,9 +203,8 @@ class _LightGBMEstimator:
     def _with_labels_as_trained(self, y: Any, options: dict[str, Any]) -> dict[str, Any]:
         return options
 
-    def _process_params(self, stage: str) -> dict[str, Any]:
+    def _parameters(self, params: dict[str, Any], stage: str) -> dict[str, Any]:
         nested = rules.nested_parameters(self, _NESTED)
-        params = super()._process_params(stage)  # type: ignore[misc]
         if stage == "predict" and self._loss:  # LightGBM would check them against a `num_class` that is not there
             params |= {"objective": "none", "metric": "None"}
         return {name: value for name, value in params.items() if name not in nested}
@@ -214,7 +213,7 @@ class _LightGBMEstimator:
         """As LightGBM's, and `objective__gamma=...` replaces the loss with one that has that parameter."""
         params = rules.unnested(self, params, _NESTED)
         # A fitted classifier that saw a function here would predict margins.
-        with overriding(self, {"_objective": self._objective}):
+        with overriding(self, {internals.OBJECTIVE: internals.objective_of(self)}):
             return super().set_params(**params)  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
@@ -294,10 +293,11 @@ class LGBMClassifier(_LightGBMEstimator, lightgbm.LGBMClassifier):  # type: igno
         return margins[:, 1] - margins[:, 0] if margins.shape[1:] == (2,) else margins
 
     def _adapted(self, params: dict[str, Any], objective: Any, metric_names: list[str]) -> list[str]:
-        is_multiclass = self._n_classes > 2 or parameters.link_of(objective) == "softmax"
+        n_classes = internals.n_classes_of(self)
+        is_multiclass = n_classes > 2 or parameters.link_of(objective) == "softmax"
         if isinstance(objective, Loss):
             is_multiclass = describe(objective).link.task is Task.MULTICLASS
-            if count := rules.num_class(objective, self._n_classes):
+            if count := rules.num_class(objective, n_classes):
                 params["num_class"] = max(count, 2)  # LightGBM's own takes labels of one class, too
         # As in LightGBM, "logloss" and "error" mean the kind that suits the classes, whatever their prefix.
         bare = [name.removeprefix("binary_").removeprefix("multi_") for name in metric_names]

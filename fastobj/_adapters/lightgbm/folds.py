@@ -11,8 +11,8 @@ from ..._data.groups import By
 from ..._model.objective import Pair
 from .. import folds
 from ..warning import warn
-from .callbacks import boosters_in
 from .datasets import boundaries_of
+from .internals import boosters_in
 from .steering import LightGBMSteering
 
 
@@ -41,7 +41,7 @@ def finish_folds(steering: LightGBMSteering, model: Any) -> None:
     verdicts = []
     for fold, booster in zip(steering.folds, boosters_in(model), strict=True):
         valid_sets = booster.valid_sets
-        verdicts.append(fold.finish(booster, booster.train_set))
+        verdicts.append(fold.finish(booster))
         booster.valid_sets = valid_sets  # whose `used_indices` say which rows the fold has not seen
     if verdict := next(filter(None, verdicts), None):
         warn(verdict)

@@ -4,11 +4,11 @@ Each of a round's results starts with the name of its dataset, that of its metri
 """
 
 import math
-import sys
 from collections.abc import Callable, Collection
 from typing import Any
 
-from .. import caller, settings
+from .. import settings
+from . import internals
 from .parameters import pop
 
 _STOPPING = ("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change")
@@ -17,7 +17,7 @@ _AFTER_LOGGING, _BEFORE_STOPPING = 28, 29
 
 
 def stops_early(params: dict[str, Any], callbacks: Any) -> bool:
-    patiences = [pop(dict(params), _STOPPING), *(getattr(callback, "stopping_rounds", 0) for callback in callbacks)]
+    patiences = [pop(dict(params), _STOPPING), *map(internals.patience_of, callbacks)]
     return any(int(patience or 0) > 0 for patience in patiences)
 
 
@@ -28,6 +28,9 @@ def has_unknown(callbacks: Any) -> bool:
 
 class Hook:
     """A function of LightGBM's `env`, called before each round or after it, in its place among the callbacks."""
+
+    # A metric that it keeps for one loop, with its single metrics.
+    metrics: tuple[Any, list[Any]] = None, []
 
     def __init__(self, call: Callable[[Any], None], order: float, *, before_iteration: bool = False) -> None:
         self._call, self.order, self.before_iteration = call, order, before_iteration
@@ -50,31 +53,21 @@ def passing_over_undefined() -> Hook:
     """No score beats NaN. So while a metric has been nothing else, early stopping takes each round for the first."""
 
     def pass_over(env: Any) -> None:
+        results = env.evaluation_result_list
         if env.iteration == env.begin_iteration:  # a callback may still hold the scores of an earlier training
-            engine = sys.modules["lightgbm.engine"]
-            loop = caller.nearest(caller.code_of(engine.train), caller.code_of(engine.cv))
-            stoppers[:] = [one for one in loop["callbacks_set"] if hasattr(one, "best_score_list")]
+            stoppers[:] = internals.stoppers_of_this_loop() if any(math.isnan(one[2]) for one in results) else []
             return
-        for stopper in (one for one in stoppers if one.enabled):
-            _begin_anew(stopper, env)
+        for stopper in stoppers:
+            found, training = (
+                stopper.replace_undefined(results, env.iteration),
+                internals.name_of_training_set(env.model),
+            )
+            watched = [(result[1], best) for result, best in found if result[0] != training]
+            if env.iteration + 1 == env.end_iteration and watched and all(math.isnan(best) for _, best in watched):
+                raise settings.never_defined(watched[0][0])
 
-    stoppers: list[Any] = []
+    stoppers: list[internals.Stopper] = []
     return Hook(pass_over, _BEFORE_STOPPING)
-
-
-def _begin_anew(stopper: Any, env: Any) -> None:
-    training, results = vars(env.model).get("_train_data_name", "train"), env.evaluation_result_list
-    for index, (result, best) in enumerate(zip(results, stopper.best_score, strict=True)):
-        if math.isnan(best):
-            stopper.best_score[index], stopper.best_iter[index] = result[2], env.iteration
-            stopper.best_score_list[index] = results
-    watched = [
-        (result[1], best)
-        for result, best in zip(results, stopper.best_score, strict=True)
-        if result[0] != training and (result[1] == stopper.first_metric or not stopper.first_metric_only)
-    ]
-    if env.iteration + 1 == env.end_iteration and watched and all(math.isnan(best) for _, best in watched):
-        raise settings.never_defined(watched[0][0])
 
 
 def first(call: Callable[[Any], None], *, before_iteration: bool = False) -> Hook:

@@ -1,6 +1,6 @@
 """LightGBM's own `train` or `cv`, once a loss has found itself in one, and hands it to a `LightGBMSteering`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from operator import attrgetter
@@ -8,26 +8,25 @@ from typing import Any
 
 import lightgbm
 import numpy as np
-from lightgbm.sklearn import _EvalFunctionWrapper
 
 from ..._losses.base import Loss
 from ..._model.description import describe
 from ..._model.objective import Pair
-from .. import caller, estimator_rules, settings
+from .. import estimator_rules, settings
 from ..overriding import overriding
-from . import dart, parameters
-from .callbacks import boosters_in
+from . import dart, internals, parameters
 from .folds import finish_folds
+from .internals import OwnLoop
 from .steering import LightGBMSteering
 
 
 def _unwrapped(metric: Any) -> Any:
-    """One of ours or of scikit-learn's, without the wrapper that an estimator has put around it."""
-    is_wrapped = isinstance(metric, _EvalFunctionWrapper) and estimator_rules.needs_steering(metric.func)
-    return metric.func if is_wrapped else metric
+    """One of our metrics or of scikit-learn's, without the wrapper that an estimator has put around it."""
+    inner = internals.inside_wrapper(metric)
+    return inner if estimator_rules.needs_steering(inner) else metric
 
 
-def _steering_of(loss: Loss, booster: lightgbm.Booster, loop: caller.Variables) -> LightGBMSteering:
+def _steering_of(loss: Loss, booster: lightgbm.Booster, loop: Mapping[str, Any]) -> LightGBMSteering:
     metrics, training = [*map(_unwrapped, settings.as_list(loop["feval"]))], booster.train_set
     # With an open link the model predicts amounts, as it would without one.
     steering = LightGBMSteering(
@@ -43,43 +42,54 @@ def _steering_of(loss: Loss, booster: lightgbm.Booster, loop: caller.Variables) 
     if steering.params.get("max_delta_step") != booster.params.get("max_delta_step"):
         booster.reset_parameter({"max_delta_step": steering.params["max_delta_step"]})
     steering.hold_out((dataset for dataset in booster.valid_sets if dataset is not training), loop["callbacks"])
+    steering.model.booster = booster
     return steering
-
-
-def _evaluated(evaluate: Callable[[Any], list[Any]], steering: LightGBMSteering, _: Any = None) -> list[Any]:
-    """LightGBM's own metrics lack the start value. Ours of the same names come later, and replace them."""
-    with steering.on_its_threads():
-        return [*{(result[0], result[1]): result for result in evaluate(steering.evaluate)}.values()]
 
 
 class JoinedLoop:
     """It takes the place of the loop's callbacks after a round, and so sees the training end, however it does."""
 
-    def __init__(self, loss: Loss, loop: caller.Variables) -> None:
-        if loop.get("keep_training_booster"):
+    def __init__(self, loss: Loss, loop: OwnLoop) -> None:
+        if loop.arguments.get("keep_training_booster"):
             raise ValueError("keep_training_booster is not supported with a fastobj loss. Continue with init_model=")
-        self._model = loop["booster" if "keep_training_booster" in loop else "cvbooster"]
-        self._steerings = {booster: _steering_of(loss, booster, loop) for booster in boosters_in(self._model)}
+        self._model = loop.model
+        boosters = internals.boosters_in(self._model)
+        self._steerings = {booster: _steering_of(loss, booster, loop.arguments) for booster in boosters}
         self._lead = next(iter(self._steerings.values()))
         self._lead.folds = list(self._steerings.values())
-        self._lead.meet(self._model)
-        self._callbacks = sorted([*loop["callbacks_after_iter"], *self._lead.after_rounds()], key=attrgetter("order"))
+        self._callbacks = sorted([*loop.after_round, *self._lead.after_rounds()], key=attrgetter("order"))
         self._until_evaluated = ExitStack()
-        loop["callbacks_after_iter"][:] = [self]
+        self._evaluated_sets: set[str] = set()
+        loop.after_round[:] = [self]
 
-    def gradients(self, booster: lightgbm.Booster, scores: np.ndarray) -> Pair:
+    def gradients_for(self, booster: lightgbm.Booster, scores: np.ndarray) -> Pair:
+        if booster not in self._steerings:
+            raise internals.LIGHTGBM.changed(
+                "its loop updates a booster that it did not make", internals.OWN_ENTRY_POINTS
+            )
         steering = self._steerings[booster]
         with steering.on_its_threads():
             pair = steering.params["objective"](scores, booster.train_set)
         theirs = {"eval_train": booster.eval_train, "eval_valid": booster.eval_valid}
         if parameters.drops_trees(steering.params):
             theirs = dart.evaluations(booster)
-        ours = {name: partial(_evaluated, evaluate, steering) for name, evaluate in theirs.items()}
+        ours = {name: partial(self._evaluated, evaluate, steering) for name, evaluate in theirs.items()}
         self._until_evaluated.enter_context(overriding(booster, ours))
         return pair
 
+    def _evaluated(
+        self, evaluate: Callable[[Any], list[Any]], steering: LightGBMSteering, feval: Any = None
+    ) -> list[Any]:
+        """LightGBM's own metrics lack the start value. Ours of the same names come later, and replace them."""
+        with steering.on_its_threads():
+            results = {(result[0], result[1]): result for result in evaluate(steering.evaluate)}
+        self._evaluated_sets |= {dataset for dataset, _ in results}
+        return [*results.values()]
+
     def __call__(self, env: Any) -> None:
         self._until_evaluated.close()
+        if any(result[0] not in self._evaluated_sets for result in env.evaluation_result_list):
+            raise internals.LIGHTGBM.changed("its loop has not called the booster's own eval_valid and eval_train")
         try:
             for callback in self._callbacks:
                 callback(env)

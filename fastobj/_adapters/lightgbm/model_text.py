@@ -1,11 +1,16 @@
 """A LightGBM model as text. For a custom objective it stores no start value and no link, so they are written in."""
 
 import re
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
 from ..._model.links import Link
-from ..no_split import SplitLimits
+from ..._training.constant_model import SplitLimits
+from .. import notes
+from ..caller import checked
+from .internals import LIGHTGBM
 
 # For each link, the built-in objective that applies it, and what follows its name in a model.
 _OBJECTIVES = {
@@ -14,27 +19,43 @@ _OBJECTIVES = {
     "logit": ("binary", " sigmoid:1"),
     "softmax": ("multiclass", " num_class:{}"),
 }
-_TREE_VALUES = re.compile(r"^(leaf_value|internal_value|leaf_const)=(.*)$", re.MULTILINE)
+
+
+def _substituted(pattern: str, new: Callable[[re.Match[str]], str], text: str, what: str) -> str:
+    text, count = re.subn(pattern, new, text, flags=re.MULTILINE)
+    if not count:
+        raise LIGHTGBM.changed(f"a model's text has no {what}")
+    return text
 
 
 def _shifted(tree: str, start: float) -> str:
-    return _TREE_VALUES.sub(lambda line: f"{line[1]}={' '.join(repr(float(v) + start) for v in line[2].split())}", tree)
+    def shift(line: re.Match[str]) -> str:
+        return f"{line[1]}={' '.join(repr(float(value) + start) for value in line[2].split())}"
+
+    is_linear = re.search(r"^(is_linear=1|leaf_coeff=)", tree, re.MULTILINE)
+    for name in ("leaf_value", "internal_value", *["leaf_const"] * bool(is_linear)):
+        tree = _substituted(rf"^({name})=(.*)$", shift, tree, name)
+    return tree
 
 
-def completed(model: str, link: Link | None, start: np.ndarray) -> str:
-    """The model with `start` added to each output's first tree, as LightGBM's own objectives do it.
+def completed(model: str, link: Link | None, start: np.ndarray, its_notes: Mapping[str, Any]) -> str:
+    """The model with its notes, and with `start` added to each output's first tree, as LightGBM's objectives do it.
 
     `predict` takes its link from the header. The parameters keep `[objective: custom]`, so that `refit`, which reads
     those, refuses to fit the leaves to another loss.
     """
     header, *trees = re.split(r"^(?=Tree=\d+$)", model, flags=re.MULTILINE)
+    if len(trees) < len(start):
+        raise LIGHTGBM.changed(f"a model's text has {len(trees)} trees for {len(start)} outputs")
     trees[: len(start)] = map(_shifted, trees, start.tolist())
     # The trees' sizes in bytes are optional, and no longer right.
-    header = re.sub(r"^(objective|tree_sizes)=.*\n", "", header, flags=re.MULTILINE)
+    header = _substituted(r"^tree_sizes=.*\n", lambda _: "", header, "tree_sizes")
+    header = "\n".join(line for line in header.split("\n") if not line.startswith("objective="))
     if link and objective_for(link):
         name, settings = _OBJECTIVES[link.name]
-        line = f"objective={name}{settings.format(len(start))}"
-        header = header.replace("\nfeature_names=", f"\n{line}\nfeature_names=", 1)
+        line = f"objective={name}{settings.format(len(start))}\n"
+        header = _substituted(r"^(?=feature_names=)", lambda _: line, header, "feature_names")
+    trees[-1] = _substituted(notes.LIGHTGBM_LINE, lambda _: notes.for_lightgbm(its_notes), trees[-1], "parameter valid")
     return header + "".join(trees)
 
 
@@ -50,8 +71,9 @@ def objective_of(model: str) -> str:
 
 
 def _parameters_of(model: str) -> dict[str, str]:
-    """From the model's end, where every alias has been resolved."""
-    return dict(re.findall(r"^\[(\w+): (.*)\]$", model.rpartition("\nend of trees")[2], flags=re.MULTILINE))
+    """The parameters at the model's end, where every alias has been resolved."""
+    found = re.findall(r"^\[(\w+): (.*)\]$", model.rpartition("\nend of trees")[2], flags=re.MULTILINE)
+    return checked(dict(found), LIGHTGBM, "a model's text")
 
 
 def split_limits(model: str) -> SplitLimits:

@@ -1,14 +1,16 @@
 """LightGBM's parameters: their aliases, and those that a loss takes over or cannot honour."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..._losses.base import Loss
 from ..._model.description import describe
 from ..._model.links import Task
 from ..._passes.reading import read_arrays
+from ..._training.model import ModelFacts
+from ..._training.starting import GivenMargins
 from ...metrics._base import Metric
-from .. import settings
+from .. import settings, stored_loss
 from ..objective_parameters import ObjectiveParameter, is_set, with_objective_parameters
 
 OBJECTIVE = ("objective", "objective_type", "app", "application", "loss")
@@ -23,15 +25,15 @@ _LINK_OF_OBJECTIVE = {
     "logit": ("binary", "cross_entropy", "xentropy"),
     "softmax": ("multiclass", "softmax"),
 }  # fmt: skip
-_LEARNING_RATE = ("learning_rate", "shrinkage_rate", "eta")
+LEARNING_RATE = ("learning_rate", "shrinkage_rate", "eta")
 _SEED = ("seed", "random_seed", "random_state")
 _BOOSTING = ("boosting", "boosting_type", "boost")
 _MONOTONE = ("monotone_constraints", "mc", "monotone_constraint", "monotonic_cst")
 NOTHING = ("", "none", "null", "na", "custom")
 _OF_OBJECTIVES = (
-    ObjectiveParameter(("alpha",), 0.9, {"Quantile": "alpha", "Huber": "delta"}),
-    ObjectiveParameter(("fair_c",), 1.0, {"Fair": "delta"}),
-    ObjectiveParameter(("tweedie_variance_power",), 1.5, {"Tweedie": "power"}),
+    ObjectiveParameter(("alpha",), 0.9, {"Quantile": "alpha", "Huber": "delta"}, ("quantile", "huber")),
+    ObjectiveParameter(("fair_c",), 1.0, {"Fair": "delta"}, ("fair",)),
+    ObjectiveParameter(("tweedie_variance_power",), 1.5, {"Tweedie": "power"}, ("tweedie",)),
     ObjectiveParameter(("poisson_max_delta_step",), 0.7),
     ObjectiveParameter(("sigmoid",), 1.0),
     ObjectiveParameter(("reg_sqrt",), False),
@@ -97,35 +99,35 @@ def metric_names(params: dict[str, Any]) -> list[str]:
     return [name.strip().lower() for name in names if name.strip().lower() not in NOTHING]
 
 
-class BoosterSettings(NamedTuple):
-    """What a loss has to know of the training that it is part of."""
-
-    n_outputs: int
-    learning_rate: float
-    seed: int
-    # Whether a round leaves the earlier trees as they are.
-    trees_last: bool
-    monotone_constraints: Any
-    position_penalty: float
-    continues: bool
-    fits_a_start: bool
-    # Whether the user's loss left its link to us.
-    link_was_open: bool
-
-
-def settings_of(params: dict[str, Any], *, continues: bool, link_was_open: bool) -> BoosterSettings:
+def facts_of(params: dict[str, Any], dataset: Any, *, init_model: Any, loss: Loss, link: str | None) -> ModelFacts:
     params = {name: value for name, value in params.items() if value is not None}
-    return BoosterSettings(
-        n_outputs=params.get("num_class", 1),
-        learning_rate=float(pop(params, _LEARNING_RATE) or 0.1),
+    # A model that is continued puts its own scores there.
+    margins = dataset.get_init_score() if init_model is None else None
+    positions, penalty = dataset.get_position(), float(params.get("lambdarank_position_bias_regularization", 0))
+    return ModelFacts(
+        learning_rate=float(pop(params, LEARNING_RATE) or 0.1),
         seed=int(pop(params, _SEED) or 0),
-        trees_last=not drops_trees(params),
         monotone_constraints=pop(params, _MONOTONE),
-        position_penalty=float(params.get("lambdarank_position_bias_regularization", 0)),
-        continues=continues,
-        fits_a_start=not continues and is_set(params.get("boost_from_average"), default=True),
-        link_was_open=link_was_open,
+        is_continued=init_model is not None,
+        inherited=stored_loss.inherited_from(init_model, loss),
+        wants_a_start=is_set(params.get("boost_from_average"), default=True),
+        given_margins=None if margins is None else GivenMargins(margins, "init_score", "F"),
+        required_link=link,
+        keeps_trees=not drops_trees(params),
+        hides_dropped_trees=drops_trees(params),
+        positions=None if positions is None else (positions, penalty),
     )
+
+
+def require_one_machine(loss: Loss, params: dict[str, Any]) -> None:
+    params = {name: value for name, value in params.items() if value is not None}
+    machines = pop(params, ("machines", "workers", "nodes")) or ()
+    n_listed = len(machines.split(",") if isinstance(machines, str) else machines)
+    if (count := int(pop(params, ("num_machines", "num_machine")) or n_listed)) > 1:
+        raise ValueError(
+            f"{loss} cannot honour num_machines={count}: each machine would fit a start value and a scale of its own. "
+            "Train on one machine, or across several with fastobj.dask.train or fastobj.spark"
+        )
 
 
 def with_its_parameters(loss: Loss, params: dict[str, Any]) -> Loss:
@@ -133,6 +135,8 @@ def with_its_parameters(loss: Loss, params: dict[str, Any]) -> Loss:
     if is_set(pop(params, ("is_unbalance", "unbalance", "unbalanced_sets")), default=False):
         raise ValueError(f"{loss} cannot honour is_unbalance. Use Logistic(scale_pos_weight=) or row weights")
     loss = with_objective_parameters(loss, params, _OF_OBJECTIVES, metric_names(params))
+    for name in ("alpha", "fair_c", "tweedie_variance_power"):  # whose metrics we compute
+        params.pop(name, None)
     return settings.with_positive_weight(loss, params.pop("scale_pos_weight", None))
 
 

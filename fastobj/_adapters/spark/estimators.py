@@ -7,8 +7,6 @@ import re
 from typing import Any
 
 from pyspark.sql import DataFrame
-from xgboost.spark.core import SparkXGBReader, SparkXGBWriter
-from xgboost.spark.data import alias
 
 from ..._dicts import from_dict
 from ..._losses.base import Loss
@@ -19,7 +17,8 @@ from .. import settings
 from ..overriding import overriding
 from ..xgboost import stopping
 from ..xgboost.carriers import learner_config
-from ..xgboost.steering import pass_on_warning
+from ..xgboost.steering import take_receipt
+from . import internals
 from .inputs import WorkerInput
 from .workers import WorkerSteering
 
@@ -51,7 +50,7 @@ def _read(written: Any) -> Any:
     return written if isinstance(written, str) else from_dict(written)
 
 
-class _EstimatorReader(SparkXGBReader):
+class _EstimatorReader(internals.Reader):
     def load(self, path: str) -> Any:
         estimator = super().load(path)
         others = estimator.getOrDefault("arbitrary_params_dict")
@@ -90,16 +89,16 @@ class SparkEstimator:
             if refusal := _REFUSAL.search(str(error)):
                 raise ValueError(refusal[1]) from error
             raise
-        pass_on_warning(model.get_booster())
+        take_receipt(model.get_booster())
         if self._role != "Classifier":  # XGBoost's refuses to save a model that names one
             model.set(model.objective, learner_config(model.get_booster())["objective"]["name"])
         return model
 
     def _fit_steered(self: Any, dataset: DataFrame, objective: Any = None, eval_metric: Any = None) -> Any:
         """Of a plain copy, whose methods are ours to override."""
-        labels = dataset.select(dataset[self.getLabelCol()].alias(alias.label))
+        labels = dataset.select(dataset[self.getLabelCol()].alias(internals.alias.label))
         # XGBoost's classifier counts the classes in a job of its own, only to choose an objective.
-        params, options, matrix_options = self._get_xgb_parameters(labels.limit(0) if objective else labels)
+        params, options, matrix_options = internals.step(self, "parameters")(labels.limit(0) if objective else labels)
         steering = self._steering(params, objective, eval_metric, options.get("xgb_model"))
         qid_col = self.getOrDefault("qid_col") if self.isDefined("qid_col") else None
         title = repr(steering.loss) if steering.loss else type(self).__name__
@@ -108,14 +107,12 @@ class SparkEstimator:
         xgboosts = stopping.after(options.get("early_stopping_rounds"), options.get("maximize"))
         with steering.callbacks(options.get("callbacks"), xgboosts) as callbacks:
             options |= {"callbacks": callbacks, "maximize": steering.maximize(options.get("maximize"))}
-            overrides = {
-                "_get_xgb_parameters": lambda _: (steering.params, options, matrix_options),
-                "_prepare_input_columns_and_feature_prop": worker_input.selecting(
-                    self._prepare_input_columns_and_feature_prop
-                ),
-                "_prepare_input": worker_input.delivering(self._prepare_input),
-            } | ({"_repartition_needed": lambda _: False} if worker_input.is_partitioned else {})
-            with overriding(self, overrides):
+            steps = {
+                "parameters": lambda _: (steering.params, options, matrix_options),
+                "choose_columns": worker_input.selecting(internals.step(self, "choose_columns")),
+                "prepare_frame": worker_input.delivering(internals.step(self, "prepare_frame")),
+            } | ({"needs_partitioning": lambda _: False} if worker_input.is_partitioned else {})
+            with overriding(self, internals.as_overrides(self, **steps)):
                 return super()._fit(worker_input.dataset)  # type: ignore[misc]
 
     def _steering(self, params: dict[str, Any], loss: Any, eval_metric: Any, xgb_model: Any) -> WorkerSteering:
@@ -138,14 +135,14 @@ class SparkEstimator:
         steering.remote = True
         return steering
 
-    def write(self) -> SparkXGBWriter:
+    def write(self) -> Any:
         """XGBoost's writer, which here saves the loss and the metrics too."""
         plain, ours = self._split()
         if ours:
             plain.setParams(**{_STORED: json.dumps({name: _written(value) for name, value in ours.items()})})
-        return SparkXGBWriter(plain)
+        return internals.Writer(plain)
 
     @classmethod
-    def read(cls: Any) -> SparkXGBReader:
+    def read(cls: Any) -> Any:
         """XGBoost's reader, which here restores them."""
         return _EstimatorReader(cls)

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 import xgboost
-from xgboost.spark.data import alias
 
 from ..._data import cluster, groups
 from ..._data.arrays import as_columns
 from ..attaching import attach_on_workers
-from ..xgboost.driver import RoundDriver, TrainingSetup
 from ..xgboost.steering import XGBoostSteering
+from .internals import alias
 
 
 def carried_as(name: str) -> str:
@@ -101,27 +100,11 @@ def _set_queries(dmatrix: xgboost.DMatrix, qid: np.ndarray, weights: np.ndarray 
         dmatrix.set_weight(of_queries)
 
 
-class _WorkerDriver(RoundDriver):
-    def __init__(self, setup: TrainingSetup, watched: xgboost.DMatrix | None, rows: WorkerRows) -> None:
-        super().__init__(setup, watched)
-        self._rows = rows
-
-    def prepare(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix) -> None:
-        self._rows.complete_matrix(dtrain, for_validation=False)
-        if self._watched is not None:
-            self._rows.complete_matrix(self._watched, for_validation=self._watched is not dtrain)
-        super().prepare(booster, dtrain)
-
-    def eval_set(self, booster: xgboost.Booster, evals: Any, iteration: int, feval: Any, output_margin: bool) -> str:
-        for dmatrix, _ in evals:
-            self._rows.complete_matrix(dmatrix, for_validation=dmatrix is not self._dtrain)
-        return super().eval_set(booster, evals, iteration, feval, output_margin)
-
-
 class WorkerSteering(XGBoostSteering):
     """It travels to each worker in one pickle with `rows.before`'s function, so both have the same `rows` there."""
 
     rows: WorkerRows
 
-    def new_driver(self, setup: TrainingSetup, watched: xgboost.DMatrix | None) -> RoundDriver:
-        return _WorkerDriver(setup, watched, self.rows)
+    def complete_matrices(self, dtrain: xgboost.DMatrix, evals: Any) -> None:
+        for dmatrix in (dtrain, *(dmatrix for dmatrix, _ in evals)):
+            self.rows.complete_matrix(dmatrix, for_validation=dmatrix is not dtrain)

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xgboost
-from xgboost.core import _LIB, _check_call
 
 from fastobj_kernels.runtime.jobs import address_of_data
+
+from . import internals
 
 
 class _Borrowed:
@@ -19,6 +20,11 @@ class _Borrowed:
     def __init__(self, owner: Any, address: int | None, shape: tuple[int, ...], kind: str) -> None:
         self.owner = owner
         self.__array_interface__ = {"version": 3, "typestr": kind, "data": (address, True), "shape": shape}
+
+
+def _call(function: str, *arguments: Any) -> None:
+    if status := getattr(internals.LIB, function)(*arguments):
+        internals.check_call(status)
 
 
 def _view(owner: Any, address: int | None, shape: tuple[int, ...], kind: str = "=f4") -> np.ndarray:
@@ -32,14 +38,14 @@ def view_of(dmatrix: xgboost.DMatrix, field: str) -> np.ndarray:
     asks for the address again, which takes microseconds, and no view outlives its call.
     """
     length, address = ctypes.c_uint64(), ctypes.c_void_p()
-    _check_call(_LIB.XGDMatrixGetFloatInfo(dmatrix.handle, field.encode(), ctypes.byref(length), ctypes.byref(address)))
+    _call("XGDMatrixGetFloatInfo", dmatrix.handle, field.encode(), ctypes.byref(length), ctypes.byref(address))
     return _view(dmatrix, address.value, (length.value,))
 
 
 def view_of_boundaries(dmatrix: xgboost.DMatrix) -> np.ndarray:
     """The same for the first row of each query group, and then the number of rows."""
     length, address = ctypes.c_uint64(), ctypes.c_void_p()
-    _check_call(_LIB.XGDMatrixGetUIntInfo(dmatrix.handle, b"group_ptr", ctypes.byref(length), ctypes.byref(address)))
+    _call("XGDMatrixGetUIntInfo", dmatrix.handle, b"group_ptr", ctypes.byref(length), ctypes.byref(address))
     return _view(dmatrix, address.value, (length.value,), "=u4")
 
 
@@ -73,7 +79,7 @@ class RoundCalls:
         As long as XGBoost leaves it in the same place, it is the same array.
         """
         request = _request(margin, training)
-        _check_call(_LIB.XGBoosterPredictFromDMatrix(self._booster.handle, dmatrix.handle, request, *self._results))
+        _call("XGBoosterPredictFromDMatrix", self._booster.handle, dmatrix.handle, request, *self._results)
         place = self._address.value, tuple(self._shape[: self._length.value])
         if place not in self._views:
             self._views[place] = _view(self._booster, *place)
@@ -83,7 +89,7 @@ class RoundCalls:
         """Where these fields lie, and their lengths. While that stays the same, views of them stay good."""
         found = [dmatrix.handle.value]
         for field in fields:
-            _check_call(_LIB.XGDMatrixGetFloatInfo(dmatrix.handle, field, *self._results[1:]))
+            _call("XGDMatrixGetFloatInfo", dmatrix.handle, field, *self._results[1:])
             found += self._length.value, self._address.value
         return found
 
@@ -91,7 +97,7 @@ class RoundCalls:
         """`Booster.boost`, which need not check the same features and buffers again. These are contiguous float32."""
         boosted = dtrain, grad.shape, address_of_data(grad), address_of_data(hess)
         if boosted == self._boosted:
-            _check_call(_LIB.XGBoosterTrainOneIter(self._booster.handle, dtrain.handle, iteration, *self._interfaces))
+            _call("XGBoosterTrainOneIter", self._booster.handle, dtrain.handle, iteration, *self._interfaces)
             return
         self._booster.boost(dtrain, iteration=iteration, grad=grad, hess=hess)
         self._interfaces = [json.dumps(array.__array_interface__).encode() for array in (grad, hess)]
@@ -115,9 +121,9 @@ class OpenMP(NamedTuple):
 @cache
 def openmp() -> OpenMP | None:
     """The runtime that XGBoost is linked to, which in a wheel is a renamed copy of its own. Windows has none such."""
-    if not hasattr(_LIB, "GOMP_parallel"):
+    if not hasattr(internals.LIB, "GOMP_parallel"):
         return None
     start = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)
     count = ctypes.CFUNCTYPE(ctypes.c_int)
-    counts = (count((f"omp_get_{name}", _LIB)) for name in ("num_procs", "max_threads", "thread_limit"))
-    return OpenMP(start(("GOMP_parallel", _LIB)), *counts)
+    counts = (count((f"omp_get_{name}", internals.LIB)) for name in ("num_procs", "max_threads", "thread_limit"))
+    return OpenMP(start(("GOMP_parallel", internals.LIB)), *counts)

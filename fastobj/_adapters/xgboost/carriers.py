@@ -3,7 +3,6 @@
 Under `obj=` a carrier applies its link at prediction, reads `base_score` through it, and does nothing else.
 """
 
-import json
 import math
 from typing import Any
 
@@ -16,7 +15,7 @@ from ..._model.immutable import public_name
 from ..._model.links import LOG, Link, Task
 from ..._passes.reading import read_dataset
 from .. import settings, stored_loss
-from . import stored_outputs, versions
+from . import internals, stored_outputs, versions
 from .parameters import of_linear_updater
 
 # For each link, the objectives that apply it; then the carrier, unless the loss has a twin among them.
@@ -123,7 +122,7 @@ def as_booster(model: Any) -> xgboost.Booster:
 
 
 def learner_config(model: Any) -> dict[str, Any]:
-    return json.loads(as_booster(model).save_config())["learner"]
+    return internals.parsed(as_booster(model).save_config())["learner"]
 
 
 def link_of_model(model: Any) -> str:
@@ -142,7 +141,10 @@ def parameters(loss: Loss, dtrain: xgboost.DMatrix, xgb_model: Any) -> dict[str,
     """What `Loss.params` returns."""
     if not isinstance(dtrain, xgboost.DMatrix):
         raise TypeError(f"{loss}: params() takes an xgboost.DMatrix, got {type(dtrain).__name__}")
-    params, unstored = parameters_and_start(loss, dtrain, xgb_model)
+    require_version(loss)
+    if xgb_model is not None:
+        return for_continuing(loss, as_booster(xgb_model))
+    params, unstored = for_starting(loss, describe(loss).start(read_dataset(describe(loss), dtrain)))
     if unstored.any():
         raise unstorable(loss, unstored, "Use fastobj.train, which puts it into the first trees")
     return params
@@ -164,43 +166,36 @@ def require_storable(loss: Loss, carrier: str, base_score: Any) -> None:
             raise unstorable(loss, unstored, "Leave base_score out")
 
 
-def parameters_and_start(
-    loss: Loss,
-    dtrain: xgboost.DMatrix,
-    xgb_model: Any,
-    stores_link: bool = True,
-    start: Any = None,
-    *,
-    is_linear: bool = False,
-) -> tuple[dict[str, Any], np.ndarray]:
-    """The parameters, and for each output the start value if they cannot hold it, or else 0.
-
-    The model may be one that is to predict margins, or that has its own `start(rows)`.
-    """
-    require_version(loss)
+def _for_outputs(loss: Loss, n_outputs: int) -> dict[str, Any]:
     objective = describe(loss)
     params: dict[str, Any] = {"objective": _CARRIERS[objective.link.name], "disable_default_eval_metric": 1}
     longest_leaf = versions.POISSON_STEP if objective.has_poisson_step else objective.kind.longest_leaf
-    params |= {"max_delta_step": longest_leaf} if longest_leaf else {}
-    if xgb_model is not None:
-        booster = as_booster(xgb_model)
-        learner = learner_config(booster)
-        settings.require_same_outputs(loss, stored_outputs.link_of(booster))
-        if stores_link:
-            require_link(loss, learner["objective"]["name"], "the model to continue has the objective")
-        n_outputs = count_outputs(learner["learner_model_param"])
-        if learner["objective"]["name"] == _CUMULATIVE and n_outputs > 1:
-            raise ValueError(
-                f"{loss} has the identity link, but the model to continue has the objective {_CUMULATIVE!r} with "
-                "several alphas, whose predictions are not its margins"
-            )
-        if objective.outputs.names and n_outputs != len(objective.link.parts):
-            raise ValueError(f"{loss} has {len(objective.link.parts)} outputs, but the model to continue {n_outputs}")
-        stored_loss.require_same_link(loss, booster, link_of(learner["objective"]["name"]))
-        params |= _particular_to(loss, n_outputs)
-        return params if stores_link else _without_link(params), np.zeros(n_outputs)
-    margins = (start or objective.start)(read_dataset(objective, dtrain))
-    params |= _particular_to(loss, len(margins))
+    return params | ({"max_delta_step": longest_leaf} if longest_leaf else {}) | _particular_to(loss, n_outputs)
+
+
+def for_continuing(loss: Loss, booster: xgboost.Booster, *, stores_link: bool = True) -> dict[str, Any]:
+    """The parameters with which a loss goes on with a model, which may be one that is to predict margins."""
+    objective, learner = describe(loss), learner_config(booster)
+    carrier, n_outputs = learner["objective"]["name"], count_outputs(learner["learner_model_param"])
+    settings.require_same_outputs(loss, stored_outputs.link_of(booster))
+    if stores_link:
+        require_link(loss, carrier, "the model to continue has the objective")
+    if carrier == _CUMULATIVE and n_outputs > 1:
+        raise ValueError(
+            f"{loss} has the identity link, but the model to continue has the objective {_CUMULATIVE!r} with "
+            "several alphas, whose predictions are not its margins"
+        )
+    if objective.outputs.names and n_outputs != len(objective.link.parts):
+        raise ValueError(f"{loss} has {len(objective.link.parts)} outputs, but the model to continue {n_outputs}")
+    stored_loss.require_same_link(loss, booster, link_of(carrier))
+    return _for_outputs(loss, n_outputs) if stores_link else _without_link(_for_outputs(loss, n_outputs))
+
+
+def for_starting(
+    loss: Loss, margins: np.ndarray, *, stores_link: bool = True, is_linear: bool = False
+) -> tuple[dict[str, Any], np.ndarray]:
+    """The parameters of a new model that starts at these margins, and those of them that it cannot hold, or else 0."""
+    objective, params = describe(loss), _for_outputs(loss, len(margins))
     if is_linear and len(margins) > 1:  # it would give every output the first one's base score
         params = params if stores_link else _without_link(params)
         at_zero = _base_score(objective.link, np.zeros(())) if stores_link else 0

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import xgboost
 
-from ..._data.arrays import as_columns
+from ..._data.arrays import as_columns, on_the_host
 from ..._losses.base import Loss
 from ..._losses.grouped import LambdaRank
 from ..._model.description import describe
@@ -19,12 +19,11 @@ from ...metrics._base import Metric
 from .. import estimator_rules as rules
 from .. import notes, scoring, settings, stored_loss
 from ..overriding import overriding
-from . import carriers, patches, stopping, stored_outputs
+from . import carriers, internals, patches, stopping, stored_outputs
 from .steering import XGBoostSteering
 
 try:
     import sklearn  # noqa: F401
-    from xgboost.sklearn import _metric_decorator, ltr_metric_decorator
 except ImportError as error:
     raise ImportError(f'fastobj\'s estimators need an extra: pip install "fastobj[sklearn]" ({error})') from error
 
@@ -118,9 +117,7 @@ class _XGBoostEstimator:
         if not callable(self.objective) and not rules.needs_steering(self.eval_metric):
             stopping.require_directions(callbacks, [*filter(callable, settings.as_list(self.eval_metric))])
             fit(eval_set=eval_set)
-            notes.into_xgboost(
-                model.get_booster(), dict.fromkeys([notes.LOSS, notes.HELD_BACK, notes.PACE])
-            )  # of `xgb_model`
+            notes.into_xgboost(model.get_booster(), dict.fromkeys(notes.ALL))  # those of `xgb_model`
             self._trained_loss = None
             return self
 
@@ -128,7 +125,7 @@ class _XGBoostEstimator:
         eval_set = list(eval_set or ())
         rules.require_a_table_each(row_data_eval_set, len(eval_set))
         # XGBoost builds one matrix from each pair of X and y, but reuses the training matrix for the same pair.
-        tables = {id(y): row_data}
+        tables, for_training_set = {id(y): row_data}, [row_data]
         for index, table in enumerate(row_data_eval_set or ()):
             if table is not row_data or eval_set[index][1] is not y:
                 eval_set[index] = (eval_set[index][0], copy.copy(eval_set[index][1]))
@@ -140,10 +137,9 @@ class _XGBoostEstimator:
                 dmatrix.set_info(label_lower_bound=lower.copy(), label_upper_bound=upper.copy())
             else:
                 dmatrix = create(label=label, **given)
-            table = row_data if steering.dtrain is None else tables.get(id(label))
-            steering.dtrain = dmatrix if steering.dtrain is None else steering.dtrain
+            table = for_training_set.pop() if for_training_set else tables.get(id(label))
             if given.get("qid") is not None:  # the matrix keeps only the sizes of its queries
-                steering.reads.attach(dmatrix, {"qid": given["qid"]})
+                steering.reads.attach(dmatrix, {"qid": on_the_host(given["qid"])})
             return steering.reads.attach(dmatrix, table)
 
         replaced = {name: steering.params.get(name) for name in _MOVED_TO_STEERING}
@@ -172,7 +168,7 @@ class _XGBoostEstimator:
         """An estimator's plain metric takes `(y_true, y_pred)`, but in training it is called on a DMatrix."""
         if not callable(metric) or rules.needs_steering(metric):
             return metric
-        return functools.wraps(metric, updated=())(_metric_decorator(metric))
+        return functools.wraps(metric, updated=())(internals.as_metric_of_matrices(metric))
 
     def _steering(self, y: Any, xgb_model: Any) -> XGBoostSteering:
         params = {name: getattr(self, name, None) for name in _MOVED_TO_STEERING} | getattr(self, "kwargs", {})
@@ -214,7 +210,7 @@ class _XGBoostEstimator:
         is_given = rules.is_ours(self.objective) and self.objective is not vars(self).get("_loaded_loss")
         vars(self).pop("_trained_loss", None)
         super().load_model(fname)  # type: ignore[misc]
-        if (loss := stored_loss.as_given(self)) is not None:
+        if (loss := stored_loss.as_given(self.get_booster())) is not None:  # type: ignore[attr-defined]
             # XGBoost has made the model's start a parameter, where it would replace the start of the next fit.
             vars(self).update(before, objective=loss, _trained_loss=loss, _loaded_loss=loss)
         if is_given:
@@ -363,7 +359,7 @@ class XGBRanker(_XGBoostEstimator, xgboost.XGBRanker):  # type: ignore[misc]
     def _as_callback(self, metric: Any) -> Any:
         """As in XGBoost, a function of `(y_true, y_pred)` is called on each query, even one of scikit-learn's."""
         is_plain = callable(metric) and not isinstance(metric, Metric | type)
-        return ltr_metric_decorator(metric, self.n_jobs) if is_plain else metric
+        return internals.as_metric_of_queries(metric, self.n_jobs) if is_plain else metric
 
     def score(self, X: Any, y: Any) -> float:
         """The last `eval_metric`, or else the ranking metric of the objective. `X` is a data frame with `qid` in it.

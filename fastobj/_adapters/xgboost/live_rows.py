@@ -28,7 +28,7 @@ class LiveRows:
             self._fields += b"label_lower_bound", b"label_upper_bound"
         self._last: Any = (None, None, None, None)
 
-    def rows(self, dmatrix: xgboost.DMatrix, scores: np.ndarray) -> Rows:
+    def __call__(self, dmatrix: xgboost.DMatrix, scores: np.ndarray) -> Rows:
         boundaries = view_of_boundaries(dmatrix).tobytes() if self._has_groups else b""
         storage, attached = (self._rounds.storage(dmatrix, self._fields), boundaries), attached_to(dmatrix) or None
         rows, last_scores, last_storage, last_attached = self._last

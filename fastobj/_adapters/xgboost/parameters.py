@@ -1,13 +1,9 @@
 """XGBoost's parameters that an objective affects, and how a booster is configured."""
 
 import json
-from collections.abc import Sequence
 from typing import Any
 
-from ..._losses.base import Loss
-from ..._model.description import describe
-from ..._model.links import Task
-from ..no_split import SplitLimits
+from ..._training.constant_model import SplitLimits
 from ..objective_parameters import ObjectiveParameter
 from . import versions
 
@@ -30,22 +26,6 @@ OF_OBJECTIVES = (
 )
 # Where XGBoost starts if it is told not to fit a start.
 UNFITTED_BASE_SCORE = 0.5
-# The built-in metrics that are the same on margins: they only order rows, or want the logarithm of a time.
-_BLIND_TO_A_LINK = ("auc", "aucpr", "ams", *_RANKING, "aft-nloglik", "interval-regression-accuracy")
-_BLIND_TO_A_SOFTMAX = ("merror",)
-
-
-def require_right_on_margins(loss: Loss, built_in_metrics: Sequence[str]) -> None:
-    """For a model that does not store the loss's link."""
-    link = describe(loss).link
-    blind = _BLIND_TO_A_SOFTMAX if link.task is Task.MULTICLASS else _BLIND_TO_A_LINK
-    if wrong := [name for name in built_in_metrics if name.partition("@")[0].rstrip("-") not in blind]:
-        raise ValueError(
-            f"{loss} has the {link.name} link, which the parameters do not name, so a built-in metric "
-            f"({', '.join(wrong)}) would score margins. Add loss.params(dtrain) to the parameters, or use "
-            "fastobj.train: the model then predicts through the link. Or pass one from fastobj.metrics as "
-            "custom_metric="
-        )
 
 
 def sketches_by_hessian(learner: dict[str, Any]) -> bool:
@@ -57,7 +37,7 @@ def sketches_by_hessian(learner: dict[str, Any]) -> bool:
 def of_trees(learner: dict[str, Any]) -> dict[str, str] | None:
     """The parameters of the trees. None for a model that has none."""
     booster = learner["gradient_booster"]
-    return booster.get("gbtree", booster).get("tree_train_param")
+    return None if booster["name"] == "gblinear" else booster.get("gbtree", booster)["tree_train_param"]
 
 
 def of_linear_updater(learner: dict[str, Any]) -> dict[str, str]:

@@ -16,6 +16,7 @@ from xgboost.callback import CallbackContainer, EarlyStopping
 from ..._data.columns import exactly_attached_to
 from ..attaching import attach
 from ..overriding import overriding, undoing
+from . import internals
 
 _GETTERS = {"get_label": "label", "get_weight": "weight"}
 _SETTERS = ("set_float_info", "set_info", "set_label", "set_weight")
@@ -25,8 +26,8 @@ Directions = Sequence[tuple[EarlyStopping, bool]]
 
 def making_matrices(estimator: Any, make: Callable[..., xgboost.DMatrix]) -> Any:
     """Have `make(create, **arguments)` make each matrix of an estimator's `fit`, where XGBoost would call `create`."""
-    name = "_create_ltr_dmatrix" if isinstance(estimator, xgboost.XGBRanker) else "_create_dmatrix"
-    return overriding(estimator, {name: functools.partial(make, getattr(estimator, name))})
+    name, create = internals.maker_of_matrices(estimator)
+    return overriding(estimator, {name: functools.partial(make, create)})
 
 
 @contextmanager
@@ -90,11 +91,9 @@ class RecountedGradients(np.ndarray):
 class Driver(Protocol):
     """What takes over a booster's rounds. It calls `xgboost.Booster`'s own methods for XGBoost's part."""
 
-    def update(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, iteration: int, fobj: Any) -> None: ...
-    def eval_set(
-        self, booster: xgboost.Booster, evals: Any, iteration: int, feval: Any, output_margin: bool
-    ) -> str: ...
-    def parameters_changed(self) -> None: ...
+    def update(self, dtrain: xgboost.DMatrix, iteration: int, fobj: Any) -> None: ...
+    def eval_set(self, evals: Any, iteration: int, feval: Any, output_margin: bool) -> str: ...
+    def parameters_changed(self, params: Any) -> None: ...
 
 
 class _DrivenBooster(xgboost.Booster):
@@ -103,14 +102,14 @@ class _DrivenBooster(xgboost.Booster):
     fastobj_driver: Driver
 
     def set_param(self, params: Any, value: str | None = None) -> None:
-        self.fastobj_driver.parameters_changed()
+        self.fastobj_driver.parameters_changed(params)
         super().set_param(params, value)
 
     def update(self, dtrain: xgboost.DMatrix, iteration: int, fobj: Any = None) -> None:
-        self.fastobj_driver.update(self, dtrain, iteration, fobj)
+        self.fastobj_driver.update(dtrain, iteration, fobj)
 
     def eval_set(self, evals: Any, iteration: int = 0, feval: Any = None, output_margin: bool = True) -> str:
-        return self.fastobj_driver.eval_set(self, evals, iteration, feval, output_margin)
+        return self.fastobj_driver.eval_set(evals, iteration, feval, output_margin)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "fastobj_driver"}
@@ -125,20 +124,19 @@ class DrivenBoosters:
     """The boosters of one training. XGBoost makes them itself, so they join only once its loop is under way."""
 
     def __init__(self) -> None:
-        self._boosters: list[tuple[xgboost.Booster, Any]] = []
+        self._boosters: list[xgboost.Booster] = []
 
     def add(self, booster: xgboost.Booster, driver: Driver) -> None:
-        self._boosters.append((booster, driver))
+        self._boosters.append(booster)
         vars(booster)["fastobj_driver"] = driver
         booster.__class__ = _DrivenBooster
 
-    def release(self) -> list[tuple[xgboost.Booster, Any]]:
-        """Make them plain again, and return each with the driver that it had."""
-        for booster, _ in self._boosters:
+    def release(self) -> None:
+        """Make them plain again."""
+        for booster in self._boosters:
             booster.__class__ = xgboost.Booster
             vars(booster).pop("fastobj_driver", None)
-        released, self._boosters = self._boosters, []
-        return released
+        self._boosters = []
 
     @contextmanager
     def released_afterwards(self) -> Iterator[None]:
@@ -177,15 +175,17 @@ class _SteeredCallbacks(CallbackContainer):
         return steering.before_iteration() or steering.steered(functools.partial(super().before_iteration, *arguments))
 
     def after_iteration(self, *arguments: Any) -> bool:  # type: ignore[override]
-        return self.fastobj_steering.steered(functools.partial(super().after_iteration, *arguments))
+        stops = self.fastobj_steering.steered(functools.partial(super().after_iteration, *arguments))
+        return self.fastobj_steering.after_iteration() or stops
 
     def after_training(self, model: Any) -> Any:
-        return super().after_training(self.fastobj_steering.finish(model))
+        return super().after_training(self.fastobj_steering.after_training(model))
 
 
 def steer(container: CallbackContainer, steering: Any) -> None:
     """From here on the steering computes the custom metrics."""
-    vars(container).update(fastobj_steering=steering, metric=None)
+    internals.take_metric_from(container)
+    vars(container)["fastobj_steering"] = steering
     container.__class__ = _SteeredCallbacks
 
 

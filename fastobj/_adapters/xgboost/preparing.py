@@ -1,21 +1,106 @@
-"""Before a booster's first round: what XGBoost could not train on, and the start that `base_score` cannot hold."""
+"""Before a booster's first round: what a `Training` is told of it, and the parameters that store its start and link."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import xgboost
 
 from ..._data import cluster
 from ..._losses.base import Loss
-from ..starting import start_beside
-from . import carriers, constants, parameters
+from ..._model.description import describe
+from ..._training.evaluation import LoggedMetric
+from ..._training.model import ModelFacts
+from ..._training.starting import GivenMargins
+from ..._training.training import Training
+from .. import stored_loss
+from ..objective_parameters import parsed
+from . import carriers, constants, parameters, stored_outputs
 from .c_api import view_of, view_of_boundaries
+from .model import XGBoostModel
 
 # XGBoost holds a split's gain in float32. That is a sum of squares, and overflows for a hundred million such labels.
-LARGEST_ON_THE_IDENTITY = 1e15
+_LARGEST_ON_THE_IDENTITY = 1e15
 
 
-def require_weights_of_queries(loss: Loss, dtrain: xgboost.DMatrix) -> None:
+class TrainingSetup(NamedTuple):
+    """What a booster is to train with."""
+
+    loss: Loss | None
+    # What a warning calls the loss, or the plain objective.
+    title: str
+    metrics: Sequence[LoggedMetric]
+    # The user's parameters that override the loss's own.
+    chosen: dict[str, Any]
+    continuing: bool
+    # Or else the model predicts margins.
+    stores_link: bool = True
+    # Parameters that the loss's own override.
+    defaults: Mapping[str, Any] = {}
+    # The kernels may have so many threads even if XGBoost has fewer.
+    n_threads: int = 0
+    # The loss as the model is to remember it: without what the labels settle, which others may settle otherwise.
+    remembered: Loss | None = None
+    # Whether XGBoost has already predicted with the booster.
+    is_under_way: bool = False
+
+
+def _facts_of(booster: xgboost.Booster, setup: TrainingSetup, dtrain: xgboost.DMatrix, config: Any) -> ModelFacts:
+    trees, has_margins = parameters.of_trees(config), constants.has_margins(dtrain)
+    link = "identity" if np.min(parsed(setup.chosen.get("base_score", 1))) <= 0 else None
+    return ModelFacts(
+        learning_rate=parameters.learning_rate(config),
+        seed=int(config["generic_param"]["seed"]),
+        monotone_constraints=trees and trees["monotone_constraints"],
+        is_continued=setup.continuing,
+        inherited=stored_loss.inherited_from(booster if setup.continuing else None, setup.remembered),
+        wants_a_start="base_score" not in setup.chosen and parameters.takes_constants(config),
+        given_margins=GivenMargins(view_of(dtrain, "base_margin"), "base_margin", "C") if has_margins else None,
+        required_link=carriers.link_of(config["objective"]["name"]) if setup.continuing else link,
+        keeps_trees=trees is not None and not parameters.drops_trees(config),
+        has_trees=trees is not None,
+        predicts_twice=True,
+        largest_label=_LARGEST_ON_THE_IDENTITY,
+    )
+
+
+def prepare(
+    training: Training, model: XGBoostModel, setup: TrainingSetup, dtrain: xgboost.DMatrix, watched: Any, config: Any
+) -> np.ndarray | None:
+    """Prepare the training and its booster. It returns any start value that `base_score` cannot hold."""
+    _require_weights_of_queries(training.loss, dtrain)
+    facts, takes_constants = _facts_of(model.booster, setup, dtrain, config), parameters.takes_constants(config)
+    training.prepare(dtrain, watched, facts)
+    loss, unseen, stores_link = training.loss, training.unseen, setup.stores_link
+    if unseen and not takes_constants and constants.has_margins(dtrain, unseen.dataset):
+        raise ValueError(
+            f"{loss}: base_margin replaces the base score, and trees with several outputs have no other place for "
+            f"the shift. Use loss.with_offset, or give the loss {unseen.shift.switch}=False"
+        )
+    if setup.continuing:
+        params, unstored = carriers.for_continuing(loss, model.booster, stores_link=stores_link), np.zeros(1)
+    else:
+        start = training.best_constant()
+        params, unstored = carriers.for_starting(loss, start, stores_link=stores_link, is_linear=not facts.has_trees)
+    params = {
+        **setup.defaults,
+        **(params if parameters.sketches_by_hessian(config) else carriers.with_common_carrier(params)),
+    }
+    if not facts.has_trees:
+        params = _for_linear_booster(loss, params, config, setup.is_under_way)
+    model.set_parameters(params | setup.chosen)
+    stored_outputs.store(model.booster, describe(loss).link)
+    if "base_score" in setup.chosen and not setup.continuing:
+        carriers.require_storable(loss, params["objective"], parsed(setup.chosen["base_score"]))
+        return None
+    if facts.given_margins:  # which replace the base score
+        unstored = np.zeros(1) if (beside := training.start()) is None else beside
+    elif unstored.any() and (not takes_constants or parameters.drops_trees(config)):
+        raise carriers.unstorable(loss, unstored, "Use plain trees, the first of which can take it")
+    return unstored if unstored.any() else None
+
+
+def _require_weights_of_queries(loss: Loss, dtrain: xgboost.DMatrix) -> None:
     n_queries, n_weights = len(view_of_boundaries(dtrain)) - 1, len(view_of(dtrain, "weight"))
     with cluster.current().failing_together(loss):
         if n_queries > 0 and n_weights not in (0, n_queries):
@@ -25,8 +110,8 @@ def require_weights_of_queries(loss: Loss, dtrain: xgboost.DMatrix) -> None:
             )
 
 
-def for_linear_booster(loss: Loss, params: dict[str, Any], config: Any, is_under_way: bool) -> dict[str, Any]:
-    """It has no leaves to limit. And once it has made its weights, more outputs would write past their end."""
+def _for_linear_booster(loss: Loss, params: dict[str, Any], config: Any, is_under_way: bool) -> dict[str, Any]:
+    """A linear booster has no leaves to limit. Once it has made its weights, more outputs would overrun them."""
     n_outputs = carriers.count_outputs(params)
     if is_under_way and n_outputs > carriers.count_outputs(config["learner_model_param"]):
         raise ValueError(
@@ -34,13 +119,3 @@ def for_linear_booster(loss: Loss, params: dict[str, Any], config: Any, is_under
             "loss.params(dtrain) to the parameters"
         )
     return {name: value for name, value in params.items() if name != "max_delta_step"}
-
-
-def start_beside_base_score(loss: Loss, unstored: np.ndarray, dtrain: xgboost.DMatrix, config: Any) -> np.ndarray:
-    takes_constants = parameters.takes_constants(config)
-    if constants.has_margins(dtrain):  # which replace the base score
-        margins = view_of(dtrain, "base_margin")
-        return start_beside(loss, dtrain, margins, "base_margin", "C") if takes_constants else np.zeros(1)
-    if unstored.any() and (not takes_constants or parameters.drops_trees(config)):
-        raise carriers.unstorable(loss, unstored, "Use plain trees, the first of which can take it")
-    return unstored

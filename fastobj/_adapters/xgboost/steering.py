@@ -1,31 +1,29 @@
 """The callback through which `train`, `cv`, the estimators, Dask and Spark steer XGBoost's own training loop."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import xgboost
-from xgboost.callback import CallbackContainer, TrainingCallback
+from xgboost.callback import TrainingCallback
 
 from ..._data.rows import Bounds
 from ..._losses.base import Loss
 from ..._model.description import describe
 from ...metrics._base import Metric
 from ...metrics._function import name_of
-from .. import caller, settings, stored_loss
+from .. import settings, stored_loss
 from ..attaching import ColumnNeeds
 from ..dask import workers as dask_workers
 from ..objective_parameters import is_set, with_objective_parameters
 from ..warning import warn
-from . import carriers, parameters, patches, stopping
-from .driver import RoundDriver, TrainingSetup
+from . import carriers, internals, parameters, patches, stopping
+from .driver import RoundDriver
+from .preparing import TrainingSetup
 
-# The attribute in which a worker's booster takes a warning to the client.
-_WARNING = "fastobj_warning"
-# Early stopping's default, in place of the name of an evaluation set.
-_LAST_SET = ""
-_TRAIN = caller.code_of(xgboost.training.train)
-_BEFORE_TRAINING = caller.code_of(CallbackContainer.before_training)
+# The attribute in which a worker's booster tells the client that it was finished, with any warning, as JSON.
+_RECEIPT = "fastobj_warning"
 
 
 def as_dict(params: Any) -> dict[str, Any]:
@@ -36,6 +34,10 @@ def as_dict(params: Any) -> dict[str, Any]:
     return dict(params) | ({"eval_metric": names} if names else {})
 
 
+def _loss_of(xgb_model: Any) -> Loss | None:
+    return None if xgb_model is None else stored_loss.as_given(carriers.as_booster(xgb_model))
+
+
 class XGBoostSteering(TrainingCallback):
     """`params` is what to start XGBoost with. Each booster's driver sets the rest, once there is data."""
 
@@ -44,12 +46,9 @@ class XGBoostSteering(TrainingCallback):
     ) -> None:
         super().__init__()
         self.params = as_dict(params)
-        if obj is None and not settings.may_be_built_in(self.params.get("objective")):
-            obj = self.params.pop("objective", None)
-            if obj is None and xgb_model is not None:  # as XGBoost goes on with a model's own objective
-                obj = stored_loss.as_given(carriers.as_booster(xgb_model))
-        settings.require_objective(obj)
-        self.dtrain: xgboost.DMatrix | None = None
+        named = self.params.pop("objective", None)
+        obj, named = settings.chosen_objective(obj, named, settings.may_be_built_in(named), lambda: _loss_of(xgb_model))
+        self.params |= {} if named is None else {"objective": named}
         # In cross-validation each fold has settings of its own.
         self.folds: list[XGBoostSteering] = []
         self._driven = patches.DrivenBoosters()
@@ -60,7 +59,7 @@ class XGBoostSteering(TrainingCallback):
         self.continuing, self.stores_link = xgb_model is not None, stores_link
         # Whether training runs in another process, whose warnings nobody would see.
         self.remote = False
-        self._watched: str | None = None
+        self._is_finished = False
         self._remembered: Loss | None = None
         # The loop's callbacks that stop early, with any that XGBoost adds.
         self._stoppers: list[Any] = []
@@ -79,12 +78,9 @@ class XGBoostSteering(TrainingCallback):
             given = [metric._with_risk_direction(is_risk) if isinstance(metric, Metric) else metric for metric in given]
         if self.loss and not (built_in or given or feval):
             given = [self.loss.metric()]
-        # Each with whether it gets margins. Others' callbacks get what XGBoost gives them, `feval` always margins.
-        self.metrics = [
-            (metric, metric.takes_margin if isinstance(metric, Metric) else margin)
-            for group, margin in ((settings.as_list(feval), True), (given, obj is not None))
-            for metric in settings.with_one_to_stop_on(settings.as_single_metrics(group, self.loss), self.loss)
-        ]
+        # Others' callbacks get what XGBoost gives them, `feval` always margins.
+        self.metrics = settings.to_log(settings.as_list(feval), self.loss, plain_get_margins=True)
+        self.metrics += settings.to_log(given, self.loss, plain_get_margins=obj is not None)
 
     def __hash__(self) -> int:
         """XGBoost before 3.1.2 runs its callbacks in the order of a set, where 0 comes first.
@@ -99,11 +95,6 @@ class XGBoostSteering(TrainingCallback):
         if objective is not None and self.stores_link:
             loss = loss._with_link(carriers.link_of(objective))
             carriers.require_link(loss, objective, "the parameters ask for the objective")
-        default_metric = not is_set(self.params.get("disable_default_eval_metric"), default=True)
-        logged = built_in_metrics or (["disable_default_eval_metric=0"] if default_metric else [])
-        settings.require_fit_for(loss, logged)
-        if not self.stores_link:
-            parameters.require_right_on_margins(loss, logged)
         base_score = self.params.pop("base_score", None)
         if not is_set(self.params.pop("boost_from_average", None), default=True) and not self.continuing:
             base_score = parameters.UNFITTED_BASE_SCORE if base_score is None else base_score
@@ -125,7 +116,7 @@ class XGBoostSteering(TrainingCallback):
 
     @property
     def custom_metrics(self) -> list[Any]:
-        return [metric for metric, _ in self.metrics]
+        return [one.metric for one in self.metrics]
 
     @property
     def reads(self) -> ColumnNeeds:
@@ -140,10 +131,6 @@ class XGBoostSteering(TrainingCallback):
         last = self.custom_metrics[-1] if self.metrics else None
         return last.maximize if given is None and isinstance(last, Metric) else given
 
-    def watch(self, callbacks: Iterable[Any]) -> None:
-        """Note which evaluation set early stopping goes by."""
-        self._watched = next((callback.data or _LAST_SET for callback in reversed(stopping.among(callbacks))), None)
-
     @contextmanager
     def callbacks(self, others: Any, xgboosts: Iterable[Any] = ()) -> Iterator[list[Any]]:
         """This callback, then the others. `xgboosts` are like those that XGBoost will add by itself.
@@ -151,11 +138,12 @@ class XGBoostSteering(TrainingCallback):
         Train inside the block. However that ends, no booster or callback stays patched.
         """
         callbacks = [self, *settings.as_list(others)]
-        settings.require_no_plain_margins((metric for metric, margin in self.metrics if margin), self.loss, self.link)
+        settings.require_no_plain_margins(self.metrics, self.loss, self.link)
         stopping.require_directions([*callbacks, *xgboosts], self.custom_metrics)
-        self.watch([*callbacks, *xgboosts])
         with self._driven.released_afterwards(), patches.directing(stopping.directions(callbacks, self.custom_metrics)):
             yield callbacks
+        if not (self._is_finished or self.remote):
+            raise _unfinished()
 
     def setup(self) -> TrainingSetup:
         title = repr(self.loss) if self.loss else name_of(self.obj)
@@ -163,48 +151,53 @@ class XGBoostSteering(TrainingCallback):
             self.loss, title, self.metrics, self.chosen, self.continuing, self.stores_link, remembered=self._remembered
         )
 
-    def new_driver(self, setup: TrainingSetup, watched: xgboost.DMatrix | None) -> RoundDriver:
-        return RoundDriver(setup, watched)
+    def complete_matrices(self, dtrain: xgboost.DMatrix, evals: Any) -> None:
+        """On a worker, give the matrices what XGBoost has left out."""
+        dask_workers.complete_matrices(self.reads, dtrain)
 
-    def _make_drivers(self, boosters: Sequence[tuple[xgboost.Booster, Any, Any]]) -> None:
-        """Each booster comes with its matrix and its evaluation sets. A worker's has None until its first round."""
-        self._drivers = {}
-        dask_workers.complete_matrices(self.reads)
+    def _make_drivers(self, callbacks: list[Any], boosters: Sequence[internals.BoosterWithData]) -> None:
+        self._drivers, self._stoppers = {}, stopping.among(callbacks)
         for (booster, dtrain, evals), steering in zip(boosters, self.folds or [self], strict=True):
-            watched = [dmatrix for dmatrix, name in evals or () if self._watched in (name, _LAST_SET)]
-            self._drivers[booster] = self.new_driver(steering.setup(), watched[-1] if watched else None)
-            if dtrain is not None:
-                self._drivers[booster].prepare(booster, dtrain)
+            self.complete_matrices(dtrain, evals)
+            watched = stopping.watched_among(evals, self._stoppers)
+            self._drivers[booster] = RoundDriver(steering.setup(), booster, dtrain, watched)
 
     def before_training(self, model: Any) -> Any:
-        self._stoppers = stopping.among(caller.nearest(_BEFORE_TRAINING)["self"].callbacks)
-        if isinstance(model, xgboost.Booster):
-            # No callback is told the evaluation sets, and those of an estimator or a worker are made out of our sight.
-            self._make_drivers([(model, self.dtrain, caller.nearest(_TRAIN)["evals"])])
-        else:
-            self._make_drivers([(fold.bst, fold.dtrain, fold.watchlist) for fold in model.cvfolds])
+        self._make_drivers(*internals.training_under_way(model))
         for booster, driver in self._drivers.items():
             self._driven.add(booster, driver)
         return model
 
     def before_iteration(self, *_: Any) -> bool:  # type: ignore[override]
         stopping.pass_over_undefined(self._stoppers)
-        return all(driver.has_stopped for driver in self._drivers.values())
+        return all(driver.training.has_stopped for driver in self._drivers.values())
+
+    def after_iteration(self, *_: Any) -> bool:  # type: ignore[override]
+        for driver in self._drivers.values():
+            driver.require_a_round()
+        return False
 
     def after_training(self, model: Any) -> Any:
         """Later callbacks get a plain booster, and so does the client of a worker that has only a copy of this."""
+        self._driven.release()
+        drivers, self._drivers, self._is_finished = self._drivers, {}, bool(self._drivers)
         stopping.require_a_score(self._stoppers)
-        verdicts = [driver.finish(booster) for booster, driver in self._driven.release()]
-        self._drivers = {}
-        if (verdict := next(filter(None, verdicts), None)) and self.remote:
-            model.set_attr(**{_WARNING: verdict})
+        verdict = next(filter(None, [driver.finish() for driver in drivers.values()]), "")
+        if self.remote and drivers:
+            model.set_attr(**{_RECEIPT: json.dumps(verdict)})
         elif verdict:
             warn(verdict)
         return model
 
 
-def pass_on_warning(booster: xgboost.Booster) -> None:
+def _unfinished() -> RuntimeError:
+    return internals.XGBOOST.changed("its loop has not called our callback before and after training")
+
+
+def take_receipt(booster: xgboost.Booster) -> None:
     """On the client, for a booster that workers have trained."""
-    if verdict := booster.attr(_WARNING):
-        booster.set_attr(**{_WARNING: None})
+    if (receipt := booster.attr(_RECEIPT)) is None:
+        raise _unfinished()
+    booster.set_attr(**{_RECEIPT: None})
+    if verdict := json.loads(receipt):
         warn(verdict)

@@ -10,7 +10,7 @@ from xgboost.callback import EarlyStopping
 from ...metrics._base import Metric
 from ...metrics._function import name_of
 from .. import settings
-from . import parameters
+from . import internals, parameters
 
 
 def among(callbacks: Iterable[Any]) -> list[EarlyStopping]:
@@ -20,6 +20,12 @@ def among(callbacks: Iterable[Any]) -> list[EarlyStopping]:
 def after(rounds: int | None, maximize: bool | None = None) -> list[EarlyStopping]:
     """The callback that `early_stopping_rounds=` stands for, if any."""
     return [EarlyStopping(rounds=rounds, maximize=maximize)] if rounds else []
+
+
+def watched_among(evals: Any, stoppers: Sequence[EarlyStopping]) -> xgboost.DMatrix | None:
+    """The evaluation set that the last of these callbacks goes by: the one that it names, or else the last."""
+    wanted = stoppers and (internals.watched_set_of(stoppers[-1]) or None)
+    return next((dmatrix for dmatrix, name in reversed(evals) if wanted in (name, None)), None)
 
 
 def _watched_by(callback: EarlyStopping, metrics: Sequence[Any]) -> Any:
@@ -51,7 +57,7 @@ def require_directions(callbacks: Iterable[Any], metrics: Sequence[Any]) -> None
 
 def _undefined(callback: EarlyStopping) -> str | None:
     """The name of its metric, if the best score so far is NaN. In `cv` a score comes with its spread."""
-    for by_metric in callback.best_scores.values():
+    for by_metric in internals.best_scores_of(callback).values():
         for name, scores in by_metric.items():
             best = scores[-1]
             if math.isnan(best[0] if isinstance(best, tuple) else best):
@@ -62,7 +68,7 @@ def _undefined(callback: EarlyStopping) -> str | None:
 def pass_over_undefined(callbacks: Iterable[Any]) -> None:
     """Between rounds. No score beats NaN, so a callback that has seen nothing else begins anew."""
     for callback in filter(_undefined, among(callbacks)):
-        callback.stopping_history.clear()
+        internals.begin_anew(callback)
 
 
 def require_a_score(callbacks: Iterable[Any]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import xgboost
 from xgboost.callback import TrainingCallback
 
-from . import stopping
+from . import internals, stopping
 from .carriers import learner_config
 from .folds import CrossValidation
 from .steering import XGBoostSteering, as_dict
@@ -34,7 +34,6 @@ def train(
     `feval` is its older name, and gives a plain callback margins, as it always did.
     """
     steering = XGBoostSteering(params, obj, custom_metric, feval=feval, xgb_model=xgb_model)
-    steering.dtrain = dtrain
     with steering.callbacks(callbacks, stopping.after(options.get("early_stopping_rounds"), maximize)) as steered:
         return xgboost.train(
             steering.params,
@@ -56,7 +55,7 @@ class Fold(NamedTuple):
 
 class _ModelKeeper(TrainingCallback):
     def before_training(self, model: Any) -> Any:
-        self._best_rounds = {fold.bst: BestRound(learner_config(fold.bst)) for fold in model.cvfolds}
+        self._best_rounds = {booster: BestRound(learner_config(booster)) for booster, *_ in internals.folds_of(model)}
         return model
 
     def before_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:

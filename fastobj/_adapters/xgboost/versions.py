@@ -6,6 +6,8 @@ import xgboost
 
 _VERSION = tuple(int(part) for part in re.findall(r"\d+", xgboost.__version__)[:2])
 
+# Before, a Dask worker leaves its rows in their order, whatever their `qid` is.
+SORTS_BY_QUERY_ON_DASK = _VERSION >= (3, 0)
 # Before, a model has one base score for all outputs.
 BASE_SCORE_PER_OUTPUT = _VERSION >= (3, 1)
 # Before, `get_label` gives the labels of several targets flat.

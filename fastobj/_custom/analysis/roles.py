@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._graph import algebra, rowwise
+from ..._across import crossings
+from ..._graph import algebra
 from ..._graph.algebra import ONE, substitute, where
 from ..._graph.derivative import derivative
 from ..._graph.nodes import Node, node, topological_order
@@ -38,7 +39,7 @@ def _of_one_row(value: Node) -> Node:
     rebuilt: dict[Node, Node] = {}
     for x in topological_order([value]):
         operands = [rebuilt[operand] for operand in x.operands]
-        if rowwise.is_crossing(x) or x.operation in ("other", "n_rows"):
+        if crossings.is_crossing(x) or x.operation in ("other", "n_rows"):
             rebuilt[x] = operands[0] if operands else ONE
         else:
             rebuilt[x] = node(x.operation, x.dtype, *operands, value=x.value)

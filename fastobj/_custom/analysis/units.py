@@ -5,7 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from ..._graph import classwise, rowwise
+from ..._across import crossings
+from ..._graph import classwise
 from ..._graph.algebra import COMPARISONS, ONE, add, evaluate, multiply
 from ..._graph.nodes import Node, topological_order
 from ..recording import Recording
@@ -15,7 +16,8 @@ _TINY_FACTOR, _MOST_TERMS = 2e-4, 64
 _MEETINGS = ("add", "subtract", "divide", "maximum", "minimum", *COMPARISONS)
 # The result of each has the units of an operand.
 _KEEPING_UNITS = (
-    "add", "subtract", "negative", "absolute", "maximum", "minimum", "where", "other", "sum", "max", *rowwise.CROSSINGS,
+    "add", "subtract", "negative", "absolute", "maximum", "minimum", "where", "other", "sum", "max",
+    *crossings.CROSSINGS,
 )  # fmt: skip
 _EXPONENTIALS, _SATURATING = ("exp", "expm1", "cosh", "sinh"), ("tanh", "expit", "erf", "ndtr", "arctan")
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastobj as fo
 from fastobj import metrics as m
-from fastobj._fitting.shifts import some_rows
+from fastobj._training.shifts import some_rows
 from tests.helpers import across_rows, families, problems
 from tests.helpers.ordered_references import bounds_of, grouped_matrix, labels_for
 from tests.helpers.problems import WEIGHTS, X, labels

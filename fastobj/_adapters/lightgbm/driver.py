@@ -1,0 +1,63 @@
+"""One booster's rounds with a loss: it turns LightGBM's calls into those of a `Training`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._data.arrays import width
+from ..._model.description import describe
+from ..._model.objective import Pair
+from ..._training.model import ModelFacts
+from ..._training.training import Training
+from .internals import LIGHTGBM
+from .model import LightGBMModel
+from .parameters import LEARNING_RATE
+
+
+class LossDriver:
+    def __init__(
+        self, model: LightGBMModel, training: Training, params: dict[str, Any], facts_of: Callable[[Any], ModelFacts]
+    ) -> None:
+        self._model, self.training, self._facts_of = model, training, facts_of
+        self._rates = [*map(params.get, LEARNING_RATE)]
+        # These two are given before the first round. Early stopping watches that set, if there is any.
+        self.watched: Any = None
+        self.may_end_at_any_round = False
+        # By the loop's count. That has rounds in which no tree split, and in `cv` lacks those of a continued model.
+        self.rounds_after: dict[int, int] = {}
+        self._train_set: Any = None
+        self._is_in_a_round = False
+
+    def _prepare(self, dataset: Any, n_outputs: int) -> None:
+        self._train_set, self._facts = dataset, self._facts_of(dataset)
+        self.training.prepare(dataset, self.watched, self._facts)
+        start = self.training.start()
+        self._model.start = np.zeros(n_outputs) if start is None else start
+        self._model.link = describe(self.training.loss).link
+
+    def gradients_at(self, scores: np.ndarray, dataset: Any) -> Pair:
+        self.require_whole_rounds()
+        if self._train_set is None:
+            self._prepare(dataset, width(scores))
+        # A callback may have reset the learning rate, under any of its names.
+        rates, self._rates = self._rates, [*map(self._model.booster.params.get, LEARNING_RATE)]
+        for before, rate in zip(rates, self._rates, strict=True):
+            if rate != before and rate is not None:
+                self.training.set_learning_rate(float(rate))
+        self._is_in_a_round, self._model.last_scores = True, scores
+        return self.training.gradients(self._model.margins_from(scores))
+
+    def end_round(self, iteration: int, is_last: bool) -> None:
+        if not self._is_in_a_round:
+            raise LIGHTGBM.changed("its loop has not called the objective")
+        model, self._is_in_a_round = self._model, False
+        self.rounds_after[iteration] = model.n_rounds()
+        if is_last and self._facts.keeps_trees:
+            model.last_scores = model.raw_scores(self._train_set)
+        self.training.end_round(may_be_last=self.may_end_at_any_round, is_last=is_last)
+
+    def require_whole_rounds(self) -> None:
+        """A loop that passes our callbacks by would leave a model without its start value."""
+        if self._is_in_a_round or self._model.booster is None:
+            raise LIGHTGBM.changed("its loop has not called our callbacks around a round")

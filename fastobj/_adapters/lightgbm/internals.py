@@ -1,0 +1,158 @@
+"""Every private name of LightGBM's that fastobj reads, and every variable of its frames. Each is checked when read.
+
+This module does not import LightGBM, which is an extra.
+"""
+
+import inspect
+import math
+import sys
+from types import FrameType
+from typing import Any
+
+from ..caller import Checked, Library, Stack, checked, wrapped_by
+
+LIGHTGBM = Library("lightgbm", "LightGBM", "4.7")
+OWN_ENTRY_POINTS = "Use fastobj.lightgbm.train, or the cv or the estimators of that module"
+# The objective that an estimator's `predict` goes by.
+OBJECTIVE = "_objective"
+_HAS_NO_OBJECTIVE = "_Booster__set_objective_to_none"
+_EVALUATE = "__inner_eval"
+
+
+def stack_from(frame: FrameType | None) -> Stack:
+    return Stack(LIGHTGBM, frame, OWN_ENTRY_POINTS)
+
+
+class WithOwnParameters:
+    """A base for our estimators, whose `_parameters` changes those that LightGBM makes for "fit" or "predict"."""
+
+    _parameters: Any
+
+    def _process_params(self, stage: str) -> dict[str, Any]:
+        return self._parameters(super()._process_params(stage), stage)  # type: ignore[misc]
+
+
+def objective_of(estimator: Any) -> Any:
+    LIGHTGBM.attribute(sys.modules["lightgbm"].LGBMModel, "_process_params")
+    return LIGHTGBM.attribute(estimator, OBJECTIVE)
+
+
+def set_objective(estimator: Any, objective: Any) -> None:
+    objective_of(estimator)
+    setattr(estimator, OBJECTIVE, objective)
+
+
+def n_classes_of(estimator: Any) -> int:
+    return LIGHTGBM.attribute(estimator, "_n_classes")
+
+
+def as_metric_of_datasets(metric: Any) -> Any:
+    return LIGHTGBM.attribute(sys.modules["lightgbm.sklearn"], "_EvalFunctionWrapper")(metric)
+
+
+def inside_wrapper(metric: Any) -> Any:
+    """The metric without the wrapper that an estimator has put around it, if there is one."""
+    held = wrapped_by("lightgbm", metric)
+    return checked(held, LIGHTGBM, "an estimator's wrapper of a metric", OWN_ENTRY_POINTS)["func"] if held else metric
+
+
+def is_cv(model: Any) -> bool:
+    return isinstance(model, sys.modules["lightgbm"].CVBooster)
+
+
+def boosters_in(model: Any) -> list[Any]:
+    """A callback's model is one booster, or those of all folds."""
+    return model.boosters if is_cv(model) else [model]
+
+
+def name_of_training_set(model: Any) -> str:
+    return "train" if is_cv(model) else LIGHTGBM.attribute(model, "_train_data_name")
+
+
+def declare_no_objective(booster: Any) -> None:
+    """LightGBM would otherwise reset its parameters to say so. That fails if no feature can be split on."""
+    LIGHTGBM.attribute(booster, _HAS_NO_OBJECTIVE)
+    setattr(booster, _HAS_NO_OBJECTIVE, True)
+
+
+class OwnLoop:
+    """LightGBM's own `train` or `cv`, from the variables of its frame."""
+
+    def __init__(self, variables: Checked) -> None:
+        # The public arguments of the call are among them.
+        self.arguments = variables
+        self.after_round: list[Any] = variables["callbacks_after_iter"]
+
+    @property
+    def model(self) -> Any:
+        return self.arguments["cvbooster" if "nfold" in self.arguments else "booster"]
+
+    @property
+    def has_built_in_objective(self) -> bool:
+        return self.arguments["fobj"] is None
+
+
+def is_updating(stack: Stack) -> bool:
+    return stack.directly_in("update")
+
+
+def is_evaluating(stack: Stack) -> bool:
+    return stack.directly_in(_EVALUATE)
+
+
+def updated_booster(stack: Stack) -> Any:
+    return stack.variables_of("update")["self"]
+
+
+def fitted_estimator(stack: Stack) -> Any:
+    return stack.variables_of("fit")["self"]
+
+
+def scores_and_dataset(stack: Stack) -> tuple[Any, Any]:
+    """What an estimator's wrapper got, before it called the objective or the metric on `(labels, scores)`."""
+    wrapper = stack.variables_of()
+    return wrapper["preds"], wrapper["dataset"]
+
+
+def evaluation_in(stack: Stack) -> tuple[Any, bool]:
+    """The booster that is being evaluated, and whether that is on its training set."""
+    call = stack.variables_of(_EVALUATE)
+    return call["self"], call["data_idx"] == 0
+
+
+def _stopper_class() -> type:
+    return type(sys.modules["lightgbm"].early_stopping(1))
+
+
+def patience_of(callback: Any) -> int:
+    """The rounds that a callback waits before it stops early. It is 0 for any other callback."""
+    if isinstance(callback, _stopper_class()):
+        return LIGHTGBM.attribute(callback, "stopping_rounds")
+    return getattr(callback, "stopping_rounds", 0)
+
+
+def stoppers_of_this_loop() -> list["Stopper"]:
+    """For a callback. Among them is any that LightGBM has made from its parameters."""
+    callbacks = Stack(LIGHTGBM, inspect.currentframe().f_back).loop()["callbacks_set"]  # type: ignore[union-attr]
+    return [Stopper(one) for one in callbacks if isinstance(one, _stopper_class())]
+
+
+class Stopper:
+    """A callback that stops early. It has a best score for each of a round's results."""
+
+    def __init__(self, callback: Any) -> None:
+        self._callback = callback
+
+    def _get(self, name: str) -> Any:
+        return LIGHTGBM.attribute(self._callback, name)
+
+    def replace_undefined(self, results: list[Any], iteration: int) -> list[tuple[Any, float]]:
+        """Take this round for the best wherever that score is NaN. It returns the watched results with their best."""
+        if not self._get("enabled"):
+            return []
+        scores, rounds, lists = map(self._get, ("best_score", "best_iter", "best_score_list"))
+        for index, result in enumerate(results):
+            if math.isnan(scores[index]):
+                scores[index], rounds[index], lists[index] = result[2], iteration, results
+        only = self._get("first_metric") if self._get("first_metric_only") else None
+        return [(result, best) for result, best in zip(results, scores, strict=True) if only in (None, result[1])]

@@ -1,0 +1,29 @@
+"""Every private name of `xgboost.spark` that fastobj reads. Each is checked when read."""
+
+import importlib
+from typing import Any
+
+from ..xgboost.internals import XGBOOST
+
+_core, _data = (importlib.import_module(f"xgboost.spark.{name}") for name in ("core", "data"))
+Reader: Any = XGBOOST.attribute(_core, "SparkXGBReader")
+Writer: Any = XGBOOST.attribute(_core, "SparkXGBWriter")
+# The names of the columns that reach a worker.
+alias: Any = XGBOOST.attribute(_data, "alias")
+
+# The steps of an estimator's `fit`.
+_STEPS = {
+    "parameters": "_get_xgb_parameters",
+    "choose_columns": "_prepare_input_columns_and_feature_prop",
+    "prepare_frame": "_prepare_input",
+    "needs_partitioning": "_repartition_needed",
+}
+
+
+def step(estimator: Any, name: str) -> Any:
+    return XGBOOST.attribute(estimator, _STEPS[name])
+
+
+def as_overrides(estimator: Any, **steps: Any) -> dict[str, Any]:
+    """The attributes with which these take the place of the estimator's own steps."""
+    return {_STEPS[name]: new for name, new in steps.items() if step(estimator, name)}

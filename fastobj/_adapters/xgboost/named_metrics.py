@@ -1,0 +1,96 @@
+"""XGBoost's built-in metrics beside one of our losses. Those that it would get wrong are computed here."""
+
+from typing import Any
+
+import xgboost
+
+from ... import metrics
+from ..._losses.base import Loss
+from ..._model.description import describe
+from ..._model.immutable import public_name
+from ..._model.links import Task
+from ..._training.evaluation import LoggedMetric
+from .. import built_in_metrics as formulas
+from ..built_in_metrics import traced
+from ..objective_parameters import parsed
+from .c_api import view_of_boundaries
+from .carriers import learner_config
+
+# These are the same on margins: they only order rows, or want the logarithm of a time.
+_BLIND_TO_A_LINK = ("auc", "aucpr", "ams", "ndcg", "map", "pre", "aft-nloglik", "interval-regression-accuracy")
+_BLIND_TO_A_SOFTMAX = ("merror",)
+_IN_THE_CATALOGUE = {
+    "rmse": "RMSE", "rmsle": "RMSLE", "mae": "MAE", "mape": "MAPE", "logloss": "LogLoss", "mlogloss": "MultiLogLoss",
+    "merror": "Accuracy", "gamma-deviance": "GammaDeviance",
+}  # fmt: skip
+_LIKELIHOODS = {"cox-nloglik": "Cox", "aft-nloglik": "AFT"}
+
+
+def _twin_of(stored: Any, loss: Loss, has_queries: bool) -> Any:
+    """Our metric with the value of one in a booster's configuration, or None."""
+    name, _, argument = stored["name"].partition("@")
+
+    def setting(group: str, key: str) -> Any:
+        return parsed(stored[group][key])
+
+    if name in _IN_THE_CATALOGUE:
+        return getattr(metrics, _IN_THE_CATALOGUE[name])()
+    if _LIKELIHOODS.get(name) == public_name(loss):
+        return loss.metric()
+    match name:
+        case "quantile":  # XGBoost has rounded the loss's own levels
+            own = describe(loss).parameters["alpha"] if public_name(loss) == "Quantile" else None
+            return metrics.Pinball(alpha=own or setting("quantile_loss_param", "quantile_alpha"))
+        case "expectile":
+            return traced(formulas.expectile, alpha=setting("expectile_loss_param", "expectile_alpha"))
+        case "mphe":
+            return traced(formulas.pseudo_huber, slope=setting("pseudo_huber_param", "huber_slope"))
+        case "error":
+            return traced(formulas.error_rate, threshold=float(argument or 0.5))
+        case "poisson-nloglik":
+            return traced(formulas.poisson_with_factorial)
+        case "gamma-nloglik":
+            return traced(formulas.gamma)
+        case "tweedie-nloglik":
+            return traced(formulas.tweedie, power=float(argument))
+        case "auc" if not has_queries and describe(loss).link.task is not Task.MULTICLASS:
+            return metrics.AUC()
+        case "ndcg" | "map" if not argument.endswith("-"):
+            gain = {"exp_gain": bool(setting("lambdarank_param", "ndcg_exp_gain"))} if name == "ndcg" else {}
+            return getattr(metrics, name.upper())(k=int(argument) if argument else None, **gain)
+    return None
+
+
+class NamedMetrics:
+    """The built-in metrics of one booster. Its configuration names them, also those of a model that is continued."""
+
+    def __init__(
+        self,
+        booster: xgboost.Booster,
+        dtrain: xgboost.DMatrix,
+        loss: Loss | None,
+        *,
+        stores_link: bool,
+        is_shifted: bool,
+    ) -> None:
+        xgboost.Booster.eval_set(booster, [])  # which adds any default metric
+        stored = learner_config(booster)["metrics"]
+        # For the training set, and for any other, whose margins XGBoost sees without the shift.
+        self.of_training_set: list[LoggedMetric] = []
+        self.of_others: list[LoggedMetric] = []
+        for one in stored if loss else ():
+            self._add(one, loss, len(view_of_boundaries(dtrain)) > 0, stores_link, is_shifted)  # type: ignore[arg-type]
+        self.needs_xgboost = len(self.of_training_set) < len(stored)
+
+    def _add(self, stored: Any, loss: Loss, has_queries: bool, stores_link: bool, is_shifted: bool) -> None:
+        name, link = stored["name"], describe(loss).link
+        blind = _BLIND_TO_A_SOFTMAX if link.task is Task.MULTICLASS else _BLIND_TO_A_LINK
+        is_blind = name.partition("@")[0].rstrip("-") in blind
+        lack = formulas.what_built_ins_lack(loss)
+        if not (lack or stores_link or is_blind):
+            lack = f"apply the {link.name} link, which fastobj.train or loss.params(dtrain) would give the model"
+        if lack or (is_shifted and not is_blind):
+            convert = formulas.shortfall_from_one if name == "merror" else None
+            twin = _twin_of(stored, loss, has_queries)
+            self.of_others.append(formulas.in_place_of(name, twin, loss, lack or "see the shift", convert))
+            self.of_training_set += self.of_others[-1:] if lack else []

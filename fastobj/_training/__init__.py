@@ -1,0 +1,1 @@
+"""The policy and the state of one training, in any library."""

@@ -1,0 +1,144 @@
+"""Trees fit their own rows too well. A *shift* is a constant on the margins that puts them right for other rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._data.rows import Rows
+from .._model.objective import Kind, Objective
+
+# With so many rows, the share that a quantile covers is known to 0.002 or better.
+ENOUGH_ROWS = 1 << 16
+# Trees pull a quantile towards the median, so one this near to it is hardly moved.
+_NEAR_THE_MEDIAN = 0.1 + 1e-9
+_FEWEST_BEYOND = 3
+# From further out, all but a few rows lie on the side with the gentle slope, and the trees hardly move them.
+_STARTING_LEVELS = (0.1, 0.9)
+# A residual that lies so many times the others' spread beyond them is an outlier.
+_FAR_BEYOND = 10
+
+
+def some_rows(n_rows: int, share: float, seed: int = 0) -> np.ndarray:
+    """A random choice, in rising order."""
+    return np.sort(np.random.default_rng(seed).choice(n_rows, round(share * n_rows), replace=False, shuffle=False))
+
+
+class Shift:
+    """The shift of one training, round by round."""
+
+    # The loss's parameter that turns it off.
+    switch = ""
+    # Whether later trees can make a model so much worse that it must stop when the unseen rows stop gaining.
+    stops_growing = False
+    # Whether the model would be wrong without it, and not only less exact.
+    is_required = False
+    # Whether one label far from the others would decide it alone.
+    yields_to_outliers = False
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        # What it adds to each output at present.
+        self.values = np.zeros(1)
+        self.by_round: dict[int, np.ndarray] = {}
+
+    def prepare(self, n_unseen: float) -> bool:
+        """Get ready for so many unseen rows on all workers together. False if it cannot be fitted to so few."""
+        raise NotImplementedError
+
+    def meet(self, rows: Rows) -> None:
+        """See the training set, and any set that is watched, before the first round."""
+
+    def start(self, rows: Rows) -> np.ndarray:
+        """The margins that training starts from."""
+        return self.objective.start(rows)
+
+    def fit(self, rows: Rows, n_rounds: int) -> None:
+        """To unseen rows, with the margins of the model of so many rounds."""
+        self.values = self.by_round[n_rounds] = self._fitted(rows, n_rounds)
+
+    def _fitted(self, rows: Rows, n_rounds: int) -> np.ndarray:
+        raise NotImplementedError
+
+    def final(self, n_rounds: int) -> np.ndarray:
+        """What the finished model is to store."""
+        return self.by_round[n_rounds]
+
+    def applied(self, margins: np.ndarray) -> np.ndarray:
+        """In a new array."""
+        return margins + self.values.astype(np.float32) if margins.size else margins
+
+
+class QuantileShift(Shift):
+    """For each output, that quantile of the unseen rows' residuals."""
+
+    switch = "fit_shift"
+
+    def __init__(self, objective: Objective, levels: np.ndarray, kind_at: Callable[[Any], Kind]) -> None:
+        """`kind_at` gives the same loss at another level, or at an array of several."""
+        super().__init__(objective)
+        self._levels, self._kind_at = levels, kind_at
+        self._sample: np.ndarray | None = None
+
+    def prepare(self, n_unseen: float) -> bool:
+        self._share = min(ENOUGH_ROWS / max(n_unseen, 1), 1.0)
+        n_beyond = self._share * n_unseen * np.minimum(self._levels, 1 - self._levels)
+        self._is_shifted = (np.abs(self._levels - 0.5) > _NEAR_THE_MEDIAN) & (n_beyond.round(6) >= _FEWEST_BEYOND)
+        return bool(self._is_shifted.any())
+
+    def start(self, rows: Rows) -> np.ndarray:
+        levels = np.where(self._is_shifted, np.clip(self._levels, *_STARTING_LEVELS), self._levels)
+        nearer = self._kind_at(levels if len(levels) > 1 else float(levels[0]))
+        return replace(self.objective, kind=nearer).start(rows)
+
+    def _fitted(self, rows: Rows, n_rounds: int) -> np.ndarray:
+        if self._share < 1:
+            self._sample = some_rows(len(rows.labels), self._share) if self._sample is None else self._sample
+            rows = rows.among(self._sample)
+        margins = rows.with_offset(rows.scores) if rows.defers_offset else rows.scores
+        labels = rows.labels[:, None] if margins.ndim > rows.labels.ndim else rows.labels
+        is_log = self.objective.link.name == "log"
+        residuals = rows.cluster.concatenate(_log_residuals(rows, labels, margins) if is_log else labels - margins)
+        weights = rows.cluster.concatenate(rows.weights) if rows.weighted or rows.cluster.size > 1 else None
+        columns = residuals.reshape(len(residuals), -1).T
+        levels, is_shifted = (np.broadcast_to(part, len(columns)) for part in (self._levels, self._is_shifted))
+        shifts = np.zeros(len(columns))
+        for output in np.flatnonzero(is_shifted):
+            shifts[output] = _covering(columns[output], weights, levels[output])
+        return shifts
+
+
+def _log_residuals(rows: Rows, labels: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    """No margin meets a label of 0. A prediction below half of every other label counts as meeting it."""
+    least = -rows.cluster.max([-labels.min(initial=np.inf, where=labels > 0)])[0]
+    residuals = np.log(np.maximum(labels, least / 2)) - margins
+    return np.where(labels > 0, residuals, np.minimum(residuals, 0))
+
+
+def _covering(values: np.ndarray, weights: np.ndarray | None, level: float) -> float:
+    """The value below which a new one falls with that chance. For the k-th of n, the chance is k/(n + 1).
+
+    Outliers that are rarer than the tail can fill a sample's tail by chance. So it is an outlier only if they still do
+    without two standard errors and two rows. Otherwise it is the last value before them.
+    """
+    if level < 0.5:
+        return -_covering(-values, weights, 1 - level)
+    if weights is not None:
+        values, weights = values[weights > 0], weights[weights > 0].astype(np.float64)
+    if not (count := len(values)):
+        return 0.0
+    shares = np.array([1 / count]) if weights is None else weights / weights.sum()
+    n_effective = 1 / np.average(shares, weights=shares)
+    error = math.sqrt((1 - level) / n_effective)
+    wanted = min(level * (count + 1) - 0.5, count - 0.5) / count
+    levels = np.array([0.25, max(wanted - 2 * error - 2 * shares.max(), 0.5), wanted])
+    if weights is None:
+        values, places = np.sort(values), (levels * count).astype(int)
+    else:
+        order = np.argsort(values)
+        values, places = values[order], np.searchsorted(np.cumsum(shares[order]), levels, "right")
+    quartile, safe, found = map(float, values[places])
+    fence = safe + _FAR_BEYOND * max(safe - quartile, abs(safe))
+    return found if found <= fence else float(values[np.searchsorted(values, fence, "right") - 1])

@@ -1,0 +1,205 @@
+"""One booster's training: its start, its gradients, what it observes after a round, and its finish."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data import cluster
+from .._data.arrays import is_on_gpu
+from .._data.rows import Rows
+from .._losses.base import Loss
+from .._model.description import describe
+from .._model.objective import History, Pair
+from .._passes.reading import read_dataset
+from .._passes.workspace import workspace_for
+from . import constant_model, open_link, starting
+from .alternating import AlternatingRounds
+from .evaluation import Evaluation, LoggedMetric
+from .last_check import LastCheck
+from .model import Model, ModelFacts
+from .positions import PositionBias
+from .unseen import UnseenRows, unseen_rows
+
+
+class Outcome(NamedTuple):
+    """What an adapter is to make of a trained model."""
+
+    warning: str = ""
+    # With a shift, the model ends after so many rounds, for which alone that is right.
+    shift: np.ndarray | None = None
+    n_rounds: int = 0
+    # Its notes.
+    held_back: dict[str, Any] | None = None
+    for_continuing: Any = None
+
+
+class PlainTraining:
+    """A training with a built-in objective or a plain callback. Only its metrics and a check for splits are ours."""
+
+    has_stopped = False
+
+    def __init__(self, model: Model, title: str, metrics: Sequence[LoggedMetric]) -> None:
+        self._model, self._title, self._metrics, self._evaluation = model, title, metrics, Evaluation(model)
+        self._dataset: Any = None
+        self._last_pair: Any = None
+
+    def gradients_of(self, objective: Callable[[Any, Any], Any], scores: Any, dataset: Any) -> Any:
+        self._last_pair = None  # or two pairs would be in memory at once
+        self._dataset, self._last_pair = dataset, objective(scores, dataset)
+        return self._last_pair
+
+    def evaluate(self, dataset: Any, metrics: Sequence[LoggedMetric] | None = None) -> list[Any]:
+        """The results of the training's metrics, or of these, after this round."""
+        return self._evaluation.results(self._metrics if metrics is None else metrics, dataset)
+
+    def end_round(self, *, may_be_last: bool = False, is_last: bool = False) -> None:
+        """A library that can show no margins after training says whether this round is, or may be, the last."""
+
+    def finish(self, best_rounds: int | None) -> Outcome:
+        """`best_rounds` is the length that early stopping has chosen. This raises if the model is wrong."""
+        return Outcome(self._why_constant())
+
+    def _why_constant(self, weights_of: Callable[[Any], np.ndarray] | None = None) -> str:
+        """A warning if no tree split although the gradients varied."""
+        model, pair, workers = self._model, self._last_pair, cluster.current()
+        # A built-in objective shows no gradients, and those on a GPU are out of NumPy's reach.
+        if pair is None or is_on_gpu(pair[0]) or model.has_a_split():
+            return ""
+        if (limits := model.split_limits()) is None:
+            return ""
+        n_rows, weights = model.n_rows_and_weights(self._dataset)
+        # A worker with no rows does not know the number of outputs.
+        n_outputs = int(workers.max([np.size(pair[0]) // max(n_rows, 1)])[0]) or 1
+        grad, hess = (np.reshape(part, (-1, n_outputs), order=model.order) for part in pair)
+        weights = weights_of(self._dataset) if weights_of else weights
+        return constant_model.explain(self._title, grad, hess, weights, limits, workers)
+
+
+class Training(PlainTraining):
+    """A training with one of our losses. `loss` is the one that it trains with, whose link is then settled."""
+
+    def __init__(self, model: Model, loss: Loss, metrics: Sequence[LoggedMetric]) -> None:
+        super().__init__(model, repr(loss), metrics)
+        self.loss = loss
+        self.unseen: UnseenRows | None = None
+        self._is_observed = True
+
+    def prepare(self, dataset: Any, watched: Any, facts: ModelFacts) -> None:
+        """Meet the training set, and the set that early stopping watches, if there is any."""
+        self._dataset, self._facts = dataset, facts
+        self.loss, self._metrics = open_link.settled(self.loss, self._metrics, dataset, facts)
+        objective = describe(self.loss)
+        starting.require_labels_within(objective, dataset, facts.largest_label)
+        self._history = History(inherited=facts.inherited)
+        self.set_learning_rate(facts.learning_rate)
+        # Its gradients are exact, as a search for a constant needs them.
+        self._exact = objective.in_training(self._steered.learning_rate)
+        self._read = self._model.reader(objective, partial(read_dataset, objective))
+        self._space = workspace_for(objective, dataset)
+        self._positions = facts.positions and PositionBias(objective, *facts.positions)
+        self._alternation = AlternatingRounds.of(objective, facts.monotone_constraints)
+        can_cut = facts.has_trees and not facts.hides_dropped_trees
+        self.unseen = unseen_rows(self._exact, dataset, watched, facts.seed, can_cut)
+        # A model that is continued may have nothing left to learn.
+        self._check = LastCheck(is_judged=not (facts.is_continued or facts.hides_dropped_trees))
+
+    def set_learning_rate(self, rate: float) -> None:
+        """Some Hessians allow for it. A scheduler may change it before any round."""
+        self._history.learning_rate = rate
+        self._steered = describe(self.loss).in_training(rate if self._facts.has_trees else None, self._history)
+
+    def best_constant(self) -> np.ndarray:
+        """The start value of each output, for rows that have no margins of the user's."""
+        rows = read_dataset(describe(self.loss), self._dataset)
+        return self.unseen.shift.start(rows) if self.unseen else self._exact.start(rows)
+
+    def start(self) -> np.ndarray | None:
+        """What is to be added to the training set's margins before the first round, if anything."""
+        facts = self._facts
+        if facts.is_continued or not facts.wants_a_start:
+            return None
+        if facts.given_margins is None:
+            return self.best_constant()
+        return starting.start_beside(self.loss, self._exact.learning_rate, self._dataset, facts.given_margins)
+
+    @property
+    def has_stopped(self) -> bool:  # type: ignore[override]
+        """Whether more trees would only be cut off again."""
+        return self.unseen is not None and self.unseen.has_stopped
+
+    def _rows_at(self, margins: np.ndarray) -> Rows:
+        rows = self._read(self._dataset, self._positions.applied(margins) if self._positions else margins)
+        return self.unseen.for_training(rows) if self.unseen else rows
+
+    def gradients(self, margins: np.ndarray) -> Pair:
+        """One round's gradient and Hessian, from the training set's margins."""
+        rows, rate, self._is_observed = self._rows_at(margins), self._history.learning_rate, False
+        pair = self._last_pair = self._space.gradients_in_place(self._steered, rows)
+        self._check.count_round(self._exact, rows, rate)
+        if self._positions:
+            self._positions.learn(pair, rate)
+        if self._alternation:
+            self._model.set_constraints(self._alternation.next_round())
+            self._alternation.restrict(pair)
+        return pair
+
+    def _observe(self, unseen: UnseenRows, *, is_needed: bool, is_last: bool = False) -> None:
+        """Fit the shift to this round's model, once, if anything needs it."""
+        if self._is_observed or (unseen.are_held_back and self._facts.hides_dropped_trees and not is_last):
+            return
+        if is_needed or unseen.stops_growing or not unseen.are_held_back:
+            self._is_observed = True
+            unseen.observe(self._model.scores(unseen.dataset, as_margins=True), self._model.n_rounds())
+
+    def evaluate(self, dataset: Any, metrics: Sequence[LoggedMetric] | None = None) -> list[Any]:
+        """Other rows than the training set's are scored as the finished model will predict them."""
+        if (unseen := self.unseen) is None:
+            return super().evaluate(dataset, metrics)
+        self._observe(unseen, is_needed=dataset is not self._dataset)
+        shifted = None if dataset is self._dataset else unseen.shift.applied
+        metrics = self._metrics if metrics is None else metrics
+        return self._evaluation.results(metrics, dataset, shifted, repeats_last=not unseen.is_best)
+
+    def end_round(self, *, may_be_last: bool = False, is_last: bool = False) -> None:
+        if self.unseen:
+            self._observe(self.unseen, is_needed=may_be_last or is_last, is_last=is_last)
+        if self._alternation:  # a model keeps its parameters
+            self._model.set_constraints(self._alternation.constraints)
+
+    def finish(self, best_rounds: int | None) -> Outcome:
+        if self._last_pair is None:
+            return Outcome()
+        warning = self._why_constant(self.unseen.trained_weights if self.unseen else None)
+        outcome = Outcome(warning) if warning else self._judged()
+        if self.unseen is None or (n_rounds := self._model.n_rounds()) == 0:
+            return outcome
+        n_rounds = min(n_rounds, self.unseen.best_rounds or n_rounds, best_rounds or n_rounds)
+        shift, report = self._shift_after(self.unseen, n_rounds), self.unseen.report()
+        report = report and report | {"rounds": n_rounds, "shift": shift.tolist()}
+        return outcome._replace(shift=shift, n_rounds=n_rounds, held_back=report)
+
+    def _judged(self) -> Outcome:
+        """The last check, and the state with which a later training of this model goes on."""
+        margins = self._model.final_margins(self._dataset)
+        assert margins is not None
+        rows = self._rows_at(margins)
+        warning = self._check.verdict(self._exact, rows, self._last_pair, self._model.restraints)
+        if self._history.state is None:
+            return Outcome(warning)
+        self._space.gradients_in_place(self._steered, rows)  # so that it has measured the last step
+        return Outcome(warning, for_continuing=self._history.state.stored())
+
+    def _shift_after(self, unseen: UnseenRows, n_rounds: int) -> np.ndarray:
+        is_known = n_rounds in unseen.shift.by_round
+        margins = None if is_known and self._facts.keeps_trees else self._model.final_margins(unseen.dataset, n_rounds)
+        if margins is not None:
+            unseen.has_stopped = False
+            unseen.observe(margins, n_rounds)
+        elif not is_known:
+            raise ValueError(
+                f"{self.loss}: a callback has ended dart's training before the last round, in which its shift is "
+                f"fitted. Train to the end, or give the loss {unseen.shift.switch}=False"
+            )
+        return unseen.shift.final(n_rounds)
