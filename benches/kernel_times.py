@@ -30,7 +30,7 @@ LEAST_TURNS, LEAST_SECONDS, CALLS_IN_A_TURN = 8, 5, 4
 
 def kernels_in_source():
     """The name of every function that the workers run. They call the sort and the copying of tiles within those."""
-    names = {"stepwise._follow_script"}
+    names = set()
     for path in Path(fastobj_kernels.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.FunctionDef) and "Kernel" in map(ast.unparse, node.decorator_list):

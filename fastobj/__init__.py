@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import lazy_loader
 
 from . import _losses, _released
+from . import stored as stored  # cloudpickle would store by value whatever names a module that is not imported
 from ._adapters import connection as _connection
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from . import lightgbm as lightgbm
     from . import spark as spark
     from ._adapters.attaching import attach, attached
-    from ._adapters.holding_back import held_back
+    from ._adapters.notes import held_back
     from ._adapters.stored_loss import loss_of
     from ._adapters.xgboost.estimators import XGBClassifier, XGBRanker, XGBRegressor
     from ._adapters.xgboost.training import cv, train
@@ -94,7 +95,7 @@ __all__ = [
 # Each is imported on first use. All of them would take longer than a small training, and some need extras.
 _HOMES = {
     "_adapters.attaching": ["attach", "attached"],
-    "_adapters.holding_back": ["held_back"],
+    "_adapters.notes": ["held_back"],
     "_adapters.stored_loss": ["loss_of"],
     "_adapters.xgboost.estimators": ["XGBClassifier", "XGBRanker", "XGBRegressor"],
     "_adapters.xgboost.training": ["cv", "train"],

@@ -8,6 +8,7 @@ from . import _losses, distributions, metrics
 from ._losses.base import Loss, LossSum
 from ._model.description import describe
 from ._model.plain_data import Entries, plain_copy, quoted
+from ._model.public_paths import public
 from .metrics._base import Metric
 from .metrics._margins import MarginMetric
 
@@ -24,6 +25,7 @@ def full_name(name: str) -> str | None:
     return _FULL_NAMES.get(name)
 
 
+@public
 def from_dict(data: Mapping[str, Any], /) -> Any:
     """The loss or metric that `to_dict` describes: `from_dict({"name": "Huber", "delta": 2})` is `Huber(delta=2)`.
 

@@ -7,9 +7,11 @@ import os
 import pickle
 import pickletools
 import re
+import shutil
 import sys
 from pathlib import Path
 
+import cloudpickle
 import lightgbm
 import numpy as np
 import pytest
@@ -139,20 +141,44 @@ def test_no_fixture_is_changed_or_lost():
     assert {folder.name: digest(folder) for folder in STORED.glob("[0-9]*")} == DIGESTS
 
 
-def words_in(path):
+def words_in(pickled):
     """Among them are the modules and names that it imports. This needs neither its Python nor its XGBoost."""
-    return {argument for _, argument, _ in pickletools.genops(path.read_bytes()) if isinstance(argument, str)}
+    arguments = [argument for _, argument, _ in pickletools.genops(pickled)]
+    inner = [one for one in arguments if isinstance(one, bytes) and re.fullmatch(rb"\x80[\x04\x05].*\.", one, re.S)]
+    return {argument for argument in arguments if isinstance(argument, str)}.union(*map(words_in, inner))
+
+
+def is_private(word):
+    return bool(re.fullmatch(r"fastobj(\.\w+)*\._[\w.]+|fastobj_kernels[\w.]*", word))
 
 
 @pytest.mark.any_xgboost
-def test_an_old_path_is_kept_only_for_a_fixture_and_is_in_the_docs():
-    fixtures = [words_in(path) for path in STORED.glob("**/*.pickle")]
-    kept = [{path, name} for path, names in _released.MOVED.items() for name in names]
-    assert [pair for pair in kept if not any(pair <= words for words in fixtures)] == []
-    table = (ROOT / "docs/architecture.md").read_text(encoding="utf-8").partition("## Stored formats")[2]
-    # The catalogue's modules are there as "the module that defines it".
-    named = {word for word in set().union(*fixtures) if re.fullmatch(r"fastobj\._(?!losses)[\w.]+", word)}
-    assert len(named) > 5 and named - set(re.findall("`(.*?)`", table)) == set()
+def test_the_old_paths_are_those_of_the_fixtures():
+    named = {word for path in STORED.glob("**/*.pickle") for word in words_in(path.read_bytes()) if is_private(word)}
+    with_parents = {word.rsplit(".", depth)[0] for word in named for depth in range(3)}
+    assert {path for path in with_parents if is_private(path)} == _released.PATHS
+
+
+@pytest.mark.any_xgboost
+@pytest.mark.parametrize("dumps", [pickle.dumps, cloudpickle.dumps], ids=["pickle", "cloudpickle"])
+def test_new_pickles_name_public_paths_alone(dumps, monkeypatch):
+    monkeypatch.syspath_prepend(STORED)
+    fixtures, total = importlib.import_module("write").fixtures(), fastobj.Huber() + fastobj.Fair()
+    for kind, values in (fixtures | {"sums": [total, total.metric()]}).items():
+        write = cloudpickle.dumps if kind.endswith("with-code") else dumps
+        assert [word for word in words_in(write(values)) if is_private(word)] == [], kind
+
+
+@pytest.mark.any_xgboost
+def test_a_released_module_may_move(tmp_path):
+    shutil.copytree(ROOT / "fastobj", tmp_path / "fastobj", ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "fastobj/_losses/robust.py").rename(tmp_path / "fastobj/_losses/sturdy.py")
+    listing = tmp_path / "fastobj/_losses/__init__.py"
+    listing.write_text(listing.read_text().replace('"robust"', '"sturdy"'))
+    code = (
+        "import pickle; print(pickle.loads(b'cfastobj._losses.robust\\nHuber\\n.')(), sys.modules['fastobj'].__file__)"
+    )
+    assert run_python(code, cwd=tmp_path, without=OPTIONAL).startswith(f"Huber(delta=1.0) {tmp_path}")
 
 
 @pytest.mark.parametrize(
@@ -282,7 +308,7 @@ def test_each_opens_in_a_process_that_has_imported_no_part_yet(tmp_path):
     made = [fastobj.make_metric(np.dot, maximize=True), fastobj.Cox().metric(), fastobj.metrics.MAE().scorer()]
     values = [*EVERY_LOSS, *EVERY_METRIC, *DISTRIBUTIONS, *made, fastobj.custom_loss(lambda y, margin: margin - y)()]
     # What opens depends on the modules that a pickle names, so one for each module and each release's sort will do.
-    by_module = {type(value).__module__: pickle.dumps(value) for value in values}
+    by_module = {getattr(value, "_describe", value).__module__: pickle.dumps(value) for value in values}
     released = {(path.parents[1], path.stem): path.read_bytes() for path in FIXTURES if "with-models" not in path.stem}
     (tmp_path / "all").write_bytes(pickle.dumps([*by_module.values(), *released.values()]))
     assert len(released) > 3 and run_python(OPEN_EACH_ALONE, tmp_path / "all") == ""

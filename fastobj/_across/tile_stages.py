@@ -172,7 +172,7 @@ class TilePass:
         fresh = [x for x in topological_order(wanted, self._is_at_hand) if not self._is_at_hand(x)]
         for part in _parts([x for x in fresh if x in self._of_groups]):
             self._add_loop(part, (), of_groups=True)
-        of_rows = [x for x in fresh if x not in self._of_groups]
+        of_rows = _near_their_operands([x for x in fresh if x not in self._of_groups], wanted)
         others, parts = [x for x in dict.fromkeys(results) if x not in of_rows], _parts(of_rows)
         last = parts.pop() if parts and len(others) < _MOST_NODES else []
         for part in parts:
@@ -247,6 +247,16 @@ class TilePass:
                 plane.position, count = (free.pop(), count) if free else (count, count + 1)
             free += [plane.position for plane in dict.fromkeys(stage.inputs) if last_reader[plane] == place]
         return count
+
+
+def _near_their_operands(nodes: list[Node], roots: Sequence[Node]) -> list[Node]:
+    """Another order for nodes that fill several loops. What later roots share with the first then needs no plane."""
+    if len(nodes) <= _MOST_NODES or roots[0] not in nodes:
+        return nodes
+    places = {x: place for place, x in enumerate(nodes[: nodes.index(roots[0]) + 1])}
+    for x in nodes[len(places) :]:
+        places[x] = max((places[operand] for operand in x.operands if operand in places), default=0)
+    return sorted(nodes, key=places.__getitem__)
 
 
 def _parts(nodes: list[Node]) -> list[list[Node]]:

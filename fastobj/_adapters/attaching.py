@@ -15,6 +15,7 @@ from .._data.columns import column_of, keep_with, names_in, shown_to_users, stor
 from .._data.groups import By, columns_in
 from .._losses.base import Loss
 from .._model.description import describe
+from .._model.public_paths import public
 from ..metrics._base import Metric
 
 _Dataset = TypeVar("_Dataset")
@@ -30,6 +31,7 @@ def _require_dataset(title: str, value: Any) -> None:
         raise TypeError(f"{title}: expected an xgboost.DMatrix or a lightgbm.Dataset, got {type(value).__name__}{hint}")
 
 
+@public
 def attach(dmatrix: _Dataset, /, **columns: Any) -> _Dataset:
     """Store per-row columns with a DMatrix, a DaskDMatrix or a LightGBM Dataset, and return it.
 
@@ -63,6 +65,7 @@ def attach_on_workers(dmatrix: xgboost.DMatrix, columns: dict[str, np.ndarray]) 
         attach(dmatrix, **columns)
 
 
+@public
 def attached(dmatrix: Any, /) -> Mapping[str, np.ndarray]:
     """The columns that `attach` has stored with a DMatrix or a LightGBM Dataset, by name. They are read-only.
 

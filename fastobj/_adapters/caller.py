@@ -127,7 +127,9 @@ class Stack:
         """
         is_direct, callee = True, None
         for frame in self._frames():
-            is_theirs = self._is_theirs(frame)
+            if (package := package_of(frame)) == "fastobj":  # which is already at work on the loop's own call
+                break
+            is_theirs = package == self._library.package
             if is_theirs and _OF_A_LOOP in frame.f_code.co_varnames:
                 variables = self._variables(frame)
                 values = variables.values() if is_direct or callee is None else _arguments_of(callee)

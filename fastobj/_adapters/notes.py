@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
+from .._model.public_paths import public
+
 ALL = LOSS, HELD_BACK, FOR_CONTINUING = "fastobj_loss", "fastobj_held_back", "fastobj_pace"
 # XGBoost's booster has attributes. LightGBM's has none, and warns of a parameter that it does not know. So there the
 # notes stand in for the names of validation files, which only its command line reads, and which may hold no space,
@@ -50,3 +52,13 @@ def read(booster: Any) -> dict[str, Any]:
         files = (file.partition("/") for file in (line[1] if line else "").split(","))
         texts = {name: unquote(text) for name, _, text in files}
     return {name: json.loads(texts[name]) for name in ALL if texts.get(name)}
+
+
+@public
+def held_back(model: Any) -> dict[str, Any] | None:
+    """What the training of a booster or an estimator held back to fit its shift, or None if it used every row.
+
+    The keys are `rows`, held back `of` so many; the `seed` that chose them; the `rounds` that the model kept; and the
+    `shift` of each output. A saved model keeps them.
+    """
+    return read(booster_of(model, "held_back")).get(HELD_BACK)

@@ -7,6 +7,7 @@ from .. import _libraries
 from .._dicts import from_dict
 from .._losses.base import Loss
 from .._model.description import describe
+from .._model.public_paths import public
 from . import notes, settings
 
 
@@ -35,6 +36,7 @@ def as_given(model: Any) -> Any:
     return loss
 
 
+@public
 def loss_of(model: Any) -> Any:
     """The loss that a booster or a fitted estimator was trained with, or None. A saved model keeps it.
 

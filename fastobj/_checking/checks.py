@@ -12,6 +12,7 @@ from .._data.rows import Unrounded
 from .._losses.base import Loss
 from .._model.description import describe
 from .._model.links import IDENTITY, Task
+from .._model.public_paths import public
 from .._passes.reading import read_dataset
 from .data import LIGHTGBM, CheckData
 from .examination import Examination
@@ -151,6 +152,7 @@ def _examine(probe: Probe, loss: Any, report: Report) -> None:
         report.problems.append(f"{account} {advice}".strip())
 
 
+@public
 def check(
     objective: Callable[..., Any],
     dtrain: Any,

@@ -3,7 +3,10 @@
 import textwrap
 from dataclasses import dataclass, field
 
+from .._model.public_paths import stored
 
+
+@stored
 @dataclass
 class Report:
     """`problems` would spoil training; `notes` are worth knowing. Both are sentences."""

@@ -80,7 +80,7 @@ def _evidence_of(shape: LossShape, exact: Node, link: links.Link) -> tuple[list[
         pull,
         where(is_concave, pull, ZERO),
         as_type(is_idle, "float32"),
-        substitute(curvature, MARGIN, ZERO),
+        substitute(curvature, {MARGIN: ZERO}),
         ZERO if shape.unit is ONE else apply("sqrt", apply("absolute", shape.centre)),
     ]
     if link.task is links.Task.BINARY:

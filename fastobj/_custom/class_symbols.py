@@ -99,7 +99,7 @@ class ClassSymbol(Symbol):
         columns = [
             x for x in topological_order([self.node]) if x.operation == "column" and x is not classwise.N_CLASSES
         ]
-        wide = reduce(lambda root, x: algebra.substitute(root, x, classwise.by_class(x.value)), columns, self.node)
+        wide = reduce(lambda root, x: algebra.substitute(root, {x: classwise.by_class(x.value)}), columns, self.node)
         return ClassSymbol(wide, self._parameters, Form.TABLE)
 
     def _constant(self, operand: Any) -> "ClassSymbol":

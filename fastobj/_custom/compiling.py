@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastobj_kernels.loops import stepwise
+from fastobj_kernels.loops import fused
 from fastobj_kernels.scalar import Formula
 
+from .._across.long_formula import LongFormula
 from .._graph.nodes import Node, topological_order
 from .._graph.programs import in_float64, program
 from .recording import Recording
@@ -40,7 +41,10 @@ class Compiler:
     def formula(self, *roots: Node, further: Sequence[Node] = ()) -> Formula:
         """It takes `further` inputs, such as floors, after the arguments and before the recording's columns."""
         leading, columns = [*self._scores, LABEL], map(column, self._recording.columns)
-        steps = program(roots, [*leading, *self._parts, *self._remainders, *further, *columns])
+        inputs = [*leading, *self._parts, *self._remainders, *further, *columns]
+        steps = program(roots, inputs)
         if self._in_float64:
             steps = in_float64(steps, range(len(leading), len(leading) + len(self._parts)))
-        return stepwise.formula(steps)
+        if len(steps.steps) <= fused.MAX_STEPS:
+            return fused.formula(steps)
+        return LongFormula(roots, inputs, len(self._scores), len(self._remainders))

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, TypeAlias, TypeVar, overload
 
+from .._model.public_paths import public, stored
 from .options import loss_options, metric_options
 from .recording import Function, Recording, defaults_of, row_arguments
 from .symbols import UnsupportedCode
@@ -22,6 +23,7 @@ _After6: TypeAlias = Callable[Concatenate[Any, Any, Any, Any, Any, Any, _Paramet
 _Groups: TypeAlias = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 
 
+@stored
 class Definition(Generic[_Function, _Made]):
     """A decorated function. Call it with values for its parameters, or with none, to get the loss or metric."""
 
@@ -91,6 +93,7 @@ def custom_loss(
     groups: _Groups | None = ...,
     multi_target: bool = ...,
 ) -> Callable[[_Decorated], Definition[_Decorated, CustomLoss]]: ...
+@public
 def custom_loss(
     function: Function | None = None,
     /,
@@ -149,6 +152,7 @@ def custom_metric(
     groups: _Groups | None = ...,
     multi_target: bool = ...,
 ) -> Callable[[_Decorated], Definition[_Decorated, CustomMetric]]: ...
+@public
 def custom_metric(
     function: Function | None = None,
     /,

@@ -24,7 +24,7 @@ _LONGEST_STEP_OF_A_SIZE = 0.5
 
 
 def _floor(recording: Recording, output: int, centre: Node) -> LocationFloor:
-    root = LossShape(ZERO, substitute(centre, recording.scores[output], MARGIN)).root_residual
+    root = LossShape(ZERO, substitute(centre, {recording.scores[output]: MARGIN})).root_residual
     others = [k for k, margin in enumerate(recording.scores) if margin in topological_order([root])]
     compiler, further = Compiler(recording, [root], scores=[MARGIN]), [recording.scores[k] for k in others]
     sampled = compiler.formula(root, multiply(root, root), further=further)

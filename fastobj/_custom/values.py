@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastobj_kernels.loops.stepwise import Stepwise
 from fastobj_kernels.scalar import Formula
 
 from .._data import columns, unrounded
@@ -28,8 +27,9 @@ from .._model.immutable import Immutable
 from .._model.objective import Kind, Objective, Pair, ShiftRule
 from .._model.outputs import OneTarget, PerClass, PerName
 from .._model.plain_data import Entries
+from .._model.public_paths import stored
 from .._model.ranges import CLASS, FINITE, Range
-from .._passes.sweep import Sweep
+from .._passes.sweep import Precomputed, Sweep
 from ..metrics._base import Metric, safe_name
 from ..metrics._description import MetricDescription
 from . import across_rows, dict_form, hessians, missing, named, softmax
@@ -40,14 +40,18 @@ from .recording import Function, Recording, detached
 from .stand_ins import column
 
 
-def restore(
+@stored
+def restore_custom(
     role: str, recording: dict[str, Any], options: dict[str, Any], n_threads: int | None, offset: str | None = None
 ) -> Immutable:
-    """Rebuild a pickled custom loss or metric. Stored pickles refer to this function by module and name."""
+    """Rebuild a pickled custom loss or metric."""
     fields: dict[str, Any] = {"_recording": Recording.from_stored(recording), "_options": options}
     if role == "loss":
         return class_of_loss(options)(**fields, n_threads=n_threads, _offset=offset)
     return CustomMetric(**fields, n_threads=n_threads)
+
+
+restore = restore_custom  # as pickles of 0.2 and 0.3 name it
 
 
 def read_loss(entries: Entries, n_threads: int | None) -> "CustomLoss":
@@ -90,7 +94,7 @@ class _Custom(Immutable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         role = "loss" if isinstance(self, Loss) else "metric"
-        return restore, (role, self._recording.stored(), self._options, self.n_threads, describe(self).offset)
+        return restore_custom, (role, self._recording.stored(), self._options, self.n_threads, describe(self).offset)
 
 
 def _require_curvature(objective: Objective, rows: Rows, outputs: Pair) -> None:
@@ -139,6 +143,7 @@ def _storable(parameter: Any) -> Any:
     return parameter
 
 
+@stored
 class CustomLoss(_Custom, Loss):
     """A loss made by `custom_loss`. Its parameters are its attributes."""
 
@@ -200,6 +205,7 @@ class CustomLoss(_Custom, Loss):
         )
 
 
+@stored
 class CustomOutputs(CustomLoss, LossWithOutputs):
     """A loss made by `custom_loss(outputs=...)`."""
 
@@ -238,6 +244,7 @@ class CustomOutputs(CustomLoss, LossWithOutputs):
         return dataclasses.replace(objective, shift=ShiftRule("spread", (objective.kind, objective.columns)))
 
 
+@stored
 class CustomSoftmax(CustomLoss):
     """A loss made by `custom_loss(link="softmax")`."""
 
@@ -270,6 +277,7 @@ def class_of_loss(options: dict[str, Any]) -> type[CustomLoss]:
     return CustomSoftmax if options["link"] == "softmax" else CustomLoss
 
 
+@stored
 class CustomMetric(_Custom, Metric):
     """A metric made by `custom_metric`. Its parameters are its attributes."""
 
@@ -309,7 +317,7 @@ class CustomMetric(_Custom, Metric):
         return self._compiled
 
     def _fuses(self, link: links.Link) -> bool:
-        return super()._fuses(link) and self._coupled is None and not isinstance(self._compiled, Stepwise)
+        return super()._fuses(link) and self._coupled is None and not isinstance(self._compiled, Precomputed)
 
     def _predictions_of(self, rows: Rows, link: links.Link) -> Rows:
         return rows if self.takes_margin else super()._predictions_of(rows, link)
@@ -331,7 +339,7 @@ class CustomMetric(_Custom, Metric):
             inputs[rest := f"rest of {name}"] = np.nan_to_num(
                 unrounded.remainder(values, rounded[name]), posinf=0, neginf=0
             )
-            formula = substitute(formula, column(name), add(column(name), column(rest)))
+            formula = substitute(formula, {column(name): add(column(name), column(rest))})
         compiler = Compiler(dataclasses.replace(recording, columns=tuple(inputs)), [formula], is_wide=True)
         sweep = Sweep(describe(self), dataclasses.replace(rows, columns=inputs), FINITE)
         return float(self._finish(*sweep.sums(compiler.formula(formula), compiler.arguments)))

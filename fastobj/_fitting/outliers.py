@@ -19,10 +19,11 @@ _LABELS_SEEN = 1000
 
 def clipped_roots(sweep: Sweep, root_residual: Formula, arguments: Sequence[Any], sample: bool) -> list[float]:
     """For each output. The percentile is the mean of its bin, which is within a quarter of the exact one."""
-    loop = tally_loop(sweep.fitted(root_residual), len(arguments), len(sweep.columns))
+    fitted, formula, arguments = sweep.fitted(root_residual, arguments, sample=sample)
+    loop = tally_loop(formula, len(arguments), len(fitted.columns))
 
     def tally(left_out: Any) -> np.ndarray:
-        return sweep.unchecked_totals(loop, [*arguments, left_out], sample=sample).T.reshape(-1, 2, N_BINS)
+        return fitted.unchecked_totals(loop, [*arguments, left_out], sample=sample).T.reshape(-1, 2, N_BINS)
 
     everything = others = tally(np.nan)
     # Where most rows share a label, such as 0, the start meets them all. The percentile would be theirs, the scale

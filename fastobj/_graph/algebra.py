@@ -240,9 +240,9 @@ _RULES: dict[str, Callable[..., Node]] = {
 }  # fmt: skip
 
 
-def substitute(root: Node, leaf: Node, replacement: Node) -> Node:
-    rebuilt = {leaf: replacement}
-    for x in topological_order([root]):
+def substitute(root: Node, replacements: Mapping[Node, Node]) -> Node:
+    rebuilt = dict(replacements)
+    for x in topological_order([root], replacements.__contains__):
         if x not in rebuilt:
             rebuilt[x] = node(x.operation, x.dtype, *(rebuilt[operand] for operand in x.operands), value=x.value)
     return rebuilt[root]

@@ -26,6 +26,7 @@ from .._adapters.warning import is_library
 from .._adapters.xgboost import patches, versions
 from .._adapters.xgboost.c_api import view_of
 from .._data.arrays import shape_of
+from .._model.public_paths import public, stored
 from . import aliases, foreign
 from .lazy import Lazy, unwrap
 from .pending import Pending
@@ -73,8 +74,9 @@ class _Pools(threading.local):
         self.for_arrays = Pool()
 
 
+@stored
 class Jitted:
-    """A callback under `jit`. Its attributes, such as a counter, are the callback's own. Stored pickles name this."""
+    """A callback under `jit`. Its attributes, such as a counter, are the callback's own."""
 
     def __init__(self, callback: Callable[..., Any]) -> None:
         self.__callback, self.__pools = callback, _Pools()
@@ -150,7 +152,7 @@ class Jitted:
         if module != "__main__":
             return pkgutil.resolve_name, (f"{module}:{name}",)
         _ByValue(pickled := io.BytesIO()).dump(self)
-        return restore, (pickled.getvalue(),)
+        return restore_jitted, (pickled.getvalue(),)
 
     def __setstate__(self, callback: Callable[..., Any]) -> None:
         Jitted.__init__(self, callback)
@@ -168,12 +170,17 @@ class _ByValue(cloudpickle.Pickler):
         return super().reducer_override(value)
 
 
-def restore(pickled: bytes) -> Any:
-    """Rebuild a pickled callback, with its wrapper or without. Stored pickles refer to this by module and name."""
+@stored
+def restore_jitted(pickled: bytes) -> Any:
+    """Rebuild a pickled callback, with its wrapper or without."""
     callback = pickle.loads(pickled)
     return callback if isinstance(callback, Jitted) else jit(callback)
 
 
+restore = restore_jitted  # as pickles of 0.2 and 0.3 name it
+
+
+@public
 def jit(callback: _Callback) -> _Callback:
     """Speed up a NumPy objective or metric, in XGBoost's signature or scikit-learn's, with no edit.
 

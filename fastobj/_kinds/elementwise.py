@@ -41,7 +41,8 @@ class Elementwise(Kind):
         sweep = Sweep(objective, rows, objective.labels, result=GRADIENTS)
         given = [*self.arguments, *self.hessian_arguments(objective)]
         gradient, arguments, factor = self.scale.scaled_call(sweep, self.gradient, given, training)
-        loop = elementwise.gradient_loop(sweep.fitted(gradient), len(arguments), len(sweep.columns), rows.weighted)
+        sweep, gradient, arguments = sweep.fitted(gradient, arguments)
+        loop = elementwise.gradient_loop(gradient, len(arguments), len(sweep.columns), rows.weighted)
         sweep.write(loop, [*arguments, factor], outputs)
 
     def totals(self, objective: Objective, rows: Rows) -> np.ndarray:

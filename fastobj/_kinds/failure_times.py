@@ -54,7 +54,8 @@ class FailureTimes(Kind):
         if training:
             *_, pull, straight_pull = sweep.unchecked_sums(formulas.survey, [self.scale], 4, sample=True)
             tail = 0.0 if straight_pull > _STRAIGHT_SHARE * pull else tail
-        loop = elementwise.gradient_loop(sweep.fitted(formulas.gradient), 2, len(sweep.columns), rows.weighted)
+        _, gradient, _ = sweep.fitted(formulas.gradient, ())
+        loop = elementwise.gradient_loop(gradient, 2, len(sweep.columns), rows.weighted)
         sweep.write(loop, [self.scale, tail, 1.0], outputs)
 
     def totals(self, objective: Objective, rows: Rows) -> np.ndarray:

@@ -72,9 +72,10 @@ class JointOutputs(Kind):
         sweep, arguments = self._prepared(objective, rows)
         count = len(self.roles)
         factors = self._factors(objective, sweep, arguments) if training else [1.0] * (2 * count)
-        form = count, len(arguments), len(sweep.columns), rows.weighted, rows.scores.flags.c_contiguous
-        loop = joint.gradient_loop(sweep.fitted(self.derivatives), *form)
-        sweep.write(loop, [*arguments, *factors], outputs)
+        sweep, derivatives, parameters = sweep.fitted(self.derivatives, arguments)
+        form = count, len(parameters), len(sweep.columns), rows.weighted, rows.scores.flags.c_contiguous
+        loop = joint.gradient_loop(derivatives, *form)
+        sweep.write(loop, [*parameters, *factors], outputs)
 
     def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
         return JointSweep(objective, rows, objective.labels, result=LOSS).sums(self.loss, self.arguments)

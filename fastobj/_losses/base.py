@@ -1,6 +1,5 @@
 """The base class of every loss: the public face of an `Objective`."""
 
-import dataclasses
 import numbers
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,6 +12,7 @@ from .._data.arrays import as_columns, as_floats, width
 from .._model.description import describe
 from .._model.immutable import Immutable
 from .._model.objective import Kind, Objective, Pair
+from .._model.public_paths import public
 from .._model.ranges import NON_NEGATIVE
 from .._passes.reading import check_widths, is_dataset_call, read_arrays, read_dataset
 from .._passes.threads import run_on
@@ -25,6 +25,7 @@ MAX_TERMS = 32
 _WRITE_IT = "Write any other combination as one formula, with fastobj.custom_loss"
 
 
+@public
 class Loss(Immutable, AsScoring):
     """An objective for XGBoost's `obj=`. An immutable value; subclassing it is not public API.
 
@@ -67,7 +68,7 @@ class Loss(Immutable, AsScoring):
                 f"{self}: with_offset takes the name of a per-row column, got {type(column).__name__}. "
                 "Give the values with fastobj.attach(dmatrix, name=values), or as row_data="
             )
-        return dataclasses.replace(self, _offset=column)
+        return self._copy_with(_offset=column)
 
     def __call__(
         self, first: ArrayLike, second: Any, sample_weight: ArrayLike | None = None, row_data: Any = None

@@ -1,7 +1,6 @@
 """Losses of whole groups, such as queries. No constant changes them, so they start at 0."""
 
-from collections.abc import Callable
-from functools import partial
+from types import MethodType
 from typing import Any
 
 from fastobj_kernels.ordered import pairs, sums
@@ -14,7 +13,6 @@ from .._model.objective import Kind, Objective
 from .._model.outputs import OneOutput
 from .._model.ranges import NON_NEGATIVE
 from .._passes import ranking
-from ..metrics._base import Metric
 from .base import Loss
 
 
@@ -30,29 +28,14 @@ class _OfGroups(Loss):
         return self._objective(kind, link=IdentityLink(OneOutput()), grouping=grouping, **traits)
 
 
-class _NameAndMethod(str):
-    """The manual promises both `loss.metric == "map"` and `loss.metric(NDCG())`, and nothing plainer can be both."""
+class _KeywordAndMethod:
+    """`metric` is a keyword of LambdaRank and a method of every loss. The keyword's value is kept as `_metric`."""
 
-    method: Callable[..., Metric]
-
-    def __call__(self, *metrics: Metric) -> Metric:
-        return self.method(*metrics)
-
-
-class _ParameterAndMethod:
-    """`metric` is a parameter of LambdaRank and a method of every loss. It reads as one and calls as the other."""
-
-    def __get__(self, loss: Loss | None, owner: type) -> str:
-        if loss is None:  # `dataclass` asks this for the default
-            return "ndcg"
-        name = _NameAndMethod(vars(loss)["metric"])
-        name.method = partial(Loss.metric, loss)
-        return name
+    def __get__(self, loss: Loss | None, owner: type) -> Any:
+        return "ndcg" if loss is None else MethodType(Loss.metric, loss)  # `dataclass` asks the class for the default
 
     def __set__(self, loss: Loss, name: Any) -> None:
-        if not isinstance(name, str) or name not in pairs.METRICS:
-            raise ValueError(f"LambdaRank: metric must be one of {list(pairs.METRICS)}, got {name!r}")
-        vars(loss)["metric"] = str(name)
+        vars(loss)["_metric"] = name
 
 
 class LambdaRank(_OfGroups):
@@ -64,20 +47,21 @@ class LambdaRank(_OfGroups):
     Hessian: the built-in's, twice that of the pairs' logistic losses.
     """
 
-    metric: Any = _ParameterAndMethod()
+    metric: Any = _KeywordAndMethod()
     k: int | None = 32
     exp_gain: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._choice("metric", pairs.METRICS)
         self._choice("exp_gain", (True, False))
         self._set(k=None if self.k is None else self._whole_number("k", self.k, least=1), exp_gain=bool(self.exp_gain))
 
     def _fields(self) -> dict[str, Any]:
-        return super()._fields() | {"metric": str(self.metric)}
+        return super()._fields() | {"metric": vars(self)["_metric"]}
 
     def _describe(self) -> Objective:
-        metric = str(self.metric)
+        metric = self._fields()["metric"]
         labels, hint = {"map": ranking.RELEVANT_OR_NOT, "pairwise": ranking.GRADED}.get(
             metric, ranking.EXPONENTIAL if self.exp_gain else ranking.GRADED
         )

@@ -11,21 +11,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 import numpy as np
 
 from .plain_data import plain_copy
+from .public_paths import stored
 from .ranges import Range
 
+# By a path such as `fastobj.Gamma` or `fastobj.metrics.MAE`, which leaves out private modules; and the other way.
 _CLASSES: dict[str, type["Immutable"]] = {}
+_PATHS: dict[type, str] = {}
 # These parameters come after a class's own.
 _OF_BASE_CLASSES = ("by", "link")
 
 
-def _public_path(cls: type) -> str:
-    """Such as `fastobj.Gamma` or `fastobj.metrics.MAE`. It leaves out private modules, which may move."""
-    public = itertools.takewhile(lambda part: not part.startswith("_"), cls.__module__.split("."))
-    return ".".join([*public, cls.__qualname__])
-
-
+@stored
 def restore(path: str, parameters: dict[str, Any]) -> "Immutable":
-    """Rebuild a pickled value. Stored pickles refer to this function by module and name."""
+    """Rebuild a pickled value."""
     if path not in _CLASSES:  # its module is imported on first use
         pkgutil.resolve_name(path)
     return _CLASSES[path](**parameters)
@@ -33,7 +31,7 @@ def restore(path: str, parameters: dict[str, Any]) -> "Immutable":
 
 def public_name(value: Any) -> str:
     """Of its class, such as `Gamma` or `distributions.Gamma`. Unlike `isinstance`, asking this imports no class."""
-    return _public_path(type(value)).removeprefix("fastobj.")
+    return _PATHS.get(type(value), "").removeprefix("fastobj.")
 
 
 def _by_name(cls: Any, values: Sequence[Any]) -> str:
@@ -63,10 +61,13 @@ class Immutable(_Frozen):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        path = _public_path(cls)
-        if _CLASSES.get(path, cls).__module__ != cls.__module__:
+        package = ".".join(itertools.takewhile(lambda part: not part.startswith("_"), cls.__module__.split(".")))
+        path, is_ours = f"{package}.{cls.__qualname__}", package.partition(".")[0] == "fastobj"
+        if _CLASSES.setdefault(path, cls) is not cls and is_ours:
             raise TypeError(f"{cls.__module__} and {_CLASSES[path].__module__} would both be pickled as {path}")
-        _CLASSES[path] = cls
+        _CLASSES[path], _PATHS[cls] = cls, path
+        if is_ours and cls.__name__ in getattr(sys.modules[package], "__all__", ()):
+            cls.__module__ = package  # by which a pickle names the class itself
 
     if not TYPE_CHECKING:  # which is to see each class's own parameters
 
@@ -113,7 +114,7 @@ class Immutable(_Frozen):
         return bool(value)
 
     def _choice(self, name: str, choices: Collection[Any]) -> None:
-        value = getattr(self, name)
+        value = self._fields()[name]
         if not isinstance(value, Hashable) or value not in choices:
             raise ValueError(f"{type(self).__name__}: {name} must be one of {list(choices)}, got {value!r}")
 
@@ -139,7 +140,10 @@ class Immutable(_Frozen):
 
     def replace(self, **parameters: Any) -> Self:
         """A copy with some parameters changed."""
-        return dataclasses.replace(self, **parameters)
+        return self._copy_with(**parameters)
+
+    def _copy_with(self, **fields: Any) -> Self:
+        return type(self)(**self._fields() | fields)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for JSON or YAML, from which `fastobj.from_dict` makes an equal value in any process."""
@@ -150,7 +154,7 @@ class Immutable(_Frozen):
             raise ValueError(f"{self} has no JSON form: {error}") from None
 
     def _entries(self) -> dict[str, Any]:
-        if not type(self).__module__.startswith("fastobj."):
+        if not _PATHS[type(self)].startswith("fastobj."):
             raise ValueError("it is of a Python class of your own")
         return {"name": public_name(self)} | self._parameters()
 
@@ -173,7 +177,7 @@ class Immutable(_Frozen):
         return f"{self._name}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (_public_path(type(self)), self._fields())
+        return restore, (_PATHS[type(self)], self._fields())
 
     def __sklearn_clone__(self) -> Self:
         return self.replace()

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .public_paths import stored
+
 
 @dataclass(frozen=True, eq=False)
 class ZeroInflated:
@@ -86,6 +88,7 @@ class ZeroInflated:
             return np.logaddexp(np.log(self.zero_probability * holds_zero), np.log(self._rest) + of_base)
 
 
+@stored
 class ZeroInflatedCounts(ZeroInflated):
     def logpmf(self, k: ArrayLike) -> Any:
         return self._log_mixture(np.asarray(k) == 0, self.base.logpmf(k))
@@ -94,6 +97,7 @@ class ZeroInflatedCounts(ZeroInflated):
         return np.exp(self.logpmf(k))
 
 
+@stored
 class ZeroInflatedAmounts(ZeroInflated):
     def logpdf(self, x: ArrayLike) -> Any:
         """Of the density, and at 0 of the probability."""

@@ -1,13 +1,14 @@
 """Runs a checked loop over rows, and says what was wrong if it met a bad one."""
 
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
-from fastobj_kernels.loops import elementwise
+from fastobj_kernels.loops import elementwise, fused
 from fastobj_kernels.runtime.compiler import Loop
 from fastobj_kernels.runtime.jobs import NO_COLUMNS, Columns, Job, first_faulty_row
+from fastobj_kernels.runtime.layout import sampled_rows
 from fastobj_kernels.scalar import Formula
 
 from .._data.arrays import width
@@ -25,6 +26,16 @@ def _shown(values: Any) -> str:
     return str(np.asarray(values, np.float32)[()])
 
 
+class Precomputed:
+    """Stands where a formula would. It is computed before the loop, whose own formula only hands its results on."""
+
+    def __call__(self, *inputs: float) -> Any:
+        raise TypeError("a precomputed formula cannot be part of another")
+
+    def results(self, owner: Description, rows: Rows, parameters: Sequence[Any]) -> list[np.ndarray]:
+        raise NotImplementedError
+
+
 class Sweep(Generic[_Owner]):
     """Passes over some rows on behalf of a loss or metric, and the values it accepts in them.
 
@@ -34,20 +45,38 @@ class Sweep(Generic[_Owner]):
     __slots__ = ("_header", "_inputs", "_offset", "columns", "labels", "owner", "result", "rows", "scores")
 
     def __init__(
-        self, owner: _Owner, rows: Rows, labels: Range, scores: Range = FINITE, result: str = "the value"
+        self,
+        owner: _Owner,
+        rows: Rows,
+        labels: Range,
+        scores: Range = FINITE,
+        result: str = "the value",
+        precomputed: Sequence[np.ndarray] = (),
     ) -> None:
         self.owner, self.rows, self.labels, self.scores, self.result = owner, rows, labels, scores, result
         self._offset = rows.offset if rows.defers_offset else None
-        # The per-row data of its loops. No column of the user's has a space in its name.
-        self.columns = rows.columns if self._offset is None else {**rows.columns, "the offset": self._offset}
-        if rows.inputs is None:
-            rows.inputs = Columns([rows.scores, rows.labels, rows.weights, *self.columns.values()])
-        self._inputs = rows.inputs
+        # The per-row data of its loops.
+        self.columns = precomputed or [*rows.columns.values(), *([] if self._offset is None else [self._offset])]
+        if precomputed:
+            self._inputs = Columns([rows.scores, rows.labels, rows.weights, *precomputed])
+        else:
+            self._inputs = rows.inputs = rows.inputs or Columns([rows.scores, rows.labels, rows.weights, *self.columns])
         self._header = labels.bounds + scores.bounds
 
-    def fitted(self, formula: Formula) -> Formula:
-        """The formula for a loop over `columns`, which adds any offset that the scores still lack."""
-        return formula if self._offset is None else elementwise.after_offset(formula)
+    def fitted(
+        self, formula: Formula, parameters: Sequence[Any], *, sample: bool = False
+    ) -> tuple[Self, Formula, Sequence[Any]]:
+        """The sweep, formula and parameters for a loop over its `columns`. It adds any offset that the scores lack."""
+        if not isinstance(formula, Precomputed):
+            return self, formula if self._offset is None else elementwise.after_offset(formula), parameters
+        rows = self.rows
+        if sample and (seen := sampled_rows(len(rows.labels))) is not None:
+            rows = rows.among(seen)
+            rows.weights, rows.weighted = rows.weights * (len(self.rows.labels) / len(seen)), True
+        results = formula.results(self.owner, rows, parameters)
+        sweep = type(self)(self.owner, rows, self.labels, self.scores, self.result, results)
+        steps = tuple(fused.Step("input", "float32", (self._n_scores() + 1 + k,)) for k in range(len(results)))
+        return sweep, fused.formula(fused.Program(steps, tuple(range(len(results))))), ()
 
     def write(self, loop: Loop, parameters: Sequence[Any], outputs: Columns) -> None:
         """Fill the outputs, or raise for the first bad row."""
@@ -59,44 +88,49 @@ class Sweep(Generic[_Owner]):
 
     def sums(self, formula: Formula, parameters: Sequence[Any] = (), n_terms: int = 1) -> np.ndarray:
         """`totals` of a formula: a row for the weight, and one for each weighted term."""
-        return self.totals(self._sum_loop(formula, parameters, n_terms), parameters)
+        sweep, loop, parameters = self._summing(formula, parameters, n_terms)
+        return sweep.totals(loop, parameters)
 
     def values(self, formula: Formula, parameters: Sequence[Any]) -> np.ndarray:
         """A formula's one term on each row, or its mean over a row's outputs. It checks nothing."""
-        n_scores, scores = self._n_scores(), self.rows.scores
-        values = np.empty(scores.shape if n_scores == 1 else len(scores), np.float32)
-        loop = elementwise.value_loop(self.fitted(formula), len(parameters), len(self.columns), n_scores)
-        self._run(loop, parameters, Columns([values]))
+        (sweep, formula, parameters), n_scores = self.fitted(formula, parameters), self._n_scores()
+        values = np.empty(self.rows.scores.shape if n_scores == 1 else len(self.rows.scores), np.float32)
+        loop = elementwise.value_loop(formula, len(parameters), len(sweep.columns), n_scores)
+        sweep.run(loop, parameters, Columns([values]))
         return values if values.ndim == 1 else values.mean(axis=1, dtype=np.float64)
 
     def unchecked_sums(
         self, formula: Formula, parameters: Sequence[Any], n_terms: int = 1, *, sample: bool = False
     ) -> np.ndarray:
         """`sums` that raise nothing, so that a later pass can name the first bad row."""
-        return self.unchecked_totals(self._sum_loop(formula, parameters, n_terms), parameters, sample=sample)
+        sweep, loop, parameters = self._summing(formula, parameters, n_terms, sample)
+        return sweep.unchecked_totals(loop, parameters, sample=sample)
 
     def unchecked_totals(self, loop: Loop, parameters: Sequence[Any], *, sample: bool = False) -> np.ndarray:
-        job, _ = self._run(loop, parameters, NO_COLUMNS, sample)
+        job, _ = self.run(loop, parameters, NO_COLUMNS, sample)
         return self._gathered(job)
 
     def sums_if_sound(self, formula: Formula, parameters: Sequence[Any], n_terms: int) -> np.ndarray | None:
         """`sums`, or None if any worker has a row that the formula does not take."""
-        job, faulty = self._run(self._sum_loop(formula, parameters, n_terms), parameters, NO_COLUMNS)
+        sweep, loop, parameters = self._summing(formula, parameters, n_terms)
+        job, faulty = sweep.run(loop, parameters, NO_COLUMNS)
         return None if self.rows.cluster.max([faulty])[0] else self._gathered(job)
 
     def _n_scores(self) -> int:
         """That a formula takes."""
         return 1
 
-    def _sum_loop(self, formula: Formula, parameters: Sequence[Any], n_terms: int) -> Loop:
-        return elementwise.sum_loop(
-            self.fitted(formula), n_terms, len(parameters), len(self.columns), self.rows.weighted, self._n_scores()
-        )
+    def _summing(
+        self, formula: Formula, parameters: Sequence[Any], n_terms: int, sample: bool = False
+    ) -> tuple[Self, Loop, Sequence[Any]]:
+        sweep, formula, parameters = self.fitted(formula, parameters, sample=sample)
+        form = len(parameters), len(sweep.columns), sweep.rows.weighted, self._n_scores()
+        return sweep, elementwise.sum_loop(formula, n_terms, *form), parameters
 
     def _gathered(self, job: Job) -> np.ndarray:
         return self.rows.cluster.sum(job.sums()).T
 
-    def _run(self, loop: Loop, parameters: Sequence[Any], outputs: Columns, sample: bool = False) -> tuple[Job, bool]:
+    def run(self, loop: Loop, parameters: Sequence[Any], outputs: Columns, sample: bool = False) -> tuple[Job, bool]:
         """The job after one pass, and whether that met a bad row."""
         inputs, table = self._inputs, [*self._header, *parameters]
         job = self.rows.jobs.get((loop, sample))
@@ -106,7 +140,7 @@ class Sweep(Generic[_Owner]):
         return job, job.run(inputs, outputs, table, allowed)
 
     def _checked(self, loop: Loop, parameters: Sequence[Any], outputs: Columns) -> Job:
-        job, faulty = self._run(loop, parameters, outputs)
+        job, faulty = self.run(loop, parameters, outputs)
         if faulty or self.rows.cluster.size > 1:
             with self.rows.cluster.failing_together(self.owner.title):
                 if faulty:
@@ -129,7 +163,8 @@ class Sweep(Generic[_Owner]):
                 if what == "label" and self.owner.label_hint:
                     return f"{message}. {self.owner.label_hint}"
                 return message + (_MARGIN_HINT if column is rows.scores and what == noun and np.isfinite(value) else "")
-        named = {"label": rows.labels, noun: rows.scores, "weight": rows.weights, **self.columns}
+        named = {"label": rows.labels, noun: rows.scores, "weight": rows.weights, **rows.columns}
+        named |= {} if self._offset is None else {"the offset": self._offset}
         found = ", ".join(f"{name} {_shown(column[row])}" for name, column in named.items())
         if self.scores != FINITE and rows.scores.ndim > rows.labels.ndim:
             return f"the probabilities in row {row} do not add up to 1 ({found}){_MARGIN_HINT}"

@@ -19,6 +19,7 @@ from .._model.description import Description, describe
 from .._model.immutable import Immutable
 from .._model.links import IDENTITY, Link
 from .._model.objective import Objective
+from .._model.public_paths import public
 from .._model.ranges import FINITE, Range
 from .._passes.reading import is_dataset_call, read_arrays, read_dataset
 from .._passes.sweep import Sweep
@@ -57,6 +58,7 @@ class SplitCall(NamedTuple):
     score: Callable[[Rows], float]
 
 
+@public
 class Metric(Immutable, AsScoring):
     """A metric for XGBoost's `custom_metric=`. An immutable value; subclassing it is not public API.
 

@@ -15,6 +15,7 @@ from .._data.groups import QID, Grouping
 from .._data.rows import Rows
 from .._model.links import Link
 from .._model.outputs import AnyOutputs, PerTargetOrClass
+from .._model.public_paths import public
 from .._passes.threads import run_on
 from ._base import Metric, require_loggable, safe_name
 from ._description import MetricDescription
@@ -120,6 +121,7 @@ class FunctionMetric(Metric):
         return self.replace()
 
 
+@public
 def make_metric(
     function: Callable[..., Any], *, maximize: bool, name: str | None = None, takes_margin: bool = False
 ) -> Metric:

@@ -10,6 +10,7 @@ from .. import _libraries
 from .._data.arrays import numbers_of_classes
 from .._model.description import describe
 from .._model.levels import quantiles_of
+from .._model.public_paths import stored
 
 
 def _innermost(estimator: Any) -> Any:
@@ -68,6 +69,7 @@ class AsScoring:
     get_metadata_routing = _accept_sample_weight
 
 
+@stored
 @dataclass(frozen=True)
 class Scorer:
     """Gives the metric what it gets in training: margins, a classifier's probabilities, or predictions."""

@@ -158,8 +158,8 @@ def test_lightgbm_saves_the_shift_and_does_not_stop_on_coverage(stopping, tmp_pa
 def test_what_would_be_wrong_is_refused():
     beside = xgb.DMatrix(X, Y, base_margin=np.zeros((len(X), 2)))
     for call, message in [
-        (lambda: fastobj.train({"eval_metric": "rmse"}, part(TRAIN), obj=NORMAL), "cannot tell the outputs apart"),
-        (lambda: on_lightgbm(NORMAL, {"metric": "auc"}), "cannot tell the outputs apart"),
+        (lambda: fastobj.train({"eval_metric": "pre"}, part(TRAIN), obj=NORMAL), "cannot tell the outputs apart"),
+        (lambda: on_lightgbm(NORMAL, {"metric": "auc_mu"}), "cannot tell the outputs apart"),
         (lambda: on_lightgbm(NORMAL, {"num_class": 3}), "2 outputs"),
         (lambda: stopped(NORMAL, part(TRAIN), beside, {"multi_strategy": "multi_output_tree"}), "base_margin replaces"),
         (lambda: stopped(distributions.Gamma(), part(TRAIN), part(VALID, -Y), custom_metric=RMSE()), "Gamma.*label -"),

@@ -164,13 +164,15 @@ def lambdas(loss, y, m):
     ideal = (np.sort(gains)[::-1] * discounts)[: loss.k].sum()
     for i in range(min(loss.k or len(y), len(y))):
         for j in (j for j in range(i + 1, len(y)) if ranked[i] != ranked[j]):
-            if loss.metric == "map":
+            if loss.to_dict()["metric"] == "map":
                 swapped = ranked.copy()
                 swapped[[i, j]] = ranked[[j, i]]
                 change = abs(average_precision(swapped) - average_precision(ranked))
             else:
                 change = (
-                    1 if loss.metric == "pairwise" else abs(gains[i] - gains[j]) * (discounts[i] - discounts[j]) / ideal
+                    1
+                    if loss.to_dict()["metric"] == "pairwise"
+                    else abs(gains[i] - gains[j]) * (discounts[i] - discounts[j]) / ideal
                 )
             better, worse = order[[i, j]] if ranked[i] > ranked[j] else order[[j, i]]
             change /= abs(m[better] - m[worse]) + 0.01 if np.ptp(m) else 1
@@ -187,7 +189,9 @@ def labels_for(value, signal, random):
     if name in ("Cox", "AFT", "Concordance"):
         times = np.ceil(4 * np.exp(-noisy if name == "Cox" else noisy)) / 4
         return (times * random.choice([-1, 1], len(signal), p=[0.3, 0.7])).astype("float32")
-    is_binary = name in ("AUC", "AveragePrecision", "KS", "MAP", "GroupSoftmax") or vars(value).get("metric") == "map"
+    is_binary = (
+        name in ("AUC", "AveragePrecision", "KS", "MAP", "GroupSoftmax") or value.to_dict().get("metric") == "map"
+    )
     return np.digitize(noisy, [0.5] if is_binary else [0, 1, 2]).astype("float32")
 
 

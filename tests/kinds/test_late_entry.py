@@ -108,7 +108,7 @@ def test_it_sees_new_entry_times_and_refuses_what_would_be_wrong():
         (lambda: LATE.value([1, -2], [0, 0], row_data={"joined": [np.nan, 0]}), "is nan in row 0"),
         (lambda: LATE.value([1, -2], [0, 0]), "'joined' is missing"),
         (lambda: LATE.metric(Concordance()), "cannot see the entry times"),
-        (lambda: fo.train({"eval_metric": "cox-nloglik"}, dmatrix, obj=LATE), "cannot see the entry times"),
+        (lambda: fo.train({"eval_metric": "aucpr"}, dmatrix, obj=LATE), "cannot see the entry times"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()

@@ -62,14 +62,14 @@ def test_lambdas_are_those_of_a_double_loop(loss, spread):
     expected = np.hstack([references.lambdas(loss, *wide(y[rows], margins[rows])) for rows in each_group(qid)])
     expected *= w / w[np.unique(qid, return_index=True)[1]].mean()
     assert_allclose(loss.grad_hess(y, margins, w, row_data={"qid": qid}), expected, rtol=1e-4, atol=1e-6)
-    metric = m.MAP(k=loss.k) if loss.metric == "map" else m.NDCG(k=loss.k, exp_gain=loss.exp_gain)
+    metric = m.MAP(k=loss.k) if loss.to_dict()["metric"] == "map" else m.NDCG(k=loss.k, exp_gain=loss.exp_gain)
     assert loss.value(y, margins, w, row_data={"qid": qid}) == pytest.approx(1 - metric(y, margins, w, {"qid": qid}))
 
 
 @pytest.mark.any_xgboost
 def test_metric_is_both_a_parameter_and_the_method():
     loss = fo.LambdaRank(metric="map").with_offset("o").replace(k=5)
-    assert loss.metric == "map" and loss.metric(m.MRR()).name == "MRR" and not loss.metric().maximize
+    assert loss.to_dict()["metric"] == "map" and loss.metric(m.MRR()).name == "MRR" and not loss.metric().maximize
     assert repr(loss) == "LambdaRank(metric='map', k=5, exp_gain=True, by='qid').with_offset('o')"
     assert b"_losses" not in pickle.dumps(loss)
 
@@ -347,3 +347,11 @@ def test_data_with_nothing_to_learn_is_refused():
         fo.GroupSoftmax().intercept([1, 0], row_data={"qid": [0, 1]})
     with pytest.raises(ValueError, match="every row is censored"):
         fo.Cox().intercept([-1, -2])
+
+
+def test_metric_is_a_keyword_of_lambdarank_and_its_method():
+    loss = fo.LambdaRank(metric="map").replace(k=3).with_offset("shift")
+    assert loss.to_dict()["metric"] == "map" and not isinstance(loss.metric, str)
+    assert repr(loss.metric(m.MRR())).startswith("LambdaRank(metric='map', k=3")
+    with pytest.raises(ValueError, match="metric must be one of"):
+        fo.LambdaRank(metric="mrr")

@@ -129,11 +129,10 @@ def test_it_follows_the_folds():
 
 
 def test_what_cannot_see_it_is_refused():
-    for params in ({"eval_metric": "mae"}, {"disable_default_eval_metric": 0}):
-        with pytest.raises(ValueError, match="built-in metric .* cannot see the offset"):
-            fo.train(params, policies(), 1, obj=LOSS)
+    with pytest.raises(ValueError, match="built-in metric aucpr cannot see the offset"):
+        fo.train({"eval_metric": "aucpr"}, policies(), 1, obj=LOSS)
     with pytest.raises(ValueError, match="cannot see the offset"):
-        fo.lightgbm.train({"metric": "auc"}, policies(lgb.Dataset), 1, obj=LOSS)
+        fo.lightgbm.train({"metric": "auc_mu"}, policies(lgb.Dataset), 1, obj=LOSS)
     with pytest.raises(ValueError, match="would not see the offset"):
         fo.custom_loss(intercept=np.mean)(references.squared_error)().with_offset("o").intercept(
             [1], None, row_data={"o": [1]}

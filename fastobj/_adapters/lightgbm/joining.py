@@ -1,5 +1,6 @@
 """LightGBM's own `train` or `cv`, once a loss has found itself in one, and hands it to a `LightGBMSteering`."""
 
+import math
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -48,6 +49,8 @@ def _steering_of(loss: Loss, booster: lightgbm.Booster, loop: Mapping[str, Any])
 
 class JoinedLoop:
     """It takes the place of the loop's callbacks after a round, and so sees the training end, however it does."""
+
+    order = -math.inf
 
     def __init__(self, loss: Loss, loop: OwnLoop) -> None:
         if loop.arguments.get("keep_training_booster"):

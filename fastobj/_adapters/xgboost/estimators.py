@@ -378,4 +378,5 @@ def _default_metric(objective: Any) -> Metric | None:
     if not isinstance(objective, Loss):
         return None
     loss = objective if isinstance(objective, LambdaRank) else LambdaRank()
-    return MAP(k=loss.k, by=loss.by) if loss.metric == "map" else NDCG(k=loss.k, exp_gain=loss.exp_gain, by=loss.by)
+    is_map = describe(loss).parameters["metric"] == "map"
+    return MAP(k=loss.k, by=loss.by) if is_map else NDCG(k=loss.k, exp_gain=loss.exp_gain, by=loss.by)

@@ -86,8 +86,8 @@ def metric_of(container: CallbackContainer) -> Any:
     return XGBOOST.attribute(container, "metric", OWN_ENTRY_POINTS)
 
 
-def take_metric_from(container: CallbackContainer) -> None:
-    container.metric = None
+def put_in_place_of_metric(container: CallbackContainer, callback: Any) -> None:
+    container.metric, container.callbacks = None, [callback, *callbacks_of(container)]
 
 
 def container_among(stack: Stack) -> CallbackContainer | None:

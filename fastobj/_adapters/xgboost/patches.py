@@ -171,20 +171,15 @@ class _SteeredCallbacks(CallbackContainer):
     fastobj_steering: Any
 
     def before_iteration(self, *arguments: Any) -> bool:  # type: ignore[override]
-        steering = self.fastobj_steering
-        return steering.before_iteration() or steering.steered(functools.partial(super().before_iteration, *arguments))
+        return self.fastobj_steering.steered(functools.partial(super().before_iteration, *arguments))
 
     def after_iteration(self, *arguments: Any) -> bool:  # type: ignore[override]
-        stops = self.fastobj_steering.steered(functools.partial(super().after_iteration, *arguments))
-        return self.fastobj_steering.after_iteration() or stops
-
-    def after_training(self, model: Any) -> Any:
-        return super().after_training(self.fastobj_steering.after_training(model))
+        return self.fastobj_steering.steered(functools.partial(super().after_iteration, *arguments))
 
 
 def steer(container: CallbackContainer, steering: Any) -> None:
-    """From here on the steering computes the custom metrics."""
-    internals.take_metric_from(container)
+    """From here on the steering is the first callback, and computes the custom metrics."""
+    internals.put_in_place_of_metric(container, steering)
     vars(container)["fastobj_steering"] = steering
     container.__class__ = _SteeredCallbacks
 

@@ -7,6 +7,7 @@ import numpy as np
 import xgboost
 from xgboost.callback import TrainingCallback
 
+from ..._model.public_paths import public, stored
 from . import internals, stopping
 from .carriers import learner_config
 from .folds import CrossValidation
@@ -14,6 +15,7 @@ from .steering import XGBoostSteering, as_dict
 from .stopping import BestRound
 
 
+@public
 def train(
     params: Any,
     dtrain: xgboost.DMatrix,
@@ -48,6 +50,7 @@ def train(
         )
 
 
+@stored
 class Fold(NamedTuple):
     model: xgboost.Booster
     test_rows: np.ndarray
@@ -76,6 +79,7 @@ def _at_best_round(booster: xgboost.Booster, best_round: BestRound) -> xgboost.B
     return best_round.cut(booster, int(best) + 1)
 
 
+@public
 def cv(
     params: Any,
     dtrain: xgboost.DMatrix,

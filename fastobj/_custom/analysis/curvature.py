@@ -135,7 +135,7 @@ class LossShape:
         return _larger(_larger(self.distance, floor), multiply(number(2.0**-20), _size(self.centre)))
 
     def _gradient_at(self, offset: Node) -> Node:
-        return algebra.substitute(self.gradient, MARGIN, add(self.centre, offset))
+        return algebra.substitute(self.gradient, {MARGIN: add(self.centre, offset)})
 
     def has_faded_at(self, distance: Node) -> Node:
         """1 if a row would pull far less from this many units off its centre than from half as far."""
@@ -206,7 +206,9 @@ def bend_within(gradient: Node, width: Node) -> tuple[Node, Node]:
     pull, downhill = _size(gradient), negative(apply("sign", gradient))
 
     def changed_after(step: Node) -> Node:
-        change = _size(subtract(algebra.substitute(gradient, MARGIN, add(MARGIN, multiply(downhill, step))), gradient))
+        change = _size(
+            subtract(algebra.substitute(gradient, {MARGIN: add(MARGIN, multiply(downhill, step))}), gradient)
+        )
         return where(apply("less", change, pull), change, pull)
 
     at_once = changed_after(multiply(number(_FAR_SHORTER), width))
@@ -215,7 +217,7 @@ def bend_within(gradient: Node, width: Node) -> tuple[Node, Node]:
 
 def wide_secant(gradient: Node, curvature: Node, width: Node) -> Node:
     """For a loss with no centre: the secant over this width on both sides, and no step longer than two widths."""
-    above, below = (algebra.substitute(gradient, MARGIN, side(MARGIN, width)) for side in (add, subtract))
+    above, below = (algebra.substitute(gradient, {MARGIN: side(MARGIN, width)}) for side in (add, subtract))
     secant = divide(_size(subtract(above, below)), add(width, width))
     least = _larger(curvature, divide(_size(gradient), add(width, width)))
     return divide(where(is_finite(secant), _larger(secant, least), least), HASTE)

@@ -104,7 +104,7 @@ def read(recording: Recording) -> Reading:
 
 def _centre(value: Node, margin: Node) -> Node | None:
     """It may depend on the other outputs, as that of an effect depends on the base to which it is added."""
-    root = centre_in(substitute(value, margin, MARGIN))
+    root = centre_in(substitute(value, {margin: MARGIN}))
     if root is None or MARGIN in topological_order([root]):
         return None
     return root if root is LABEL else where(is_finite(root), root, margin)

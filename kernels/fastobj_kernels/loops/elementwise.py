@@ -5,8 +5,6 @@ columns (score, y, weight, *row_data) and the parameters (*Header, *parameters),
 from the same pass that does the work. Each has a version for unweighted rows, which takes the weights as 1.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +13,6 @@ from ..deferred import once
 from ..runtime.compiler import Loop, compile_loop
 from ..runtime.memory import floats_at
 from ..scalar import ONE, ZERO, Formula, inlined
-from . import stepwise
 from .blocks import accumulate, across, all_between, deposit, planes, row_of, take
 from .hints import interleave_loops_above
 
@@ -35,27 +32,9 @@ class Header(NamedTuple):
 HEADER_SIZE = len(Header._fields)
 
 
-def in_steps(
-    long: stepwise.Stepwise,
-    loop: Callable[[Formula, int, int], Loop],
-    n_parameters: int,
-    n_row_data: int,
-    *,
-    n_outputs: int = 0,
-    n_trailing: int = 0,
-    n_scores: int = 1,
-) -> Loop:
-    """One of these loops for a formula too long to fuse. It has so many output columns and parameters of its own."""
-    columns = stepwise.Section(SHARED_COLUMNS, n_row_data, n_outputs)
-    return stepwise.around(long, loop, columns, stepwise.Section(HEADER_SIZE, n_parameters, n_trailing), n_scores)
-
-
 @once
 def gradient_loop(formula: Formula, n_parameters: int, n_row_data: int = 0, weighted: bool = True) -> Loop:
     """Writes the weighted (grad, hess) of `formula` to two output columns, times a factor: its last parameter."""
-    if isinstance(formula, stepwise.Stepwise):
-        loop = partial(gradient_loop, weighted=weighted)
-        return in_steps(formula, loop, n_parameters, n_row_data, n_outputs=2, n_trailing=1)
 
     def gradients(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_outputs: int, pitch: int) -> bool:
         scores, labels, weights = floats_at(columns[SCORES]), floats_at(columns[LABELS]), floats_at(columns[WEIGHTS])
@@ -87,12 +66,6 @@ def sum_loop(
 
     A formula of several scores gets them all before `y`, and sums once for each row.
     """
-    if isinstance(formula, stepwise.Stepwise):
-
-        def finishing_loop(short: Formula, n_parameters: int, n_row_data: int) -> Loop:
-            return sum_loop(short, n_terms, n_parameters, n_row_data, weighted, n_scores)
-
-        return in_steps(formula, finishing_loop, n_parameters, n_row_data, n_scores=n_scores)
     zeros = (0.0,) * (1 + n_terms)
 
     def weighted_sums(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_outputs: int, pitch: int) -> bool:
@@ -117,9 +90,6 @@ def sum_loop(
 @once
 def value_loop(formula: Formula, n_parameters: int, n_row_data: int = 0, n_scores: int = 1) -> Loop:
     """Writes the formula's one term to an output column, without the weight. It checks nothing."""
-    if isinstance(formula, stepwise.Stepwise):
-        loop = partial(value_loop, n_scores=n_scores)
-        return in_steps(formula, loop, n_parameters, n_row_data, n_outputs=1, n_scores=n_scores)
 
     def values(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_outputs: int, pitch: int) -> bool:
         scores, labels = planes(columns[SCORES], pitch, n_scores), floats_at(columns[LABELS])
@@ -163,8 +133,6 @@ def offset_loop() -> Loop:
 @once
 def after_offset(formula: Formula) -> Formula:
     """A formula with one more input at its end, which is added to its first, so that an offset costs no pass."""
-    if isinstance(formula, stepwise.Stepwise):
-        return formula.after_offset()
 
     @inlined
     def shifted(margin: float, *rest: float) -> Any:

@@ -11,9 +11,8 @@ from ..runtime.compiler import Loop, compile_loop
 from ..runtime.memory import floats_at
 from ..scalar import ONE, ZERO, Formula
 from .blocks import across, all_between, planes, row_of, spread_over, take
-from .elementwise import HEADER_SIZE, LABELS, SCORES, SHARED_COLUMNS, WEIGHTS, in_steps
+from .elementwise import HEADER_SIZE, LABELS, SCORES, SHARED_COLUMNS, WEIGHTS
 from .hints import interleave_loops_above
-from .stepwise import Stepwise
 
 # LLVM sorts so many outputs into vectors with a few shuffles.
 _MOST_IN_PLACE = 4
@@ -29,13 +28,6 @@ def gradient_loop(
     """
     n_results, takes_rows = 2 * n_scores, contiguous and n_scores <= _MOST_IN_PLACE
     step = n_scores if takes_rows else 1
-    if isinstance(formula, Stepwise):
-
-        def finishing_loop(short: Formula, n_parameters: int, n_row_data: int) -> Loop:
-            return gradient_loop(short, n_scores, n_parameters, n_row_data, weighted, False)
-
-        counts = {"n_outputs": 2, "n_trailing": n_results, "n_scores": n_scores}
-        return in_steps(formula, finishing_loop, n_parameters, n_row_data, **counts)
 
     def gradients(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_outputs: int, pitch: int) -> bool:
         apart = 1 if takes_rows else pitch

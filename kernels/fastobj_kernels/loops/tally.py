@@ -7,8 +7,7 @@ from ..runtime.compiler import Loop, compile_loop
 from ..runtime.memory import floats_at
 from ..scalar import Formula, unary
 from .blocks import row_of, take
-from .elementwise import HEADER_SIZE, LABELS, SCORES, SHARED_COLUMNS, WEIGHTS, in_steps
-from .stepwise import Stepwise
+from .elementwise import HEADER_SIZE, LABELS, SCORES, SHARED_COLUMNS, WEIGHTS
 
 # A float32's bin is its exponent and the first two bits of its mantissa: four bins to each doubling.
 N_BINS = 1024
@@ -21,8 +20,6 @@ def tally_loop(formula: Formula, n_parameters: int, n_row_data: int) -> Loop:
 
     One more parameter follows the formula's: a label whose rows are left out, or NaN.
     """
-    if isinstance(formula, Stepwise):
-        return in_steps(formula, tally_loop, n_parameters, n_row_data, n_trailing=1)
 
     def tally(columns: Any, table: Any, sums: Any, work: int, n_rows: int, n_outputs: int, pitch: int) -> bool:
         scores, labels, weights = floats_at(columns[SCORES]), floats_at(columns[LABELS]), floats_at(columns[WEIGHTS])

@@ -52,8 +52,6 @@ class Loop(NamedTuple):
     work_bytes: int = 0
     # The positions of input columns that it never reads.
     unread: tuple[int, ...] = ()
-    # A number that it finds just before its columns' addresses. No address may be compiled in: the code is kept.
-    attachment: int = 0
 
 
 def signature_of_integers(n_arguments: int) -> str:

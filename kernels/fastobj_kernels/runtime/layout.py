@@ -47,7 +47,6 @@ def plan(loop: Loop, inputs: tuple[Form, ...], outputs: tuple[Form, ...], sample
     n_rows, n_outputs = (*inputs[0][0], 1)[:2]
     table = JobTable(
         loop=loop.compiled.address,
-        attachment=loop.attachment,
         n_inputs=len(inputs),
         n_columns=len(inputs) + len(outputs),
         n_rows=n_rows,
@@ -73,9 +72,9 @@ def plan(loop: Loop, inputs: tuple[Form, ...], outputs: tuple[Form, ...], sample
 
 
 def _lay_out_scratch(table: JobTable, loop: Loop, forms: tuple[Form, ...]) -> Any:
-    """A worker's scratch space holds the attachment, the columns' addresses, their tiles, and the work planes."""
+    """A worker's scratch space holds the columns' addresses, their tiles, and the work planes."""
     columns = (ColumnTable * len(forms))()
-    plane_bytes, used = 4 * table.block_rows, whole_lines(8 * (1 + len(forms)))
+    plane_bytes, used = 4 * table.block_rows, whole_lines(8 * len(forms))
     for index, (shape, strides, dtype) in enumerate(forms):
         # The compiled code checks no bounds.
         if shape not in ((table.n_rows,), (table.n_rows, table.n_outputs)):
@@ -93,3 +92,9 @@ def _lay_out_scratch(table: JobTable, loop: Loop, forms: tuple[Form, ...]) -> An
     table.columns, table.work = ctypes.addressof(columns), used
     table.scratch_bytes = used + loop.work_planes * plane_bytes + loop.work_bytes
     return columns
+
+
+def sampled_rows(n_rows: int) -> np.ndarray | None:
+    """The rows that a job with `sample` reads, or None if it reads all."""
+    firsts = np.arange(SAMPLE_RUNS)[:, None] * (n_rows // SAMPLE_RUNS)
+    return (firsts + np.arange(SAMPLE_RUN_ROWS)).ravel() if n_rows >= 2 * SAMPLE_RUNS * SAMPLE_RUN_ROWS else None

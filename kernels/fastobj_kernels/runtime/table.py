@@ -22,10 +22,9 @@ class JobTable(ctypes.Structure):
         # Set for each run.
         "n_workers",
         "first_task",
-        "scratch",  # the first worker's; it starts with the attachment, and then the addresses that the loop is given
+        "scratch",  # the first worker's; it starts with the addresses that the loop is given
         # Addresses.
         "loop",
-        "attachment",  # the loop's
         "copier",
         "transposer",
         "addresses",  # of each column's first row

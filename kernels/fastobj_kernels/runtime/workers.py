@@ -28,7 +28,7 @@ def _stage(job: Any, scratch: int, first_row: int, n_rows: int, is_first_block: 
 @spliced
 def _call(job: Any, scratch: int, first_row: int, n_rows: int, task: int) -> None:
     """Run the loop on the block: once for each output, or once for all of them."""
-    addresses = integers_at(scratch + 8)
+    addresses = integers_at(scratch)
     for output in range(job.n_calls):
         for index in range(job.n_columns):
             column = column_at(job.columns, index)
@@ -61,7 +61,6 @@ def _work(job_address: int) -> int:
     if worker >= job.n_workers:  # a team may be larger than the job is allowed
         return 0
     scratch = job.scratch + worker * job.scratch_bytes
-    integers_at(scratch)[0] = job.attachment
     is_first_block = True
     while True:
         task = count_up(job, "next_task")

@@ -130,7 +130,11 @@ def test_a_loss_is_also_an_objective_in_lightgbms_own_train_and_regressor():
         ({"objective": "regression"}, {"obj": fo.Logistic()}, "logit link"),
         ({"is_unbalance": True}, {"obj": fo.Logistic()}, "is_unbalance"),
         ({"scale_pos_weight": 2}, {"obj": fo.Focal()}, "scale_pos_weight"),
-        ({"metric": "gamma"}, {"obj": fo.Poisson()}, "raw scores"),
+        (
+            {"metric": "cross_entropy_lambda"},
+            {"obj": fo.Logistic()},
+            "cannot see the start value.*none of that meaning",
+        ),
         ({"num_class": 3}, {"obj": fo.Quantile(alpha=[0.1, 0.9])}, "has 2 outputs"),
         ({}, {"obj": fo.Huber(), "keep_training_booster": True}, "init_model"),
         ({"objective": "binary"}, {"feval": fo.Logistic().metric()}, "no margins"),

@@ -1,6 +1,5 @@
 """XGBoost's own `train` and `cv`, with nothing but `obj=loss`, give what ours do."""
 
-import contextlib
 import warnings
 
 import numpy as np
@@ -335,11 +334,8 @@ def test_parameters_may_be_a_list_of_pairs():
         (fo.Huber(), {"quantile_alpha": 0.9}, "cannot honour quantile_alpha"),
         (fo.Gamma(), {"objective": "binary:logistic"}, "log link.*'binary:logistic'"),
         (fo.Huber(), {"objective": "count:poisson"}, "identity link.*'count:poisson'"),
-        (fo.Gamma(), {"eval_metric": "rmse"}, r"\(rmse\) would score margins.*loss.params\(dtrain\)"),
-        (fo.Focal(), {"eval_metric": ["auc", "logloss", "error"]}, r"\(logloss, error\) would score margins"),
-        (fo.Softmax(), {"eval_metric": "auc"}, "would score margins"),
-        (fo.Gamma(), {"disable_default_eval_metric": 0}, "would score margins"),
-        (fo.Huber().with_offset("shift"), {"eval_metric": "rmse"}, "cannot see the offset"),
+        (fo.Softmax(), {"eval_metric": "auc"}, r"auc cannot apply the softmax link.*loss.params\(dtrain\)"),
+        (fo.Logistic().with_offset("shift"), {"eval_metric": ["auc", "aucpr"]}, "aucpr cannot see the offset"),
     ],
     ids=repr,
 )
@@ -362,9 +358,7 @@ def test_the_cure_lets_a_built_in_metric_score_predictions():
 )
 @pytest.mark.parametrize("offset", [None, "shift"])
 def test_cv_takes_its_options(options, offset):
-    is_refused = offset and "metrics" in options
-    with pytest.raises(ValueError, match="offset") if is_refused else contextlib.nullcontext():
-        assert_validates_as_ours(fo.Logistic().with_offset(offset), **options)
+    assert_validates_as_ours(fo.Logistic().with_offset(offset), **options)
 
 
 def test_each_fold_takes_its_parameters_from_fpreproc():
