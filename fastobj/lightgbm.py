@@ -133,5 +133,5 @@ def cv(
 
 
 def _labels_of(train_set: Any) -> Any:
-    """None if they are yet to be read from a file. LightGBM itself refuses what is no Dataset."""
+    """The labels, or None if they are yet to be read from a file. LightGBM itself refuses what is no Dataset."""
     return getattr(train_set, "label", None)

@@ -23,12 +23,12 @@ class SparkXGBRegressor(SparkEstimator, xgboost.spark.SparkXGBRegressor):
 
 
 class SparkXGBClassifier(SparkEstimator, xgboost.spark.SparkXGBClassifier):
-    """As `SparkXGBRegressor`, for a loss with a logit link or a softmax."""
+    """The twin of `SparkXGBRegressor` for a loss with a logit link or a softmax."""
 
     _role = "Classifier"
 
 
 class SparkXGBRanker(SparkEstimator, xgboost.spark.SparkXGBRanker):
-    """As `SparkXGBRegressor`, with the queries in `qid_col`. Each goes to one worker, and has one weight."""
+    """The twin of `SparkXGBRegressor` for the queries in `qid_col`. Each goes to one worker, and has one weight."""
 
     _role = "Ranker"

@@ -128,7 +128,7 @@ def gradients(
 
 
 def own_curvature(gradient: Node, margin: Node) -> Node:
-    """Its slope in the row's own margin, with every crossing held still."""
+    """The gradient's slope in the row's own margin, with every crossing held still."""
     return derivative(gradient, margin, is_held)
 
 

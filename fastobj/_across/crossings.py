@@ -31,7 +31,7 @@ def couples_rows(roots: Iterable[Node]) -> bool:
 
 
 def grouping_of(x: Node) -> Any:
-    """Of a crossing or of `other`. None for a total. A running sum's value also says what it is ordered by."""
+    """The grouping of a crossing or of `other`. None for a total. A running sum's value also has its order."""
     return x.value[0] if x.operation in RUNNING_SUMS else x.value
 
 
@@ -149,7 +149,7 @@ def inputs_of_pairs(x: Node) -> list[Node]:
 
 
 def swapped(x: Node, grouping: Hashable) -> Node:
-    """With the row and its partner changing places."""
+    """The expression with the row and its partner changing places."""
     rebuilt = {
         y: y.operands[0] if y.operation == "other" else y if is_same_within(y, grouping) else other(y, grouping)
         for y in inputs_of_pairs(x)

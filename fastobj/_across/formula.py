@@ -130,7 +130,7 @@ class CoupledFormula:
         return self._built[key]
 
     def total(self, owner: Description, rows: Rows) -> float:
-        """Of the rows' weighted values."""
+        """The sum of the rows' weighted values."""
         total, _ = self.run(owner, rows, "total", lambda value, _, weight: ([], [multiply(weight, value)]))
         if not np.isfinite(total):
             self._refuse(owner, rows, "the value", self.per_row(owner, rows))
@@ -142,7 +142,7 @@ class CoupledFormula:
         return values
 
     def kink_gaps(self, owner: Description, rows: Rows) -> np.ndarray:
-        """Those of its stiff kinks."""
+        """How far past each of its stiff kinks the margins are."""
         if not self._has_stiff_kinks(width(rows.scores)):
             return np.empty(0)
 

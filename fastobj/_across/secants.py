@@ -35,7 +35,7 @@ class Line:
         self._squares = totals_of(rows, shares * direction * direction)
 
     def _changes(self, lengths: np.ndarray) -> np.ndarray:
-        """Of each output's slope along the line. NaN where the loss is not finite."""
+        """The change of each output's slope along the line. NaN where the loss is not finite."""
         with np.errstate(over="ignore", invalid="ignore"):
             steps = (self._direction * lengths.astype(np.float32)).reshape(self._margins.shape)
             gradient = self._trials.gradient(self._margins + steps)

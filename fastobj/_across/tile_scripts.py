@@ -37,7 +37,7 @@ def _at(array: np.ndarray, **moves: int) -> Argument:
 
 
 class PreparedPass:
-    """For one thread at a time. It holds none of the columns."""
+    """A pass that is ready to run, on one thread at a time. It holds none of the columns."""
 
     def __init__(self, one: TilePass, walk: Walk, forms: Sequence[Form]) -> None:
         """The columns are those that the pass fetches, and then those that it stores."""
@@ -78,7 +78,7 @@ class PreparedPass:
 
 
 class _ScriptWriter:
-    """For some of the tiles."""
+    """Writes the scripts for some of the tiles."""
 
     def __init__(self, prepared: PreparedPass) -> None:
         one, self.walk = prepared.one, prepared.walk
@@ -161,7 +161,7 @@ class _WholeGroups(_ScriptWriter):
 
 
 class _InTables(_ScriptWriter):
-    """For groups that have rows in several tiles."""
+    """Writes the scripts for groups that have rows in several tiles."""
 
     def __init__(self, prepared: PreparedPass) -> None:
         super().__init__(prepared)
@@ -196,7 +196,7 @@ class _InTables(_ScriptWriter):
 
 
 def _leading_to(wanted: list[TileStage], stages: list[TileStage], at_hand: Collection[Plane]) -> list[TileStage]:
-    """Those stages, and the ones that make what they read and do not have at hand."""
+    """The wanted stages, and the ones that make what they read and do not have at hand."""
     read, chosen, needed = set[Plane](), {*map(id, wanted)}, []
     for stage in reversed(stages):
         if id(stage) in chosen or any(plane in read and plane not in at_hand for plane in stage.outputs):
@@ -211,7 +211,7 @@ def _apart(action: Callable[[], Any]) -> Action:
 
 
 class _Pieces(_InTables):
-    """For large groups whose rows are together. Each piece has a slot for each value that it takes or leaves."""
+    """The writer for large groups whose rows are together. A piece has a slot for each value it takes or leaves."""
 
     def __init__(self, prepared: PreparedPass) -> None:
         super().__init__(prepared)
@@ -262,7 +262,7 @@ class _Pieces(_InTables):
 
 
 class _Scattered(_InTables):
-    """For groups whose rows lie anywhere. Moving the rows would take longer than adding each to its group's entry."""
+    """The writer for groups whose rows lie anywhere. Adding each to its group's entry is quicker than moving it."""
 
     def __init__(self, prepared: PreparedPass) -> None:
         super().__init__(prepared)

@@ -134,7 +134,7 @@ class TilePass:
         self.n_sums += len(summed)
 
     def _sort_by_scope(self, nodes: Sequence[Node], foreign: set[Node]) -> None:
-        """Those that are the same on every row are computed again in each program, outside its loop."""
+        """Nodes that are the same on every row are computed again in each program, outside its loop."""
         self._of_call, self._of_groups = set(self.numbers), set[Node]()
         for x in nodes:
             if x.operation == "column" or x in foreign:
@@ -264,7 +264,7 @@ def _parts(nodes: list[Node]) -> list[list[Node]]:
 
 
 def _all_under(x: Node) -> list[Node]:
-    """With what its running sums are ordered by."""
+    """The nodes under x, with what its running sums are ordered by."""
     nodes = topological_order([x])
     keys = [y.value[-1] for y in nodes if y.operation in crossings.RUNNING_SUMS and y.value[-1]]
     return nodes + [y for key in keys for y in _all_under(key)]

@@ -111,7 +111,7 @@ class _Unroller:
 
 
 def over_partners(x: Node, grouping: Hashable) -> Node:
-    """Its sum, also if simplifying has left it no partner."""
+    """The sum of x over a row's partners, also if simplifying has left it no partner."""
     return crossings.total(x, grouping) if crossings.partners_in(x) else multiply(crossings.size(grouping), x)
 
 
@@ -136,7 +136,7 @@ def unrolled(
 
 
 def spelt_out(roots: Sequence[Node], in_float64: frozenset[str]) -> list[Node]:
-    """With only operations that kernels have. `in_float64` names the arrays that are no float32.
+    """The roots with only operations that kernels have. `in_float64` names the arrays that are no float32.
 
     A label of 0.1 in float32 is above 0.1 in float64. So a number is rounded where it is compared with such data.
     """

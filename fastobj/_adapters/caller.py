@@ -120,7 +120,7 @@ class Stack:
         return variables
 
     def loop_calling(self, callback: Any) -> Checked | None:
-        """The same, if that was given this very callback, and the call is its own.
+        """The variables of the nearest loop, if that was given this very callback, and the call is its own.
 
         It is its own if only the library's code lies on the way, or if the loop has handed the callback down that way,
         as to a wrapper of `Booster.update`. Otherwise it comes from a function of the user's.

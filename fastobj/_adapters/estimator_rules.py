@@ -66,7 +66,7 @@ def needs_a_link(loss: Loss) -> bool:
 
 
 def lost_link(loss: Loss, library: str, family: str) -> ValueError:
-    """For a library's own estimator. Ours is named as in `require_task`."""
+    """The error for a library's own estimator. Ours is named as in `require_task`."""
     link = describe(loss).link
     lost = "the links of its outputs" if link.name == "identity" else f"its {link.name} link"
     roles = {Task.REGRESSION: ["Regressor"], Task.BINARY: ["Regressor", "Classifier"], Task.MULTICLASS: ["Classifier"]}
@@ -77,7 +77,7 @@ def lost_link(loss: Loss, library: str, family: str) -> ValueError:
 
 
 def num_class(loss: Loss, n_classes: int) -> int | None:
-    """That parameter, for a classifier whose labels have so many classes."""
+    """The parameter `num_class` for a classifier whose labels have so many classes."""
     if describe(loss).link.task is Task.MULTICLASS:
         return n_classes
     if n_classes > 2:
@@ -106,7 +106,7 @@ def require_a_table_each(tables: Sequence[Any] | None, n_sets: int) -> None:
 
 
 def require_distribution(link: Link | None) -> Family:
-    """Of the link that a model was fitted with."""
+    """The family of the link that a model was fitted with."""
     if link is None or link.family is None:
         raise ValueError("predict_distribution needs a model that was fitted with one of fastobj.distributions")
     return link.family

@@ -22,7 +22,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 def require_objective(obj: Any) -> None:
-    """Of what was given as `obj=`, or as an objective that is not the name of a built-in."""
+    """Check what was given as `obj=`, or as an objective that is not the name of a built-in."""
     if isinstance(obj, type):
         raise TypeError(f"the objective must be an instance: {obj.__name__}(), not {obj.__name__}")
     if isinstance(obj, Metric):
@@ -136,7 +136,7 @@ def to_log(metrics: Iterable[Any], loss: Loss | None, *, plain_get_margins: bool
 
 
 def require_same_outputs(loss: Loss, stored: Link | None) -> None:
-    """Of a model that is to be continued."""
+    """Refuse a loss whose outputs are not those of a model that is to be continued."""
     if stored and describe(loss).link.parts != stored.parts:
         raise ValueError(f"{loss} does not fit the model to continue, whose outputs are {stored.names_of_links}")
 

@@ -22,7 +22,7 @@ _TOLD_THE_CLASSES = (*_OF_PROBABILITIES, _OF_MARGINS, "top_k_accuracy_score")
 
 
 def _original(function: Any) -> Any:
-    """Inside a `functools.partial`."""
+    """The function inside a `functools.partial`."""
     return getattr(function, "func", function)
 
 

@@ -49,7 +49,7 @@ def loss_of(model: Any) -> Any:
 
 
 def require_same_link(loss: Loss, model: Any, link_of_model: str | None) -> None:
-    """Of a model that is to be continued. One that predicts margins says what they mean only through its loss."""
+    """Check a model that is to be continued. If it predicts margins, only its loss says what they mean."""
     if (stored := as_given(model)) is None:
         return
     before, now = (settings.links_of(describe(one).link) for one in (stored._with_link(link_of_model), loss))

@@ -50,7 +50,7 @@ _LIGHTGBM = Convention(
 
 
 def candidates(data: CheckData) -> list[Convention]:
-    """In the order in which they are tried."""
+    """The conventions, in the order in which they are tried."""
     advice = "Take a third argument, `sample_weight`, and multiply both by it."
     estimator = Convention("(y_true, y_pred)", data.defaults, _with_labels_first, advice, labels_first=True)
     if data.defaults is LIGHTGBM:

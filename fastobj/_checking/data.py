@@ -85,7 +85,7 @@ class CheckData:
         return attach(dataset.construct(), **columns)
 
     def features(self, rows: np.ndarray) -> Any:
-        """Those of some rows as a sparse matrix, or None if the dataset does not give them."""
+        """The features of some rows as a sparse matrix, or None if the dataset does not give them."""
         given = self._given
         try:
             if isinstance(given, xgboost.QuantileDMatrix):

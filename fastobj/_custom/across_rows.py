@@ -29,7 +29,7 @@ def formula_of(recording: Recording, root: Node) -> CoupledFormula:
 
 
 def traits_of(recording: Recording) -> dict[str, Any]:
-    """For its description."""
+    """The fields that a formula's description gets from its groups and its columns of classes."""
     nodes, keys = topological_order(recording.formulas), dict(recording.groupings)
     named = {crossings.grouping_of(x) for x in nodes if crossings.is_crossing(x)}
     grouping = Grouping.of([by for name, by in keys.items() if name in named], recording.orders)

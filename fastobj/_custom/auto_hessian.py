@@ -120,7 +120,7 @@ class AutoScale:
         self._fading, self._stretched = cache(self._new_fading), cache(self._new_stretched)
 
     def _evidence(self, sweep: Sweep) -> tuple[list[_Evidence], float]:
-        """For each output, and the total weight."""
+        """The evidence for each output, and the total weight."""
         means, weight, _ = scales.sample_means(sweep, *self._passes[0], needed=3)
         is_usual = min(means[0]) >= _CENTRED_SHARE and min(means[3]) > _REGULAR_SHARE and self._shape.unit is ONE
         if len(self._passes) > 1 and not is_usual:
@@ -152,7 +152,7 @@ class AutoScale:
         return rule.scale.scaled_call(sweep, rule.gradient, [*rule.arguments, *given], training)
 
     def _is_concave(self, evidence: _Evidence) -> bool:
-        """Its Hessian then passes through 0 on some rows, whose steps have no bound."""
+        """Whether the loss's Hessian passes through 0 on some rows, whose steps have no bound."""
         if self._link.is_identity:
             return evidence.pull_where_concave > _CONCAVE_SHARE * evidence.pull
         return self._is_concave_nearby

@@ -150,7 +150,7 @@ def _read_pairs(entries: Entries, key: str) -> dict[str, Any] | None:
 
 
 def _require_names(names: list[Any], key: str, taken: list[str]) -> None:
-    """Those of a function's arguments, and so never one of the names with spaces that stand for our own inputs."""
+    """Names must be those of arguments, and so never one of the names with spaces that stand for our own inputs."""
     seen = {"y", "n_threads", *taken}
     for name in names:
         if type(name) is not str or not name.isidentifier() or name in seen:

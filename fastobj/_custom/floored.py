@@ -33,7 +33,7 @@ def floored(
     mean: tuple[float, float],
     given: Sequence[Node] = (),
 ) -> Elementwise:
-    """Its gradient takes what is `given` after its arguments."""
+    """The kind with this Hessian. Its gradient takes what is `given` after its arguments."""
     value, root = recording.formulas[0], shape.root_residual
     sampled = [root, multiply(root, root), shape.where_it_has_a_size(hessian) if shape.relative else hessian]
     compiler = Compiler(recording, [shape.gradient, value, *sampled])

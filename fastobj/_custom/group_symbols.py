@@ -20,7 +20,7 @@ def require_own_partners(x: Node, grouping: str) -> None:
 
 
 def require_whole(formulas: Iterable[Node]) -> None:
-    """Of finished formulas."""
+    """Refuse finished formulas that break a rule of formulas across rows."""
     for formula in formulas:
         require_no_partner(formula, "A result")
         if sum(map(crossings.is_crossing, topological_order([formula]))) > MAX_ROW_CROSSINGS:
@@ -54,7 +54,7 @@ class GroupSymbol:
         return self._reduced(crossings.mean, x)
 
     def std(self, x: Any) -> Symbol:
-        """Over n, and not n − 1."""
+        """The standard deviation, over n and not n − 1."""
         return self._reduced(crossings.deviation, x)
 
     def max(self, x: Any) -> Symbol:

@@ -63,7 +63,7 @@ def _swayed(roots: Sequence[Node], source: Node) -> Node:
 
 
 def counter(recording: Recording) -> Counter:
-    """For a formula that is no softmax."""
+    """The `Counter` for a formula that is no softmax."""
 
     def count(sweep: Sweep, flag: Node) -> float:
         compiler = Compiler(recording, [flag])
@@ -89,7 +89,7 @@ def refuse_if_decisive(count_of: Counter, roots: Sequence[Node], owner: Descript
 
 
 def refuse_if_decisive_in(formula: CoupledFormula, owner: Description, rows: Rows) -> None:
-    """For a formula across rows or targets. What a row hands to a sum counts, whatever its own loss and weight are."""
+    """The check of a formula across rows. What a row hands to a sum counts, whatever its own loss and weight are."""
     for name in with_missing(rows):
 
         def flagged(value: Node, _: Any, weight: Node, name: str = name) -> tuple[list[Node], list[Node]]:

@@ -27,7 +27,7 @@ def _after(link: str, margin: Node) -> Node:
 
 
 class StandIns:
-    """For one recording. `scores` has the names that may stand for the model's outputs."""
+    """The stand-ins of one recording. `scores` has the names that may stand for the model's outputs."""
 
     def __init__(self, score: str, links: Links, values: dict[str, Any]) -> None:
         self.parameters = Parameters(values)
@@ -43,7 +43,7 @@ class StandIns:
         return Symbol(self._scores[name] if is_score else column(name), self.parameters)
 
     def of_rows(self, x: Node) -> Symbol:
-        """With one value for each row."""
+        """A stand-in with one value for each row."""
         symbol = Symbol(x, self.parameters)
         symbol.is_array = True
         return symbol

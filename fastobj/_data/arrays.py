@@ -13,7 +13,7 @@ def is_on_gpu(values: Any) -> bool:
 
 
 def as_array(values: Any, what: str) -> np.ndarray:
-    """With its own type. NumPy's error for data on a GPU names neither the argument nor the cause."""
+    """An array of the data's own type. NumPy's error for data on a GPU names neither the argument nor the cause."""
     if not is_on_gpu(values):
         return np.asarray(values)
     with suppress(TypeError):  # JAX makes the copy itself
@@ -50,7 +50,7 @@ def as_floats(values: Any, what: str) -> np.ndarray:
 
 
 def as_columns(values: Any, what: str) -> np.ndarray:
-    """As `as_floats`, with the shape (n,) or, for two columns or more, (n, K)."""
+    """An array as from `as_floats`, with the shape (n,) or, for two columns or more, (n, K)."""
     array = as_floats(values, what)
     if array.ndim not in (1, 2) or (array.size == 0 and len(array) > 0):
         raise ValueError(f"{what} must have the shape (rows,) or (rows, outputs), got {array.shape}")
@@ -93,7 +93,7 @@ def shape_of(n_rows: int, n_columns: int) -> tuple[int, ...]:
 
 
 def by_output(array: np.ndarray) -> np.ndarray:
-    """With two dimensions, even for one column."""
+    """The array with two dimensions, even for one column."""
     return array.reshape(len(array), width(array))
 
 

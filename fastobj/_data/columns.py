@@ -21,7 +21,7 @@ _COARSE = 2.0**23
 
 
 def _is_coarse(column: np.ndarray) -> bool:
-    """Of a column as losses read it: whether it may have lost the difference between two whole numbers."""
+    """Whether a column, as losses read it, may have lost the difference between two whole numbers."""
     return column.dtype == np.float32 and bool((np.abs(column) >= _COARSE).any())
 
 
@@ -73,7 +73,7 @@ def exactly_attached_to(dataset: Any) -> dict[str, np.ndarray]:
 
 
 def shown_to_users(dataset: Any) -> dict[str, np.ndarray]:
-    """As losses read them, but a coarse column has its own values."""
+    """The columns as losses read them, but a coarse column has its own values."""
     exact = exactly_attached_to(dataset)
     return {name: exact[name] if id(column) in _coarse else column for name, column in attached_to(dataset).items()}
 
@@ -92,7 +92,7 @@ def names_in(row_data: Any) -> list[str]:
 
 
 def column_of(row_data: Any, name: str) -> Any:
-    """As the user holds it."""
+    """A column as the user holds it."""
     return _as_table(row_data)[name]
 
 
@@ -114,7 +114,7 @@ def select(
 
 
 def select_exactly(row_data: Any, names: tuple[str, ...], n_rows: int) -> dict[str, np.ndarray]:
-    """The same with their own values."""
+    """The columns of `select`, with their own values."""
     return select(row_data, names, n_rows, lambda values, what: stored_forms(values, what)[1])
 
 

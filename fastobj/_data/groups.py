@@ -39,7 +39,7 @@ class Grouping(NamedTuple):
 
     @classmethod
     def of(cls, keys: Iterable[By], orders: Iterable[str] = ()) -> "Grouping":
-        """Of groups that must all stay whole."""
+        """The grouping of groups that must all stay whole."""
         by, *others = dict.fromkeys(keys) or [None]
         return cls(by, by is not None, tuple(filter(None, others)), tuple(dict.fromkeys(orders)))
 
@@ -78,7 +78,7 @@ def _refuse(what: str, name: Any, row: int) -> None:
 
 
 def _numbered(objects: np.ndarray, what: str) -> np.ndarray:
-    """In the order in which they first appear."""
+    """The groups' numbers, in the order in which they first appear."""
     names = objects.tolist()
     numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
     codes = np.fromiter(map(numbers.__getitem__, names), np.int64, len(names))
@@ -206,7 +206,7 @@ class GroupSource(NamedTuple):
         return self.derived.get(f"ranks of {name!r}", lambda: ranks_of(values, what), fixed=[given])
 
     def names(self, by: By, n_rows: int) -> np.ndarray:
-        """Of several columns, a tuple for each row."""
+        """Each row's name of its group. With several columns, that is a tuple."""
         if not isinstance(by, str):
             self.groups(by, n_rows)  # for its checks
             return as_tuples([self.names(name, n_rows) for name in by])

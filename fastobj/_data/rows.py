@@ -20,7 +20,7 @@ from .groups import QID, By, Grouping, GroupSource, numbers_of
 
 
 class Unrounded(NamedTuple):
-    """At least one is float64. Bounds of times are two columns of labels."""
+    """Scores and labels, of which at least one is float64. Bounds of times are two columns of labels."""
 
     scores: np.ndarray
     labels: np.ndarray
@@ -68,7 +68,7 @@ class Rows:
         return replace(self, scores=scores if self.defers_offset else self.with_offset(scores))
 
     def remembering(self) -> "Rows":
-        """For many passes. Rows from arrays have nowhere to keep what one of those derives."""
+        """These rows, ready for many passes. Rows from arrays have nowhere to keep what a pass derives."""
         return self if self.derived is not DERIVE_EACH_TIME else replace(self, derived=DerivedData(), buffers={})
 
     def without_weights(self) -> "Rows":

@@ -15,7 +15,7 @@ _BITS_OF_ONE = np.float32(1).view(np.int32)
 
 
 def _in_float64(given: Any, rounded: np.ndarray) -> np.ndarray | None:
-    """None if rounding has changed nothing."""
+    """The values in float64, or None if rounding has changed nothing."""
     values = np.asarray(given)
     if np.can_cast(values.dtype, np.float32):
         return None

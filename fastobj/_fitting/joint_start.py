@@ -29,7 +29,7 @@ class JointLoss(Protocol):
 
 
 class SumsOfRows(Surface):
-    """Of a loss in which each row stands alone. It writes no arrays."""
+    """The surface of a loss in which each row stands alone. It writes no arrays."""
 
     def __init__(self, objective: Objective, rows: Rows, loss: JointLoss) -> None:
         super().__init__(objective, rows)

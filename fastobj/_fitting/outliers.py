@@ -18,7 +18,7 @@ _LABELS_SEEN = 1000
 
 
 def clipped_roots(sweep: Sweep, root_residual: Formula, arguments: Sequence[Any], sample: bool) -> list[float]:
-    """For each output. The percentile is the mean of its bin, which is within a quarter of the exact one."""
+    """Each output's clipped mean. The percentile is the mean of its bin, within a quarter of the exact one."""
     fitted, formula, arguments = sweep.fitted(root_residual, arguments, sample=sample)
     loop = tally_loop(formula, len(arguments), len(fitted.columns))
 

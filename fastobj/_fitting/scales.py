@@ -109,7 +109,7 @@ def _measure(
 def _floors(
     sweep: Sweep, floor: Floor, arguments: Sequence[Any], roots: list[float], sizes: list[float], sampled: bool
 ) -> list[float]:
-    """From each output's means of √|r| and |r|."""
+    """The floors, from each output's means of √|r| and |r|."""
     heavy = [size > _HEAVY_TAILS * root * root for root, size in zip(roots, sizes, strict=True)]
     if any(heavy):
         clipped = clipped_roots(sweep, floor.root_residual, arguments, sampled)
@@ -120,14 +120,14 @@ def _floors(
 
 
 def floors_alone(sweep: Sweep, floor: Floor, arguments: Sequence[Any]) -> list[float]:
-    """Of a floor whose `sampled` gives no Hessian."""
+    """Each output's value of a floor whose `sampled` gives no Hessian."""
     assert floor.sampled is not None
     (roots, sizes), _, sampled = sample_means(sweep, floor.sampled, arguments, 2, needed=0)
     return _floors(sweep, floor, arguments, roots, sizes, sampled)
 
 
 class SampleMeans(NamedTuple):
-    """These are Python numbers: NumPy would take longer over a handful of them than a pass does over 10,000 rows."""
+    """Means as Python numbers. NumPy would take longer over a handful than a pass does over 10,000 rows."""
 
     # For each term and each output. NaN where the rows are bad or carry no weight.
     means: list[list[float]]
@@ -154,7 +154,7 @@ def factors_of(mean_hessians: list[float], wanted: tuple[float, float]) -> Any:
 
 
 def by_output(values: list[float]) -> Any:
-    """As a parameter of a pass."""
+    """The outputs' values as a parameter of a pass."""
     return values[0] if len(values) == 1 else np.array(values)
 
 

@@ -64,7 +64,7 @@ class BoundFormula(NamedTuple):
 
 
 class SumsOfCells(Surface):
-    """Of a loss in which each cell stands alone. It writes no arrays."""
+    """The surface of a loss in which each cell stands alone. It writes no arrays."""
 
     are_apart = True
 
@@ -84,7 +84,7 @@ class SumsOfCells(Surface):
 
 
 class AnyKind(Surface):
-    """Of a loss that is known only by its value and by its slopes on all rows."""
+    """The surface of a loss that is known only by its value and by its gradient on all rows."""
 
     def __init__(self, objective: Objective, rows: Rows, *, is_convex: bool = False) -> None:
         super().__init__(objective, rows)
@@ -103,7 +103,7 @@ class AnyKind(Surface):
         return as_heights(n_averaged * self._trials.value(self._margins(margins)))
 
     def gradient(self, margins: np.ndarray) -> Any:
-        """As that of `Trials`. The last is kept, since a search often asks for it again."""
+        """The rows' gradients, or None. The last is kept, since a search often asks for it again."""
         if self._last[0] != (key := np.asarray(margins, np.float32).tobytes()):
             self._last = key, self._trials.gradient(self._margins(margins))
         return self._last[1]

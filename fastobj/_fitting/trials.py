@@ -19,7 +19,7 @@ _SEEN = 16_384
 
 
 def totals_of(rows: Rows, terms: np.ndarray) -> np.ndarray:
-    """For each output, over all workers."""
+    """The sum of the terms for each output, over all workers."""
     return rows.cluster.sum(by_output(terms).sum(axis=0, dtype=np.float64))
 
 
@@ -78,7 +78,7 @@ class Trials:
         self.options, self.units = options._replace(units=units), np.array(units)
 
     def noise(self) -> np.ndarray:
-        """The same in every training."""
+        """Noise for the margins, which is the same in every training."""
         normal = np.random.default_rng(0).standard_normal(min(self.rows.scores.size, _MOST_DRAWN), np.float32)
         return np.resize(normal, self.rows.scores.shape) * (NOISE * self.units).astype(np.float32)
 
@@ -100,7 +100,7 @@ class Trials:
         return pair and pair[0]
 
     def value(self, margins: np.ndarray) -> float:
-        """Infinite in place of None."""
+        """The mean loss, or infinity where it is not finite."""
         try:
             weight, total = self.objective.kind.totals(self.objective, self.at(margins))
         except ValueError:

@@ -40,7 +40,7 @@ class _Surface:
 def lowest(
     surface: Surface, candidates: Sequence[np.ndarray], reach: minima.Reach, first: np.ndarray | bool = False
 ) -> np.ndarray:
-    """From the best candidate. The outputs that are `first` come near their best before the others move."""
+    """Descend from the best candidate. The outputs that are `first` near their best before the others move."""
     sampled, whole = _Surface(surface, reach, sample=True), _Surface(surface, reach, sample=False)
     margins = min(candidates, key=sampled.height)
     margins = _approached(sampled, margins, first)

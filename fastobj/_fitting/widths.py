@@ -38,7 +38,7 @@ class WideSecant(NamedTuple):
         return np.nan_to_num(ratio(np.array(changes), np.array(pulls)), nan=1)
 
     def _widths(self, sweep: Sweep, bent: Any = BENT) -> tuple[np.ndarray, np.ndarray]:
-        """Those at which this share of the pull changes, or NaN; and the largest share that was seen.
+        """The widths at which this share of the pull changes, or NaN; and the largest share that was seen.
 
         A width's power of 2 is bracketed outwards from 0, and then by halving.
         """
@@ -68,7 +68,7 @@ class WideSecant(NamedTuple):
 
 
 class Fading(NamedTuple):
-    """Of a loss that lets go of far rows, as Tukey's does. It learns nothing from them while most rows are far.
+    """The reach of a loss that lets go of far rows, as Tukey's does. It learns nothing while most rows are far.
 
     So it is stretched until a typical residual is within its reach. As the residuals shrink, it becomes itself.
     """
@@ -79,7 +79,7 @@ class Fading(NamedTuple):
     arguments: Sequence[Any]
 
     def stretches(self, sweep: Sweep, sizes: Any) -> list[float]:
-        """For each output. It is 1 if no stretch helps, as for a loss that is level near its centre."""
+        """Each output's stretch. It is 1 if no stretch helps, as for a loss that is level near its centre."""
         arguments = [*self.arguments, sizes]
         typical = np.array(scales.floors_alone(sweep, self.typical_residual, [*arguments, scales.ANY_FLOOR]))
 

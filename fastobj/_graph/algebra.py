@@ -268,7 +268,7 @@ def in_the_lower_tail(root: Node) -> Node:
 
 
 def evaluated_at(root: Node, leaf: Node, replacement: Node) -> Node:
-    """As `substitute`, and simplified, for arithmetic on the leaf."""
+    """The result of `substitute`, simplified for arithmetic on the leaf."""
     rebuilt = {leaf: replacement}
     for x in topological_order([root]):
         if any(operand in rebuilt for operand in x.operands):

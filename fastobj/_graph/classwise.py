@@ -112,7 +112,7 @@ def _sum_of(terms: Sequence[Node]) -> Node:
 
 
 class Derivatives:
-    """Of a value for each row. Each has one for each class."""
+    """The derivatives of a value for each row. Each has one for each class."""
 
     def __init__(self, value: Node) -> None:
         self._slopes = {LOG_TOTAL: PROBABILITIES}

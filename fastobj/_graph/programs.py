@@ -26,7 +26,7 @@ def program(roots: Sequence[Node], inputs: Sequence[Node], nodes: Sequence[Node]
 
 
 def widened(narrow: Program) -> Program:
-    """With float64 wherever it has float32."""
+    """The program with float64 wherever it has float32."""
     steps = (step._replace(dtype="float64") if step.dtype == "float32" else step for step in narrow.steps)
     return Program(tuple(steps), narrow.results)
 

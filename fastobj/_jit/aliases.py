@@ -27,7 +27,7 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
 
 
 def _of_function(function: types.FunctionType) -> Iterator[Any]:
-    """Of its own module and of those that it uses, only what it names."""
+    """What a function can reach. Of its own module and of those that it uses, that is only what it names."""
     yield from (function.__defaults__, function.__kwdefaults__, vars(function))
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # it has no value yet

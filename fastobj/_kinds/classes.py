@@ -20,7 +20,7 @@ from .._passes.sweep import GRADIENTS, LOSS, Sweep
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Classes(Kind):
-    """Its Hessians have no units, so it has no scale."""
+    """The kind of the catalogue's softmax losses. Its Hessians have no units, so it has no scale."""
 
     emphasis: Formula
     loss: Formula

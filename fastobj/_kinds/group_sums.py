@@ -37,7 +37,7 @@ def _cannot_overflow(objective: Objective, rows: Rows) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class GroupSums(Kind):
-    """For a loss from `fastobj_kernels.ordered.sums`. Its Hessians have no units, so it has no scale."""
+    """The kind of a loss from `fastobj_kernels.ordered.sums`. Its Hessians have no units, so it has no scale."""
 
     kernel: Kernel
     why_no_row_values: str = ""
@@ -61,7 +61,7 @@ class GroupSums(Kind):
         return rows.cluster.sum([totals[0::2].sum(), totals[1::2].sum()])
 
     def per_row(self, objective: Objective, rows: Rows) -> np.ndarray:
-        """Of the centred squares, which is the only kernel with such values."""
+        """Each row's centred square. No other kernel has such values."""
         if self.why_no_row_values:
             return super().per_row(objective, rows)
         numbers, residuals = numbers_of(ordered.groups_of(rows)), np.subtract(rows.scores, rows.labels, dtype=float)

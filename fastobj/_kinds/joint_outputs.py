@@ -89,7 +89,7 @@ class JointOutputs(Kind):
         return search.with_a_slope(AnyKind(objective, rows), best, plain, apart=False) if plain else best
 
     def mean_loss(self, objective: Objective, rows: Rows, *, sample: bool) -> float:
-        """For a search: infinite where a row is bad."""
+        """The mean loss for a search, which is infinite where a row is bad."""
         sweep = JointSweep(objective, rows, objective.labels)
         weight, total = sweep.unchecked_sums(self.loss, self.arguments, sample=sample)
         return float(np.nan_to_num(ratio(total, weight)[0], nan=np.inf, posinf=np.inf, neginf=np.inf))
@@ -115,7 +115,7 @@ class JointOutputs(Kind):
         return JointSweep(objective, rows, objective.labels, result=GRADIENTS), [*self.arguments, *floors]
 
     def _factors(self, objective: Objective, sweep: Sweep, arguments: Sequence[Any]) -> list[float]:
-        """Those of the gradients, then those of the Hessians, which bring each output's mean Hessian to 1."""
+        """The gradients' factors, then the Hessians', which bring each output's mean Hessian to 1."""
         count = width(sweep.rows.scores)
         means = scales.sample_means(sweep, self.derivatives, arguments, 2 * count, needed=count).means[count:]
         factors = [scales.factors_of([mean], scales.UNIT_MEAN) for (mean,) in means]

@@ -20,7 +20,7 @@ MAX_PAIRS = 2**32
 
 @dataclass(frozen=True, eq=False)
 class RankedPairs(Kind):
-    """Its only scale is XGBoost's, which brings the mean weight of a query to 1."""
+    """LambdaRank's kind. Its only scale is XGBoost's, which brings the mean weight of a query to 1."""
 
     metric: str
     k: int | None

@@ -29,7 +29,7 @@ class Term(NamedTuple):
     objective: Objective
 
     def rows_in(self, rows: Rows) -> Rows:
-        """Its loops take their columns by position."""
+        """The sum's rows with this term's columns alone, which its loops take by position."""
         own, by = self.objective, self.objective.grouping and self.objective.grouping.by
         check_widths(own, width(rows.labels), width(rows.scores))
         groups = rows.groupings[by] if by else None

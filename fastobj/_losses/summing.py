@@ -36,7 +36,7 @@ def _require_addable(first: Objective, other: Objective) -> None:
 
 
 def _link_of(objectives: Sequence[Objective]) -> Link:
-    """That of the term which is most particular about its outputs. Two families of distributions leave none."""
+    """The link of the term that is most particular about its outputs. Two families of distributions leave none."""
     links = [objective.link for objective in objectives]
     families = {link.family.name for link in links if link.family}
 
@@ -48,7 +48,7 @@ def _link_of(objectives: Sequence[Objective]) -> Link:
 
 
 def _labels_of(ranges: Sequence[Range]) -> Range:
-    """Those that all take."""
+    """The labels that lie in all of the ranges."""
     low, open_low = max((one.low, one.open_low) for one in ranges)
     high, is_closed = min((one.high, not one.open_high) for one in ranges)
     return Range(

@@ -30,7 +30,7 @@ def restore(path: str, parameters: dict[str, Any]) -> "Immutable":
 
 
 def public_name(value: Any) -> str:
-    """Of its class, such as `Gamma` or `distributions.Gamma`. Unlike `isinstance`, asking this imports no class."""
+    """The name of a value's class, such as `distributions.Gamma`. Unlike `isinstance`, this imports no class."""
     return _PATHS.get(type(value), "").removeprefix("fastobj.")
 
 

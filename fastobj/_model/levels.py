@@ -34,6 +34,6 @@ class QuantileLevels(Immutable):
 
 
 def quantiles_of(forecast: Any, levels: Sequence[float], n_rows: int) -> np.ndarray:
-    """With a column for each level. The distribution may be one for all rows."""
+    """A distribution's quantiles, with a column for each level. The distribution may be one for all rows."""
     columns = [forecast.ppf(level) for level in levels]
     return np.column_stack([np.full(n_rows, column) if np.ndim(column) == 0 else column for column in columns])

@@ -62,7 +62,7 @@ class Link:
 
     @property
     def names_of_links(self) -> dict[str, str]:
-        """By the name of each output that has one."""
+        """The links' names, by the name of each output that has one."""
         return {name: part.name for name, part in zip(self.outputs.names, self.parts, strict=False)}
 
     @property
@@ -79,7 +79,7 @@ class Link:
         return margins
 
     def apply_by_name(self, margins: np.ndarray) -> dict[str, np.ndarray]:
-        """The same, by the names that a custom loss has for them."""
+        """The outputs after their links, by the names that a custom loss has for them."""
         return {"prediction": self.apply_exactly(margins)}
 
     def point(self, margins: np.ndarray, run: RunLoop) -> np.ndarray:
@@ -138,7 +138,7 @@ class SoftmaxLink(Link):
         return np.exp(margins - np.logaddexp.reduce(margins, axis=-1, keepdims=True))
 
     def invert(self, predictions: Any) -> Any:
-        """Of all the margins that give them, those with the mean 0."""
+        """The margins with the mean 0 that give these probabilities."""
         margins = LOG.invert(predictions)
         return margins - margins.mean()
 
@@ -157,7 +157,7 @@ class SortedLink(Link):
 
 
 class SortedLogLink(LogLink):
-    """The same under the log link."""
+    """The sorted link of several quantiles, under the log link."""
 
     joint = True
 

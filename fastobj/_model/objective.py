@@ -199,7 +199,7 @@ class Objective(Description):
         return vars(self)["_offset_reader"]
 
     def gradients(self, rows: Rows, *, training: bool, into: Columns | None = None) -> Pair:
-        """In the given arrays, or else in new ones. Only training applies the factor c."""
+        """The gradient and the Hessian, in the given arrays or in new ones. Only training applies the factor c."""
         outputs = new_pair(rows.scores.shape) if into is None else into
         grad, hess = outputs.arrays
         if rows.cluster.size > 1 or len(rows.labels):

@@ -26,12 +26,12 @@ class Outputs:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of the outputs, if they are parameters of one label."""
+        """The names of the outputs, if they are parameters of one label."""
         return ()
 
     @property
     def levels(self) -> tuple[float, ...]:
-        """Of the outputs, if they are quantiles of one label."""
+        """The levels of the outputs, if they are quantiles of one label."""
         return ()
 
     @property

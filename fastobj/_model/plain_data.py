@@ -84,7 +84,7 @@ def read_number(written: Any) -> float:
 
 
 class Entries:
-    """Those of one plain dictionary, which its reader takes one by one."""
+    """The entries of one plain dictionary, which its reader takes one by one."""
 
     def __init__(self, data: Any) -> None:
         if type(data) is not dict:

@@ -36,7 +36,7 @@ class ZeroInflated:
         return np.sqrt(self.var())
 
     def stats(self, moments: str = "mv") -> Any:
-        """Those of the mean, variance, skewness and excess kurtosis that "mvsk" names."""
+        """The moments among the mean, variance, skewness and excess kurtosis that "mvsk" names."""
         mean, variance = self.mean(), self.var()
         found = {"m": mean, "v": variance}
         if {"s", "k"} & {*moments}:
@@ -71,7 +71,7 @@ class ZeroInflated:
         return np.where((q >= self._rest) & (q <= 1), 0, self.base.isf(q / self._rest))[()]
 
     def interval(self, confidence: ArrayLike) -> tuple[Any, Any]:
-        """With equal tails."""
+        """The interval with equal tails."""
         level = np.asarray(confidence, np.float64)
         if ((level < 0) | (level > 1)).any():
             raise ValueError(f"confidence must be between 0 and 1, got {confidence!r}")
@@ -100,7 +100,7 @@ class ZeroInflatedCounts(ZeroInflated):
 @stored
 class ZeroInflatedAmounts(ZeroInflated):
     def logpdf(self, x: ArrayLike) -> Any:
-        """Of the density, and at 0 of the probability."""
+        """The logarithm of the density, and at 0 of the probability."""
         return self._log_mixture(np.asarray(x) == 0, self.base.logpdf(x))
 
     def pdf(self, x: ArrayLike) -> Any:

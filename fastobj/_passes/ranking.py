@@ -78,6 +78,6 @@ def totals(runner: TaskRunner, rows: Rows, measure: Formula, k: int | None) -> n
 
 
 def ndcg_totals(runner: TaskRunner, rows: Rows, k: int | None, exp_gain: bool) -> np.ndarray:
-    """The same for NDCG, which as in XGBoost is 1 for a query with no gain to find."""
+    """The `totals` of NDCG, which as in XGBoost is 1 for a query with no gain to find."""
     of_rows, ideal, _ = gains(runner, rows, k, exp_gain)
     return _totals(runner, rows, queries.discounted_gain, k, of_rows, ideal)

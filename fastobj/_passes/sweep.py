@@ -117,7 +117,7 @@ class Sweep(Generic[_Owner]):
         return None if self.rows.cluster.max([faulty])[0] else self._gathered(job)
 
     def _n_scores(self) -> int:
-        """That a formula takes."""
+        """The number of scores that a formula takes."""
         return 1
 
     def _summing(

@@ -39,7 +39,7 @@ def as_bounds(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
 
 
 def as_signed(owner: Description, rows: Rows) -> np.ndarray | None:
-    """None if some row is censored on the left, or between two times. It checks as `require_sound_bounds` does."""
+    """Signed times, or None if a row is censored on the left or in between. It checks like `require_sound_bounds`."""
     lower, upper = rows.labels, rows.upper
 
     def derive() -> np.ndarray | None:

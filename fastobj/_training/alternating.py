@@ -30,7 +30,7 @@ class AlternatingRounds:
         return cls(np.array(objective.kind.paces), [*map(int, signs)])
 
     def next_round(self) -> list[int]:
-        """Its constraints."""
+        """Begin a round, and return its constraints."""
         self._n_rounds += 1
         self._is_free = self._n_rounds % self._period == 0
         return [0] * len(self.constraints) if self._is_free else self.constraints

@@ -47,7 +47,7 @@ def explain(title: str, grad: np.ndarray, hess: np.ndarray, weights: Any, limits
 
 
 def gradients_vary(grad: np.ndarray, weights: np.ndarray, cluster: Cluster) -> bool:
-    """Among the rows that have a weight. A plain callback may or may not have applied that."""
+    """Whether they vary among the rows that have a weight, which a plain callback may or may not have applied."""
     grad = by_output(grad)[weights > 0].astype(np.float64)
     return _varies(grad, cluster) and _varies(grad / weights[weights > 0, None], cluster)
 

@@ -54,14 +54,14 @@ def are_far(labels: np.ndarray, usual: np.ndarray, allowed: Range) -> np.ndarray
 
 
 def _about_the_median(labels: np.ndarray) -> tuple[float, np.ndarray]:
-    """That, and the other labels in order. Most may be the same, such as 0, beside which every claim would be far."""
+    """The median, and the other labels in order. Most may be one value such as 0, from which any claim is far."""
     ordered = np.sort(labels).astype(np.float64)
     median = ordered[len(ordered) // 2]
     return median, ordered[ordered != median]
 
 
 def _middle_and_tails(ordered: np.ndarray) -> np.ndarray:
-    """In rising order, of values that rise or fall. Each tail has one at least."""
+    """The parts of values that rise or fall, in rising order. Each tail has one at least."""
     n_in_a_tail = int(_TAIL * len(ordered)) + 1
     return np.sort(ordered[[n_in_a_tail, len(ordered) // 2, -1 - n_in_a_tail]])
 

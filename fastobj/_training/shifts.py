@@ -67,7 +67,7 @@ class Shift:
         return self.by_round[n_rounds]
 
     def applied(self, margins: np.ndarray) -> np.ndarray:
-        """In a new array."""
+        """The shifted margins, in a new array."""
         return margins + self.values.astype(np.float32) if margins.size else margins
 
 

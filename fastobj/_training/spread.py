@@ -80,7 +80,7 @@ class SpreadShift(DistributionShift):
         return self.values
 
     def _settle(self, rows: Rows, output: int) -> None:
-        """By secant steps. From where the shift is heading, one is mostly enough."""
+        """Settle one spread by secant steps. From where the shift is heading, one is mostly enough."""
         step, last_slope = 0.0, 0.0
         for _ in range(_MOST_STEPS):
             shifted = replace(rows, scores=self.applied(rows.scores))

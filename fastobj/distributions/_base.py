@@ -60,7 +60,7 @@ class Distribution(LossWithOutputs):
         return self._family().forecast(margins[0] if np.ndim(margin) == 1 else margins)
 
     def _checked_margins(self, margin: ArrayLike, row_data: Any) -> np.ndarray:
-        """As rows, with the offset if there is per-row data."""
+        """The margins as rows, with the offset if there is per-row data."""
         objective, what = describe(self), f"{self}: margins"
         margins = as_columns(np.atleast_2d(as_floats(margin, what)), what)
         check_widths(objective, 1, width(margins))

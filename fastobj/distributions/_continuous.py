@@ -28,7 +28,7 @@ class _Continuous(Distribution):
 
 
 class Normal(_Continuous):
-    """For symmetric errors with light tails. It is `scipy.stats.norm(mean, std)`."""
+    """A distribution for symmetric errors with light tails. It is `scipy.stats.norm(mean, std)`."""
 
     _links = {"mean": IDENTITY, "std": LOG}
     _formulas = continuous.normal_derivatives, continuous.normal_loss
@@ -41,7 +41,7 @@ class Normal(_Continuous):
 
 
 class StudentT(_Continuous):
-    """For errors with outliers. It is `scipy.stats.t(2 + excess_df, mean, scale)`, whose variance is always finite."""
+    """Student's t, for outliers. It is `scipy.stats.t(2 + excess_df, mean, scale)`, whose variance is always finite."""
 
     _links = {"mean": IDENTITY, "scale": LOG, "excess_df": LOG}
     _formulas = continuous.student_derivatives, continuous.student_loss
@@ -53,7 +53,7 @@ class StudentT(_Continuous):
 
 
 class LogNormal(_Continuous):
-    """For positive amounts with a long tail. It is `scipy.stats.lognorm(sigma, scale=median)`."""
+    """A distribution for positive amounts with a long tail. It is `scipy.stats.lognorm(sigma, scale=median)`."""
 
     _links = {"median": LOG, "sigma": LOG}
     _formulas = continuous.log_normal_derivatives, continuous.log_normal_loss
@@ -86,7 +86,7 @@ class Gamma(_Continuous):
 
 
 class Beta(_Continuous):
-    """For shares. It is `scipy.stats.beta(mean / dispersion, (1 - mean) / dispersion)`."""
+    """A distribution for shares. It is `scipy.stats.beta(mean / dispersion, (1 - mean) / dispersion)`."""
 
     _links = {"mean": LOGIT, "dispersion": LOG}
     _formulas = continuous.beta_derivatives, continuous.beta_loss

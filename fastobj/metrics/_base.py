@@ -138,11 +138,11 @@ class Metric(Immutable, AsScoring):
         return not self.takes_margin
 
     def _of_unrounded(self, rows: Rows, row_data: Any) -> float:
-        """Of rows whose link has been applied. Whatever reads them may use `rows.unrounded`."""
+        """The metric of rows whose link has been applied. Its readers may use `rows.unrounded`."""
         return self._of_scores(rows, IDENTITY)
 
     def _split_call(self, link: Link) -> SplitCall | None:
-        """Of `_call_after_link`. None if it does more than read rows and score them."""
+        """The halves of `_call_after_link`. None if it does more than read rows and score them."""
         description = describe(self)
         return SplitCall(description, partial(read_dataset, description), partial(self._of_scores, link=link))
 

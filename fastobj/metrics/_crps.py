@@ -13,7 +13,7 @@ from .._model.zero_inflated import ZeroInflated
 
 
 class _Parts(NamedTuple):
-    """Of a distribution with no location or scale."""
+    """The parts of the CRPS of a distribution with no location or scale."""
 
     below: Any  # F(y)
     mean_below: Any  # E[X; X <= y]
@@ -80,7 +80,7 @@ _FAMILIES: dict[str, Callable[..., _Parts]] = {
 
 
 def _with_zeros(frozen: Any, y: np.ndarray, zeros: Any) -> np.ndarray:
-    """Of 0 with the probability `zeros`, and otherwise a draw from `frozen`."""
+    """The CRPS of 0 with the probability `zeros`, and otherwise a draw from `frozen`."""
     name = getattr(getattr(frozen, "dist", None), "name", type(frozen).__name__)
     if name not in _FAMILIES:
         raise ValueError(f"it has no formula for {name}, only for SciPy's frozen {', '.join(_FAMILIES)}")

@@ -148,7 +148,7 @@ class Coverage(_OfForecast):
             super()._require_fit(loss)
 
     def _columns_among(self, levels: tuple[float, ...]) -> list[int]:
-        """Of the two quantiles that bound the interval."""
+        """The columns of the two quantiles that bound the interval."""
         pairs = enumerate(np.searchsorted(levels[:-1], np.add(levels, self.level * (1 - 1e-9))).tolist())
         found = [[low, high] for low, high in pairs if math.isclose(levels[high] - levels[low], self.level)]
         if not found:

@@ -92,7 +92,7 @@ def for_sorting(runner: TaskRunner, rows: Rows, scores: np.ndarray) -> Arrangeme
 
 
 def mean_over_groups(rows: Rows, values: np.ndarray) -> float:
-    """Of one value for each group, or of the only one if there are no groups."""
+    """The mean of one value for each group, or the only one if there are no groups."""
     if rows.groups is None and rows.cluster.size == 1:
         return values[0]
     weight, total = ordered.group_totals(rows, values, rows.group_weights)

@@ -27,7 +27,7 @@ def _inside(estimator: Any, X: Any) -> tuple[Any, Any]:
 
 
 def margins_of(model: Any, X: Any, trained: Any, reader: Any = None) -> Any:
-    """As the loss `reader` understands them, or else the one that the model was `trained` with.
+    """A model's margins as the loss `reader` understands them, or else the one that the model was `trained` with.
 
     If either's link is open, the model's may be another. Its predictions mean the same under both.
     """

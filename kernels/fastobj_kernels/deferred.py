@@ -71,7 +71,7 @@ def inlined(function: _Function) -> _Function:
 
 
 def spliced(function: _Function) -> _Function:
-    """For a function with one caller. Numba splices it in, which spares it a compilation of its own."""
+    """Have Numba splice a function into its one caller, which spares it a compilation of its own."""
     return cast(_Function, Deferred(_as_callee, function, inline="always"))
 
 

@@ -80,7 +80,11 @@ CHANGES = {
             r"in callbacks_after_iter:",
             "in sorted(callbacks_after_iter_set, key=attrgetter('order')):",
         ),
-        "no callbacks after a round": ("engine.py", r"in callbacks_after_iter:", "in (() if fobj else callbacks_after_iter):"),
+        "no callbacks after a round": (
+            "engine.py",
+            r"in callbacks_after_iter:",
+            "in (() if fobj else callbacks_after_iter):",
+        ),
         "update renamed": ("*.py", r"(?<=def )update(?=\(\s*self)|(?<=booster\.)update\b", "step"),
         **wrapped("basic.py", "update", "eval_valid"),
         **renamed("_ObjectiveFunctionWrapper", "_EvalFunctionWrapper", "__inner_eval", "__set_objective_to_none"),

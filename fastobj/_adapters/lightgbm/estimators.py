@@ -67,7 +67,7 @@ def _as_callback(metric: Any) -> Any:
 
 
 def _names_of_sets(options: dict[str, Any]) -> list[str]:
-    """Those that LightGBM gives the evaluation sets. One set may stand alone, as a pair or as `eval_X`."""
+    """The names that LightGBM gives the evaluation sets. One set may stand alone, as a pair or as `eval_X`."""
     pairs, features = options.get("eval_set"), options.get("eval_X")
     if pairs is not None:
         count = 1 if isinstance(pairs, tuple) else len(pairs)
@@ -210,7 +210,7 @@ class _LightGBMEstimator(internals.WithOwnParameters):
         return {name: value for name, value in params.items() if name not in nested}
 
     def set_params(self, **params: Any) -> Self:
-        """As LightGBM's, and `objective__gamma=...` replaces the loss with one that has that parameter."""
+        """LightGBM's `set_params`, and `objective__gamma=...` replaces the loss with one that has that parameter."""
         params = rules.unnested(self, params, _NESTED)
         # A fitted classifier that saw a function here would predict margins.
         with overriding(self, {internals.OBJECTIVE: internals.objective_of(self)}):

@@ -118,7 +118,7 @@ def _twins_of(name: str, params: dict[str, Any], loss: Loss) -> dict[str, Metric
 
 
 def _stays_with_lightgbm(name: str, params: dict[str, Any], loss: Loss) -> bool:
-    """Those that only rank rows can. Its `ndcg` and `map` lack a loss's gain, and rank ties by row.
+    """A metric that only ranks rows can. Its `ndcg` and `map` lack a loss's gain, and rank ties by row.
 
     But its `map` takes grades too, and its `ndcg` a `label_gain`.
     """

@@ -74,7 +74,7 @@ def drops_trees(params: dict[str, Any]) -> bool:
 
 
 def require_own_gradients_possible(params: dict[str, Any], title: str) -> None:
-    """Of a loss or a plain callback."""
+    """Refuse the parameters under which neither a loss nor a plain callback can train."""
     if _boosting(params) in ("rf", "random_forest"):
         raise ValueError(
             f'{title}: LightGBM grows a random forest (boosting="rf") only for its built-in objectives. Boost with '
@@ -88,7 +88,7 @@ def require_own_gradients_possible(params: dict[str, Any], title: str) -> None:
 
 
 def require_no_margins(metrics: list[Any]) -> None:
-    """Of the metrics beside a built-in objective."""
+    """Refuse a metric of margins beside a built-in objective."""
     if any(isinstance(metric, Metric) and metric.takes_margin for metric in metrics):
         raise ValueError("beside a built-in objective LightGBM gives metrics no margins. Use one from fastobj.metrics")
 

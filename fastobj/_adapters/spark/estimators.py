@@ -95,7 +95,7 @@ class SparkEstimator:
         return model
 
     def _fit_steered(self: Any, dataset: DataFrame, objective: Any = None, eval_metric: Any = None) -> Any:
-        """Of a plain copy, whose methods are ours to override."""
+        """Fit a plain copy, whose methods are ours to override."""
         labels = dataset.select(dataset[self.getLabelCol()].alias(internals.alias.label))
         # XGBoost's classifier counts the classes in a job of its own, only to choose an objective.
         params, options, matrix_options = internals.step(self, "parameters")(labels.limit(0) if objective else labels)

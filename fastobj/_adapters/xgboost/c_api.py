@@ -43,7 +43,7 @@ def view_of(dmatrix: xgboost.DMatrix, field: str) -> np.ndarray:
 
 
 def view_of_boundaries(dmatrix: xgboost.DMatrix) -> np.ndarray:
-    """The same for the first row of each query group, and then the number of rows."""
+    """A view, as from `view_of`, of the first row of each query group, and then the number of rows."""
     length, address = ctypes.c_uint64(), ctypes.c_void_p()
     _call("XGDMatrixGetUIntInfo", dmatrix.handle, b"group_ptr", ctypes.byref(length), ctypes.byref(address))
     return _view(dmatrix, address.value, (length.value,), "=u4")

@@ -65,7 +65,7 @@ def omits(loss: Loss, objective: str) -> bool:
 
 
 def require_link_kept(booster: xgboost.Booster, xgb_model: Any) -> None:
-    """Of a booster that continues a model under a new objective, through which XGBoost reads the start value anew."""
+    """Check a booster that continues a model under a new objective, through which XGBoost reads its start anew."""
     learner = learner_config(booster)
     before, now = learner_config(xgb_model)["objective"]["name"], learner["objective"]["name"]
     if link_of(before) != link_of(now):
@@ -115,7 +115,7 @@ def with_common_carrier(params: dict[str, Any]) -> dict[str, Any]:
 
 
 def as_booster(model: Any) -> xgboost.Booster:
-    """From anything that `xgb_model=` accepts."""
+    """A booster from anything that `xgb_model=` accepts."""
     if hasattr(model, "get_booster"):
         return model.get_booster()
     return model if isinstance(model, xgboost.Booster) else xgboost.Booster(model_file=model)
@@ -158,7 +158,7 @@ def unstorable(loss: Loss, start: np.ndarray, cure: str) -> ValueError:
 
 
 def require_storable(loss: Loss, carrier: str, base_score: Any) -> None:
-    """Of one that the user has given."""
+    """Refuse a user's `base_score` that XGBoost would clip."""
     link = describe(loss).link
     if link_of(carrier) in ("log", "logit"):
         margins = np.atleast_1d(link.invert(np.asarray(base_score, np.float64)))
@@ -221,7 +221,7 @@ def _without_link(params: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_margin(base_score: float, link: str) -> float:
-    """As a carrier reads it, in float32. The last bit can decide a split, and the trees must not depend on the link."""
+    """The margin that a carrier makes of it, in float32. The last bit can decide a split, whatever the link."""
     score = np.float32(base_score)
     if link == "logit":
         return -math.log(1 / score - 1)

@@ -120,7 +120,7 @@ class RoundDriver:
         return self._named
 
     def _xgboosts_results(self, evals: Any, iteration: int, feval: Any, output_margin: bool) -> dict[str, str]:
-        """By name. XGBoost is not asked if it has nothing to score, for which it would still copy the margins."""
+        """XGBoost's results by name. It is not asked if it has nothing to score, as it would copy the margins."""
         booster = self._model.booster
         if self._named_metrics().needs_xgboost or feval is not None:
             line = xgboost.Booster.eval_set(booster, evals, iteration, feval, output_margin)
@@ -131,7 +131,7 @@ class RoundDriver:
         return {}
 
     def require_a_round(self) -> None:
-        """After each round. A loop that passes this driver by would train or score another model in silence."""
+        """Raise if the last round has passed this driver by, and so trained or scored another model."""
         if not (self._has_updated and self._has_evaluated):
             step = "eval_set" if self._has_updated else "update"
             raise internals.XGBOOST.changed(f"its loop has not called the booster's own {step}")

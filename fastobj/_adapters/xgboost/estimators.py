@@ -160,7 +160,7 @@ class _XGBoostEstimator:
         return self
 
     def _loss_of_model(self) -> Loss | None:
-        """That of the last fit, with the parameters that it took over. For a model from elsewhere, the objective."""
+        """The loss of the last fit, with the parameters that it took over. For a loaded model, the objective."""
         loss = vars(self).get("_trained_loss", self.objective)
         return loss if isinstance(loss, Loss) else None
 
@@ -185,7 +185,7 @@ class _XGBoostEstimator:
         return steering
 
     def set_params(self, **params: Any) -> Self:
-        """As XGBoost's, and `objective__gamma=...` replaces the loss with one that has that parameter."""
+        """XGBoost's `set_params`, and `objective__gamma=...` replaces the loss with one that has that parameter."""
         params = rules.unnested(self, params, _NESTED)
         if not rules.needs_steering(self.objective, self.eval_metric, *map(params.get, _NESTED)):
             return super().set_params(**params)  # type: ignore[misc]
@@ -202,7 +202,7 @@ class _XGBoostEstimator:
         return {name: value for name, value in super().get_xgb_params().items() if name not in nested}  # type: ignore[misc]
 
     def load_model(self, fname: Any) -> None:
-        """As XGBoost's, and the loss that the model was trained with becomes the objective.
+        """XGBoost's `load_model`, and the loss that the model was trained with becomes the objective.
 
         A loss that this estimator was given stays, for the next `fit`.
         """
@@ -374,7 +374,7 @@ class XGBRanker(_XGBoostEstimator, xgboost.XGBRanker):  # type: ignore[misc]
 
 
 def _default_metric(objective: Any) -> Metric | None:
-    """None for a built-in objective, whose model knows its own."""
+    """The ranking metric of a loss. None for a built-in objective, whose model knows its own."""
     if not isinstance(objective, Loss):
         return None
     loss = objective if isinstance(objective, LambdaRank) else LambdaRank()

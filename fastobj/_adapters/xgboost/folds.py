@@ -69,7 +69,7 @@ class CrossValidation(Generic[_Steering]):
             self.params["num_class"] = loss.params(whole)["num_class"]
 
     def options(self, nfold: int, given: dict[str, Any]) -> dict[str, Any]:
-        """Those of `xgboost.cv`, changed so that no fold splits a query."""
+        """The options of `xgboost.cv`, changed so that no fold splits a query."""
         whole, named = self._whole, self.steering.reads.groups(only_queries=True)
         if (queries := folds.queries_of(whole, whole.num_row(), view_of_boundaries(whole), named)) is None:
             return given

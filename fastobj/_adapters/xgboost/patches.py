@@ -39,7 +39,7 @@ def directing(directions: Directions) -> Iterator[None]:
 
 
 def _patched_call(patch: Callable[[], None], call: Callable[[], Any], undo: Callable[[], Any]) -> Any:
-    """For what runs in every round. Ctrl-C does land in that, and could skip a context manager's exit."""
+    """Make a patched call of every round. Ctrl-C does land in those, and could skip a context manager's exit."""
     try:
         patch()
         return call()

@@ -66,13 +66,13 @@ def _undefined(callback: EarlyStopping) -> str | None:
 
 
 def pass_over_undefined(callbacks: Iterable[Any]) -> None:
-    """Between rounds. No score beats NaN, so a callback that has seen nothing else begins anew."""
+    """No score beats NaN, so between rounds a callback that has seen nothing else is made to begin anew."""
     for callback in filter(_undefined, among(callbacks)):
         internals.begin_anew(callback)
 
 
 def require_a_score(callbacks: Iterable[Any]) -> None:
-    """After the last round."""
+    """Raise if the last round has left a callback with no score but NaN."""
     for name in filter(None, map(_undefined, among(callbacks))):
         raise settings.never_defined(name)
 

@@ -29,7 +29,7 @@ def team_of(nthread: int) -> Team | None:
 
 
 def presumed_team(n_threads: int) -> Team | None:
-    """The same, where XGBoost may in truth be on one thread, as it must be after a fork if its parent used more."""
+    """The team, where XGBoost may in truth be on one thread, as it must be after a fork if its parent used more."""
     team = None if _is_a_fork() else team_of(n_threads)
     # If XGBoost is held to one thread, Numba's pool can still give the user theirs.
     return team if team and team.size > 1 else None
@@ -43,7 +43,7 @@ def default_threads() -> int | None:
 
 @cache
 def _cpu_quota() -> int | None:
-    """As XGBoost reads it: at the top alone, rounded up under cgroup v2 and down under v1."""
+    """The quota as XGBoost reads it: at the top alone, rounded up under cgroup v2 and down under v1."""
     if (_CGROUP / "cpu.max").exists():
         return math.ceil(quota) if (quota := quota_of(_CGROUP)) else None
     return max(math.floor(quota), 1) if (quota := quota_of(_CGROUP / "cpu")) else None

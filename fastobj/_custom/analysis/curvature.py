@@ -149,7 +149,7 @@ class LossShape:
         return x if self.unit is ONE else where(apply("equal", self.centre, ZERO), ZERO, x)
 
     def stretched(self) -> "LossShape":
-        """Of the same loss, made wider around its centre."""
+        """The shape of the same loss, made wider around its centre."""
         return replace(self, gradient=self._gradient_at(divide(subtract(MARGIN, self.centre), STRETCH)))
 
     def secant(self) -> Node:

@@ -47,7 +47,7 @@ def _of_one_row(value: Node) -> Node:
 
 
 class _Response(NamedTuple):
-    """Of an output's gradient to the data."""
+    """The response of an output's gradient to the data."""
 
     # How often it changes its sign. That of a mean does once, and that of a spread twice: far rows want it wider.
     turns: int = 0
@@ -111,6 +111,6 @@ def _centre(value: Node, margin: Node) -> Node | None:
 
 
 def _entangled(value: Node, logarithms: list[Node]) -> list[Node]:
-    """Those that set a spread together, as a gamma distribution's shape and rate do."""
+    """The outputs that set a spread together, as a gamma distribution's shape and rate do."""
     in_gradients = {margin: {*topological_order([derivative(value, margin)])} for margin in logarithms}
     return [margin for margin in logarithms if (in_gradients[margin] - {margin}) & {*logarithms}]

@@ -23,7 +23,7 @@ _EXPONENTIALS, _SATURATING = ("exp", "expm1", "cosh", "sinh"), ("tanh", "expit",
 
 
 def _terms_of(value: Node) -> list[tuple[Node, Node]]:
-    """Its terms, each as a factor that is the same on every row, and the rest. Their signs are left out."""
+    """The terms of x, each as a factor that all rows share, and the rest. Their signs are left out."""
     terms, pending = list[tuple[Node, Node]](), [(ONE, value)]
     while pending and len(terms) + len(pending) < _MOST_TERMS:
         factor, x = pending.pop()

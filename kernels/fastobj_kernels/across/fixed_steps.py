@@ -50,7 +50,7 @@ def mover(dtype: str, *, fetches: bool) -> Compiled:
 
 @once
 def reducer(name: str, dtype: str) -> Compiled:
-    """From a plane to a group plane. A piece of a group has one result."""
+    """The step from a plane to a group plane. A piece of a group has one result."""
     numbers_at = _NUMBERS_AT[dtype]
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -98,7 +98,7 @@ def counter() -> Compiled:
 
 @intrinsic
 def _fill(typing: Any, plane: Any, start: Any, stop: Any, number: Any) -> Any:
-    """In whole vectors. What they spill is overwritten by the next group."""
+    """Fill a group's rows, in whole vectors. What they spill is overwritten by the next group."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = spread(Lane(builder, values[3]), WIDTH)
@@ -132,7 +132,7 @@ def expander() -> Compiled:
 
 @once
 def collector(name: str, dtype: str) -> Compiled:
-    """For scattered groups. Its arguments are a plane, its rows' groups, and the place of a table's address."""
+    """Adds scattered rows to their groups. It takes a plane, its rows' groups, and the place of a table's address."""
     numbers_at, is_sum = _NUMBERS_AT[dtype], name == "sum"
 
     def collect(arguments: Any, address: int) -> int:
@@ -162,7 +162,7 @@ def _look_up(arguments: Any, address: int) -> int:
 
 @once
 def table_reader() -> Compiled:
-    """For scattered groups. Its arguments are a table, the rows' groups, and a plane."""
+    """Gives scattered rows their groups' values. It takes a table, the rows' groups, and a plane."""
     return compile_step(_look_up)
 
 

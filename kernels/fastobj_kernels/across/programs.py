@@ -19,7 +19,7 @@ _ROWS_AT_ONCE = 8
 
 
 class RowProgram(NamedTuple):
-    """Its arguments are its inputs, planes and then numbers, and its results, planes and then sums.
+    """A program on rows. It takes its inputs, planes and then numbers, and its results, planes and then sums.
     The last is a flag, which it sets if it has written a float32 that is not finite.
 
     Before those, each program has one that says whether its planes are group planes.
@@ -32,7 +32,7 @@ class RowProgram(NamedTuple):
 
 
 class PairProgram(NamedTuple):
-    """Its inputs are the row's own planes, those of its partner, and numbers. Its result is reduced to a plane."""
+    """A program of a row's planes, those of its partner, and numbers. Its result is reduced to a plane."""
 
     program: Program
     n_own: int

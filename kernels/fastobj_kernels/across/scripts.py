@@ -119,7 +119,7 @@ class Script:
         self._first_plane = max(self._first_plane, _TILE_BYTES + whole_lines(8 * len(arguments)))
 
     def run(self, allowed: Threads, work: float) -> None:
-        """After this no step can be added."""
+        """Follow the script. After this no step can be added."""
         if self._ready is None:
             walk, words = self._walk, np.frombuffer(self._words, np.int64)
             arguments = walk.tiles, self._chosen, walk.starts, walk.order, words, self._bases.addresses

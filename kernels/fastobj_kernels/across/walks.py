@@ -53,7 +53,7 @@ class Walk:
 
 @lru_cache(64)
 def straight(n_rows: int) -> Walk:
-    """For a pass that reads no groups."""
+    """The walk of a pass that reads no groups."""
     return Walk(np.append(np.arange(0, n_rows, TILE_ROWS), n_rows))
 
 

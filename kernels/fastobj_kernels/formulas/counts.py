@@ -68,7 +68,7 @@ def negative_binomial_derivatives(log_mean: float, log_dispersion: float, y: flo
 
 @inlined
 def _inflated_loss(logit: float, y: float, loss: float) -> float:
-    """From the loss without extra zeros. A zero has the probability (e^logit + e^-loss) / (1 + e^logit)."""
+    """The loss, from that with no extra zeros. A zero has the probability (e^logit + e^-loss) / (1 + e^logit)."""
     t = clipped(logit)
     either = at_most(loss, -t) - finite_log1p(saturating_exp(-abs(loss + t)))
     return softplus(t) + (loss if y > ZERO else either)

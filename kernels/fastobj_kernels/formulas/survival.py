@@ -41,7 +41,7 @@ def _bell(z: float) -> float:
 
 @inlined
 def normal_above(a: float, b: float, is_exact: bool) -> tuple[float, float, float]:
-    """For b = a, or b = ∞."""
+    """The normal's terms for b = a, or b = ∞."""
     ratio, density = mills_ratio(abs(a)), 1.0 if a >= 0 else _bell(a)
     # The probability, over the density at a if that is in the upper tail.
     mass = 1.0 if is_exact else ratio if a >= 0 else 1 - density * ratio
@@ -112,7 +112,7 @@ class FailureTimeFormulas(NamedTuple):
 
 @once
 def formulas(distribution: str, has_bounds: bool) -> FailureTimeFormulas:
-    """Of a signed time, or of a lower bound with the upper one as a per-row column."""
+    """The formulas of a signed time, or of a lower bound with the upper one as a per-row column."""
     standard, read = DISTRIBUTIONS[distribution][has_bounds], _of_bounds if has_bounds else _of_signed_time
 
     # Past its label the extreme distribution's loss is exponential, so a leaf's other rows would pay for a long step.

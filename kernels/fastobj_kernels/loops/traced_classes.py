@@ -55,7 +55,7 @@ class Stage(NamedTuple):
 
 
 class Product(NamedTuple):
-    """Of one buffer and a matrix, which lies among the constants column by column, into another buffer."""
+    """The product of a buffer and a matrix, into another buffer. The matrix lies among the constants by columns."""
 
     shape: tuple[int, int]
     first_constant: int

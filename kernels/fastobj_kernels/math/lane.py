@@ -62,7 +62,7 @@ class Lane:
         self.value.flags.clear()
 
     def compare(self, symbol: str, other: Lane | float) -> Lane:
-        """As in NumPy: with a NaN, only `!=` is true."""
+        """Compare as NumPy does: with a NaN, only `!=` is true."""
         if self.is_float:
             emit = self.builder.fcmp_unordered if symbol == "!=" else self.builder.fcmp_ordered
         else:

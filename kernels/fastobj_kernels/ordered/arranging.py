@@ -81,7 +81,7 @@ class Arrangement(NamedTuple):
 
     @contextmanager
     def writing_pair(self, runner: TaskRunner, targets: Sequence[np.ndarray]) -> Iterator[tuple[Any, ...]]:
-        """The same for two arrays, after their step from row to row. They interleave, so that one fetch gets both."""
+        """`writing` for two arrays, after their step from row to row. They interleave, so that one fetch gets both."""
         if self.places is None:
             yield 1, *targets
             return
@@ -156,7 +156,7 @@ def by_code(codes: np.ndarray) -> Arrangement:
 
 
 def buckets(runner: TaskRunner, scores: np.ndarray, name: str | None) -> Tally:
-    """From the highest scores down. Tied rows share one. Each row's goes in the buffer of that name."""
+    """Buckets from the highest scores down. Tied rows share one. Each row's goes in the buffer of that name."""
     n_rows, bits = len(scores), scores.view(np.int32)
     sample = np.sort(key_of_each(bits[:: n_rows // _SAMPLE_ROWS]))
     # A few outliers must not squeeze all other rows into one bucket.

@@ -42,7 +42,7 @@ def is_copy(runner: TaskRunner, copy: Copy, column: np.ndarray) -> bool:
 
 
 def copied(runner: TaskRunner, column: np.ndarray, spare: Copy | None) -> Copy:
-    """In `spare`, an earlier copy, if that fits."""
+    """A copy of the array, in `spare`, an earlier copy, if that fits."""
     if not _is_shared_out(column):
         return column.tobytes()
     if not isinstance(spare, np.ndarray) or spare.size != column.size:

@@ -102,7 +102,7 @@ def _by_digits(items: Integers, n_rows: int, work: int) -> Integers:
 
 
 def _sort(scores: int, items: int, n_rows: int, work: int) -> int:
-    """Of scores, or if that address is 0, of items that are already made."""
+    """Sort scores, or if that address is 0, of items that are already made."""
     if scores and n_rows <= _MOST_COUNTED:
         return address_of(_by_counting(words_at(scores), n_rows, work))
     if scores:

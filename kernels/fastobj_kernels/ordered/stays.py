@@ -227,7 +227,7 @@ def _gradients(
 
 
 class LateRiskSets:
-    """As `RiskSets`, for rows that have stays."""
+    """The twin of `RiskSets` for rows that have stays."""
 
     def __init__(self, runner: TaskRunner, found: Stays, efron: bool, margins: np.ndarray, middle: float) -> None:
         self._stays, self.middle = found, middle
@@ -263,6 +263,6 @@ class LateRiskSets:
         return self._totals
 
     def steps_in(self, stratum: int) -> tuple[np.ndarray, np.ndarray]:
-        """Its death times, rising, and what each adds to the hazard at the middle margin."""
+        """A stratum's death times, rising, and what each adds to the hazard at the middle margin."""
         start, stop = np.searchsorted(self._stays.strata, [stratum, stratum + 1])
         return self._stays.times[start:stop], self._sums[_OWN::_N_SUMS][start:stop]

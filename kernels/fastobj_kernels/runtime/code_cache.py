@@ -23,7 +23,7 @@ _OUR_FILE = re.compile(r"[0-9a-f]{64}\.loop(\.[0-9a-f]{16}\.draft)?")
 
 
 def location() -> str | None:
-    """None if the cache is off. On Windows it always is, since the mode of a file does not say who can write it."""
+    """The folder, or None if the cache is off. It always is on Windows, where no mode says who can write it."""
     if os.environ.get("FASTOBJ_NO_CACHE", "") not in ("", "0") or os.name != "posix":
         return None
     path = os.path.expanduser(os.environ.get("FASTOBJ_CACHE_DIR") or platformdirs.user_cache_dir("fastobj"))

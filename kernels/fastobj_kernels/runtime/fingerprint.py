@@ -124,7 +124,7 @@ class _Describer:
 
 
 def key_of(*recipe: Any) -> str | None:
-    """Of a function, its signature and its options. None if it has no key, and so cannot be kept."""
+    """The key of a function, its signature and its options. None if it has none, and so cannot be kept."""
     try:
         key = _digest(_toolchain(), _Describer().of(recipe))
     except (_NoKeyError, OSError, RuntimeError):  # the last, if LLVM does not know the processor's features

@@ -51,7 +51,7 @@ NO_COLUMNS = Columns(())
 
 
 class Job:
-    """For one thread at a time. It holds none of the data, so keeping it keeps no array alive."""
+    """A loop that is ready for certain arrays, on one thread at a time. It keeps none of them alive."""
 
     def __init__(self, loop: Loop, inputs: Columns, outputs: Columns, n_parameters: int, sample: bool = False) -> None:
         """The first input sets n and K. With `sample`, big data is only sampled."""

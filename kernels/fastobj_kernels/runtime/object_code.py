@@ -35,7 +35,7 @@ def _unreached_symbols(llvm_code: str) -> list[str] | None:
 
 
 def stored_form(built: Any, llvm_code: str, vector_operations: int) -> bytes | None:
-    """Of a `numba.cfunc`. None if it could not run without Numba."""
+    """The bytes to store of a `numba.cfunc`. None if it could not run without Numba."""
     unreached = _unreached_symbols(llvm_code)
     if unreached is None:
         return None

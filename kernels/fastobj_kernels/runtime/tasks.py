@@ -70,7 +70,7 @@ def is_given(array: Any) -> bool:
 
 @inlined
 def weight_of(weights: Floats, row: int) -> Any:
-    """In float64. None stands for weights of 1."""
+    """A row's weight in float64. None stands for weights of 1."""
     return np.float64(weights[row]) if is_given(weights) else 1.0
 
 
