@@ -111,4 +111,5 @@ def test_the_site_and_its_reference_leave_nothing_out():
         "fastobj",
         *(f"fastobj.{path.stem}" for path in (ROOT / "fastobj").iterdir() if re.match(r"[a-z]+(\.py)?$", path.name)),
     }
-    assert set(re.findall(r"^::: (.*)", PAGES[ROOT / "docs/api-reference.md"], re.MULTILINE)) == modules
+    for_programs = modules - {"fastobj.stored"}  # which only pickles name
+    assert set(re.findall(r"^::: (.*)", PAGES[ROOT / "docs/api-reference.md"], re.MULTILINE)) == for_programs

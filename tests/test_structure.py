@@ -121,7 +121,7 @@ def libraries_below_the_adapters(sources):
 HOMES = {
     r"""["'](reg|count|binary|multi|rank|survival):""": "xgboost.carriers",
     r"(xgboost|xgb)\.__version__|import .*__version__": "xgboost.versions",
-    r"\b_LIB\b": "xgboost.c_api",
+    r"\b_LIB\b": "xgboost.internals",
     r"\.__class__ = |noqa: SLF001": "xgboost.patches",
     r"\bf_locals\b": "caller",
 }
@@ -153,7 +153,7 @@ def questions_about_a_class(sources):
 
 def kinds_not_alone_in_their_module(sources):
     homes = Counter(module for module, node in classes_in(sources) if "Kind" in names_in(*node.bases))
-    wanted = Counter(module for module in sources if re.match(r"fastobj\._kinds\.[a-z]", module))
+    wanted = Counter(module for module in sources if re.match(r"fastobj\.(_kinds\.[a-z]|_across\.kind$)", module))
     return list((homes - wanted) + (wanted - homes))
 
 
@@ -174,16 +174,20 @@ FAULTS = {
     modules_in_no_room: [{"fastobj._misc.tools": ""}],
     forbidden_imports: [
         {"fastobj._model.links": "from .._passes.threads import run_once"},
-        {"fastobj._fitting.shifts": "def late():\n    from .._kinds import elementwise"},
+        {"fastobj._fitting.starts": "def late():\n    from .._kinds import elementwise"},
         {"fastobj._adapters.settings": "from .xgboost import carriers"},
-        {"fastobj._adapters.lightgbm.scores": "import fastobj._adapters.xgboost.driver"},
+        {"fastobj._adapters.lightgbm.driver": "import fastobj._adapters.xgboost.driver"},
+        {"fastobj._training.training": "from .._adapters import notes"},
         {"fastobj._adapters.scoring": "from .._kinds.classes import Classes"},
         {"fastobj._data.rows": "from fastobj import Huber"},
         {"fastobj_kernels.loops.joint": "from fastobj._data import rows"},
     ],
     import_cycles: [{"fastobj._passes.threads": "from . import sweep"}],
     private_imports: [{"fastobj._kinds.classes": "from .._fitting.starts import _LARGEST_LOG"}],
-    libraries_below_the_adapters: [{"fastobj._losses.base": "from xgboost.core import DMatrix"}],
+    libraries_below_the_adapters: [
+        {"fastobj._losses.base": "from xgboost.core import DMatrix"},
+        {"fastobj._training.training": "import lightgbm"},
+    ],
     particulars_away_from_home: [
         {"fastobj._adapters.xgboost.driver": "NAME = f'rank:{1}'"},
         {"fastobj._losses.deviance": 'NAME = "count:poisson"'},

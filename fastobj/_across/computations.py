@@ -38,7 +38,7 @@ class Computation:
         in_float64: frozenset[str] = frozenset(),
         epilogue: Epilogue = NO_EPILOGUE,
     ) -> None:
-        """`in_float64` names the arrays that it reads which are no float32. A epilogue's targets and sums come last."""
+        """`in_float64` names those of its arrays that are no float32. An epilogue's targets and sums come last."""
         self.n_written, roots = len(written), spelt_out([*written, *summed], in_float64)
         *self._earlier, self._last = schedule(roots[: len(written)], dtype, roots[len(written) :], in_float64, epilogue)
         axes = [one.axis for one in (*self._earlier, self._last) if one.axis]

@@ -7,7 +7,9 @@ Each adapter's `internals` names what it reads there.
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import chain, takewhile
+from operator import itemgetter
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -22,6 +24,10 @@ class Library(NamedTuple):
     package: str
     title: str
     newest_tested: str
+    # The advice if its own training cannot be joined.
+    use_ours: str
+    # The method of its booster that calls a metric.
+    evaluation: str
 
     def changed(self, finding: str, way_round: str = "") -> RuntimeError:
         version = getattr(sys.modules[self.package], "__version__")  # noqa: B009
@@ -36,6 +42,14 @@ class Library(NamedTuple):
             title = getattr(owner, "__name__", type(owner).__name__)
             raise self.changed(f"{title} has no {name}", way_round) from None
 
+    def getter(self, name: str, way_round: str = "") -> Callable[[Any], Any]:
+        return partial(self.attribute, name=name, way_round=way_round)
+
+    def checked(self, entries: Mapping[str, Any], place: str, way_round: str = "") -> "Checked":
+        found = Checked(entries)
+        found.refusal = lambda name: self.changed(f"{place} has no {name}", way_round)
+        return found
+
 
 class Checked(dict[str, Any]):
     """A library's variables or settings by name. `refusal` makes the error for one that is missing."""
@@ -46,23 +60,8 @@ class Checked(dict[str, Any]):
         raise self.refusal(name)
 
 
-def checked(entries: Mapping[str, Any], library: Library, place: str, way_round: str = "") -> Checked:
-    found = Checked(entries)
-    found.refusal = lambda name: library.changed(f"{place} has no {name}", way_round)
-    return found
-
-
 def package_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
-
-
-def nearest_library(frame: FrameType | None, packages: tuple[str, ...]) -> str | None:
-    """Which of these runs this frame, or else the nearest of its callers. Every call of a loss asks this."""
-    while frame is not None:
-        if str(frame.f_globals.get("__name__")).startswith(packages) and package_of(frame) in packages:
-            return package_of(frame)
-        frame = frame.f_back
-    return None
 
 
 def wrapped_by(package: str, wrapper: Any) -> dict[str, Any]:
@@ -81,7 +80,7 @@ class Stack:
     """A frame and its callers, among which are a library's. `way_round` is the advice if those have changed."""
 
     def __init__(self, library: Library, frame: FrameType | None, way_round: str = "") -> None:
-        self._library, self._frame, self._way_round = library, frame, way_round
+        self.library, self._frame, self._way_round = library, frame, way_round
 
     def _frames(self) -> Iterator[FrameType]:
         frame = self._frame
@@ -90,17 +89,23 @@ class Stack:
             frame = frame.f_back
 
     def _is_theirs(self, frame: FrameType) -> bool:
-        return package_of(frame) == self._library.package
+        return package_of(frame) == self.library.package
 
     def _variables(self, frame: FrameType) -> Checked:
-        return checked(frame.f_locals, self._library, frame.f_code.co_qualname, self._way_round)
+        return self.library.checked(frame.f_locals, frame.f_code.co_qualname, self._way_round)
 
     def changed(self, finding: str) -> RuntimeError:
-        return self._library.changed(finding, self._way_round)
+        return self.library.changed(finding, self._way_round)
 
-    def directly_in(self, function: str) -> bool:
+    def _directly_in(self, function: str) -> bool:
         """Whether the library's function of this name is calling, through nothing but that library's code."""
         return any(frame.f_code.co_name == function for frame in takewhile(self._is_theirs, self._frames()))
+
+    def is_updating(self) -> bool:
+        return self._directly_in("update")
+
+    def is_evaluating(self) -> bool:
+        return self._directly_in(self.library.evaluation)
 
     def find(self, is_wanted: Callable[[FrameType], bool]) -> Checked | None:
         """The variables of the nearest such frame of the library's."""
@@ -129,7 +134,7 @@ class Stack:
         for frame in self._frames():
             if (package := package_of(frame)) == "fastobj":  # which is already at work on the loop's own call
                 break
-            is_theirs = package == self._library.package
+            is_theirs = package == self.library.package
             if is_theirs and _OF_A_LOOP in frame.f_code.co_varnames:
                 variables = self._variables(frame)
                 values = variables.values() if is_direct or callee is None else _arguments_of(callee)
@@ -144,8 +149,23 @@ class Stack:
         # A long list is data.
         lists = [value for value in values if type(value) in (list, tuple) and len(value) <= _MOST_METRICS]
         callables = [*filter(callable, chain(values, *lists))]
-        held = [one for wrapper in callables for one in wrapped_by(self._library.package, wrapper).values()]
+        held = [one for wrapper in callables for one in wrapped_by(self.library.package, wrapper).values()]
         return id(callback) in map(id, [*callables, *held])
+
+
+def in_nearest_of(libraries: Mapping[str, Library], caller: FrameType) -> Stack | None:
+    """A callback's callers, for the nearest of these libraries among them. Every call of a loss asks this."""
+    frame: FrameType | None = caller
+    while frame is not None:
+        if library := libraries.get(package_of(frame)):
+            return Stack(library, caller, library.use_ours)
+        frame = frame.f_back
+    return None
+
+
+def reading(function: str | None, *names: str) -> Callable[[Stack], Any]:
+    """What reads these variables of a stack's nearest function of this name, or of any name."""
+    return lambda stack: itemgetter(*names)(stack.variables_of(function))
 
 
 def _arguments_of(frame: FrameType) -> list[Any]:

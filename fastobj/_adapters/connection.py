@@ -8,29 +8,38 @@ from typing import Any
 from .. import _libraries
 from .._losses.base import Loss
 from ..metrics._base import Metric
-from . import caller
+from . import caller, settings
 from .lightgbm import datasets as lightgbm_datasets
+from .lightgbm.internals import LIGHTGBM
 from .xgboost import carriers, team, versions
 from .xgboost import datasets as xgboost_datasets
+from .xgboost.internals import XGBOOST
 
-_LIBRARIES = ("xgboost", "lightgbm")
+_LIBRARIES = {library.package: library for library in (XGBOOST, LIGHTGBM)}
 
 
 @cache
-def _drop_in_for(library: str) -> Any:
-    return importlib.import_module(f".{library}.drop_in", __package__)
+def _drop_in_for(library: caller.Library) -> Any:
+    return importlib.import_module(f".{library.package}.drop_in", __package__)
 
 
 def _gradients(loss: Loss, first: Any, second: Any) -> Any:
-    frame = sys._getframe(2)  # the caller of the loss
-    library = caller.nearest_library(frame, _LIBRARIES)
-    return library and _drop_in_for(library).gradients(loss, frame, first, second)
+    if (stack := caller.in_nearest_of(_LIBRARIES, sys._getframe(2))) is None:  # from the caller of the loss
+        return None
+    if stack.is_evaluating():
+        raise TypeError(f"{loss} is a loss, and was called as a metric. Write {loss}.metric()")
+    return _drop_in_for(stack.library).gradients(loss, stack, first, second)
 
 
 def _score(metric: Metric, first: Any, second: Any) -> Any:
-    frame = sys._getframe(2)
-    library = caller.package_of(frame)
-    return _drop_in_for(library).score(metric, frame, first, second) if library in _LIBRARIES else None
+    if (library := _LIBRARIES.get(caller.package_of(sys._getframe(2)))) is None:
+        return None
+    stack = caller.Stack(library, sys._getframe(2), library.use_ours)
+    if stack.is_updating():
+        settings.require_objective(metric)
+    if not stack.is_evaluating() and stack.loop_calling(metric) is None:
+        return None
+    return _drop_in_for(library).score(metric, stack, first, second)
 
 
 def _link_of_booster(booster: Any) -> str:

@@ -56,10 +56,6 @@ def chosen_objective(obj: Any, named: Any, is_built_in: bool, get_stored: Callab
     return obj, named
 
 
-def misplaced_loss(loss: Loss) -> TypeError:
-    return TypeError(f"{loss} is a loss, and was called as a metric. Write {loss}.metric()")
-
-
 def with_positive_weight(loss: Loss, weight: Any) -> Loss:
     """Both libraries ignore `scale_pos_weight` beside a custom objective, so move it into the loss."""
     if weight is None or float(weight) == 1:

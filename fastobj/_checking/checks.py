@@ -18,7 +18,7 @@ from .data import LIGHTGBM, CheckData
 from .examination import Examination
 from .probe import Fault, Probe
 from .report import Report
-from .trial import Outcome, Trial
+from .trial import Trial, TrialResult
 
 _OfMargins = Callable[[np.ndarray], np.ndarray]
 _OF_OUR_LOSSES = "Leave `hessian=` at its default, and see that the loss's parameters suit the size of the labels."
@@ -90,7 +90,7 @@ def _mean_loss(probe: Probe, per_row: _OfMargins | None) -> Callable[[np.ndarray
     return mean if probe.ours or per_row else None
 
 
-def _account(trial: Trial, probe: Probe, outcome: Outcome) -> str:
+def _account(trial: Trial, probe: Probe, outcome: TrialResult) -> str:
     origin = f" from the margin {np.mean(probe.start):.4g}" if np.size(probe.start) == 1 else ""
     features = "" if trial.has_features else ", with noisy labels in place of features"
     return f"Trained on {len(trial.rows):,} rows{origin}{features}: {outcome.account}."

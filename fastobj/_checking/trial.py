@@ -29,7 +29,7 @@ _TOO_LONG = "The steps are too long for these labels: make the Hessian larger, o
 _TOO_SHORT = "The steps are too short for these labels: make the Hessian smaller, or rescale the labels."
 
 
-class Outcome(NamedTuple):
+class TrialResult(NamedTuple):
     trained: bool
     # A sentence's predicate, such as "no tree split in 100 rounds".
     account: str
@@ -57,7 +57,7 @@ class Trial:
         params |= carriers.bare_margins(math.prod(self._probe.shape[1:]))
         return xgboost.Booster(params | {"eta": eta}, [self._features])
 
-    def run(self, start: Any, eta: float, *, rescaled: bool = False) -> Outcome:
+    def run(self, start: Any, eta: float, *, rescaled: bool = False) -> TrialResult:
         """`rescaled` divides each round's gradient and Hessian by the mean Hessian."""
         probe, rows, booster = self._probe, self.rows, self._booster(eta)
         margins = np.full(probe.shape, start, np.float32)
@@ -76,7 +76,7 @@ class Trial:
             except Fault as fault:
                 broken = f"the call failed ({fault.__cause__ or fault})"
             if broken:
-                return Outcome(False, f"{broken} after {count} round(s), with margins {_span(path[-1])}", _TOO_LONG)
+                return TrialResult(False, f"{broken} after {count} round(s), with margins {_span(path[-1])}", _TOO_LONG)
             if count in (_FEW_ROUNDS, _MOST_ROUNDS):
                 slope = np.vdot(first_grad, path[-1] - path[0])
                 left = float(np.vdot(grad, path[-1] - path[0]) / slope) if slope else 0.0
@@ -84,22 +84,24 @@ class Trial:
                 if not failure and abs(left) < _SETTLED:
                     break
         if failure or first_loss is None:
-            return failure or Outcome(True, f"the slope of the loss fell by {1 - abs(left):.0%} in {count} rounds")
+            return failure or TrialResult(True, f"the slope of the loss fell by {1 - abs(left):.0%} in {count} rounds")
         account = f"the loss went from {first_loss:.4g} to {(last_loss := self._loss(margins)):.4g} in {count} rounds"
-        return Outcome(last_loss < first_loss or not self._has_something_to_learn(), account)
+        return TrialResult(last_loss < first_loss or not self._has_something_to_learn(), account)
 
     def _loss(self, margins: np.ndarray) -> Any:
         return self._mean_loss and self._mean_loss(margins, self.rows)
 
-    def _stalled(self, left: float, trees: np.ndarray, margins: np.ndarray) -> Outcome | None:
+    def _stalled(self, left: float, trees: np.ndarray, margins: np.ndarray) -> TrialResult | None:
         if not np.ptp(trees, axis=0).any() and self._has_something_to_learn():
-            return Outcome(False, f"no tree split in {_MOST_ROUNDS} rounds, so the model was a constant", _TOO_SHORT)
+            return TrialResult(
+                False, f"no tree split in {_MOST_ROUNDS} rounds, so the model was a constant", _TOO_SHORT
+            )
         if left > _STALLED:
             account = f"the margins hardly moved: {_AFTER} the loss had {left:.0%} of its first slope"
-            return Outcome(False, account, _TOO_SHORT)
+            return TrialResult(False, account, _TOO_SHORT)
         if self._loses_to_a_constant(margins):
             account = f"{_AFTER} the margins, {_span(margins[self.rows])}, were worse than a constant"
-            return Outcome(False, account, _TOO_SHORT)
+            return TrialResult(False, account, _TOO_SHORT)
         return None
 
     def _loses_to_a_constant(self, margins: np.ndarray) -> bool:
@@ -141,10 +143,10 @@ def _swings(path: list[np.ndarray]) -> bool:
     return bool(undone and np.linalg.norm(last) > spread / 2 + rounding)
 
 
-def _strayed(left: float, path: list[np.ndarray]) -> Outcome | None:
+def _strayed(left: float, path: list[np.ndarray]) -> TrialResult | None:
     span = _span(path[-1])
     if _swings(path[-3:]) or left < -_SETTLED:
-        return Outcome(False, f"the steps overshot: {_AFTER} the margins were past the minimum, {span}", _TOO_LONG)
+        return TrialResult(False, f"the steps overshot: {_AFTER} the margins were past the minimum, {span}", _TOO_LONG)
     if left > _GROWN:
-        return Outcome(False, f"the gradient grew as the margins followed it: {_AFTER} they were {span}")
+        return TrialResult(False, f"the gradient grew as the margins followed it: {_AFTER} they were {span}")
     return None

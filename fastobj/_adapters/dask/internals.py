@@ -1,13 +1,12 @@
 """Every private name of `xgboost.dask` that fastobj reads, and each variable of its frames, checked when read."""
 
-import inspect
 import sys
 from typing import Any
 
 import numpy as np
 import xgboost
 
-from ..caller import Stack, checked
+from ..caller import Stack
 from ..xgboost import versions
 from ..xgboost.internals import XGBOOST
 
@@ -19,13 +18,11 @@ def matrices_of_worker() -> list[tuple[xgboost.DMatrix, list[Part]]]:
     """On a worker, the matrices of the training among the callers, each with its parts. Elsewhere there are none."""
     if "xgboost.dask" not in sys.modules:
         return []
-    stack = Stack(XGBOOST, inspect.currentframe().f_back)  # type: ignore[union-attr]
+    stack = Stack(XGBOOST, sys._getframe(1))
     if (worker := stack.find(lambda frame: frame.f_globals["__name__"].startswith("xgboost.dask"))) is None:
         return []
     matrices = [worker["Xy"], *(dmatrix for dmatrix, _ in worker["evals"])]
-    parts = [
-        checked(one, XGBOOST, "a worker's matrix")["parts"] or [] for one in (worker["train_ref"], *worker["refs"])
-    ]
+    parts = [XGBOOST.checked(one, "a worker's matrix")["parts"] or [] for one in (worker["train_ref"], *worker["refs"])]
     return [*zip(matrices, parts, strict=True)]
 
 

@@ -3,7 +3,6 @@
 import bisect
 import sys
 from operator import attrgetter
-from types import FrameType
 from typing import Any
 
 from ..._losses.base import Loss
@@ -12,23 +11,20 @@ from ..._model.links import Task
 from ..._model.objective import Pair
 from ...metrics._base import Metric
 from .. import estimator_rules, settings
+from ..caller import Checked, Stack
 from . import held_out, internals, parameters
-from .internals import OwnLoop
 
 
-def gradients(loss: Loss, caller: FrameType, scores: Any, dataset: Any) -> Pair | None:
+def gradients(loss: Loss, stack: Stack, scores: Any, dataset: Any) -> Pair | None:
     """What LightGBM's own training is to get from this loss. None for any other caller."""
-    stack = internals.stack_from(caller)
-    if internals.is_evaluating(stack):
-        raise settings.misplaced_loss(loss)
-    if (variables := stack.loop_calling(loss)) is None:
+    if (loop := stack.loop_calling(loss)) is None:
         return None
     from .joining import JoinedLoop  # which imports LightGBM
 
-    loop, booster = OwnLoop(variables), internals.updated_booster(stack)
+    booster = internals.updated_booster(stack)
     if in_estimator := dataset is not booster.train_set:
         scores, _ = internals.scores_and_dataset(stack)
-    joined = next(iter(loop.after_round), None)
+    joined = next(iter(internals.callbacks_after_round(loop)), None)
     if not isinstance(joined, JoinedLoop):
         if in_estimator:
             _require_no_link(loss, internals.fitted_estimator(stack))
@@ -46,41 +42,35 @@ def _require_no_link(loss: Loss, estimator: Any) -> None:
         estimator_rules.require_task(loss, "fastobj.lightgbm.LGBM", "Classifier")
 
 
-def score(metric: Metric, caller: FrameType, scores: Any, dataset: Any) -> list[tuple[str, float, bool]] | None:
-    """What a booster of LightGBM's is to get from this metric: names, values and directions. None for other callers."""
-    stack = internals.stack_from(caller)
-    if internals.is_updating(stack):
-        settings.require_objective(metric)
-    variables = stack.loop_calling(metric)
-    if variables is None and not internals.is_evaluating(stack):
-        return None
-    booster, is_training_set = internals.evaluation_in(stack)
-    if is_training_set and parameters.drops_trees(booster.params):
+def score(metric: Metric, stack: Stack, scores: Any, dataset: Any) -> list[tuple[str, float, bool]]:
+    """What a booster of LightGBM's is to get from this metric: names, values and directions."""
+    loop, (booster, number_of_set) = stack.loop_calling(metric), internals.evaluation_in(stack)
+    if number_of_set == 0 and parameters.drops_trees(booster.params):
         raise ValueError(
             f"{metric}: to show a metric the training set, dart drops trees, and after the last round the model stays "
             "without them. Leave that set out of the evaluation, or use fastobj.lightgbm.train"
         )
     if not isinstance(dataset, sys.modules["lightgbm"].Dataset):
         scores, dataset = internals.scores_and_dataset(stack)
-    singles = settings.as_single_metrics([metric], None) if variables is None else _kept_in(OwnLoop(variables), metric)
+    singles = settings.as_single_metrics([metric], None) if loop is None else _kept_in(loop, metric)
     return [(*single(scores, dataset), single.maximize) for single in singles]
 
 
-def _kept_in(loop: OwnLoop, metric: Metric) -> list[Any]:
+def _kept_in(loop: Checked, metric: Metric) -> list[Any]:
     """The single metrics, which keep sorted labels. A callback of the loop holds them, and so they end with it."""
-    for callback in loop.after_round:
+    for callback in internals.callbacks_after_round(loop):
         if isinstance(callback, held_out.Hook) and callback.metrics[0] is metric:
             return callback.metrics[1]
     singles = settings.as_single_metrics([metric], None)
-    if loop.has_built_in_objective:
+    if internals.custom_objective(loop) is None:
         parameters.require_no_margins(singles)
     undirected = [single.name for single in singles if not settings.has_direction(single)]
-    if undirected and held_out.stops_early(loop.arguments["params"], loop.arguments["callbacks"] or ()):
+    if undirected and held_out.stops_early(loop["params"], loop["callbacks"] or ()):
         raise ValueError(
             f"{undirected[0]} has no direction, and LightGBM would stop on it. Leave it out, or use "
             "fastobj.lightgbm.train"
         )
     hook = held_out.passing_over_undefined()
     hook.metrics = metric, singles
-    bisect.insort(loop.after_round, hook, key=attrgetter("order"))
+    bisect.insort(internals.callbacks_after_round(loop), hook, key=attrgetter("order"))
     return singles

@@ -3,24 +3,27 @@
 This module does not import LightGBM, which is an extra.
 """
 
-import inspect
 import math
 import sys
-from types import FrameType
+from operator import itemgetter
 from typing import Any
 
-from ..caller import Checked, Library, Stack, checked, wrapped_by
+from ..caller import Checked, Library, Stack, reading, wrapped_by
 
-LIGHTGBM = Library("lightgbm", "LightGBM", "4.7")
-OWN_ENTRY_POINTS = "Use fastobj.lightgbm.train, or the cv or the estimators of that module"
+_USE_OURS = "Use fastobj.lightgbm.train, or the cv or the estimators of that module"
+LIGHTGBM = Library("lightgbm", "LightGBM", "4.7", _USE_OURS, "__inner_eval")
 # The objective that an estimator's `predict` goes by.
 OBJECTIVE = "_objective"
 _HAS_NO_OBJECTIVE = "_Booster__set_objective_to_none"
-_EVALUATE = "__inner_eval"
 
-
-def stack_from(frame: FrameType | None) -> Stack:
-    return Stack(LIGHTGBM, frame, OWN_ENTRY_POINTS)
+# Of the variables of `train` or `cv`. Beside a built-in objective the second is None.
+callbacks_after_round, custom_objective = itemgetter("callbacks_after_iter"), itemgetter("fobj")
+n_classes_of = LIGHTGBM.getter("_n_classes")
+updated_booster, fitted_estimator = reading("update", "self"), reading("fit", "self")
+# What an estimator's wrapper got, before it called the objective or the metric on `(labels, scores)`.
+scores_and_dataset = reading(None, "preds", "dataset")
+# The booster that is being evaluated, and the number of the dataset, which is 0 for its training set.
+evaluation_in = reading(LIGHTGBM.evaluation, "self", "data_idx")
 
 
 class WithOwnParameters:
@@ -42,10 +45,6 @@ def set_objective(estimator: Any, objective: Any) -> None:
     setattr(estimator, OBJECTIVE, objective)
 
 
-def n_classes_of(estimator: Any) -> int:
-    return LIGHTGBM.attribute(estimator, "_n_classes")
-
-
 def as_metric_of_datasets(metric: Any) -> Any:
     return LIGHTGBM.attribute(sys.modules["lightgbm.sklearn"], "_EvalFunctionWrapper")(metric)
 
@@ -53,7 +52,7 @@ def as_metric_of_datasets(metric: Any) -> Any:
 def inside_wrapper(metric: Any) -> Any:
     """The metric without the wrapper that an estimator has put around it, if there is one."""
     held = wrapped_by("lightgbm", metric)
-    return checked(held, LIGHTGBM, "an estimator's wrapper of a metric", OWN_ENTRY_POINTS)["func"] if held else metric
+    return LIGHTGBM.checked(held, "an estimator's wrapper of a metric", _USE_OURS)["func"] if held else metric
 
 
 def is_cv(model: Any) -> bool:
@@ -75,49 +74,9 @@ def declare_no_objective(booster: Any) -> None:
     setattr(booster, _HAS_NO_OBJECTIVE, True)
 
 
-class OwnLoop:
-    """LightGBM's own `train` or `cv`, from the variables of its frame."""
-
-    def __init__(self, variables: Checked) -> None:
-        # The public arguments of the call are among them.
-        self.arguments = variables
-        self.after_round: list[Any] = variables["callbacks_after_iter"]
-
-    @property
-    def model(self) -> Any:
-        return self.arguments["cvbooster" if "nfold" in self.arguments else "booster"]
-
-    @property
-    def has_built_in_objective(self) -> bool:
-        return self.arguments["fobj"] is None
-
-
-def is_updating(stack: Stack) -> bool:
-    return stack.directly_in("update")
-
-
-def is_evaluating(stack: Stack) -> bool:
-    return stack.directly_in(_EVALUATE)
-
-
-def updated_booster(stack: Stack) -> Any:
-    return stack.variables_of("update")["self"]
-
-
-def fitted_estimator(stack: Stack) -> Any:
-    return stack.variables_of("fit")["self"]
-
-
-def scores_and_dataset(stack: Stack) -> tuple[Any, Any]:
-    """What an estimator's wrapper got, before it called the objective or the metric on `(labels, scores)`."""
-    wrapper = stack.variables_of()
-    return wrapper["preds"], wrapper["dataset"]
-
-
-def evaluation_in(stack: Stack) -> tuple[Any, bool]:
-    """The booster that is being evaluated, and whether that is on its training set."""
-    call = stack.variables_of(_EVALUATE)
-    return call["self"], call["data_idx"] == 0
+def model_of(loop: Checked) -> Any:
+    """The model among the variables of `train` or `cv`. Other modules read only the public arguments there."""
+    return loop["cvbooster" if "nfold" in loop else "booster"]
 
 
 def _stopper_class() -> type:
@@ -133,7 +92,7 @@ def patience_of(callback: Any) -> int:
 
 def stoppers_of_this_loop() -> list["Stopper"]:
     """For a callback. Among them is any that LightGBM has made from its parameters."""
-    callbacks = Stack(LIGHTGBM, inspect.currentframe().f_back).loop()["callbacks_set"]  # type: ignore[union-attr]
+    callbacks = Stack(LIGHTGBM, sys._getframe(1)).loop()["callbacks_set"]
     return [Stopper(one) for one in callbacks if isinstance(one, _stopper_class())]
 
 

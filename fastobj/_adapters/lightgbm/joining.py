@@ -1,7 +1,7 @@
 """LightGBM's own `train` or `cv`, once a loss has found itself in one, and hands it to a `LightGBMSteering`."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from operator import attrgetter
@@ -14,10 +14,11 @@ from ..._losses.base import Loss
 from ..._model.description import describe
 from ..._model.objective import Pair
 from .. import estimator_rules, settings
+from ..caller import Checked
 from ..overriding import overriding
 from . import dart, internals, parameters
 from .folds import finish_folds
-from .internals import OwnLoop
+from .internals import LIGHTGBM
 from .steering import LightGBMSteering
 
 
@@ -27,17 +28,11 @@ def _unwrapped(metric: Any) -> Any:
     return inner if estimator_rules.needs_steering(inner) else metric
 
 
-def _steering_of(loss: Loss, booster: lightgbm.Booster, loop: Mapping[str, Any]) -> LightGBMSteering:
+def _steering_of(loss: Loss, booster: lightgbm.Booster, loop: Checked) -> LightGBMSteering:
     metrics, training = [*map(_unwrapped, settings.as_list(loop["feval"]))], booster.train_set
     # With an open link the model predicts amounts, as it would without one.
-    steering = LightGBMSteering(
-        booster.params,
-        loss,
-        metrics,
-        training.get_label(),
-        loop["init_model"],
-        stores_link=describe(loss).has_open_link,
-    )
+    labels, is_open = training.get_label(), describe(loss).has_open_link
+    steering = LightGBMSteering(booster.params, loss, metrics, labels, loop["init_model"], stores_link=is_open)
     if (n_outputs := steering.params.get("num_class", 1)) != booster.num_model_per_iteration():
         raise ValueError(f"{loss} has {n_outputs} outputs. Give num_class={n_outputs}, or use fastobj.lightgbm.train")
     if steering.params.get("max_delta_step") != booster.params.get("max_delta_step"):
@@ -52,24 +47,22 @@ class JoinedLoop:
 
     order = -math.inf
 
-    def __init__(self, loss: Loss, loop: OwnLoop) -> None:
-        if loop.arguments.get("keep_training_booster"):
+    def __init__(self, loss: Loss, loop: Checked) -> None:
+        if loop.get("keep_training_booster"):
             raise ValueError("keep_training_booster is not supported with a fastobj loss. Continue with init_model=")
-        self._model = loop.model
+        self._model, after_round = internals.model_of(loop), internals.callbacks_after_round(loop)
         boosters = internals.boosters_in(self._model)
-        self._steerings = {booster: _steering_of(loss, booster, loop.arguments) for booster in boosters}
+        self._steerings = {booster: _steering_of(loss, booster, loop) for booster in boosters}
         self._lead = next(iter(self._steerings.values()))
         self._lead.folds = list(self._steerings.values())
-        self._callbacks = sorted([*loop.after_round, *self._lead.after_rounds()], key=attrgetter("order"))
+        self._callbacks = sorted([*after_round, *self._lead.after_rounds()], key=attrgetter("order"))
         self._until_evaluated = ExitStack()
         self._evaluated_sets: set[str] = set()
-        loop.after_round[:] = [self]
+        after_round[:] = [self]
 
     def gradients_for(self, booster: lightgbm.Booster, scores: np.ndarray) -> Pair:
         if booster not in self._steerings:
-            raise internals.LIGHTGBM.changed(
-                "its loop updates a booster that it did not make", internals.OWN_ENTRY_POINTS
-            )
+            raise LIGHTGBM.changed("its loop updates a booster that it did not make", LIGHTGBM.use_ours)
         steering = self._steerings[booster]
         with steering.on_its_threads():
             pair = steering.params["objective"](scores, booster.train_set)
@@ -92,7 +85,7 @@ class JoinedLoop:
     def __call__(self, env: Any) -> None:
         self._until_evaluated.close()
         if any(result[0] not in self._evaluated_sets for result in env.evaluation_result_list):
-            raise internals.LIGHTGBM.changed("its loop has not called the booster's own eval_valid and eval_train")
+            raise LIGHTGBM.changed("its loop has not called the booster's own eval_valid and eval_train")
         try:
             for callback in self._callbacks:
                 callback(env)

@@ -9,7 +9,6 @@ import numpy as np
 from ..._model.links import Link
 from ..._training.constant_model import SplitLimits
 from .. import notes
-from ..caller import checked
 from .internals import LIGHTGBM
 
 # For each link, the built-in objective that applies it, and what follows its name in a model.
@@ -73,7 +72,7 @@ def objective_of(model: str) -> str:
 def _parameters_of(model: str) -> dict[str, str]:
     """The parameters at the model's end, where every alias has been resolved."""
     found = re.findall(r"^\[(\w+): (.*)\]$", model.rpartition("\nend of trees")[2], flags=re.MULTILINE)
-    return checked(dict(found), LIGHTGBM, "a model's text")
+    return LIGHTGBM.checked(dict(found), "a model's text")
 
 
 def split_limits(model: str) -> SplitLimits:

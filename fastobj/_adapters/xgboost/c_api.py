@@ -63,11 +63,8 @@ class RoundCalls:
 
     def __init__(self, booster: xgboost.Booster) -> None:
         self._booster = booster
-        self._shape, self._length, self._address = (
-            ctypes.POINTER(ctypes.c_uint64)(),
-            ctypes.c_uint64(),
-            ctypes.c_void_p(),
-        )
+        self._shape = ctypes.POINTER(ctypes.c_uint64)()
+        self._length, self._address = ctypes.c_uint64(), ctypes.c_void_p()
         self._results = tuple(map(ctypes.byref, (self._shape, self._length, self._address)))
         self._views: dict[tuple[Any, ...], np.ndarray] = {}
         self._boosted: Any = None
@@ -104,11 +101,9 @@ class RoundCalls:
         self._boosted = boosted
 
 
-def view_of_prediction(
-    booster: xgboost.Booster, dmatrix: xgboost.DMatrix, *, margin: bool, training: bool
-) -> np.ndarray:
+def view_of_prediction(booster: xgboost.Booster, dmatrix: xgboost.DMatrix, *, margin: bool) -> np.ndarray:
     """`RoundCalls.prediction`, for one use."""
-    return RoundCalls(booster).prediction(dmatrix, margin=margin, training=training)
+    return RoundCalls(booster).prediction(dmatrix, margin=margin, training=False)
 
 
 class OpenMP(NamedTuple):

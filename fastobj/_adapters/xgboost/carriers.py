@@ -1,21 +1,24 @@
 """The built-in objectives that store a loss's link in a model, and the parameters that go with them.
 
 Under `obj=` a carrier applies its link at prediction, reads `base_score` through it, and does nothing else.
+A model of several outputs for one label predicts margins, so there an attribute says what they mean.
 """
 
+import json
 import math
 from typing import Any
 
 import numpy as np
 import xgboost
 
+from ... import distributions
 from ..._losses.base import Loss
 from ..._model.description import describe
 from ..._model.immutable import public_name
-from ..._model.links import LOG, Link, Task
+from ..._model.links import ELEMENTWISE, LOG, Link, OutputLinks, Task
 from ..._passes.reading import read_dataset
 from .. import settings, stored_loss
-from . import internals, stored_outputs, versions
+from . import internals, versions
 from .parameters import of_linear_updater
 
 # For each link, the objectives that apply it; then the carrier, unless the loss has a twin among them.
@@ -48,6 +51,7 @@ _OF_AMOUNTS = (
     "Gamma", "SquaredLogError", "SquaredPercentageError", "AbsolutePercentageError", "AbsoluteError", "Quantile",
 )  # fmt: skip
 _OF_ANY_CARRIER = ("disable_default_eval_metric", "max_delta_step", "num_class", "num_target")
+_OUTPUTS = "fastobj_outputs"
 
 
 def require_link(loss: Loss, objective: str, source: str) -> None:
@@ -129,6 +133,22 @@ def link_of_model(model: Any) -> str:
     return link_of(learner_config(model)["objective"]["name"])
 
 
+def store_outputs(booster: xgboost.Booster, link: Link) -> None:
+    text = None
+    if link.outputs.names:
+        text = json.dumps({"distribution": link.family and link.family.name, "links": link.names_of_links})
+    booster.set_attr(**{_OUTPUTS: text})
+
+
+def link_of_outputs(booster: xgboost.Booster) -> Link | None:
+    if (text := booster.attr(_OUTPUTS)) is None:
+        return None
+    stored = json.loads(text)
+    if stored["distribution"] in distributions.__all__:
+        return describe(getattr(distributions, stored["distribution"])()).link
+    return OutputLinks.of({name: ELEMENTWISE[link] for name, link in stored["links"].items()})
+
+
 def count_outputs(params: dict[str, Any]) -> int:
     return max(int(params.get(name, 1)) for name in ("num_class", "num_target"))
 
@@ -177,7 +197,7 @@ def for_continuing(loss: Loss, booster: xgboost.Booster, *, stores_link: bool = 
     """The parameters with which a loss goes on with a model, which may be one that is to predict margins."""
     objective, learner = describe(loss), learner_config(booster)
     carrier, n_outputs = learner["objective"]["name"], count_outputs(learner["learner_model_param"])
-    settings.require_same_outputs(loss, stored_outputs.link_of(booster))
+    settings.require_same_outputs(loss, link_of_outputs(booster))
     if stores_link:
         require_link(loss, carrier, "the model to continue has the objective")
     if carrier == _CUMULATIVE and n_outputs > 1:

@@ -4,12 +4,10 @@ In its first call a loss finds the training that it is part of, and hands that t
 """
 
 from collections.abc import Callable, Mapping
-from types import FrameType
 from typing import Any
 
 import numpy as np
 import xgboost
-from xgboost.callback import CallbackContainer
 
 from ..._data.columns import exactly_attached_to
 from ..._losses.base import Loss
@@ -18,12 +16,12 @@ from ..._model.objective import Pair
 from ...metrics._base import Metric, without_spaces
 from .. import estimator_rules, settings
 from ..attaching import ColumnNeeds
-from ..caller import Stack
+from ..caller import Checked, Stack
 from ..dask import workers as dask_workers
 from . import carriers, internals, parameters, patches, stopping
 from .c_api import view_of_boundaries, view_of_prediction
 from .folds import CrossValidation
-from .internals import OwnLoop
+from .internals import XGBOOST
 from .preparing import TrainingSetup
 from .steering import XGBoostSteering, as_dict
 
@@ -48,46 +46,39 @@ class _DropInSteering(XGBoostSteering):
         n_threads = max(one.n_threads or 0 for one in ours)
         return super().setup()._replace(defaults=self._defaults, n_threads=n_threads, is_under_way=True)
 
-    def join(self, loop: OwnLoop) -> None:
-        callbacks = internals.callbacks_of(loop.container)
-        self._directions = stopping.directions(callbacks, self.custom_metrics)
-        self._make_drivers(callbacks, loop.boosters)
-        patches.steer(loop.container, self)
+    def join(self, loop: Checked) -> None:
+        container = internals.container_of(loop)
+        self._directions = stopping.directions(internals.callbacks_of(container), self.custom_metrics)
+        self._make_drivers(internals.callbacks_of(container), internals.boosters_of(loop))
+        patches.steer(container, self)
 
     def gradients_for(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, margins: np.ndarray) -> Pair:
         if booster not in self._drivers:
-            raise internals.XGBOOST.changed(
-                "its loop updates a booster that it did not make", internals.OWN_ENTRY_POINTS
-            )
+            raise XGBOOST.changed("its loop updates a booster that it did not make", XGBOOST.use_ours)
         return self._drivers[booster].gradients_at(dtrain, margins)
 
     def steered(self, step: Callable[[], Any]) -> Any:
         return self._driven.during(step, self._drivers, self._directions)
 
 
-def gradients(loss: Loss, caller: FrameType, margins: Any, dtrain: Any) -> Pair | None:
+def gradients(loss: Loss, stack: Stack, margins: Any, dtrain: Any) -> Pair | None:
     """What XGBoost's own training is to get from this loss. None for any other caller."""
-    stack = internals.stack_from(caller)
-    if internals.is_evaluating(stack):
-        raise settings.misplaced_loss(loss)
-    if (variables := stack.loop_calling(loss)) is None:
+    if (loop := stack.loop_calling(loss)) is None:
         return _in_own_loop(loss, stack, margins, dtrain)
-    loop, (booster, _) = OwnLoop(variables), internals.booster_and_objective(stack)
+    booster, _ = internals.booster_and_objective(stack)
     if in_estimator := not isinstance(dtrain, xgboost.DMatrix):
         margins, dtrain = internals.margins_and_matrix(stack)
-    if steering := patches.steering_of(loop.container):
+    if steering := patches.steering_of(internals.container_of(loop)):
         return steering.gradients_for(booster, dtrain, margins)
     if in_estimator and not _fits_estimator(loss, booster):
         return None
 
-    steering = _for_cv(loss, booster, loop) if loop.is_cv else _for_train(loss, booster, loop, in_estimator)
+    steering = _for_cv(loss, booster, loop) if "nfold" in loop else _for_train(loss, booster, loop, in_estimator)
     steering.join(loop)
     if steering.continuing and not describe(loss).has_open_link:
         return steering.gradients_for(booster, dtrain, margins)
     # XGBoost computed its margins before the start value or the link was set, and perhaps before the fold had its rows.
-    grad, hess = steering.gradients_for(
-        booster, dtrain, view_of_prediction(booster, dtrain, margin=True, training=False)
-    )
+    grad, hess = steering.gradients_for(booster, dtrain, view_of_prediction(booster, dtrain, margin=True))
     if len(grad) == len(margins):
         return grad, hess
     return grad.view(patches.RecountedGradients), hess.view(patches.RecountedGradients)
@@ -95,7 +86,7 @@ def gradients(loss: Loss, caller: FrameType, margins: Any, dtrain: Any) -> Pair 
 
 def _in_own_loop(loss: Loss, stack: Stack, margins: Any, dtrain: Any) -> Pair | None:
     """A user's loop may go on with a model for which an earlier training chose the log link."""
-    if not (describe(loss).has_open_link and internals.is_updating(stack)):
+    if not (describe(loss).has_open_link and stack.is_updating()):
         return None
     booster, objective = internals.booster_and_objective(stack)
     is_log = objective is loss and carriers.link_of_model(booster) == "log"
@@ -110,9 +101,9 @@ def _fits_estimator(loss: Loss, booster: xgboost.Booster) -> bool:
     return applied == describe(loss).link.name
 
 
-def _metrics_of(container: CallbackContainer) -> list[Any]:
+def _metrics_of(loop: Checked) -> list[Any]:
     """The loop's metrics. Ours and scikit-learn's lose the wrapper that an estimator has put around each."""
-    pairs = internals.metrics_in(internals.metric_of(container))
+    pairs = internals.metrics_in(internals.metric_of(internals.container_of(loop)))
     return [metric if estimator_rules.needs_steering(metric) else wrapper for metric, wrapper in pairs]
 
 
@@ -129,9 +120,9 @@ def _without_none(params: Any) -> dict[str, Any]:
     return {name: value for name, value in as_dict(params).items() if value is not None}
 
 
-def _for_train(loss: Loss, booster: xgboost.Booster, loop: OwnLoop, in_estimator: bool) -> _DropInSteering:
+def _for_train(loss: Loss, booster: xgboost.Booster, loop: Checked, in_estimator: bool) -> _DropInSteering:
     """An estimator puts its default objective into the parameters, which is then no choice of the user's."""
-    params, xgb_model = _without_none(loop.arguments["params"]), loop.arguments["xgb_model"]
+    params, xgb_model = _without_none(loop["params"]), loop["xgb_model"]
     if describe(loss).has_open_link and in_estimator:
         del params["objective"]
         if xgb_model is not None:
@@ -140,11 +131,11 @@ def _for_train(loss: Loss, booster: xgboost.Booster, loop: OwnLoop, in_estimator
     if xgb_model is not None and "objective" in params:
         carriers.require_link_kept(booster, xgb_model)
     objective, start = _settled(booster, params, xgb_model)
-    return _DropInSteering(start | params, loss, _metrics_of(loop.container), objective, xgb_model)
+    return _DropInSteering(start | params, loss, _metrics_of(loop), objective, xgb_model)
 
 
-def _for_cv(loss: Loss, booster: xgboost.Booster, loop: OwnLoop) -> _DropInSteering:
-    cv, folds, custom = loop.arguments, loop.boosters, _metrics_of(loop.container)
+def _for_cv(loss: Loss, booster: xgboost.Booster, cv: Checked) -> _DropInSteering:
+    folds, custom = internals.boosters_of(cv), _metrics_of(cv)
     params, whole = _without_none(cv["params"]), cv["dtrain"]
     (objective, start), metrics = _settled(booster, params), {"eval_metric": list(cv["metrics"])}
 
@@ -154,9 +145,8 @@ def _for_cv(loss: Loss, booster: xgboost.Booster, loop: OwnLoop) -> _DropInSteer
     validation = CrossValidation(steer, params, whole, cv["fpreproc"])
     if cv["fpreproc"] or exactly_attached_to(whole) or len(view_of_boundaries(whole)):
         # XGBoost has kept neither the rows of its folds nor the parameters from `fpreproc`, so they are cut again.
-        options = validation.options(
-            cv["nfold"], {name: cv[name] for name in ("folds", "stratified", "shuffle", "seed")}
-        )
+        given = {name: cv[name] for name in ("folds", "stratified", "shuffle", "seed")}
+        options = validation.options(cv["nfold"], given)
         again = internals.make_folds(
             dall=validation.slicer, nfold=len(folds), param={}, fpreproc=validation.prepare, **options
         )
@@ -168,36 +158,28 @@ def _for_cv(loss: Loss, booster: xgboost.Booster, loop: OwnLoop) -> _DropInSteer
     return validation.steering
 
 
-def score(metric: Metric, caller: FrameType, scores: Any, _: Any) -> Any:
+def score(metric: Metric, stack: Stack, scores: Any, _: Any) -> Any:
     """What `Booster.eval_set` is to get from this metric. None for any other caller.
 
     Beside a loss of ours the steering calls the metrics. This is for a built-in objective or a plain callback.
     """
-    stack = internals.stack_from(caller)
-    if internals.is_updating(stack):
-        settings.require_objective(metric)
-    if not internals.is_evaluating(stack) and stack.loop_calling(metric) is None:
-        return None
-    call = internals.evaluation_in(stack)
-    given = [one for one, _ in internals.metrics_in(call.metric)]
+    booster, dmatrix, called, gives_margins = internals.evaluation_in(stack)
+    given = [one for one, _ in internals.metrics_in(called)]
     if not any(one is metric for one in given):
         return None
     if container := internals.container_among(stack):
-        callbacks = internals.callbacks_of(container)
-        singles = [
-            part
-            for one in given
-            for part in (settings.as_single_metrics([one], None) if isinstance(one, Metric) else [one])
-        ]
-        dask_workers.complete_matrices(ColumnNeeds(singles), call.dmatrix)
+        callbacks, singles = internals.callbacks_of(container), []
+        for one in given:
+            singles += settings.as_single_metrics([one], None) if isinstance(one, Metric) else [one]
+        dask_workers.complete_matrices(ColumnNeeds(singles), dmatrix)
         stopping.pass_over_undefined(callbacks)
         # XGBoost would store its guess there next.
         for callback, maximize in stopping.directions(callbacks, singles):
             callback.maximize = maximize
     # An estimator gives arrays, in which XGBoost 2 has flattened the labels of several targets.
-    in_estimator = call.metric is not metric
-    if in_estimator or call.gives_margins != metric.takes_margin:
-        scores = view_of_prediction(call.booster, call.dmatrix, margin=metric.takes_margin, training=False)
-    result = metric(scores, call.dmatrix)
+    in_estimator = called is not metric
+    if in_estimator or bool(gives_margins) != metric.takes_margin:
+        scores = view_of_prediction(booster, dmatrix, margin=metric.takes_margin)
+    result = metric(scores, dmatrix)
     results = result if isinstance(result, list) else [result]
     return results[-1][1] if in_estimator else [(without_spaces(name), value) for name, value in results]

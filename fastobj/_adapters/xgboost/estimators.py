@@ -19,7 +19,7 @@ from ...metrics._base import Metric
 from .. import estimator_rules as rules
 from .. import notes, scoring, settings, stored_loss
 from ..overriding import overriding
-from . import carriers, internals, patches, stopping, stored_outputs
+from . import carriers, internals, patches, stopping
 from .steering import XGBoostSteering
 
 try:
@@ -159,6 +159,24 @@ class _XGBoostEstimator:
         self._trained_loss = steering.loss
         return self
 
+    # scikit-learn's metadata routing reads the parameters from this signature.
+    def predict(
+        self,
+        X: Any,
+        *,
+        output_margin: bool = False,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: Any = None,
+    ) -> Any:
+        """XGBoost's `predict`. Of several outputs for one label it gives a distribution's mean, or else the first."""
+        given = {"validate_features": validate_features, "base_margin": base_margin, "iteration_range": iteration_range}
+        scores = super().predict(X, output_margin=output_margin, **given)  # type: ignore[misc]
+        return scores if output_margin else self._as_prediction(scores)
+
+    def _as_prediction(self, scores: Any) -> Any:
+        return scores
+
     def _loss_of_model(self) -> Loss | None:
         """The loss of the last fit, with the parameters that it took over. For a loaded model, the objective."""
         loss = vars(self).get("_trained_loss", self.objective)
@@ -229,26 +247,10 @@ class XGBRegressor(_XGBoostEstimator, xgboost.XGBRegressor):  # type: ignore[mis
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})
 
-    def predict(
-        self,
-        X: Any,
-        *,
-        output_margin: bool = False,
-        validate_features: bool = True,
-        base_margin: Any = None,
-        iteration_range: Any = None,
-    ) -> Any:
-        """XGBoost's. Of several outputs for one label it gives a distribution's mean, or else the first."""
-        scores = super().predict(
-            X,
-            output_margin=output_margin,
-            validate_features=validate_features,
-            base_margin=base_margin,
-            iteration_range=iteration_range,
-        )
-        if not output_margin and (loss := self._loss_of_model()) and describe(loss).outputs.levels:
+    def _as_prediction(self, scores: Any) -> Any:
+        if (loss := self._loss_of_model()) and describe(loss).outputs.levels:
             return np.sort(scores, axis=-1)  # which XGBoost does only under the identity
-        link = None if output_margin else self._link_of_outputs()
+        link = self._link_of_outputs()
         return link.point(scores, run_on(self.n_jobs)) if link else scores
 
     def predict_distribution(self, X: Any, *, row_data: Any = None, **options: Any) -> Any:
@@ -274,7 +276,7 @@ class XGBRegressor(_XGBoostEstimator, xgboost.XGBRegressor):  # type: ignore[mis
 
     def _link_of_outputs(self) -> Link | None:
         """The model says what its outputs are: `objective` may have been changed for the next `fit`."""
-        return stored_outputs.link_of(self.get_booster())
+        return carriers.link_of_outputs(self.get_booster())
 
 
 class XGBClassifier(_XGBoostEstimator, xgboost.XGBClassifier):  # type: ignore[misc]
@@ -287,27 +289,10 @@ class XGBClassifier(_XGBoostEstimator, xgboost.XGBClassifier):  # type: ignore[m
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})
 
-    # scikit-learn's metadata routing reads the parameters from this signature.
-    def predict(
-        self,
-        X: Any,
-        *,
-        output_margin: bool = False,
-        validate_features: bool = True,
-        base_margin: Any = None,
-        iteration_range: Any = None,
-    ) -> Any:
-        classes = super().predict(
-            X,
-            output_margin=output_margin,
-            validate_features=validate_features,
-            base_margin=base_margin,
-            iteration_range=iteration_range,
-        )
-        # XGBoost takes the two columns of a softmax over two classes for two labels.
-        if not output_margin and classes.ndim == 2 and carriers.predicts_class_probabilities(self):
-            return classes[:, 1].astype(np.int64)
-        return classes
+    def _as_prediction(self, scores: Any) -> Any:
+        """XGBoost takes the two columns of a softmax over two classes for two labels."""
+        is_of_two = scores.ndim == 2 and carriers.predicts_class_probabilities(self)
+        return scores[:, 1].astype(np.int64) if is_of_two else scores
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, row_data: Any = None) -> float:
         """Accuracy where the loss weighs all classes alike. Otherwise it follows the loss, and higher is better."""

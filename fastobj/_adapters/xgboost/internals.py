@@ -1,19 +1,20 @@
 """Every private name of XGBoost's that fastobj reads, and every variable of its frames. Each is checked when read."""
 
 import importlib
-import inspect
 import json
+import sys
 from collections.abc import Sequence
-from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 import xgboost
-from xgboost.callback import CallbackContainer, EarlyStopping
+from xgboost.callback import CallbackContainer
 
-from ..caller import Checked, Library, Stack, checked, wrapped_by
+from ..caller import Checked, Library, Stack, reading, wrapped_by
 
-XGBOOST = Library("xgboost", "XGBoost", "3.5")
-OWN_ENTRY_POINTS = "Use fastobj.train, fastobj.cv or fastobj's estimators"
+XGBOOST = Library("xgboost", "XGBoost", "3.5", "Use fastobj.train, fastobj.cv or fastobj's estimators", "eval_set")
+# A booster, its training matrix, and its evaluation sets with their names.
+BoosterWithData = tuple[xgboost.Booster, xgboost.DMatrix, Sequence[tuple[xgboost.DMatrix, str]]]
+
 # This module's name for each, with its module and its name there.
 _NAMES = {
     "LIB": ("core", "_LIB"),
@@ -22,6 +23,16 @@ _NAMES = {
     "as_metric_of_matrices": ("sklearn", "_metric_decorator"),
     "as_metric_of_queries": ("sklearn", "ltr_metric_decorator"),
 }
+# Of a loop's container of callbacks.
+callbacks_of, metric_of = XGBOOST.getter("callbacks"), XGBOOST.getter("metric", XGBOOST.use_ours)
+# Of an `EarlyStopping`. Its scores are by dataset and metric.
+watched_set_of, best_scores_of, all_scores_of = map(XGBOOST.getter, ("data", "best_scores", "stopping_history"))
+
+booster_and_objective = reading("update", "self", "fobj")
+# What an estimator's wrapper got, before it called the objective on `(labels, margins)`.
+margins_and_matrix = reading(None, "preds", "dmatrix")
+# The booster, the matrix, the metric, and whether that is given margins.
+evaluation_in = reading(XGBOOST.evaluation, "self", "dmat", "feval", "output_margin")
 
 
 def __getattr__(name: str) -> Any:
@@ -33,15 +44,7 @@ def __getattr__(name: str) -> Any:
 
 def parsed(text: str | bytearray) -> Any:
     """A booster's configuration or its model, from JSON."""
-    return json.loads(text, object_hook=lambda entries: checked(entries, XGBOOST, "a booster's JSON"))
-
-
-def stack_from(frame: FrameType | None) -> Stack:
-    return Stack(XGBOOST, frame, OWN_ENTRY_POINTS)
-
-
-# A booster, its training matrix, and its evaluation sets with their names.
-BoosterWithData = tuple[xgboost.Booster, xgboost.DMatrix, Sequence[tuple[xgboost.DMatrix, str]]]
+    return json.loads(text, object_hook=lambda entries: XGBOOST.checked(entries, "a booster's JSON"))
 
 
 def folds_of(model: Any) -> list[BoosterWithData]:
@@ -50,17 +53,13 @@ def folds_of(model: Any) -> list[BoosterWithData]:
 
 
 def unpacked(fold: Any) -> BoosterWithData:
-    own = checked(vars(fold), XGBOOST, "a fold")  # which makes a method of any other name
+    own = XGBOOST.checked(vars(fold), "a fold")  # which makes a method of any other name
     return own["bst"], own["dtrain"], own["watchlist"]
-
-
-def callbacks_of(container: CallbackContainer) -> list[Any]:
-    return [*XGBOOST.attribute(container, "callbacks")]
 
 
 def training_under_way(model: Any) -> tuple[list[Any], list[BoosterWithData]]:
     """For a callback's `before_training`, which is told neither: all callbacks, and the boosters with their data."""
-    stack = Stack(XGBOOST, inspect.currentframe().f_back)  # type: ignore[union-attr]
+    stack = Stack(XGBOOST, sys._getframe(1))
     callbacks = callbacks_of(stack.variables_of("before_training")["self"])
     if not isinstance(model, xgboost.Booster):
         return callbacks, folds_of(model)
@@ -68,22 +67,15 @@ def training_under_way(model: Any) -> tuple[list[Any], list[BoosterWithData]]:
     return callbacks, [(model, train["dtrain"], train["evals"] or ())]
 
 
-class OwnLoop:
-    """XGBoost's own `train` or `cv`, from the variables of its frame."""
-
-    def __init__(self, variables: Checked) -> None:
-        # The public arguments of the call are among them.
-        self.arguments, self.is_cv = variables, "nfold" in variables
-        self.container: CallbackContainer = variables["callbacks_container" if self.is_cv else "cb_container"]
-
-    @property
-    def boosters(self) -> list[BoosterWithData]:
-        own = self.arguments
-        return [*map(unpacked, own["cvfolds"])] if self.is_cv else [(own["bst"], own["dtrain"], own["evals"] or ())]
+def container_of(loop: Checked) -> CallbackContainer:
+    """The callbacks among the variables of `train` or `cv`. Other modules read only the public arguments there."""
+    return loop["callbacks_container" if "nfold" in loop else "cb_container"]
 
 
-def metric_of(container: CallbackContainer) -> Any:
-    return XGBOOST.attribute(container, "metric", OWN_ENTRY_POINTS)
+def boosters_of(loop: Checked) -> list[BoosterWithData]:
+    if "nfold" in loop:
+        return [*map(unpacked, loop["cvfolds"])]
+    return [(loop["bst"], loop["dtrain"], loop["evals"] or ())]
 
 
 def put_in_place_of_metric(container: CallbackContainer, callback: Any) -> None:
@@ -96,37 +88,6 @@ def container_among(stack: Stack) -> CallbackContainer | None:
     return step["self"] if step else None
 
 
-def is_updating(stack: Stack) -> bool:
-    return stack.directly_in("update")
-
-
-def is_evaluating(stack: Stack) -> bool:
-    return stack.directly_in("eval_set")
-
-
-def booster_and_objective(stack: Stack) -> tuple[xgboost.Booster, Any]:
-    update = stack.variables_of("update")
-    return update["self"], update["fobj"]
-
-
-def margins_and_matrix(stack: Stack) -> tuple[Any, xgboost.DMatrix]:
-    """What an estimator's wrapper got, before it called the objective on `(labels, margins)`."""
-    wrapper = stack.variables_of()
-    return wrapper["preds"], wrapper["dmatrix"]
-
-
-class EvaluationUnderWay(NamedTuple):
-    booster: xgboost.Booster
-    dmatrix: xgboost.DMatrix
-    metric: Any
-    gives_margins: bool
-
-
-def evaluation_in(stack: Stack) -> EvaluationUnderWay:
-    call = stack.variables_of("eval_set")
-    return EvaluationUnderWay(call["self"], call["dmat"], call["feval"], bool(call["output_margin"]))
-
-
 def metrics_in(metric: Any) -> list[tuple[Any, Any]]:
     """Each metric in what `train` was given, with the wrapper that an estimator has put around it, or with itself.
 
@@ -136,23 +97,10 @@ def metrics_in(metric: Any) -> list[tuple[Any, Any]]:
         return [] if metric is None else [(metric, metric)]
     if "custom_metrics" in held:
         return [pair for one in held["custom_metrics"] for pair in metrics_in(one)]
-    return [(checked(held, XGBOOST, "an estimator's wrapper of a metric", OWN_ENTRY_POINTS)["func"], metric)]
+    return [(XGBOOST.checked(held, "an estimator's wrapper of a metric", XGBOOST.use_ours)["func"], metric)]
 
 
 def maker_of_matrices(estimator: Any) -> tuple[str, Any]:
     """The method that makes the matrices of an estimator's `fit`, with its name."""
     name = "_create_ltr_dmatrix" if isinstance(estimator, xgboost.XGBRanker) else "_create_dmatrix"
     return name, XGBOOST.attribute(estimator, name)
-
-
-def watched_set_of(callback: EarlyStopping) -> str | None:
-    return XGBOOST.attribute(callback, "data")
-
-
-def best_scores_of(callback: EarlyStopping) -> dict[str, dict[str, list[Any]]]:
-    """By dataset and metric."""
-    return XGBOOST.attribute(callback, "best_scores")
-
-
-def begin_anew(callback: EarlyStopping) -> None:
-    XGBOOST.attribute(callback, "stopping_history").clear()

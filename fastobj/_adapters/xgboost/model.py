@@ -12,7 +12,7 @@ from ..._training.constant_model import SplitLimits
 from . import internals, parameters
 from .c_api import RoundCalls, view_of, view_of_prediction
 from .carriers import learner_config
-from .live_rows import LiveRows
+from .datasets import LiveRows
 from .stopping import BestRound
 
 _ROWS_SEEN = 1000
@@ -69,4 +69,4 @@ class XGBoostModel:
     def final_margins(self, dataset: xgboost.DMatrix, n_rounds: int | None = None) -> np.ndarray:
         if n_rounds is None or n_rounds == self.n_rounds():  # which the booster still has
             return self.scores(dataset, as_margins=True)
-        return view_of_prediction(self.best_round.cut(self.booster, n_rounds), dataset, margin=True, training=False)
+        return view_of_prediction(self.best_round.cut(self.booster, n_rounds), dataset, margin=True)

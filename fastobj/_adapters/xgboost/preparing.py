@@ -15,7 +15,7 @@ from ..._training.starting import GivenMargins
 from ..._training.training import Training
 from .. import stored_loss
 from ..objective_parameters import parsed
-from . import carriers, constants, parameters, stored_outputs
+from . import carriers, constants, parameters
 from .c_api import view_of, view_of_boundaries
 from .model import XGBoostModel
 
@@ -89,7 +89,7 @@ def prepare(
     if not facts.has_trees:
         params = _for_linear_booster(loss, params, config, setup.is_under_way)
     model.set_parameters(params | setup.chosen)
-    stored_outputs.store(model.booster, describe(loss).link)
+    carriers.store_outputs(model.booster, describe(loss).link)
     if "base_score" in setup.chosen and not setup.continuing:
         carriers.require_storable(loss, params["objective"], parsed(setup.chosen["base_score"]))
         return None

@@ -68,7 +68,7 @@ def _undefined(callback: EarlyStopping) -> str | None:
 def pass_over_undefined(callbacks: Iterable[Any]) -> None:
     """No score beats NaN, so between rounds a callback that has seen nothing else is made to begin anew."""
     for callback in filter(_undefined, among(callbacks)):
-        internals.begin_anew(callback)
+        internals.all_scores_of(callback).clear()
 
 
 def require_a_score(callbacks: Iterable[Any]) -> None:
