@@ -93,9 +93,8 @@ class Trial:
 
     def _stalled(self, left: float, trees: np.ndarray, margins: np.ndarray) -> TrialResult | None:
         if not np.ptp(trees, axis=0).any() and self._has_something_to_learn():
-            return TrialResult(
-                False, f"no tree split in {_MOST_ROUNDS} rounds, so the model was a constant", _TOO_SHORT
-            )
+            account = f"no tree split in {_MOST_ROUNDS} rounds, so the model was a constant"
+            return TrialResult(False, account, _TOO_SHORT)
         if left > _STALLED:
             account = f"the margins hardly moved: {_AFTER} the loss had {left:.0%} of its first slope"
             return TrialResult(False, account, _TOO_SHORT)

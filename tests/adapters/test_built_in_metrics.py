@@ -93,6 +93,13 @@ def test_a_model_that_is_continued_brings_its_metrics():
     assert log["t"]["logloss"][-1] == pytest.approx(loss.value(labels("binary"), margins(model)), rel=1e-5)
 
 
+def test_a_matrix_with_no_rows_needs_no_feature_names():
+    """A worker's evaluation set may be such."""
+    dtrain, empty, log = xgb.DMatrix(X, labels("real"), feature_names=[*"abcde"]), xgb.DMatrix(X[:0], X[:0, 0]), {}
+    fo.train({}, dtrain, 1, [(empty, "v")], fo.Huber(), evals_result=log, verbose_eval=False)
+    assert np.isnan(log["v"]["Huber"]).all()
+
+
 def test_a_matrix_with_other_features_is_still_refused():
     y, params = labels("binary"), {"eval_metric": "logloss"}
     dtrain, dvalid = (xgb.DMatrix(X, y, feature_names=[*names]) for names in ("abcde", "abced"))

@@ -1,7 +1,6 @@
 """On a copy of a library whose loop or private names have changed, each route gives the same model, or our error."""
 
 import functools
-import importlib
 import json
 import os
 import re
@@ -71,6 +70,10 @@ CHANGES = {
         "no callbacks": ("callback.py", r"self\.callbacks\b", "self.callbacks_renamed"),
         "no data": ("callback.py", r"self\.data\b", "self.data_renamed"),
     },
+    "xgboost.dask": {
+        f"no {name}": ("dask/*.py", rf"\b{name}\b", f"{name}_renamed")
+        for name in ("Xy", "train_ref", "refs", "parts", "worker_map", "partition_order")
+    },
     "lightgbm": {
         "update moved": ("engine.py", r"(?<!cv)booster\.update\(fobj=fobj\)", "(lambda: booster.update(fobj=fobj))()"),
         "update unbound": ("engine.py", r"(?<!cv)booster\.update\(", "Booster.update(booster, "),
@@ -104,7 +107,7 @@ HARMLESS = ("update moved", "update wrapped", "eval_set wrapped", "eval_valid wr
 
 def changed_copy(library, folder, files="", pattern="", new=""):
     """Only its Python is copied. Wheels keep their other libraries in a folder beside the package."""
-    package, n_changes = Path(importlib.import_module(library).__file__).parent, 0
+    package, n_changes = Path(__import__(library).__file__).parent, 0
     for path in (path for path in package.rglob("*") if path.is_file() and "__pycache__" not in path.parts):
         (copy := folder / path.relative_to(package.parent)).parent.mkdir(parents=True, exist_ok=True)
         if path.suffix == ".py":
@@ -114,7 +117,7 @@ def changed_copy(library, folder, files="", pattern="", new=""):
             n_changes += count
         else:
             copy.symlink_to(path)
-    for beside in package.parent.glob(f"{library}*.libs"):
+    for beside in package.parent.glob(f"{package.name}*.libs"):
         (folder / beside.name).symlink_to(beside)
     assert n_changes or not files, pattern
     return folder
@@ -141,14 +144,14 @@ def test_the_same_model_or_our_error(library, change, outcomes):
     assert change in by_change, errors
     expected, found = by_change["unchanged"], by_change[change]
     assert [outcome for outcome in expected.values() if " " in outcome] == []
-    version = re.escape(importlib.import_module(library).__version__)
-    ours = rf"(?i)RuntimeError: {library} {version} is not as fastobj expects: .*install {library} .*"
+    name, version = __import__(library).__name__, re.escape(__import__(library).__version__)
+    ours = rf"(?i)RuntimeError: {name} {version} is not as fastobj expects: .*install {name} .*"
     others = {route: outcome for route, outcome in found.items() if outcome != expected[route]}
     assert {route: outcome for route, outcome in others.items() if not re.fullmatch(ours, outcome)} == {}
     assert not (others and change in HARMLESS)
 
 
-@pytest.mark.parametrize("library", CHANGES)
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
 def test_every_private_name_is_tried(library):
     source = (ROOT / f"fastobj/_adapters/{library}/internals.py").read_text(encoding="utf-8")
     names = re.findall(r'"(?:_Booster(?=__))?(_\w+[a-zA-Z])"', source)

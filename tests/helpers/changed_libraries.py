@@ -1,7 +1,7 @@
 """Trains by every route on changed copies of XGBoost or LightGBM, each in a fork of this process.
 
-Its arguments are the library, and folders that hold a copy. For each it prints a line of JSON: by route, the model
-with its log, or the error.
+Its arguments are a key of `ROUTES`, and folders that hold a copy. For each it prints a line of JSON: by route, the
+model with its log, or the error.
 """
 
 import hashlib
@@ -78,6 +78,22 @@ def on_xgboost(fo):
     } | (lists if xgb.__version__ >= "3.5" else {})
 
 
+def on_dask(fo):
+    import dask.array as da
+    import xgboost.dask as dxgb
+    from distributed import Client
+
+    client = Client(processes=False, n_workers=1, host="127.0.0.1", protocol="tcp", dashboard_address=None)
+
+    def train(run):
+        features, y = da.from_array(X, (200, 3)), da.from_array(Y, 200)
+        dtrain = fo.attach(dxgb.DaskDMatrix(client, features, y), shift=features[:, 1])
+        result = run(client, {}, dtrain, 3, obj=fo.Huber().with_offset("shift"), evals=[(dtrain, "t")])
+        return result["booster"].inplace_predict(X).round(3), np.round(result["history"]["t"]["Huber"], 4)
+
+    return {"their train": lambda: train(dxgb.train), "our train": lambda: train(fo.dask.train)}
+
+
 def on_lightgbm(fo):
     import lightgbm as lgb
 
@@ -117,6 +133,9 @@ def on_lightgbm(fo):
     }
 
 
+ROUTES = {"xgboost": on_xgboost, "xgboost.dask": on_dask, "lightgbm": on_lightgbm}
+
+
 def outcome(route):
     try:
         with np.printoptions(floatmode="unique"):
@@ -134,7 +153,7 @@ def main(library, *folders):
             try:
                 sys.path.insert(0, folder)
                 assert __import__(library).__file__.startswith(folder)
-                routes = (on_xgboost if library == "xgboost" else on_lightgbm)(__import__("fastobj"))
+                routes = ROUTES[library](__import__("fastobj"))
                 print(json.dumps({name: outcome(route) for name, route in routes.items()}), flush=True)
             except BaseException:
                 traceback.print_exc()

@@ -126,7 +126,8 @@ class RoundDriver:
             line = xgboost.Booster.eval_set(booster, evals, iteration, feval, output_margin)
             return dict(result.rpartition(":")[::2] for result in line.split("\t")[1:])
         for dmatrix, _ in evals if evals is not self._checked else ():
-            booster.predict(dmatrix, output_margin=True)
+            # As in XGBoost, a matrix with no rows needs no names. A worker's may have none.
+            booster.predict(dmatrix, output_margin=True, validate_features=dmatrix.num_row() > 0)
         self._checked = evals
         return {}
 

@@ -1,3 +1,4 @@
+import importlib
 import json
 import shutil
 
@@ -25,6 +26,7 @@ pytestmark = [
 
 FEATURES = [f"f{index}" for index in range(X.shape[1])]
 QID = np.arange(len(X)) // 20
+INTERNALS = "fastobj._adapters.spark.internals"
 HELD_OUT = np.arange(len(X)) % 4 == 0
 
 
@@ -363,3 +365,20 @@ def test_a_bad_row_fails_the_job_and_frees_both_workers(spark, columns, params, 
 def test_refusals(spark, kind, params, message):
     with pytest.raises((ValueError, TypeError), match=message):
         estimator(kind, **params).fit(frame(spark, labels("positive")))
+
+
+def test_a_step_of_xgboosts_fit_that_is_gone_is_our_error(spark, monkeypatch):
+    ranker = estimator("Ranker", objective=fo.LambdaRank(), qid_col="qid")
+    data = frame(spark, labels("classes"), qid=QID)
+    for name in importlib.import_module(INTERNALS)._STEPS.values():
+        with monkeypatch.context() as patch, pytest.raises(RuntimeError, match=f"{xgb.__version__} .* no {name}"):
+            patch.delattr(next(cls for cls in type(ranker).__mro__ if name in vars(cls)), name)
+            ranker.fit(data)
+
+
+@pytest.mark.parametrize("path", ["core.SparkXGBReader", "core.SparkXGBWriter", "data.alias"])
+def test_and_so_is_a_name_that_is_read_on_import(path, monkeypatch):
+    internals = importlib.import_module(INTERNALS)
+    monkeypatch.delattr(f"xgboost.spark.{path}")
+    with pytest.raises(RuntimeError, match=f"is not as fastobj expects: .* has no {path.partition('.')[2]}"):
+        importlib.reload(internals)
