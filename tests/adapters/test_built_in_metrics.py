@@ -159,10 +159,9 @@ def test_lightgbms_metric_takes_its_setting_from_a_loss_of_its_name(loss, name, 
 
 
 def best_round(eval_metric, **params):
-    y, model = (
-        labels("real"),
-        xgb.XGBRegressor(n_estimators=60, early_stopping_rounds=5, eval_metric=eval_metric, **params),
-    )
+    y = labels("real")
+    model = xgb.XGBRegressor(n_estimators=60, early_stopping_rounds=5, eval_metric=eval_metric, **params)
+    model._estimator_type = "regressor"  # XGBoost 2 looks for it, and scikit-learn has dropped it
     return model.fit(X[:1400], y[:1400], eval_set=[(X[1400:], y[1400:])], verbose=False).best_iteration
 
 

@@ -51,6 +51,7 @@ def on_xgboost(fo):
         model = cls(
             objective=objective, eval_metric=metric, n_estimators=9, callbacks=[xgb.callback.EarlyStopping(rounds=2)]
         )
+        model._estimator_type = "regressor"  # XGBoost 2 looks for it, and scikit-learn has dropped it
         model.fit(X[:300], Y[:300].round() - 45, eval_set=[(X[300:], Y[300:].round() - 45)], verbose=False, **options)
         return model.predict(X), model.evals_result()
 

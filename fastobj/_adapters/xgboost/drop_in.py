@@ -150,7 +150,8 @@ def _for_cv(loss: Loss, booster: xgboost.Booster, cv: Checked) -> _DropInSteerin
         again = internals.make_folds(
             dall=validation.slicer, nfold=len(folds), param={}, fpreproc=validation.prepare, **options
         )
-        for (*_, used), (*_, new) in zip(folds, map(internals.unpacked, again), strict=True):
+        for (model, _, used), (*_, new) in zip(folds, map(internals.unpacked, again), strict=True):
+            model.save_config()  # at which XGBoost 2 counts the features, in the matrices that it was made with
             for (dmatrix, _), (other, _) in zip(used, new, strict=True):  # the training set, and the test set
                 patches.take_data_of(dmatrix, other)
     else:
