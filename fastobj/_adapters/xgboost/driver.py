@@ -96,10 +96,13 @@ class RoundDriver:
             constants.add(model.booster, self._unstored_start)
             model.set_parameters({})
             self._unstored_start = None
-        results, own = self._xgboosts_results(evals, iteration, feval, output_margin), []
+        named, own = self._named_metrics(), []
+        is_asked = named.needs_xgboost or feval is not None  # or else it would copy the margins for nothing
+        results = self._xgboosts_results(evals, iteration, feval, output_margin) if is_asked else {}
+        if not is_asked and evals is not self._checked:
+            self._check_features(evals)
         with self._on_threads():
             for dmatrix, dataset in evals:
-                named = self._named_metrics()
                 twins = named.of_training_set if dmatrix is self._dtrain else named.of_others
                 for name, value, _ in self.training.evaluate(dmatrix, twins) if twins else ():
                     results[f"{dataset}-{name}"] = repr(float(value))
@@ -111,25 +114,20 @@ class RoundDriver:
 
     def _named_metrics(self) -> NamedMetrics:
         if self._named is None:
-            setup, is_shifted = self._setup, self._setup.loss is not None and self._of_loss.unseen is not None
-            loss = setup.loss and self._of_loss.loss
-            booster = self._model.booster
-            self._named = NamedMetrics(
-                booster, self._dtrain, loss, stores_link=setup.stores_link, is_shifted=is_shifted
-            )
+            setup, booster, loss = self._setup, self._model.booster, self._setup.loss and self._of_loss.loss
+            is_shifted = loss is not None and self._of_loss.unseen is not None
+            self._named = NamedMetrics(booster, self._dtrain, loss, setup.stores_link, is_shifted)
         return self._named
 
     def _xgboosts_results(self, evals: Any, iteration: int, feval: Any, output_margin: bool) -> dict[str, str]:
-        """XGBoost's results by name. It is not asked if it has nothing to score, as it would copy the margins."""
-        booster = self._model.booster
-        if self._named_metrics().needs_xgboost or feval is not None:
-            line = xgboost.Booster.eval_set(booster, evals, iteration, feval, output_margin)
-            return dict(result.rpartition(":")[::2] for result in line.split("\t")[1:])
-        for dmatrix, _ in evals if evals is not self._checked else ():
-            # As in XGBoost, a matrix with no rows needs no names. A worker's may have none.
-            booster.predict(dmatrix, output_margin=True, validate_features=dmatrix.num_row() > 0)
+        line = xgboost.Booster.eval_set(self._model.booster, evals, iteration, feval, output_margin)
+        return dict(result.rpartition(":")[::2] for result in line.split("\t")[1:])
+
+    def _check_features(self, evals: Any) -> None:
+        """As in XGBoost, a matrix with no rows needs no names. A worker's may have none."""
+        for dmatrix, _ in evals:
+            self._model.booster.predict(dmatrix, output_margin=True, validate_features=dmatrix.num_row() > 0)
         self._checked = evals
-        return {}
 
     def require_a_round(self) -> None:
         """Raise if the last round has passed this driver by, and so trained or scored another model."""

@@ -65,13 +65,7 @@ class NamedMetrics:
     """The built-in metrics of one booster. Its configuration names them, also those of a model that is continued."""
 
     def __init__(
-        self,
-        booster: xgboost.Booster,
-        dtrain: xgboost.DMatrix,
-        loss: Loss | None,
-        *,
-        stores_link: bool,
-        is_shifted: bool,
+        self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, loss: Loss | None, stores_link: bool, is_shifted: bool
     ) -> None:
         xgboost.Booster.eval_set(booster, [])  # which adds any default metric
         stored = learner_config(booster)["metrics"]
