@@ -30,7 +30,7 @@ class XGBoostHooks(NamedTuple):
 
 
 class DropInHooks(NamedTuple):
-    """For calls that come straight from a library's own training.
+    """The hooks for calls that come straight from a library's own training.
 
     Each takes the loss or metric and the call's first two arguments. It gives the result in that library's form, or
     None if the plain call is right.

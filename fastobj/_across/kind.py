@@ -83,7 +83,7 @@ class CoupledRows(Kind):
         return exact if self.rule == "exact" else [apply("absolute", x) for x in exact]
 
     def means(self, objective: Objective, rows: Rows, *, checked: bool = True) -> np.ndarray:
-        """For the shift of a spread: a row of mean gradients, and a row of curvatures that keep its steps short."""
+        """A row of mean gradients, and a row of curvatures that keep the steps of a spread's shift short."""
         pair = new_pair(rows.scores.shape)
         self.write_derivatives(objective, rows, pair)
         grad, own = pair.arrays

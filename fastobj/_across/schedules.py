@@ -1,4 +1,4 @@
-"""Orders expressions of `rowwise` into passes over the rows.
+"""Orders expressions of `crossings` into passes over the rows.
 
 A pass meets the rows along one axis, and does that axis's crossings within its tiles. Any other crossing comes from an
 earlier pass: a total as a number, and the rest as an array.

@@ -95,7 +95,7 @@ class Examination:
         return [np.nan_to_num(self.probe(side * reach)[0]) for side in (-1, 1)]
 
     def direction(self) -> None:
-        """With no loss to go by: a row's gradient must turn from negative to positive as its margin rises.
+        """The check without a loss: a row's gradient must turn from negative to positive as its margin rises.
 
         That need not hold of coupled rows, so it only serves to explain a training that has failed.
         """

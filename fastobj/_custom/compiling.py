@@ -22,7 +22,7 @@ _CANCELLING = ("gammaln", "betaln", "digamma")
 
 
 class Compiler:
-    """For formulas that take the same `arguments`: the values of all that is the same on every row in `roots`."""
+    """Compiles formulas that take the same `arguments`: the parts of `roots` that are the same on every row."""
 
     def __init__(
         self, recording: Recording, roots: Sequence[Node], scores: Sequence[Node] = (), *, is_wide: bool = False

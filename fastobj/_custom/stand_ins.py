@@ -53,7 +53,7 @@ class StandIns:
 
 
 class ClassStandIns(StandIns):
-    """For a softmax, or for several targets under any other link."""
+    """The stand-ins for a softmax, or for several targets under any other link."""
 
     parameters: ClassParameters
 

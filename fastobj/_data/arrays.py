@@ -26,7 +26,7 @@ def as_array(values: Any, what: str) -> np.ndarray:
 
 
 def on_the_host(values: Any) -> Any:
-    """For ids that XGBoost itself takes from a GPU: a copy by cuDF's or CuPy's own method. Anything else stays."""
+    """A copy of ids that XGBoost itself takes from a GPU, by cuDF's or CuPy's own method. Anything else stays."""
     if not is_on_gpu(values):
         return values
     return values.to_numpy() if hasattr(values, "to_numpy") else values.get() if hasattr(values, "get") else values

@@ -58,7 +58,7 @@ class ScaleRule(NamedTuple):
 
 
 class Widening(NamedTuple):
-    """For a loss whose one argument is a width, far beyond which rows hardly pull.
+    """The scaling of a loss whose one argument is a width, far beyond which rows hardly pull.
 
     In a training of ours that is at least so many floors. Otherwise nothing is learnt while most rows are far.
     """

@@ -25,7 +25,7 @@ def as_heights(values: Any) -> np.ndarray:
 
 
 class Surface:
-    """With `sample`, a method may read only some of the rows."""
+    """A loss and its slopes at constant margins. With `sample`, a method may read only some of the rows."""
 
     # Whether each output has a loss of its own. If not, they are searched together.
     are_apart = False

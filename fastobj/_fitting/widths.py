@@ -20,7 +20,7 @@ _MOST_FADED = 0.5
 
 
 class WideSecant(NamedTuple):
-    """For a loss that is least at no row's label, and is straight or concave, such as a trading profit.
+    """The Hessian of a straight or concave loss that is least at no row's label, such as a trading profit.
 
     Its *width* is the step downhill over which half of the rows' pull changes. Both formulas take that last.
     """

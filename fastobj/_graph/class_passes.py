@@ -36,7 +36,7 @@ def _softmax() -> dict[Node, Node]:
 
 
 def _with_storage(roots: Sequence[Node]) -> list[Node]:
-    """With the softmax spelt out, and with what must be stored: the operand of a product, and that of a maximum.
+    """The roots with the softmax spelt out, and with each operand of a product or a maximum marked to be stored.
 
     Computed twice, that could round in two ways, and then no class would equal the maximum.
     """

@@ -250,7 +250,7 @@ class LossSum(Loss):
 
 
 def _exactly(number: float) -> str:
-    """With all its digits, so that the text is the same sum."""
+    """The number with all its digits, so that the text is the same sum."""
     return repr(number).removesuffix(".0")
 
 

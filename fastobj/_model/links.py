@@ -67,7 +67,7 @@ class Link:
 
     @property
     def missing_from_margins(self) -> str:
-        """For a message, what they lack to be predictions. Empty if they are."""
+        """What margins lack to be predictions, for a message. Empty if they lack nothing."""
         return "" if self.name == "identity" else f"the {self.name} link"
 
     def apply(self, margins: np.ndarray, run: RunLoop) -> np.ndarray:
@@ -144,7 +144,7 @@ class SoftmaxLink(Link):
 
 
 class SortedLink(Link):
-    """For several quantiles: the identity, then sorted so that they never cross."""
+    """The link of several quantiles: the identity, then sorted so that they never cross."""
 
     name = "identity"
     joint = True

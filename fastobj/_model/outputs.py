@@ -63,7 +63,7 @@ PER_TARGET = Outputs()
 
 
 class AnyOutputs(Outputs):
-    """For a user's function, which knows for itself what it takes."""
+    """The outputs of a user's function, which knows for itself what it takes."""
 
     def check(self, n_labels: int, n_scores: int, noun: str) -> None:
         pass
@@ -88,7 +88,7 @@ class OneOutput(Outputs):
 
 
 class OneTarget(OneOutput):
-    """For a formula across rows that was not written for several targets."""
+    """The output of a formula across rows that was not written for several targets."""
 
     def check(self, n_labels: int, n_scores: int, noun: str) -> None:
         if n_labels > 1:

@@ -172,7 +172,7 @@ class Sweep(Generic[_Owner]):
 
 
 class JointSweep(Sweep):
-    """For formulas that take all the margins of a row."""
+    """A sweep for formulas that take all the margins of a row."""
 
     __slots__ = ()
 

@@ -71,7 +71,7 @@ class LogNormal(_Continuous):
 
 
 class Gamma(_Continuous):
-    """For positive amounts with the variance dispersion·mean².
+    """A distribution for positive amounts with the variance dispersion·mean².
 
     It is `scipy.stats.gamma(1 / dispersion, scale=mean * dispersion)`.
     """
@@ -99,7 +99,7 @@ class Beta(_Continuous):
 
 
 class ZeroInflatedLogNormal(_Continuous):
-    """For amounts that are often exactly 0, such as claims: 0 with `zero_probability`, and otherwise a `LogNormal`."""
+    """A distribution for amounts that are often 0, such as claims: 0 with `zero_probability`, else a `LogNormal`."""
 
     _links = {"median": LOG, "sigma": LOG, "zero_probability": LOGIT}
     _formulas = counts.inflated_log_normal_derivatives, counts.inflated_log_normal_loss

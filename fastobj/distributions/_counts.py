@@ -35,7 +35,7 @@ class _Counts(Distribution):
 
 
 class NegativeBinomial(_Counts):
-    """For counts with the variance mean + dispersion·mean².
+    """A distribution for counts with the variance mean + dispersion·mean².
 
     It is `scipy.stats.nbinom(1 / dispersion, 1 / (1 + dispersion * mean))`.
     """
@@ -46,7 +46,7 @@ class NegativeBinomial(_Counts):
 
 
 class ZeroInflatedPoisson(_Counts):
-    """For counts with extra zeros: 0 with `zero_probability`, and otherwise `scipy.stats.poisson(rate)`."""
+    """A distribution for counts with extra zeros: 0 with `zero_probability`, else `scipy.stats.poisson(rate)`."""
 
     _links = {"rate": LOG, "zero_probability": LOGIT}
     _formulas = counts.inflated_poisson_derivatives, counts.inflated_poisson_loss

@@ -22,7 +22,7 @@ from ._description import MetricDescription
 
 
 class OrderedMetric(Metric):
-    """With `by`, the mean over the groups in which it is defined. With several outputs, the mean over those."""
+    """A metric that orders rows. It is a mean over several outputs, and with `by` over the groups that define it."""
 
     by: By | None = None
 

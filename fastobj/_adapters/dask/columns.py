@@ -16,7 +16,7 @@ _CURE = "Take it from the same frame as the features, or give it their chunks"
 
 
 def attach(dmatrix: Any, columns: dict[str, Any]) -> Any:
-    """With an asynchronous client the result has to be awaited, as the matrix itself had to."""
+    """Attach the columns. With an asynchronous client the result has to be awaited, as the matrix itself had to."""
     by_worker, places = internals.layout_of(dmatrix)
     if not by_worker:
         raise ValueError("attach: the DaskDMatrix has no parts yet. With an asynchronous client, await it first")

@@ -91,7 +91,7 @@ def patience_of(callback: Any) -> int:
 
 
 def stoppers_of_this_loop() -> list["Stopper"]:
-    """For a callback. Among them is any that LightGBM has made from its parameters."""
+    """The callbacks that stop the calling loop early, with any that LightGBM has made from its parameters."""
     callbacks = Stack(LIGHTGBM, sys._getframe(1)).loop()["callbacks_set"]
     return [Stopper(one) for one in callbacks if isinstance(one, _stopper_class())]
 

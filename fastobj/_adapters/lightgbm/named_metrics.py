@@ -60,7 +60,7 @@ _CONVERSIONS = {
 
 
 def _top_k_error(y: np.ndarray, margins: np.ndarray, sample_weight: Any = None, *, k: int) -> float:
-    """As in LightGBM, classes that tie with the true one count against it."""
+    """The share of rows whose class is not among the top k. As in LightGBM, classes that tie count against it."""
     own = np.take_along_axis(margins, y.astype(np.intp)[:, None], axis=1)
     return float(np.average((margins >= own).sum(axis=1) > k, weights=sample_weight))
 

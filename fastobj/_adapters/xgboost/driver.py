@@ -124,7 +124,7 @@ class RoundDriver:
         return dict(result.rpartition(":")[::2] for result in line.split("\t")[1:])
 
     def _check_features(self, evals: Any) -> None:
-        """As in XGBoost, a matrix with no rows needs no names. A worker's may have none."""
+        """Refuse other features than the model's. As in XGBoost, a worker's matrix with no rows needs no names."""
         for dmatrix, _ in evals:
             self._model.booster.predict(dmatrix, output_margin=True, validate_features=dmatrix.num_row() > 0)
         self._checked = evals

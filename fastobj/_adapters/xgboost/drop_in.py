@@ -27,7 +27,7 @@ from .steering import XGBoostSteering, as_dict
 
 
 class _DropInSteering(XGBoostSteering):
-    """For boosters that XGBoost has made from the user's own parameters. They predict what they would have."""
+    """Steers boosters that XGBoost has made from the user's own parameters. They predict what they would have."""
 
     def __init__(self, params: dict[str, Any], loss: Loss, metric: Any, objective: str, xgb_model: Any = None) -> None:
         """`objective` is the booster's, which the user need not have chosen."""

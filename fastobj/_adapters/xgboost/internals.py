@@ -58,7 +58,7 @@ def unpacked(fold: Any) -> BoosterWithData:
 
 
 def training_under_way(model: Any) -> tuple[list[Any], list[BoosterWithData]]:
-    """For a callback's `before_training`, which is told neither: all callbacks, and the boosters with their data."""
+    """All callbacks, and the boosters with their data, for a `before_training` that is told neither."""
     stack = Stack(XGBOOST, sys._getframe(1))
     callbacks = callbacks_of(stack.variables_of("before_training")["self"])
     if not isinstance(model, xgboost.Booster):

@@ -127,7 +127,7 @@ class XGBoostSteering(TrainingCallback):
         return self.loss is not None and describe(self.loss).bounds is Bounds.IF_GIVEN
 
     def maximize(self, given: bool | None) -> bool | None:
-        """For XGBoost's own early stopping: the user's word, or the direction of the last metric if that is ours."""
+        """The direction of XGBoost's own early stopping: the user's, or that of the last metric if it is ours."""
         last = self.custom_metrics[-1] if self.metrics else None
         return last.maximize if given is None and isinstance(last, Metric) else given
 

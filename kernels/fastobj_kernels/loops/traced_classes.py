@@ -191,7 +191,7 @@ def _compiled(staged: Staged, sums_up: bool) -> Loop:
 
 
 def loop(staged: Staged, n_classes: int, *, sums_up: bool) -> Loop:
-    """With `sums_up`, it sums the weights and the weighted results. Its first parameter is the constants' address."""
+    """The loop, whose first parameter is the constants' address. With `sums_up` it sums weights and results."""
     widths = [max(stage.shape) if isinstance(stage, Product) else stage.width or 0 for stage in staged.stages]
     # The compiled loop's cost is that of its instructions, whatever the size of a matrix.
     n_terms = sum(math.prod(stage.shape) for stage in staged.stages if isinstance(stage, Product))
