@@ -137,6 +137,7 @@ def outcomes(tmp_path_factory):
     return on
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.parametrize("library, change", [(library, change) for library in CHANGES for change in CHANGES[library]])
 def test_the_same_model_or_our_error(library, change, outcomes):

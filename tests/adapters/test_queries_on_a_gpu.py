@@ -1,5 +1,6 @@
 """XGBoost takes queries from a GPU. No test may need one, so CuPy and cuDF have stand-ins."""
 
+import sys
 from functools import partial
 from types import SimpleNamespace
 
@@ -50,7 +51,8 @@ def test_attached_columns_follow_a_workers_sort(frame, monkeypatch):
     if frame is GPUFrame:
         monkeypatch.setattr(data, "concat", pd.concat)
     monkeypatch.setattr(data, "is_on_cuda", lambda value: isinstance(value, GPUFrame), raising=False)
-    monkeypatch.setattr(data, "import_cudf", lambda: SimpleNamespace(DataFrame=GPUFrame), raising=False)
+    monkeypatch.setitem(sys.modules, "cudf", SimpleNamespace(DataFrame=GPUFrame))  # which XGBoost 3.2 imports itself
+    monkeypatch.setattr(data, "import_cudf", lambda: sys.modules["cudf"], raising=False)
     stable = SimpleNamespace(argsort=partial(np.argsort, kind="stable"))  # as CuPy documents
     monkeypatch.setattr(data, "import_cupy", lambda: stable, raising=False)
     assert_array_equal(_in_matrix_order(parts, {"row": [ROWS]})["row"], data._get_worker_parts(parts)["data"][0]["row"])
