@@ -61,7 +61,7 @@ class ZeroInflatedPoisson(_Counts):
 
 
 class ZeroInflatedNegativeBinomial(_Counts):
-    """0 with `zero_probability`, and otherwise a `NegativeBinomial` whose mean is `rate`."""
+    """A distribution for counts: 0 with `zero_probability`, else a `NegativeBinomial` whose mean is `rate`."""
 
     _links = {"rate": LOG, "dispersion": LOG, "zero_probability": LOGIT}
     _formulas = counts.inflated_negative_binomial_derivatives, counts.inflated_negative_binomial_loss

@@ -1,5 +1,7 @@
 """Beside our loss, a built-in metric's name gives the value that the library would give the right predictions."""
 
+import inspect
+
 import lightgbm as lgb
 import numpy as np
 import pytest
@@ -185,3 +187,8 @@ def test_a_metric_in_a_list_gets_predictions():
 
 def test_of_several_metrics_in_one_an_estimator_logs_the_last():
     assert best_round(fo.SquaredError().metric(m.MAE(), m.R2())) == best_round(m.R2())
+
+
+def test_our_ranker_predicts_with_the_arguments_of_xgboosts():
+    """XGBoost 2 takes them by position too."""
+    assert inspect.signature(fo.XGBRanker.predict) == inspect.signature(xgb.XGBRanker.predict)

@@ -159,24 +159,6 @@ class _XGBoostEstimator:
         self._trained_loss = steering.loss
         return self
 
-    # scikit-learn's metadata routing reads the parameters from this signature.
-    def predict(
-        self,
-        X: Any,
-        *,
-        output_margin: bool = False,
-        validate_features: bool = True,
-        base_margin: Any = None,
-        iteration_range: Any = None,
-    ) -> Any:
-        """XGBoost's `predict`. Of several outputs for one label it gives a distribution's mean, or else the first."""
-        given = {"validate_features": validate_features, "base_margin": base_margin, "iteration_range": iteration_range}
-        scores = super().predict(X, output_margin=output_margin, **given)  # type: ignore[misc]
-        return scores if output_margin else self._as_prediction(scores)
-
-    def _as_prediction(self, scores: Any) -> Any:
-        return scores
-
     def _loss_of_model(self) -> Loss | None:
         """The loss of the last fit, with the parameters that it took over. For a loaded model, the objective."""
         loss = vars(self).get("_trained_loss", self.objective)
@@ -235,7 +217,29 @@ class _XGBoostEstimator:
             vars(self).update(before)
 
 
-class XGBRegressor(_XGBoostEstimator, xgboost.XGBRegressor):  # type: ignore[misc]
+class _Predictor(_XGBoostEstimator):
+    """An estimator that makes its own predictions of XGBoost's. The ranker keeps XGBoost's `predict`."""
+
+    def _as_prediction(self, scores: Any) -> Any:
+        raise NotImplementedError
+
+    # scikit-learn's metadata routing reads the parameters from this signature.
+    def predict(
+        self,
+        X: Any,
+        *,
+        output_margin: bool = False,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: Any = None,
+    ) -> Any:
+        """XGBoost's `predict`. Of several outputs for one label it gives a distribution's mean, or else the first."""
+        given = {"validate_features": validate_features, "base_margin": base_margin, "iteration_range": iteration_range}
+        scores = super().predict(X, output_margin=output_margin, **given)  # type: ignore[misc]
+        return scores if output_margin else self._as_prediction(scores)
+
+
+class XGBRegressor(_Predictor, xgboost.XGBRegressor):  # type: ignore[misc]
     """`xgboost.XGBRegressor` that takes fastobj losses as `objective` and metrics as `eval_metric`."""
 
     # Stored pickles name the class by its public path.
@@ -279,7 +283,7 @@ class XGBRegressor(_XGBoostEstimator, xgboost.XGBRegressor):  # type: ignore[mis
         return carriers.link_of_outputs(self.get_booster())
 
 
-class XGBClassifier(_XGBoostEstimator, xgboost.XGBClassifier):  # type: ignore[misc]
+class XGBClassifier(_Predictor, xgboost.XGBClassifier):  # type: ignore[misc]
     """`xgboost.XGBClassifier` that takes fastobj losses as `objective` and metrics as `eval_metric`."""
 
     __module__ = "fastobj"
