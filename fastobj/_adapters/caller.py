@@ -76,17 +76,17 @@ def wrapped_by(package: str, wrapper: Any) -> dict[str, Any]:
     return vars(wrapper)
 
 
+def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
 class Stack:
     """A frame and its callers, among which are a library's. `way_round` is the advice if those have changed."""
 
-    def __init__(self, library: Library, frame: FrameType | None, way_round: str = "") -> None:
+    def __init__(self, library: Library, frame: FrameType, way_round: str = "") -> None:
         self.library, self._frame, self._way_round = library, frame, way_round
-
-    def _frames(self) -> Iterator[FrameType]:
-        frame = self._frame
-        while frame is not None:
-            yield frame
-            frame = frame.f_back
 
     def _is_theirs(self, frame: FrameType) -> bool:
         return package_of(frame) == self.library.package
@@ -99,7 +99,7 @@ class Stack:
 
     def _directly_in(self, function: str) -> bool:
         """Whether the library's function of this name is calling, through nothing but that library's code."""
-        return any(frame.f_code.co_name == function for frame in takewhile(self._is_theirs, self._frames()))
+        return any(frame.f_code.co_name == function for frame in takewhile(self._is_theirs, _outwards(self._frame)))
 
     def is_updating(self) -> bool:
         return self._directly_in("update")
@@ -109,7 +109,7 @@ class Stack:
 
     def find(self, is_wanted: Callable[[FrameType], bool]) -> Checked | None:
         """The variables of the nearest such frame of the library's."""
-        frames = (frame for frame in self._frames() if self._is_theirs(frame) and is_wanted(frame))
+        frames = (frame for frame in _outwards(self._frame) if self._is_theirs(frame) and is_wanted(frame))
         return next(map(self._variables, frames), None)
 
     def variables_of(self, function: str | None = None) -> Checked:
@@ -124,6 +124,15 @@ class Stack:
             raise self.changed("neither its train nor its cv is among the callers")
         return variables
 
+    def in_waiting_thread(self) -> "Stack | None":
+        """If the caller is a closure in a pool's thread: the stack of the function that made it, and waits for it."""
+        code, own = self._frame.f_code, self._frame.f_locals
+        for top in sys._current_frames().values() if code.co_freevars else ():
+            for maker in (frame for frame in _outwards(top) if code in frame.f_code.co_consts):
+                if all(maker.f_locals.get(name) is own[name] for name in code.co_freevars):
+                    return Stack(self.library, maker, self._way_round)
+        return None
+
     def loop_calling(self, callback: Any) -> Checked | None:
         """The variables of the nearest loop, if that was given this very callback, and the call is its own.
 
@@ -131,7 +140,7 @@ class Stack:
         as to a wrapper of `Booster.update`. Otherwise it comes from a function of the user's.
         """
         is_direct, callee = True, None
-        for frame in self._frames():
+        for frame in _outwards(self._frame):
             if (package := package_of(frame)) == "fastobj":  # which is already at work on the loop's own call
                 break
             is_theirs = package == self.library.package
@@ -155,11 +164,9 @@ class Stack:
 
 def in_nearest_of(libraries: Mapping[str, Library], caller: FrameType) -> Stack | None:
     """A callback's callers, for the nearest of these libraries among them. Every call of a loss asks this."""
-    frame: FrameType | None = caller
-    while frame is not None:
+    for frame in _outwards(caller):
         if library := libraries.get(package_of(frame)):
             return Stack(library, caller, library.use_ours)
-        frame = frame.f_back
     return None
 
 

@@ -32,13 +32,12 @@ def _gradients(loss: Loss, first: Any, second: Any) -> Any:
 
 
 def _score(metric: Metric, first: Any, second: Any) -> Any:
-    if (library := _LIBRARIES.get(caller.package_of(sys._getframe(2)))) is None:
+    frame = sys._getframe(2)
+    if (library := _LIBRARIES.get(caller.package_of(frame))) is None:
         return None
-    stack = caller.Stack(library, sys._getframe(2), library.use_ours)
+    stack = caller.Stack(library, frame, library.use_ours)
     if stack.is_updating():
         settings.require_objective(metric)
-    if not stack.is_evaluating() and stack.loop_calling(metric) is None:
-        return None
     return _drop_in_for(library).score(metric, stack, first, second)
 
 

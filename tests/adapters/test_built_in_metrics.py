@@ -192,3 +192,12 @@ def test_of_several_metrics_in_one_an_estimator_logs_the_last():
 def test_our_ranker_predicts_with_the_arguments_of_xgboosts():
     """XGBoost 2 takes them by position too."""
     assert inspect.signature(fo.XGBRanker.predict) == inspect.signature(xgb.XGBRanker.predict)
+
+
+@pytest.mark.parametrize("metric", [m.Spearman(), m.MAE()], ids=repr)
+def test_xgboosts_ranker_stops_in_the_direction_of_a_metric_that_it_calls_in_other_threads(metric):
+    y, model = (X[:, 0] + X[:, 1] * X[:, 2] > 0) * 1, xgb.XGBRanker(eval_metric=metric, early_stopping_rounds=3)
+    model.fit(X[:1400], y[:1400], group=[50] * 28, eval_set=[(X[1400:1900], y[1400:1900])], eval_group=[[50] * 10])
+    log = model.evals_result()["validation_0"][metric.name]
+    assert np.argmax(log) != np.argmin(log)
+    assert model.best_iteration == (np.argmax if metric.maximize else np.argmin)(log)

@@ -42,9 +42,11 @@ def _require_no_link(loss: Loss, estimator: Any) -> None:
         estimator_rules.require_task(loss, "fastobj.lightgbm.LGBM", "Classifier")
 
 
-def score(metric: Metric, stack: Stack, scores: Any, dataset: Any) -> list[tuple[str, float, bool]]:
-    """What a booster of LightGBM's is to get from this metric: names, values and directions."""
-    loop, (booster, number_of_set) = stack.loop_calling(metric), internals.evaluation_in(stack)
+def score(metric: Metric, stack: Stack, scores: Any, dataset: Any) -> list[tuple[str, float, bool]] | None:
+    """What a booster of LightGBM's is to get from this metric: names, values and directions. None for other callers."""
+    if (loop := stack.loop_calling(metric)) is None and not stack.is_evaluating():
+        return None
+    booster, number_of_set = internals.evaluation_in(stack)
     if number_of_set == 0 and parameters.drops_trees(booster.params):
         raise ValueError(
             f"{metric}: to show a metric the training set, dart drops trees, and after the last round the model stays "

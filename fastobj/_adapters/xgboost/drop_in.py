@@ -159,15 +159,11 @@ def _for_cv(loss: Loss, booster: xgboost.Booster, cv: Checked) -> _DropInSteerin
     return validation.steering
 
 
-def score(metric: Metric, stack: Stack, scores: Any, _: Any) -> Any:
-    """What `Booster.eval_set` is to get from this metric. None for any other caller.
-
-    Beside a loss of ours the steering calls the metrics. This is for a built-in objective or a plain callback.
-    """
-    booster, dmatrix, called, gives_margins = internals.evaluation_in(stack)
+def _join_evaluation(metric: Metric, stack: Stack, dmatrix: xgboost.DMatrix, called: Any) -> bool:
+    """Whether the evaluation under way was given this metric. If so, its matrix and early stopping are set up."""
     given = [one for one, _ in internals.metrics_in(called)]
     if not any(one is metric for one in given):
-        return None
+        return False
     if container := internals.container_among(stack):
         callbacks, singles = internals.callbacks_of(container), []
         for one in given:
@@ -177,6 +173,23 @@ def score(metric: Metric, stack: Stack, scores: Any, _: Any) -> Any:
         # XGBoost would store its guess there next.
         for callback, maximize in stopping.directions(callbacks, singles):
             callback.maximize = maximize
+    return True
+
+
+def score(metric: Metric, stack: Stack, scores: Any, _: Any) -> Any:
+    """What `Booster.eval_set` is to get from this metric. None for any other caller.
+
+    Beside a loss of ours the steering calls the metrics. This is for a built-in objective or a plain callback.
+    """
+    if not stack.is_evaluating() and stack.loop_calling(metric) is None:
+        # XGBoost's ranker has each query scored in a pool's thread. That call is a plain one.
+        if (waiting := stack.in_waiting_thread()) and waiting.is_evaluating():
+            _, dmatrix, called, _ = internals.evaluation_in(waiting)
+            _join_evaluation(metric, waiting, dmatrix, called)
+        return None
+    booster, dmatrix, called, gives_margins = internals.evaluation_in(stack)
+    if not _join_evaluation(metric, stack, dmatrix, called):
+        return None
     # An estimator gives arrays, in which XGBoost 2 has flattened the labels of several targets.
     in_estimator = called is not metric
     if in_estimator or bool(gives_margins) != metric.takes_margin:
