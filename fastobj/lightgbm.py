@@ -57,7 +57,7 @@ def train(
     if steering.loss and keep_training_booster:
         raise ValueError("keep_training_booster is not supported with a fastobj loss. Continue with init_model=")
     with steering.callbacks(callbacks) as steered:
-        steering.hold_out((dataset for dataset in settings.as_list(valid_sets) if dataset is not train_set), steered)
+        steering.hold_out((dataset for dataset in settings.as_list(valid_sets) if dataset is not train_set), callbacks)
         booster = lightgbm.train(
             steering.params, train_set, num_boost_round, valid_sets, valid_names,
             feval=steering.evaluate if steering.metrics else None, init_model=init_model,
@@ -116,7 +116,7 @@ def cv(
         training, test = with_its_columns(training, train_set), with_its_columns(test, train_set)
         training, test, own = fpreproc(training, test, dict(params)) if fpreproc else (training, test, params)
         fold = steer(own)
-        fold.hold_out([test], callbacks)
+        fold.hold_out((), callbacks)
         steering.folds.append(fold)
         by_fold.add(fold, training, test)
         return training, test, fold.params | ({"objective": "none"} if has_objective else {})

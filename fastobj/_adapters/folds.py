@@ -20,12 +20,12 @@ _TOO_FEW = (
 
 
 def queries_of(
-    dataset: Any, n_rows: int, boundaries: np.ndarray | None, names: Sequence[groups.By]
+    dataset: Any, n_rows: int, boundaries: np.ndarray | None, names: Sequence[groups.By], title: str = "cv"
 ) -> np.ndarray | None:
     """A number for each row that is the same for all that must stay together: the dataset's groups, and those named."""
     source = groups.GroupSource(exactly_attached_to(dataset), boundaries)
     own = [] if boundaries is None or len(boundaries) == 0 else [groups.QID]
-    with ALONE.failing_together("cv"):
+    with ALONE.failing_together(title):
         found = [groups.numbers_of(source.groups(name, n_rows)) for name in {*names, *own}]
     if len(found) <= 1:
         return found[0] if found else None
@@ -36,6 +36,12 @@ def queries_of(
     edges = np.ones(len(nodes), bool), (np.tile(np.arange(n_rows), len(found)), nodes)
     graph = coo_array(edges, shape=(nodes.max() + 1,) * 2)
     return csgraph.connected_components(graph, directed=False)[1][:n_rows]
+
+
+def named_queries(dataset: Any, n_rows: int, boundaries: np.ndarray | None) -> np.ndarray | None:
+    """`queries_of` the dataset's own groups, or of a column `qid`."""
+    names = [groups.QID] if groups.QID in exactly_attached_to(dataset) else []
+    return queries_of(dataset, n_rows, boundaries, names, "the queries")
 
 
 def of_whole_queries(labels: np.ndarray, queries: np.ndarray, nfold: int, options: dict[str, Any]) -> Any:

@@ -2,17 +2,20 @@
 
 import json
 import re
+import zlib
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
 from .._model.public_paths import public
 
-ALL = LOSS, HELD_BACK, FOR_CONTINUING = "fastobj_loss", "fastobj_held_back", "fastobj_pace"
+ALL = LOSS, HELD_BACK, SEEN, FOR_CONTINUING = "fastobj_loss", "fastobj_held_back", "fastobj_seen", "fastobj_pace"
 # XGBoost's booster has attributes. LightGBM's has none, and warns of a parameter that it does not know. So there the
 # notes stand in for the names of validation files, which only its command line reads, and which may hold no space,
 # quote, comma, colon or equals sign.
-LIGHTGBM_LINE = r"^\[valid: (.*)\]$"
+LIGHTGBM_PARAMETER, LIGHTGBM_LINE = "valid", r"^\[valid: (.*)\]$"
+# A loaded model shows them among its parameters, from where they may reach another. So they name their own.
+_OWNER = "fastobj_owner"
 
 
 def _text_of(note: Any) -> str:
@@ -21,7 +24,7 @@ def _text_of(note: Any) -> str:
 
 def of_outcome(outcome: Any) -> dict[str, Any]:
     """The notes in a training's `Outcome`."""
-    return {HELD_BACK: outcome.held_back, FOR_CONTINUING: outcome.for_continuing}
+    return {HELD_BACK: outcome.held_back, SEEN: outcome.seen, FOR_CONTINUING: outcome.for_continuing}
 
 
 def into_xgboost(booster: Any, notes: Mapping[str, Any]) -> None:
@@ -29,10 +32,29 @@ def into_xgboost(booster: Any, notes: Mapping[str, Any]) -> None:
     booster.set_attr(**{name: None if note is None else _text_of(note) for name, note in notes.items()})
 
 
-def for_lightgbm(notes: Mapping[str, Any]) -> str:
-    """The line that takes the place of `LIGHTGBM_LINE`."""
+def _mark_of(text: str) -> str:
+    """A checksum of a LightGBM model's first tree, of lines that neither saving nor a new value of a leaf changes."""
+    first_tree = re.findall(
+        r"^(?:split_feature|threshold|leaf_count)=.*$", text.partition("\nTree=1\n")[0], re.MULTILINE
+    )
+    return str(zlib.crc32("".join(first_tree).encode()))
+
+
+def for_lightgbm(notes: Mapping[str, Any], text: str) -> str:
+    """The line that takes the place of `LIGHTGBM_LINE` in this model's text."""
     files = [f"{name}/{quote(_text_of(note), safe='')}" for name, note in notes.items() if note is not None]
-    return f"[valid: {','.join(files)}]"
+    return f"[valid: {','.join([*files, f'{_OWNER}/{_mark_of(text)}'])}]"
+
+
+def _in_lightgbm(text: str) -> dict[str, str]:
+    line = re.search(LIGHTGBM_LINE, text, re.MULTILINE)
+    files = (file.partition("/") for file in (line[1] if line else "").split(","))
+    texts, mark = {name: unquote(note) for name, _, note in files}, _mark_of(text)
+    return texts if "\n[objective: custom]\n" in text and texts.get(_OWNER, mark) == mark else {}
+
+
+def n_rounds_of(booster: Any) -> int:
+    return booster.num_boosted_rounds() if hasattr(booster, "save_config") else booster.current_iteration()
 
 
 def booster_of(model: Any, title: str) -> Any:
@@ -44,14 +66,14 @@ def booster_of(model: Any, title: str) -> Any:
 
 
 def read(booster: Any) -> dict[str, Any]:
-    """The notes that either library's booster has."""
+    """The notes that either library's booster has. Those of its rows lapse if the library alone adds rounds to it."""
     if hasattr(booster, "save_config"):
         texts = {name: booster.attr(name) for name in ALL}
     else:
-        line = re.search(LIGHTGBM_LINE, booster.model_to_string(num_iteration=1), re.MULTILINE)
-        files = (file.partition("/") for file in (line[1] if line else "").split(","))
-        texts = {name: unquote(text) for name, _, text in files}
-    return {name: json.loads(texts[name]) for name in ALL if texts.get(name)}
+        texts = _in_lightgbm(booster.model_to_string(num_iteration=1))
+    found = {name: json.loads(texts[name]) for name in ALL if texts.get(name)}
+    lapsed = [name for name in (HELD_BACK, SEEN) if name in found and found[name]["rounds"] < n_rounds_of(booster)]
+    return {name: note for name, note in found.items() if name not in lapsed}
 
 
 @public

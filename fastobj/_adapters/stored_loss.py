@@ -8,6 +8,7 @@ from .._dicts import from_dict
 from .._losses.base import Loss
 from .._model.description import describe
 from .._model.public_paths import public
+from .._training.model import Inherited
 from . import notes, settings
 
 
@@ -60,8 +61,13 @@ def require_same_link(loss: Loss, model: Any, link_of_model: str | None) -> None
         )
 
 
-def inherited_from(model: Any, loss: Loss | None) -> Any:
-    """What the last training of a model that is to be continued has left for the next, if it had this loss."""
-    found = {} if model is None else notes.read(model)
-    state = found.get(notes.FOR_CONTINUING)
-    return state if state and found.get(notes.LOSS) == json.loads(json.dumps(note_of(loss))) else None
+def inherited_from(model: Any, loss: Loss | None) -> Inherited:
+    """What the last training of a model that is to be continued has left for one with this loss."""
+    if model is None:
+        return Inherited()
+    found = notes.read(model)
+    held_back, seen = found.get(notes.HELD_BACK), found.get(notes.SEEN, {})
+    of_rows = Inherited(notes.n_rounds_of(model), held_back, seen if "parts" in seen else None)
+    if found.get(notes.LOSS) != json.loads(json.dumps(note_of(loss))):
+        return of_rows
+    return of_rows._replace(shift=(seen or held_back or {}).get("shift"), pace=found.get(notes.FOR_CONTINUING))

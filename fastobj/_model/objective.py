@@ -59,6 +59,8 @@ class History:
     # What the last training of the same model and loss left, as plain data.
     inherited: Any = None
     state: Any = None
+    # Whether a twin of a built-in objective is to keep pace with LightGBM's, and not with XGBoost's.
+    follows_lightgbm: bool = False
 
 
 class ShiftRule(NamedTuple):
@@ -188,6 +190,10 @@ class Objective(Description):
     def is_steered(self) -> bool:
         """Whether a `Training` asks for its gradient. Only there may that be other than exact."""
         return self.history is not None
+
+    @property
+    def follows_lightgbm(self) -> bool:
+        return self.history is not None and self.history.follows_lightgbm
 
     @property
     def offset_reader(self) -> Description:

@@ -46,7 +46,12 @@ class IntervalCheck:
             found = filter(None, [self._far, furthest(rows, self._allowed)])
             self._far = max(found, key=attrgetter("distance"), default=None)
 
+    def suspect(self, label: float) -> None:
+        """One that is far from its own forecast, if not from the other labels."""
+        self._far = self._far or FarLabel(label, 0.0, math.inf)
+
     def remember(self, rows: Rows, n_rounds: int) -> None:
+        """This gathers all that `corrected` needs, since one worker may call that alone."""
         if self._family is None:
             return
         if self._sample is None:
@@ -54,15 +59,15 @@ class IntervalCheck:
         if self._share >= _LEAST_SHARE or self._far:
             assert self._sample is not None
             kept = rows.among(self._sample)
-            self._margins[n_rounds] = kept.with_offset(kept.scores) if kept.defers_offset else kept.scores
+            margins = kept.with_offset(kept.scores) if kept.defers_offset else kept.scores
+            self._margins[n_rounds] = rows.cluster.concatenate(margins)
 
     def _meet(self, rows: Rows) -> None:
         sample = some_rows(len(rows.labels), self._kept_share)
         is_inflated = isinstance(self._family.forecast(np.zeros(len(self._family.links))), ZeroInflated)
         self._sample = sample[rows.labels[sample] != 0] if is_inflated else sample
-        self._cluster = cluster = rows.cluster
         self._labels, self._weights = (
-            cluster.concatenate(column[self._sample]).astype(np.float64) for column in (rows.labels, rows.weights)
+            rows.cluster.concatenate(column[self._sample]).astype(np.float64) for column in (rows.labels, rows.weights)
         )
         values, places, counts = np.unique(self._labels, return_inverse=True, return_counts=True)
         totals = np.bincount(places, self._weights) * (counts > 1)
@@ -73,7 +78,7 @@ class IntervalCheck:
         """The same shift, unless such a label has taken its 90% intervals further from 90% than chance would."""
         if n_rounds not in self._margins or not self._weights.any():
             return shift
-        margins = self._cluster.concatenate(self._margins[n_rounds]) + shift
+        margins = self._margins[n_rounds] + shift
         covered = self._coverage(margins)
         n_effective = self._weights.sum() ** 2 / (self._weights**2).sum()
         error = math.sqrt(_LEVEL * (1 - _LEVEL) / n_effective)

@@ -11,22 +11,36 @@ from .constant_model import SplitLimits
 from .starting import LARGEST_LABEL, GivenMargins
 
 
+class Inherited(NamedTuple):
+    """What a model that is continued has noted, as plain data. A note that no longer holds is None."""
+
+    n_rounds: int = 0
+    held_back: dict[str, Any] | None = None
+    seen: dict[str, Any] | None = None
+    # These two serve only the loss that left them.
+    shift: list[float] | None = None
+    pace: Any = None
+
+
 class ModelFacts(NamedTuple):
     """What holds for a model and its training set before the first round."""
 
     learning_rate: float
     seed: int
     monotone_constraints: Any
-    # Whether it has earlier rounds, and what the training of those left for this loss.
     is_continued: bool
-    inherited: Any
+    inherited: Inherited
     wants_a_start: bool
     given_margins: GivenMargins | None
     # The link that the parameters or the earlier rounds demand, if any.
     required_link: str | None
     # Whether a round leaves the earlier trees as they are.
     keeps_trees: bool
+    # A number for each row of the training set that is the same within a query, if it has any.
+    get_queries: Callable[[], np.ndarray | None]
     has_trees: bool = True
+    # Whether the library's own objectives have other Hessians than XGBoost's. Their twins then take those.
+    has_lightgbms_hessians: bool = False
     # Whether the margins that it shows of the training set lack the trees that the next round drops.
     hides_dropped_trees: bool = False
     # Whether it gives a metric predictions by predicting again, which a metric of margins spares.

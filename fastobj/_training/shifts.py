@@ -9,12 +9,15 @@ import numpy as np
 
 from .._data.rows import Rows
 from .._model.objective import Kind, Objective
+from .influence import DecidingRow
 
 # With so many rows, the share that a quantile covers is known to 0.002 or better.
 ENOUGH_ROWS = 1 << 16
 # Trees pull a quantile towards the median, so one this near to it is hardly moved.
 _NEAR_THE_MEDIAN = 0.1 + 1e-9
-_FEWEST_BEYOND = 3
+FEWEST_ROWS = 5
+# With fewer labels beyond a quantile, more rows are worth holding back.
+_ENOUGH_BEYOND = 3
 # From further out, all but a few rows lie on the side with the gentle slope, and the trees hardly move them.
 _STARTING_LEVELS = (0.1, 0.9)
 # A residual that lies so many times the others' spread beyond them is an outlier.
@@ -48,6 +51,17 @@ class Shift:
         """Get ready for so many unseen rows on all workers together. False if it cannot be fitted to so few."""
         raise NotImplementedError
 
+    def has_enough(self, n_unseen: float) -> bool:
+        """Whether to make do with so many, where more could be held back."""
+        return True
+
+    def deciding_row(self, rows: Rows) -> DecidingRow | None:
+        """One of the unseen rows that would decide the next fit alone."""
+        return None
+
+    def suspect(self, label: float) -> None:
+        """Such a row stays among them."""
+
     def meet(self, rows: Rows) -> None:
         """See the training set, and any set that is watched, before the first round."""
 
@@ -80,13 +94,15 @@ class QuantileShift(Shift):
         """`kind_at` gives the same loss at another level, or at an array of several."""
         super().__init__(objective)
         self._levels, self._kind_at = levels, kind_at
+        self._is_shifted = np.abs(levels - 0.5) > _NEAR_THE_MEDIAN
         self._sample: np.ndarray | None = None
 
     def prepare(self, n_unseen: float) -> bool:
         self._share = min(ENOUGH_ROWS / max(n_unseen, 1), 1.0)
-        n_beyond = self._share * n_unseen * np.minimum(self._levels, 1 - self._levels)
-        self._is_shifted = (np.abs(self._levels - 0.5) > _NEAR_THE_MEDIAN) & (n_beyond.round(6) >= _FEWEST_BEYOND)
-        return bool(self._is_shifted.any())
+        return bool(self._is_shifted.any()) and round(n_unseen) >= FEWEST_ROWS
+
+    def has_enough(self, n_unseen: float) -> bool:
+        return bool(round(n_unseen * np.minimum(self._levels, 1 - self._levels).min(), 6) >= _ENOUGH_BEYOND)
 
     def start(self, rows: Rows) -> np.ndarray:
         levels = np.where(self._is_shifted, np.clip(self._levels, *_STARTING_LEVELS), self._levels)
@@ -122,6 +138,7 @@ def _covering(values: np.ndarray, weights: np.ndarray | None, level: float) -> f
 
     Outliers that are rarer than the tail can fill a sample's tail by chance. So it is an outlier only if they still do
     without two standard errors and two rows. Otherwise it is the last value before them.
+    The highest value stands alone, so it may lie only as far above the next as that does above the lower quartile.
     """
     if level < 0.5:
         return -_covering(-values, weights, 1 - level)
@@ -140,5 +157,6 @@ def _covering(values: np.ndarray, weights: np.ndarray | None, level: float) -> f
         order = np.argsort(values)
         values, places = values[order], np.searchsorted(np.cumsum(shares[order]), levels, "right")
     quartile, safe, found = map(float, values[places])
-    fence = safe + _FAR_BEYOND * max(safe - quartile, abs(safe))
+    second = float(values[-min(count, 2)])
+    fence = min(safe + _FAR_BEYOND * max(safe - quartile, abs(safe)), 2 * second - min(quartile, second))
     return found if found <= fence else float(values[np.searchsorted(values, fence, "right") - 1])

@@ -9,13 +9,15 @@ import numpy as np
 from .._data.rows import Rows
 from .._model.objective import Objective
 from .._model.roles import Role
+from .influence import DecidingRow, deciding_row
 from .intervals import IntervalCheck
-from .shifts import Shift
+from .shifts import FEWEST_ROWS, Shift
 
 _MOST_STEPS = 30
 # After a step this short the shift is within about 1e-4 of the best.
 _SETTLED = 3e-3
-_FEWEST_ROWS = 5
+# A row comes to decide a spread slowly, as the others' residuals shrink. So only one fit in so many looks for it.
+_FITS_TO_A_LOOK = 4
 
 
 class DistributionShift(Shift):
@@ -28,7 +30,7 @@ class DistributionShift(Shift):
         self.values = np.zeros(len(objective.link.parts))
 
     def prepare(self, n_unseen: float) -> bool:
-        return n_unseen >= _FEWEST_ROWS
+        return round(n_unseen) >= FEWEST_ROWS
 
 
 class ZeroShift(DistributionShift):
@@ -68,6 +70,16 @@ class SpreadShift(DistributionShift):
 
     def meet(self, rows: Rows) -> None:
         self._check.look_for_a_far_label(rows)
+
+    def deciding_row(self, rows: Rows) -> DecidingRow | None:
+        # Across rows, no label has a pull of its own.
+        if len(self.by_round) % _FITS_TO_A_LOOK or self.objective.grouping is not None:
+            return None
+        shifted = replace(rows, scores=self.applied(rows.scores))
+        return deciding_row(self.objective, shifted, self._loss.spreads[0])
+
+    def suspect(self, label: float) -> None:
+        self._check.suspect(label)
 
     def _fitted(self, rows: Rows, n_rounds: int) -> np.ndarray:
         """One spread after the other. Spreads that depend on each other catch up over the rounds."""

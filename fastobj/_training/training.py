@@ -32,6 +32,7 @@ class Outcome(NamedTuple):
     n_rounds: int = 0
     # Its notes.
     held_back: dict[str, Any] | None = None
+    seen: dict[str, Any] | None = None
     for_continuing: Any = None
 
 
@@ -54,8 +55,8 @@ class PlainTraining:
         """The results of the training's metrics, or of these, after this round."""
         return self._evaluation.results(self._metrics if metrics is None else metrics, dataset)
 
-    def end_round(self, *, may_be_last: bool = False, is_last: bool = False) -> None:
-        """A library that can show no margins after training says whether this round is, or may be, the last."""
+    def end_round(self, *, may_be_last: bool = False) -> None:
+        """`may_be_last` if a model may end here, and its margins be out of reach once that is known."""
 
     def finish(self, best_rounds: int | None) -> Outcome:
         """`best_rounds` is the length that early stopping has chosen. This raises if the model is wrong."""
@@ -92,7 +93,7 @@ class Training(PlainTraining):
         self.loss, self._metrics = open_link.settled(self.loss, self._metrics, dataset, facts)
         objective = describe(self.loss)
         starting.require_labels_within(objective, dataset, facts.largest_label)
-        self._history = History(inherited=facts.inherited)
+        self._history = History(inherited=facts.inherited.pace, follows_lightgbm=facts.has_lightgbms_hessians)
         self.set_learning_rate(facts.learning_rate)
         # Its gradients are exact, as a search for a constant needs them.
         self._exact = objective.in_training(self._steered.learning_rate)
@@ -100,8 +101,9 @@ class Training(PlainTraining):
         self._space = workspace_for(objective, dataset)
         self._positions = facts.positions and PositionBias(objective, *facts.positions)
         self._alternation = AlternatingRounds.of(objective, facts.monotone_constraints)
-        can_cut = facts.has_trees and not facts.hides_dropped_trees
-        self.unseen = unseen_rows(self._exact, dataset, watched, facts.seed, can_cut)
+        self.unseen = unseen_rows(self._exact, dataset, watched, facts)
+        # A model goes on without its shift, as if its training had not ended.
+        self._old_shift = np.array(facts.inherited.shift) if self.unseen and facts.inherited.shift else None
         # A model that is continued may have nothing left to learn.
         self._check = LastCheck(is_judged=not (facts.is_continued or facts.hides_dropped_trees))
 
@@ -118,6 +120,8 @@ class Training(PlainTraining):
     def start(self) -> np.ndarray | None:
         """What is to be added to the training set's margins before the first round, if anything."""
         facts = self._facts
+        if self._old_shift is not None:
+            return -self._old_shift
         if facts.is_continued or not facts.wants_a_start:
             return None
         if facts.given_margins is None:
@@ -145,11 +149,9 @@ class Training(PlainTraining):
             self._alternation.restrict(pair)
         return pair
 
-    def _observe(self, unseen: UnseenRows, *, is_needed: bool, is_last: bool = False) -> None:
+    def _observe(self, unseen: UnseenRows, *, is_needed: bool) -> None:
         """Fit the shift to this round's model, once, if anything needs it."""
-        if self._is_observed or (unseen.are_held_back and self._facts.hides_dropped_trees and not is_last):
-            return
-        if is_needed or unseen.stops_growing or not unseen.are_held_back:
+        if not self._is_observed and (is_needed or unseen.stops_growing or not unseen.are_held_back):
             self._is_observed = True
             unseen.observe(self._model.scores(unseen.dataset, as_margins=True), self._model.n_rounds())
 
@@ -162,23 +164,30 @@ class Training(PlainTraining):
         metrics = self._metrics if metrics is None else metrics
         return self._evaluation.results(metrics, dataset, shifted, repeats_last=not unseen.is_best)
 
-    def end_round(self, *, may_be_last: bool = False, is_last: bool = False) -> None:
+    def end_round(self, *, may_be_last: bool = False) -> None:
         if self.unseen:
-            self._observe(self.unseen, is_needed=may_be_last or is_last, is_last=is_last)
+            self._observe(self.unseen, is_needed=may_be_last)
         if self._alternation:  # a model keeps its parameters
             self._model.set_constraints(self._alternation.constraints)
 
+    def so_far(self, most_rounds: int | None = None) -> Outcome:
+        """What a training that ended with this round would make of the model, without its checks.
+
+        The training goes on as if this had not been called. After `end_round(may_be_last=True)`, one worker may call it
+        alone.
+        """
+        if self.unseen:
+            self._observe(self.unseen, is_needed=True)
+        state = self._history.state
+        outcome = Outcome(for_continuing=state and state.stored())
+        return self._with_shift(outcome, most_rounds, may_refuse=False)
+
     def finish(self, best_rounds: int | None) -> Outcome:
-        if self._last_pair is None:
-            return Outcome()
-        warning = self._why_constant(self.unseen.trained_weights if self.unseen else None)
-        outcome = Outcome(warning) if warning else self._judged()
-        if self.unseen is None or (n_rounds := self._model.n_rounds()) == 0:
-            return outcome
-        n_rounds = min(n_rounds, self.unseen.best_rounds or n_rounds, best_rounds or n_rounds)
-        shift, report = self._shift_after(self.unseen, n_rounds), self.unseen.report()
-        report = report and report | {"rounds": n_rounds, "shift": shift.tolist()}
-        return outcome._replace(shift=shift, n_rounds=n_rounds, held_back=report)
+        outcome = Outcome()
+        if self._last_pair is not None:
+            warning = self._why_constant(self.unseen.trained_weights if self.unseen else None)
+            outcome = Outcome(warning) if warning else self._judged()
+        return self._with_shift(outcome, best_rounds, may_refuse=True)
 
     def _judged(self) -> Outcome:
         """The last check, and the state with which a later training of this model goes on."""
@@ -191,15 +200,30 @@ class Training(PlainTraining):
         self._space.gradients_in_place(self._steered, rows)  # so that it has measured the last step
         return Outcome(warning, for_continuing=self._history.state.stored())
 
-    def _shift_after(self, unseen: UnseenRows, n_rounds: int) -> np.ndarray:
-        is_known = n_rounds in unseen.shift.by_round
-        margins = None if is_known and self._facts.keeps_trees else self._model.final_margins(unseen.dataset, n_rounds)
-        if margins is not None:
-            unseen.has_stopped = False
-            unseen.observe(margins, n_rounds)
-        elif not is_known:
+    def _with_shift(self, outcome: Outcome, most_rounds: int | None, *, may_refuse: bool) -> Outcome:
+        unseen, n_rounds = self.unseen, self._model.n_rounds()
+        if unseen is None or n_rounds == 0:
+            return outcome
+        if self._last_pair is None:
+            return outcome._replace(shift=self._old_shift, n_rounds=n_rounds)
+        n_rounds = min(n_rounds, unseen.best_rounds or n_rounds, most_rounds or n_rounds)
+        if n_rounds not in unseen.shift.by_round:
+            self._observe_late(unseen, n_rounds)
+        try:
+            shift = unseen.shift.final(n_rounds)
+        except ValueError as refusal:
+            if may_refuse:
+                raise
+            # Later rounds may mend it.
+            shift, outcome = unseen.shift.by_round[n_rounds], outcome._replace(warning=str(refusal))
+        of_model, report = {"rounds": n_rounds, "shift": shift.tolist()}, unseen.report()
+        held_back, seen = report and report | of_model, unseen.seen | of_model
+        return outcome._replace(shift=shift, n_rounds=n_rounds, held_back=held_back, seen=seen)
+
+    def _observe_late(self, unseen: UnseenRows, n_rounds: int) -> None:
+        if (margins := self._model.final_margins(unseen.dataset, n_rounds)) is None:
             raise ValueError(
-                f"{self.loss}: a callback has ended dart's training before the last round, in which its shift is "
-                f"fitted. Train to the end, or give the loss {unseen.shift.switch}=False"
+                f"{self.loss}: a callback has chosen a model of {n_rounds} rounds, which this training has not grown, "
+                f"so it has no shift. Choose one of its own rounds, or give the loss {unseen.shift.switch}=False"
             )
-        return unseen.shift.final(n_rounds)
+        unseen.shift.fit(unseen.rows_at(margins), n_rounds)

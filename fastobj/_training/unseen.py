@@ -7,19 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from .._data.cluster import Cluster
 from .._data.derived import DerivedData
 from .._data.groups import numbers_of
 from .._data.rows import Rows
 from .._model.objective import Objective
-from .._model.ranges import Range
 from .._passes.reading import read_dataset
+from . import choosing
 from .far_labels import are_far
+from .influence import with_even_weights
+from .model import ModelFacts
+from .seen import SeenRows
 from .shifts import ENOUGH_ROWS, QuantileShift, Shift, some_rows
 from .spread import SpreadShift, ZeroShift
 
 _SHARE = 0.15
-# Where a shift is required, a small table gives up so many rows, or a third.
+# A small table gives up so many rows, or a third.
 _FEW_ROWS = 30
 # A model stops after so many rounds with no gain, or after half as many again as it had at its best.
 _PATIENCE = 20
@@ -31,8 +33,9 @@ class UnseenRows:
 
     are_held_back = False
 
-    def __init__(self, shift: Shift, dataset: Any) -> None:
-        self.shift, self.dataset = shift, dataset
+    def __init__(self, shift: Shift, dataset: Any, seen: dict[str, Any]) -> None:
+        """`seen` is the model's note of the rows that it trains on."""
+        self.shift, self.dataset, self.seen = shift, dataset, seen
         # The rounds of the model as it would be returned, if it chooses those itself.
         self.best_rounds: int | None = None
         self.stops_growing = self.has_stopped = False
@@ -44,9 +47,17 @@ class UnseenRows:
     def trained_weights(self, training: Any) -> np.ndarray:
         return self.for_training(read_dataset(self.shift.objective, training)).weights
 
+    def rows_at(self, margins: np.ndarray) -> Rows:
+        """As the shift is fitted to them, from the margins of their whole dataset."""
+        return with_even_weights(read_dataset(self.shift.objective, self.dataset, margins))
+
     def observe(self, margins: np.ndarray, n_rounds: int) -> None:
         """Take the dataset's margins after a round."""
-        self.shift.fit(read_dataset(self.shift.objective, self.dataset, margins), n_rounds)
+        rows = self.rows_at(margins)
+        # To leave it out would not help: it also decides the score by which the user stops.
+        if deciding := self.shift.deciding_row(rows):
+            self.shift.suspect(deciding.label)
+        self.shift.fit(rows, n_rounds)
 
     def report(self) -> dict[str, int] | None:
         return None
@@ -57,28 +68,20 @@ class HeldBackRows(UnseenRows):
 
     are_held_back = True
 
-    def __init__(self, shift: Shift, dataset: Any, rows: Rows, share: float, seed: int, can_cut: bool) -> None:
-        super().__init__(shift, dataset)
+    def __init__(
+        self,
+        shift: Shift,
+        dataset: Any,
+        seen: dict[str, Any],
+        indices: np.ndarray,
+        report: dict[str, int],
+        can_cut: bool,
+    ) -> None:
+        super().__init__(shift, dataset, seen)
         self.stops_growing = shift.stops_growing and can_cut
-        # Every worker uses the same seed, since their ranks may differ from run to run.
-        weighted = np.flatnonzero(rows.weights) if rows.weighted else None
-        labels = rows.labels if weighted is None else rows.labels[weighted]
-        chosen = some_rows(len(labels), share, seed % 2**64)
-        (n_rows,) = rows.cluster.sum([len(rows.labels)])
-        if rows.groups is not None:  # whose other rows would teach the trees about those that are held back
-            numbers = numbers_of(rows.groups) if weighted is None else numbers_of(rows.groups)[weighted]
-            chosen = np.flatnonzero(np.isin(numbers, some_rows(len(rows.groups.segments), share, seed % 2**64)))
-        elif shift.yields_to_outliers:
-            sample = some_rows(len(labels), min(ENOUGH_ROWS / n_rows, 1.0), seed % 2**64 + 1)
-            chosen = _without_far_labels(chosen, sample, labels, shift.objective.labels, rows.cluster)
-        self.indices = chosen if weighted is None else weighted[chosen]
-        (n_held,) = rows.cluster.sum([len(chosen)])
-        if not n_held:
-            raise ValueError(
-                f"{shift.objective.title}: the groups are too few to hold some back, and without that intervals would "
-                f"be too narrow. Stop early on other groups, or give the loss {shift.switch}=False"
-            )
-        self._report = {"rows": int(n_held), "of": int(n_rows), "seed": seed}
+        self._indices, self._report = indices, report
+        # Among those, the places of any that would have decided the shift alone.
+        self._silenced: list[int] = []
         self._least_loss, self._n_judged, self._best_judged = math.inf, 0, 0
         # Not the dataset's own, which outlives this training.
         self._derived = DerivedData()
@@ -88,7 +91,7 @@ class HeldBackRows(UnseenRows):
     def for_training(self, rows: Rows) -> Rows:
         def without_ours() -> np.ndarray:
             weights = np.array(rows.weights)
-            weights[self.indices] = 0
+            weights[self._indices] = 0
             return weights
 
         weights = self._derived.get("trained weights", without_ours, rows.weights if rows.weighted else None)
@@ -99,20 +102,28 @@ class HeldBackRows(UnseenRows):
     def observe(self, margins: np.ndarray, n_rounds: int) -> None:
         if self.has_stopped:
             return
-        objective = self.shift.objective
-        rows = self._alone(read_dataset(objective, self.dataset, margins))
-        rows.jobs = self._jobs
+        objective, rows = self.shift.objective, self.rows_at(margins)
+        if deciding := self.shift.deciding_row(rows):
+            self._silenced += [] if deciding.place is None else [deciding.place]
+            rows = self.rows_at(margins)
         self.shift.fit(rows, n_rounds)
         if self.stops_growing:
             self._judge(objective.value(replace(rows, scores=self.shift.applied(rows.scores))), n_rounds)
 
-    def _alone(self, rows: Rows) -> Rows:
+    def rows_at(self, margins: np.ndarray) -> Rows:
         """A loss across rows still reads the others, which then have no weight."""
+        rows = read_dataset(self.shift.objective, self.dataset, margins)
         if self.shift.objective.grouping is None:
-            return rows.among(self.indices)
-        weights = np.zeros(len(rows.labels), np.float32)
-        weights[self.indices] = rows.weights[self.indices]
-        return replace(rows, weights=weights, weighted=True)
+            alone = rows.among(self._indices)
+        else:
+            weights = np.zeros(len(rows.labels), np.float32)
+            weights[self._indices] = rows.weights[self._indices]
+            alone = replace(rows, weights=weights, weighted=True)
+        if self._silenced:
+            alone.weights, alone.weighted = np.array(alone.weights), True
+            alone.weights[self._silenced] = 0
+        alone.jobs = self._jobs
+        return with_even_weights(alone)
 
     def _judge(self, loss: float, n_rounds: int) -> None:
         self.is_best = self.best_rounds is None or loss < self._least_loss
@@ -125,37 +136,28 @@ class HeldBackRows(UnseenRows):
         return self._report
 
 
-def _without_far_labels(
-    chosen: np.ndarray, sample: np.ndarray, labels: np.ndarray, allowed: Range, cluster: Cluster
-) -> np.ndarray:
-    """Rows of the sample take their places, while there are any. Trees that train on such a label can set it apart."""
-    usual = cluster.concatenate(labels[sample])
-    is_far = are_far(labels[chosen], usual, allowed)
-    if not is_far.any():
-        return chosen
-    spare = sample[~are_far(labels[sample], usual, allowed) & ~np.isin(sample, chosen)]
-    return np.union1d(chosen[~is_far], np.random.default_rng(0).permutation(spare)[: is_far.sum()])
-
-
-def unseen_rows(objective: Objective, training: Any, watched: Any, seed: int, can_cut: bool) -> UnseenRows | None:
+def unseen_rows(objective: Objective, training: Any, watched: Any, facts: ModelFacts) -> UnseenRows | None:
     """The unseen rows among two datasets. None if the loss has no shift, or if they are too few to help it."""
     if objective.shift is None:
         return None
     shift = _SHIFTS[objective.shift.name](objective, *objective.shift.arguments)
     rows = _rows_in(objective, training)
+    n_rows = max(rows.cluster.sum([_count(rows)])[0], 1)
+    share = min(max(_SHARE, min(_FEW_ROWS / n_rows, 1 / 3)), ENOUGH_ROWS / n_rows)
     if watched is not None and watched is not training:
         others = _rows_in(objective, watched)
         n_watched, differs = rows.cluster.sum([_count(others), not np.array_equal(rows.labels, others.labels)])
-        if differs and shift.prepare(n_watched):
+        # An earlier training may have left no rows to hold back.
+        is_enough = shift.has_enough(n_watched) or n_watched >= share * n_rows or facts.inherited.n_rounds
+        if differs and is_enough and shift.prepare(n_watched):
             shift.meet(rows)
             shift.meet(others)
-            return UnseenRows(shift, watched)
-    n_rows = max(rows.cluster.sum([_count(rows)])[0], 1)
-    least_share = min(_FEW_ROWS / n_rows, 1 / 3) if shift.is_required else 0
-    share = min(max(_SHARE, least_share), ENOUGH_ROWS / n_rows)
+            seen = SeenRows(rows.labels, facts.inherited.seen, rows.cluster)
+            # Trees that have no note may have seen any rows, and a new note would deny it.
+            is_noted = facts.inherited.seen or not facts.inherited.n_rounds
+            return UnseenRows(shift, watched, seen.note(np.empty(0, int)) if is_noted else {})
     if shift.prepare(share * n_rows):
-        shift.meet(rows)
-        return HeldBackRows(shift, training, rows, share, seed, can_cut)
+        return _held_back(shift, training, rows, share, facts)
     if shift.is_required:
         objective.start(rows)  # a bad row is the better thing to say
         raise ValueError(
@@ -163,6 +165,68 @@ def unseen_rows(objective: Objective, training: Any, watched: Any, seed: int, ca
             f"too narrow. To train on them all the same, give the loss {shift.switch}=False"
         )
     return None
+
+
+def _held_back(shift: Shift, training: Any, rows: Rows, share: float, facts: ModelFacts) -> HeldBackRows:
+    """A model that is continued has its earlier rows again, and a share of any that it is sure not to have seen."""
+    earlier, cluster = facts.inherited, rows.cluster
+    seen, seed = SeenRows(rows.labels, earlier.seen, cluster), (earlier.held_back or {}).get("seed", facts.seed)
+    # Every worker uses the same seed, since their ranks may differ from run to run.
+    entropy, held = seed % 2**64, seen.held_before
+    if not earlier.n_rounds or (earlier.seen and seen.are_others_new()):
+        held = np.append(held, _chosen(rows, seen.n_known, share, entropy, facts))
+    elif earlier.held_back and not earlier.seen:
+        held = _by_the_seed(rows, share, entropy, earlier.held_back)
+    held = held[rows.weights[held] > 0]
+    if shift.yields_to_outliers and rows.groups is None:
+        held = _without_far_labels(held, rows, shift.objective, entropy)
+    n_held, n_rows = map(int, cluster.sum([len(held), len(rows.labels)]))
+    title, switch = shift.objective.title, f"give the loss {shift.switch}=False"
+    if earlier.n_rounds and not shift.prepare(n_held):
+        raise ValueError(
+            f"{title} is fitted to rows that no tree has seen, and the model to continue may have seen any of these. "
+            "If it held rows back, give its rows in their order, with any new ones after them. Otherwise stop early "
+            f"on other rows, or {switch}"
+        )
+    if not n_held:
+        raise ValueError(
+            f"{title}: the groups are too few to hold some back, and without that intervals would be too narrow. "
+            f"Stop early on other groups, or {switch}"
+        )
+    shift.meet(rows)
+    report, can_cut = {"rows": n_held, "of": n_rows, "seed": seed}, facts.has_trees and not facts.hides_dropped_trees
+    return HeldBackRows(shift, training, seen.note(held), held, report, can_cut)
+
+
+def _chosen(rows: Rows, first: int, share: float, seed: int, facts: ModelFacts) -> np.ndarray:
+    """A share of the rows that have a weight, from that one on."""
+    among, cluster = first + np.flatnonzero(rows.weights[first:]), rows.cluster
+    if rows.groups is not None:
+        return among[choosing.whole_groups(numbers_of(rows.groups)[among], share, seed)]
+    queries = facts.get_queries()
+    chosen = np.empty(0, int) if queries is None else choosing.whole_groups(queries[among], share, seed)
+    # A few large queries are no more than parts of the table.
+    if cluster.sum([len(chosen)])[0] < _FEW_ROWS / 2:
+        chosen = choosing.runs_and_copies(rows.labels[among], share, seed, cluster)
+    return among[chosen]
+
+
+def _by_the_seed(rows: Rows, share: float, seed: int, report: dict[str, Any]) -> np.ndarray:
+    """A stored model may note only the seed of its random rows or groups. None, unless the counts come out the same."""
+    among = np.flatnonzero(rows.weights)
+    if rows.groups is None:
+        held = among[some_rows(len(among), share, seed)]
+    else:
+        held = among[np.isin(numbers_of(rows.groups)[among], some_rows(len(rows.groups.segments), share, seed))]
+    is_same = rows.cluster.sum([len(held), len(rows.labels)]).tolist() == [report["rows"], report["of"]]
+    return held if is_same else held[:0]
+
+
+def _without_far_labels(held: np.ndarray, rows: Rows, objective: Objective, seed: int) -> np.ndarray:
+    """Trees that train on such a label can set it apart."""
+    labels = rows.labels[rows.weights > 0] if rows.weighted else rows.labels
+    sample = some_rows(len(labels), min(ENOUGH_ROWS / max(rows.cluster.sum([len(labels)])[0], 1), 1.0), seed + 1)
+    return held[~are_far(rows.labels[held], rows.cluster.concatenate(labels[sample]), objective.labels)]
 
 
 def _rows_in(objective: Objective, dataset: Any) -> Rows:

@@ -43,10 +43,10 @@ def evaluations(booster: Any) -> dict[str, Callable[..., list[Any]]]:
 
 
 def hooks(until_evaluated: ExitStack) -> list[Hook]:
-    """They give a booster those methods for each round. `cv` scores its training sets as validation sets."""
+    """They give a booster those methods for each round."""
 
     def patch(env: Any) -> None:
-        if not internals.is_cv(env.model):
-            until_evaluated.enter_context(overriding(env.model, evaluations(env.model)))
+        for booster in internals.boosters_in(env.model):
+            until_evaluated.enter_context(overriding(booster, evaluations(booster)))
 
     return [Hook(patch, math.inf, before_iteration=True), Hook(lambda _: until_evaluated.close(), -math.inf)]

@@ -21,7 +21,7 @@ class LossDriver:
     ) -> None:
         self._model, self.training, self._facts_of = model, training, facts_of
         self._rates = [*map(params.get, LEARNING_RATE)]
-        # These two are given before the first round. Early stopping watches that set, if there is any.
+        # These two are given before the first round. That set, if there is any, fits the shift.
         self.watched: Any = None
         self.may_end_at_any_round = False
         # By the loop's count. That has rounds in which no tree split, and in `cv` lacks those of a continued model.
@@ -55,7 +55,7 @@ class LossDriver:
         self.rounds_after[iteration] = model.n_rounds()
         if is_last and self._facts.keeps_trees:
             model.last_scores = model.raw_scores(self._train_set)
-        self.training.end_round(may_be_last=self.may_end_at_any_round, is_last=is_last)
+        self.training.end_round(may_be_last=self.may_end_at_any_round or is_last)
 
     def require_whole_rounds(self) -> None:
         """A loop that passes our callbacks by would leave a model without its start value."""

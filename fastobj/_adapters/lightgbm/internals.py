@@ -3,6 +3,8 @@
 This module does not import LightGBM, which is an extra.
 """
 
+import copy
+import dataclasses
 import math
 import sys
 from operator import itemgetter
@@ -18,6 +20,7 @@ _HAS_NO_OBJECTIVE = "_Booster__set_objective_to_none"
 
 # Of the variables of `train` or `cv`. Beside a built-in objective the second is None.
 callbacks_after_round, custom_objective = itemgetter("callbacks_after_iter"), itemgetter("fobj")
+callbacks_before_round = itemgetter("callbacks_before_iter")
 n_classes_of = LIGHTGBM.getter("_n_classes")
 updated_booster, fitted_estimator = reading("update", "self"), reading("fit", "self")
 # What an estimator's wrapper got, before it called the objective or the metric on `(labels, scores)`.
@@ -83,9 +86,13 @@ def _stopper_class() -> type:
     return type(sys.modules["lightgbm"].early_stopping(1))
 
 
+def is_stopper(callback: Any) -> bool:
+    return isinstance(callback, _stopper_class())
+
+
 def patience_of(callback: Any) -> int:
     """The rounds that a callback waits before it stops early. It is 0 for any other callback."""
-    if isinstance(callback, _stopper_class()):
+    if is_stopper(callback):
         return LIGHTGBM.attribute(callback, "stopping_rounds")
     return getattr(callback, "stopping_rounds", 0)
 
@@ -93,7 +100,7 @@ def patience_of(callback: Any) -> int:
 def stoppers_of_this_loop() -> list["Stopper"]:
     """The callbacks that stop the calling loop early, with any that LightGBM has made from its parameters."""
     callbacks = Stack(LIGHTGBM, sys._getframe(1)).loop()["callbacks_set"]
-    return [Stopper(one) for one in callbacks if isinstance(one, _stopper_class())]
+    return [Stopper(one) for one in callbacks if is_stopper(one)]
 
 
 class Stopper:
@@ -115,3 +122,13 @@ class Stopper:
                 scores[index], rounds[index], lists[index] = result[2], iteration, results
         only = self._get("first_metric") if self._get("first_metric_only") else None
         return [(result, best) for result, best in zip(results, scores, strict=True) if only in (None, result[1])]
+
+    def best_if_last(self, env: Any) -> int | None:
+        """The round that it would choose if this one were the last. It comes after the user's callbacks."""
+        twin = copy.deepcopy(self._callback)
+        twin.verbose = False
+        try:
+            twin(dataclasses.replace(env, end_iteration=env.iteration + 1))
+        except sys.modules["lightgbm"].callback.EarlyStopException as stop:
+            return stop.best_iteration + 1
+        return None

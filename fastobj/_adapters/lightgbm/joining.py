@@ -37,7 +37,7 @@ def _steering_of(loss: Loss, booster: lightgbm.Booster, loop: Checked) -> LightG
         raise ValueError(f"{loss} has {n_outputs} outputs. Give num_class={n_outputs}, or use fastobj.lightgbm.train")
     if steering.params.get("max_delta_step") != booster.params.get("max_delta_step"):
         booster.reset_parameter({"max_delta_step": steering.params["max_delta_step"]})
-    steering.hold_out((dataset for dataset in booster.valid_sets if dataset is not training), loop["callbacks"])
+    steering.hold_out(() if "nfold" in loop else booster.valid_sets, loop["callbacks"])
     steering.model.booster = booster
     return steering
 
@@ -55,7 +55,9 @@ class JoinedLoop:
         self._steerings = {booster: _steering_of(loss, booster, loop) for booster in boosters}
         self._lead = next(iter(self._steerings.values()))
         self._lead.folds = list(self._steerings.values())
-        self._callbacks = sorted([*after_round, *self._lead.after_rounds()], key=attrgetter("order"))
+        theirs, before_round = self._lead.showing_snapshots(after_round), internals.callbacks_before_round(loop)
+        self._callbacks = sorted([*theirs, *self._lead.after_rounds()], key=attrgetter("order"))
+        before_round[:] = self._lead.showing_snapshots(before_round)
         self._until_evaluated = ExitStack()
         self._evaluated_sets: set[str] = set()
         after_round[:] = [self]

@@ -54,7 +54,8 @@ def completed(model: str, link: Link | None, start: np.ndarray, its_notes: Mappi
         name, settings = _OBJECTIVES[link.name]
         line = f"objective={name}{settings.format(len(start))}\n"
         header = _substituted(r"^(?=feature_names=)", lambda _: line, header, "feature_names")
-    trees[-1] = _substituted(notes.LIGHTGBM_LINE, lambda _: notes.for_lightgbm(its_notes), trees[-1], "parameter valid")
+    line_of_notes = notes.for_lightgbm(its_notes, model)
+    trees[-1] = _substituted(notes.LIGHTGBM_LINE, lambda _: line_of_notes, trees[-1], "parameter valid")
     return header + "".join(trees)
 
 

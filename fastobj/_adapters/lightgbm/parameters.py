@@ -10,8 +10,9 @@ from ..._passes.reading import read_arrays
 from ..._training.model import ModelFacts
 from ..._training.starting import GivenMargins
 from ...metrics._base import Metric
-from .. import settings, stored_loss
+from .. import folds, settings, stored_loss
 from ..objective_parameters import ObjectiveParameter, is_set, with_objective_parameters
+from .datasets import boundaries_of
 
 OBJECTIVE = ("objective", "objective_type", "app", "application", "loss")
 METRIC = ("metric", "metrics", "metric_types")
@@ -114,6 +115,8 @@ def facts_of(params: dict[str, Any], dataset: Any, *, init_model: Any, loss: Los
         given_margins=None if margins is None else GivenMargins(margins, "init_score", "F"),
         required_link=link,
         keeps_trees=not drops_trees(params),
+        get_queries=lambda: folds.named_queries(dataset, dataset.num_data(), boundaries_of(dataset)),
+        has_lightgbms_hessians=True,
         hides_dropped_trees=drops_trees(params),
         positions=None if positions is None else (positions, penalty),
     )

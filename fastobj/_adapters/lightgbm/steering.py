@@ -1,8 +1,9 @@
 """One booster's training, as `train`, each fold of `cv` and the estimators set it up and finish it."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -14,11 +15,12 @@ from ..._model.description import describe
 from ..._model.links import Link
 from ..._passes import threads
 from ..._training.evaluation import LoggedMetric
-from ..._training.training import PlainTraining, Training
+from ..._training.training import Outcome, PlainTraining, Training
 from ...metrics._function import name_of
 from .. import notes, settings, stored_loss
 from ..attaching import ColumnNeeds
-from . import dart, held_out, internals, model_text, named_metrics, parameters
+from ..warning import warn
+from . import checkpoints, dart, held_out, internals, model_text, named_metrics, parameters
 from .driver import LossDriver
 from .model import LightGBMModel
 
@@ -34,6 +36,8 @@ class LightGBMSteering:
     ) -> None:
         self.params, self._stores_link = dict(params), stores_link
         named = parameters.pop(self.params, parameters.OBJECTIVE)
+        # Only the command line reads it, and among a loaded model's parameters it has that model's notes.
+        self.params.pop(notes.LIGHTGBM_PARAMETER, None)
         if init_model is not None and not isinstance(init_model, lightgbm.Booster):
             init_model = lightgbm.Booster(model_file=init_model)
         get_stored = partial(stored_loss.as_given, init_model)
@@ -47,6 +51,10 @@ class LightGBMSteering:
         self.loss: Loss | None = None
         self.driver: LossDriver | None = None
         self._training: PlainTraining
+        self._is_finished = False
+        # The iteration that early stopping would choose if the training ended with this round, if any.
+        self.get_best: Callable[[], int | None] = lambda: None
+        self._stoppers: list[internals.Stopper] | None = None
         objective: Callable[[Any, Any], Any]
         if isinstance(obj, Loss):
             self.driver = self._driver_of(obj, named, metrics, labels, init_model)
@@ -97,6 +105,8 @@ class LightGBMSteering:
     def callbacks(self, others: Any) -> Iterator[list[Any]]:
         """Our callbacks and the user's. Train inside the block."""
         callbacks = list(others or ())
+        if self.loss:
+            callbacks = self.showing_snapshots(callbacks)
         if self.has_own_objective:
             callbacks.append(held_out.first(self._before_round, before_iteration=True))
         if self.loss:
@@ -105,16 +115,28 @@ class LightGBMSteering:
         elif self.metrics:
             callbacks += [held_out.passing_over_undefined()]
         with self.on_its_threads(), ExitStack() as until_evaluated:
-            if self.metrics and parameters.drops_trees(self.params):
+            if (self.metrics or self.loss) and parameters.drops_trees(self.params):
                 callbacks += dart.hooks(until_evaluated)
-            yield callbacks
+            try:
+                yield callbacks
+            except BaseException:
+                for steering in self.folds or [self]:
+                    steering.break_off()
+                raise
+
+    def showing_snapshots(self, callbacks: Any) -> list[Any]:
+        return checkpoints.showing_snapshots(
+            callbacks, lambda: {one.model.booster: one for one in self.folds or [self] if one.model.booster}
+        )
 
     def after_rounds(self) -> list[Any]:
         """A loss's callbacks for the end of a round."""
-        undirected = [one.metric.name for one in self.metrics if not settings.has_direction(one.metric)]
         ending = held_out.Hook(self._stop_if_all_have_stopped, math.inf)
-        stopping = [held_out.hiding(undirected), held_out.passing_over_undefined()]
+        stopping = [held_out.hiding(self._undirected()), held_out.passing_over_undefined()]
         return [self._reordering, held_out.first(self._after_round), *stopping, ending]
+
+    def _undirected(self) -> list[str]:
+        return [one.metric.name for one in self.metrics if not settings.has_direction(one.metric)]
 
     def _drivers(self) -> list[LossDriver]:
         return [one.driver for one in self.folds or [self] if one.driver]
@@ -127,17 +149,30 @@ class LightGBMSteering:
     def _after_round(self, env: Any) -> None:
         for driver in self._drivers():
             driver.end_round(env.iteration + 1, is_last=env.iteration + 1 == env.end_iteration)
+        if self._stoppers is None:
+            self._stoppers = internals.stoppers_of_this_loop()
+        for steering in self.folds or [self] if self._stoppers else ():
+            steering.get_best = partial(self._best_if_last, env)
+
+    def _best_if_last(self, env: Any) -> int | None:
+        env = dataclasses.replace(env, evaluation_result_list=list(env.evaluation_result_list))
+        self._reordering(env)
+        held_out.hiding(self._undirected())(env)
+        return next(filter(None, (stopper.best_if_last(env) for stopper in self._stoppers or ())), None)
 
     def _stop_if_all_have_stopped(self, env: Any) -> None:
         if all(driver.training.has_stopped for driver in self._drivers()):
             raise lightgbm.callback.EarlyStopException(env.iteration, env.evaluation_result_list)
 
     def hold_out(self, valid_sets: Iterable[Any], callbacks: Any) -> None:
-        """Name the sets that are not trained on. With early stopping, the first fits the shift."""
+        """Name the sets that may fit the shift, with the user's callbacks. With early stopping, the first does.
+
+        A fold has none: its test rows give its score.
+        """
         if self.driver:
-            self.driver.may_end_at_any_round = held_out.has_unknown(callbacks or ())
-            if held_out.stops_early(self.params, callbacks or ()):
-                self.driver.watched = next(iter(valid_sets), None)
+            stops_early = held_out.stops_early(self.params, callbacks or ())
+            self.driver.may_end_at_any_round = stops_early or held_out.has_unknown(callbacks or ())
+            self.driver.watched = next(iter(valid_sets), None) if stops_early else None
 
     def evaluate(self, scores: np.ndarray, dataset: Any) -> list[Any]:
         """Compute all metrics, as one `feval`."""
@@ -153,17 +188,46 @@ class LightGBMSteering:
         driver.require_whole_rounds()
         with self.on_its_threads():
             outcome = self._training.finish(driver.rounds_after.get(booster.best_iteration))
-        start, n_rounds = self.model.start, outcome.n_rounds or booster.current_iteration()
-        assert start is not None
-        if outcome.shift is not None:
-            start = start + outcome.shift
-            booster.best_iteration = n_rounds if booster.best_iteration > 0 else booster.best_iteration
+        if outcome.shift is not None and booster.best_iteration > 0:
+            booster.best_iteration = outcome.n_rounds
+        self._become(booster, self._text_of(booster, outcome))
+        return outcome.warning
+
+    def _text_of(self, booster: lightgbm.Booster, outcome: Outcome) -> str:
+        assert self.model.start is not None
+        start = self.model.start if outcome.shift is None else self.model.start + outcome.shift
         found = {notes.LOSS: stored_loss.note_of(self._remembered)} | notes.of_outcome(outcome)
-        text = model_text.completed(booster.model_to_string(num_iteration=n_rounds), self.link, start, found)
+        text = booster.model_to_string(num_iteration=outcome.n_rounds or booster.current_iteration())
+        return model_text.completed(text, self.link, start, found)
+
+    def _become(self, booster: lightgbm.Booster, text: str) -> None:
+        self._is_finished = True
         booster.model_from_string(text).free_dataset()
         # SHAP and the converters to ONNX look here for the link, and not in the model.
         booster.params["objective"] = (self.link and model_text.objective_for(self.link)) or "none"
-        return outcome.warning
+
+    def _text_so_far(self, most_rounds: int | None) -> str | None:
+        if self.driver is None or not self.driver.rounds_after or self._is_finished:
+            return None
+        # Only a model that this training has grown has a shift.
+        known = self.driver.rounds_after
+        limits = [most_rounds if most_rounds in known.values() else None, known.get(self.get_best() or 0)]
+        with self.on_its_threads():
+            outcome = self.driver.training.so_far(min(filter(None, limits), default=None))
+        if outcome.warning:
+            warn(outcome.warning)
+        return self._text_of(self.model.booster, outcome)
+
+    def snapshot(self, most_rounds: int | None = None) -> lightgbm.Booster | None:
+        """The model of a training that ends with this round, or with an earlier one. None before the first."""
+        text = self._text_so_far(most_rounds)
+        return None if text is None else lightgbm.Booster(model_str=text)
+
+    def break_off(self) -> None:
+        """A callback may have kept the booster of a training that fails. It becomes the model of its rounds so far."""
+        with suppress(ValueError):  # the training's own error says more
+            if self.driver and self.driver.may_end_at_any_round and (text := self._text_so_far(None)):
+                self._become(self.model.booster, text)
 
 
 def _required_link(loss: Loss, named: Any, init_model: Any, stores_link: bool) -> str | None:

@@ -133,6 +133,16 @@ def link_of_model(model: Any) -> str:
     return link_of(learner_config(model)["objective"]["name"])
 
 
+def applied_by(booster: xgboost.Booster, margins: np.ndarray) -> np.ndarray | None:
+    """What the booster would predict from these margins. None for the objectives of classes."""
+    carrier = learner_config(booster)["objective"]["name"]
+    if carrier == "reg:quantileerror" and margins.ndim > 1:
+        return np.sort(margins, axis=1)
+    if link_of(carrier) == "log":
+        return np.exp(margins)
+    return margins if link_of(carrier) == "identity" else None
+
+
 def store_outputs(booster: xgboost.Booster, link: Link) -> None:
     text = None
     if link.outputs.names:

@@ -1,6 +1,7 @@
 """One booster's rounds: it turns XGBoost's calls into those of a `Training`, and makes them on XGBoost's threads."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import Any, SupportsIndex
 
@@ -9,16 +10,21 @@ import xgboost
 
 from fastobj_kernels.runtime.threads import Team
 
+from ..._data import cluster
+from ..._model.description import describe
 from ..._model.objective import Pair
 from ..._passes import threads
-from ..._training.training import PlainTraining, Training
+from ..._training.training import Outcome, PlainTraining, Training
 from .. import notes, settings, stored_loss
-from . import constants, internals, parameters, preparing
+from ..warning import warn
+from . import internals, parameters, patches, preparing
 from .carriers import learner_config
 from .model import XGBoostModel
 from .named_metrics import NamedMetrics
 from .preparing import TrainingSetup
 from .team import team_of
+from .writing import constants
+from .writing.finishing import BEST, Finisher
 
 
 class _Results(str):
@@ -29,7 +35,9 @@ class _Results(str):
 
 
 class RoundDriver:
-    def __init__(self, setup: TrainingSetup, booster: xgboost.Booster, dtrain: xgboost.DMatrix, watched: Any) -> None:
+    def __init__(
+        self, setup: TrainingSetup, booster: xgboost.Booster, dtrain: xgboost.DMatrix, watched: Any, xgb_model: Any
+    ) -> None:
         """This sets the parameters that need the data. `watched` is the evaluation set of early stopping, or None."""
         config, self._setup, self._dtrain, self._watched = learner_config(booster), setup, dtrain, watched
         updater = parameters.of_linear_updater(config) | {k: v for k, v in setup.chosen.items() if k == "updater"}
@@ -38,16 +46,36 @@ class RoundDriver:
         self._named: NamedMetrics | None = None
         # The evaluation sets whose features XGBoost has checked.
         self._checked: Any = None
-        # A start value that `base_score` cannot hold, until the model has taken it after its first round.
-        self._unstored_start: np.ndarray | None = None
-        self._has_updated = self._has_evaluated = False
-        self.training = PlainTraining(self._model, setup.title, setup.metrics)
+        self._has_updated = self._has_evaluated = self._has_trained = False
+        # Only then is the booster shown to the user's callbacks.
+        self._is_between_rounds = True
+        # Whether one worker's callback may save the model alone, so that all must have fitted its shift.
+        self.may_be_saved_alone = False
+        # What early stopping will make of this round.
+        self.get_best: Callable[[], dict[str, str]] = dict
+
+        earlier = preparing.earlier_model(booster, xgb_model, config)
+        self.training, needs_trees = PlainTraining(self._model, setup.title, setup.metrics), False
         if setup.loss is not None:
             self.training = self._of_loss = Training(self._model, setup.loss, setup.metrics)
-            with self._on_threads():
-                self._unstored_start = preparing.prepare(self._of_loss, self._model, setup, dtrain, watched, config)
-        # A model that is continued must not go on saying what held for its earlier rounds.
-        notes.into_xgboost(booster, dict.fromkeys(notes.ALL) | {notes.LOSS: stored_loss.note_of(setup.remembered)})
+            needs_trees = self._prepare(earlier, config)
+        taken = None if earlier is None else preparing.take_out_constants(self._model, earlier, setup, dtrain, config)
+        self.has_edited_trees = taken is not None
+        if taken is not None:
+            self._model.outside, needs_trees = taken + self._model.whole(np.zeros(1)), True
+        # A new model's start can go into its first trees at once, unless later rounds would drop them.
+        self._stores_start = self._model.outside is not None and earlier is None and not parameters.drops_trees(config)
+        self._finisher = Finisher(self._model, setup.chosen, needs_trees=needs_trees)
+
+    def _prepare(self, earlier: xgboost.Booster | None, config: Any) -> bool:
+        """It returns whether a constant that the model gets later must go into its trees."""
+        model, training, data = self._model, self._of_loss, (self._dtrain, self._watched)
+        with self._on_threads():
+            model.outside = preparing.prepare(training, model, self._setup, data, earlier, config)
+        model.link = describe(training.loss).link if self._setup.stores_link else model.link
+        if training.unseen and constants.has_margins(self._dtrain, training.unseen.dataset):
+            return True
+        return earlier is None and model.outside is not None and parameters.drops_trees(config)
 
     def _threads_in(self, config: Any) -> tuple[int, Team | None]:
         nthread, chosen = int(config["generic_param"]["nthread"]), self._setup.n_threads
@@ -68,7 +96,7 @@ class RoundDriver:
         return threads.limited_to(*self._threads)
 
     def update(self, dtrain: xgboost.DMatrix, iteration: int, fobj: Any) -> None:
-        model, self._has_updated = self._model, True
+        model, self._has_updated, self._is_between_rounds = self._model, True, False
         if self._setup.loss is None:
             with self._on_threads():
                 watched = None if fobj is None else partial(self.training.gradients_of, fobj)
@@ -80,22 +108,19 @@ class RoundDriver:
     def gradients_at(self, dtrain: xgboost.DMatrix, margins: np.ndarray) -> Pair:
         if dtrain is not self._dtrain:
             raise ValueError(f"{self._setup.title}: a booster cannot change its matrix as it trains. Use xgb_model=")
-        model, self._has_updated = self._model, True
-        if self._of_loss.unseen:
-            model.best_round.before_round(model.booster)
-        if self._unstored_start is not None and margins.size:
-            margins = margins + self._unstored_start.astype(np.float32)
+        model, self._has_updated, self._is_between_rounds = self._model, True, False
+        if unseen := self._of_loss.unseen:
+            model.best_round.before_round(model.booster, unseen.best_rounds)
+        margins = model.whole(margins)
         model.see(dtrain, margins)
         with self._on_threads():
             return self._of_loss.gradients(margins)
 
     def eval_set(self, evals: Any, iteration: int, feval: Any, output_margin: bool) -> str:
         """XGBoost's line of results, and ours with all their digits. It asks for this even with nothing to evaluate."""
-        model, self._has_evaluated = self._model, True
-        if self._unstored_start is not None:
-            constants.add(model.booster, self._unstored_start)
-            model.set_parameters({})
-            self._unstored_start = None
+        self._has_evaluated = True
+        if not self._has_trained:
+            self._after_first_round()
         named, own = self._named_metrics(), []
         is_asked = named.needs_xgboost or feval is not None  # or else it would copy the margins for nothing
         results = self._xgboosts_results(evals, iteration, feval, output_margin) if is_asked else {}
@@ -107,16 +132,28 @@ class RoundDriver:
                 for name, value, _ in self.training.evaluate(dmatrix, twins) if twins else ():
                     results[f"{dataset}-{name}"] = repr(float(value))
                 own += [(f"{dataset}-{one[0]}", repr(float(one[1]))) for one in self.training.evaluate(dmatrix)]
-            self.training.end_round()
+            self.training.end_round(may_be_last=self.may_be_saved_alone)
         entries = [*results.items(), *own]
         settings.require_distinct([name for name, _ in entries])
+        self._is_between_rounds = True
         return _Results("\t".join([f"[{iteration}]", *map(":".join, entries)]))
+
+    def _after_first_round(self) -> None:
+        model, self._has_trained = self._model, True
+        # A model that is continued must not go on saying what held for its earlier rounds.
+        own = {notes.LOSS: stored_loss.note_of(self._setup.remembered)}
+        notes.into_xgboost(model.booster, dict.fromkeys(notes.ALL) | own)
+        if self._stores_start and model.outside is not None:
+            constants.add(model.booster, model.outside)
+            model.set_parameters({})
+            model.outside = None
 
     def _named_metrics(self) -> NamedMetrics:
         if self._named is None:
             setup, booster, loss = self._setup, self._model.booster, self._setup.loss and self._of_loss.loss
             is_shifted = loss is not None and self._of_loss.unseen is not None
-            self._named = NamedMetrics(booster, self._dtrain, loss, setup.stores_link, is_shifted)
+            lacks_start = self._model.outside is not None
+            self._named = NamedMetrics(booster, self._dtrain, loss, setup.stores_link, is_shifted, lacks_start)
         return self._named
 
     def _xgboosts_results(self, evals: Any, iteration: int, feval: Any, output_margin: bool) -> dict[str, str]:
@@ -136,17 +173,61 @@ class RoundDriver:
             raise internals.XGBOOST.changed(f"its loop has not called the booster's own {step}")
         self._has_updated = self._has_evaluated = False
 
+    def _best(self, newer: dict[str, str]) -> dict[str, Any]:
+        """A model that is continued may still name the best round of its earlier training."""
+        return {name: self._watched and newer.get(name, self._model.booster.attr(name)) for name in BEST}
+
+    def _with_notes(self, booster: xgboost.Booster, outcome: Outcome) -> None:
+        if self._has_trained:
+            notes.into_xgboost(booster, notes.of_outcome(outcome))
+
+    @contextmanager
+    def _looking(self, most_rounds: int | None) -> Iterator[tuple[Outcome, dict[str, Any]]]:
+        """A block in which the booster is itself, with what a training that ended here would make of it."""
+        self._is_between_rounds = False
+        try:
+            best = self._best(self.get_best())
+            limits = [most_rounds, best["best_iteration"] and int(best["best_iteration"]) + 1]
+            with self._on_threads():
+                outcome = self._of_loss.so_far(min(filter(None, limits), default=None))
+            if outcome.warning:
+                warn(outcome.warning)
+            yield outcome, best
+        finally:
+            self._is_between_rounds = True
+
+    def snapshot(self, most_rounds: int | None = None) -> xgboost.Booster | None:
+        """The model of a training that ends with this round, or with an earlier one. None if that is the booster."""
+        if self._setup.loss is None or not self._is_between_rounds:
+            return None
+        with self._looking(most_rounds) as (outcome, best):
+            finished = self._finisher.snapshot(outcome, best)
+            self._with_notes(self._model.booster if finished is None else finished, outcome)
+            return finished
+
+    def prediction(self, dmatrix: xgboost.DMatrix, **options: Any) -> np.ndarray | None:
+        """That of the snapshot, if there is a quicker way to it."""
+        if self._setup.loss is None or not self._is_between_rounds:
+            return None
+        with self._looking(None) as (outcome, _):
+            return self._finisher.prediction(outcome, dmatrix, **options)
+
+    def break_off(self) -> None:
+        """A callback may have kept the booster of a training that fails. It becomes the model of its rounds so far."""
+        self._is_between_rounds = cluster.current().size == 1  # the other workers are not here
+        with suppress(ValueError):  # the training's own error says more
+            if (finished := self.snapshot()) is not None:
+                patches.take_model_of(self._model.booster, finished)
+        self._is_between_rounds = False
+
     def finish(self) -> str:
         """Put any shift into the model, and return any warning about it."""
-        model, setup = self._model, self._setup
-        best = None if self._watched is None else model.booster.attr("best_iteration")
+        model, setup, self._is_between_rounds = self._model, self._setup, False
+        best = self._best({})
         with self._on_threads():
-            outcome = self.training.finish(None if best is None else int(best) + 1)
-        notes.into_xgboost(model.booster, notes.of_outcome(outcome))
-        if outcome.shift is not None:
-            assert self._of_loss.unseen is not None
-            has_margins = constants.has_margins(self._dtrain, self._of_loss.unseen.dataset)
-            constants.store_shift(model, outcome.shift, outcome.n_rounds, best, setup.chosen, has_margins=has_margins)
+            outcome = self.training.finish(best["best_iteration"] and int(best["best_iteration"]) + 1)
+        self._finisher.finish(outcome, best)
+        self._with_notes(model.booster, outcome)
         if setup.loss is not None and "disable_default_eval_metric" not in setup.chosen:
             model.set_parameters({"disable_default_eval_metric": 0})
         return outcome.warning

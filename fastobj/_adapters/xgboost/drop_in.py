@@ -49,13 +49,17 @@ class _DropInSteering(XGBoostSteering):
     def join(self, loop: Checked) -> None:
         container = internals.container_of(loop)
         self._directions = stopping.directions(internals.callbacks_of(container), self.custom_metrics)
-        self._make_drivers(internals.callbacks_of(container), internals.boosters_of(loop))
+        self._make_drivers(internals.callbacks_of(container), internals.boosters_of(loop), loop.get("xgb_model"))
         patches.steer(container, self)
 
     def gradients_for(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, margins: np.ndarray) -> Pair:
         if booster not in self._drivers:
             raise XGBOOST.changed("its loop updates a booster that it did not make", XGBOOST.use_ours)
         return self._drivers[booster].gradients_at(dtrain, margins)
+
+    def has_its_margins(self, booster: xgboost.Booster) -> bool:
+        """Whether those that XGBoost computed before the loss joined still hold, for a model that is continued."""
+        return not self._drivers[booster].has_edited_trees
 
     def steered(self, step: Callable[[], Any]) -> Any:
         return self._driven.during(step, self._drivers, self._directions)
@@ -75,7 +79,7 @@ def gradients(loss: Loss, stack: Stack, margins: Any, dtrain: Any) -> Pair | Non
 
     steering = _for_cv(loss, booster, loop) if "nfold" in loop else _for_train(loss, booster, loop, in_estimator)
     steering.join(loop)
-    if steering.continuing and not describe(loss).has_open_link:
+    if steering.continuing and not describe(loss).has_open_link and steering.has_its_margins(booster):
         return steering.gradients_for(booster, dtrain, margins)
     # XGBoost computed its margins before the start value or the link was set, and perhaps before the fold had its rows.
     grad, hess = steering.gradients_for(booster, dtrain, view_of_prediction(booster, dtrain, margin=True))

@@ -57,14 +57,14 @@ def unpacked(fold: Any) -> BoosterWithData:
     return own["bst"], own["dtrain"], own["watchlist"]
 
 
-def training_under_way(model: Any) -> tuple[list[Any], list[BoosterWithData]]:
-    """All callbacks, and the boosters with their data, for a `before_training` that is told neither."""
+def training_under_way(model: Any) -> tuple[list[Any], list[BoosterWithData], Any]:
+    """All callbacks, the boosters with their data, and any model to continue. `before_training` is told none."""
     stack = Stack(XGBOOST, sys._getframe(1))
     callbacks = callbacks_of(stack.variables_of("before_training")["self"])
     if not isinstance(model, xgboost.Booster):
-        return callbacks, folds_of(model)
+        return callbacks, folds_of(model), None
     train = stack.loop()
-    return callbacks, [(model, train["dtrain"], train["evals"] or ())]
+    return callbacks, [(model, train["dtrain"], train["evals"] or ())], train["xgb_model"]
 
 
 def container_of(loop: Checked) -> CallbackContainer:

@@ -8,20 +8,21 @@ import xgboost
 
 from ..._data.rows import Rows
 from ..._model.description import Description
+from ..._model.links import IDENTITY, Link
+from ..._passes.threads import run_on
 from ..._training.constant_model import SplitLimits
-from . import internals, parameters
+from . import parameters
 from .c_api import RoundCalls, view_of, view_of_prediction
 from .carriers import learner_config
 from .datasets import LiveRows
-from .stopping import BestRound
+from .writing import editing
 
 _ROWS_SEEN = 1000
 
 
 def _has_a_split(booster: xgboost.Booster) -> bool:
     """`get_score` would say, but in XGBoost 2 it crashes the process on a tree with several outputs."""
-    model = internals.parsed(booster.save_raw("json"))["learner"]["gradient_booster"]
-    return any(tree["left_children"][0] >= 0 for tree in model.get("gbtree", model)["model"]["trees"])
+    return any(tree["left_children"][0] >= 0 for tree in editing.trees_in(editing.read(booster))["trees"])
 
 
 class XGBoostModel:
@@ -30,13 +31,20 @@ class XGBoostModel:
 
     def __init__(self, booster: xgboost.Booster, config: Any, updater: dict[str, Any]) -> None:
         """`updater` has what XGBoost forgets whenever a booster gets parameters that leave it out."""
-        self.booster, self.calls, self.best_round = booster, RoundCalls(booster), BestRound(config)
+        self.booster, self.calls, self.best_round = booster, RoundCalls(booster), editing.BestRound(config)
         self._updater, self._has_trees = updater, parameters.of_trees(config) is not None
         # Whether the margins have shown that a tree has split, which spares a look at the trees.
         self._has_split = False
+        # A constant that belongs to the margins, and that the booster does not hold. Predictions then need the link.
+        self.outside: np.ndarray | None = None
+        self.link: Link = IDENTITY
 
     def set_parameters(self, params: dict[str, Any]) -> None:
         xgboost.Booster.set_param(self.booster, self._updater | params)
+
+    def whole(self, margins: np.ndarray) -> np.ndarray:
+        """The model's margins, from the booster's."""
+        return margins if self.outside is None or not margins.size else margins + self.outside.astype(np.float32)
 
     def see(self, dtrain: xgboost.DMatrix, margins: np.ndarray) -> None:
         if not self._has_split and (margins[:_ROWS_SEEN] != margins[:1]).any():
@@ -46,7 +54,9 @@ class XGBoostModel:
         return self.booster.num_boosted_rounds()
 
     def has_a_split(self) -> bool:
-        return self._has_split or (self._has_trees and (_has_a_split(self.booster[:1]) or _has_a_split(self.booster)))
+        if self._has_split or not self._has_trees:
+            return self._has_split
+        return _has_a_split(self.best_round.cut(self.booster, 1)) or _has_a_split(self.booster)
 
     def set_constraints(self, signs: list[int]) -> None:
         self.set_parameters({"monotone_constraints": f"({','.join(map(str, signs))})"})
@@ -64,9 +74,12 @@ class XGBoostModel:
         return LiveRows(self.calls, reader, read)
 
     def scores(self, dataset: xgboost.DMatrix, *, as_margins: bool) -> np.ndarray:
-        return self.calls.prediction(dataset, margin=as_margins, training=False)
+        if self.outside is None:
+            return self.calls.prediction(dataset, margin=as_margins, training=False)
+        margins = self.whole(self.calls.prediction(dataset, margin=True, training=False))
+        return margins if as_margins or self.link.is_identity else self.link.apply(margins, run_on(None))
 
     def final_margins(self, dataset: xgboost.DMatrix, n_rounds: int | None = None) -> np.ndarray:
         if n_rounds is None or n_rounds == self.n_rounds():  # which the booster still has
             return self.scores(dataset, as_margins=True)
-        return view_of_prediction(self.best_round.cut(self.booster, n_rounds), dataset, margin=True)
+        return self.whole(view_of_prediction(self.best_round.cut(self.booster, n_rounds), dataset, margin=True))

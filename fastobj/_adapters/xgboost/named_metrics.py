@@ -17,7 +17,8 @@ from .c_api import view_of_boundaries
 from .carriers import learner_config
 
 # These are the same on margins: they only order rows, or want the logarithm of a time.
-_BLIND_TO_A_LINK = ("auc", "aucpr", "ams", "ndcg", "map", "pre", "aft-nloglik", "interval-regression-accuracy")
+_OF_TIMES = ("aft-nloglik", "interval-regression-accuracy")
+_BLIND_TO_A_LINK = ("auc", "aucpr", "ams", "ndcg", "map", "pre", *_OF_TIMES)
 _BLIND_TO_A_SOFTMAX = ("merror",)
 _IN_THE_CATALOGUE = {
     "rmse": "RMSE", "rmsle": "RMSLE", "mae": "MAE", "mape": "MAPE", "logloss": "LogLoss", "mlogloss": "MultiLogLoss",
@@ -65,8 +66,16 @@ class NamedMetrics:
     """The built-in metrics of one booster. Its configuration names them, also those of a model that is continued."""
 
     def __init__(
-        self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, loss: Loss | None, stores_link: bool, is_shifted: bool
+        self,
+        booster: xgboost.Booster,
+        dtrain: xgboost.DMatrix,
+        loss: Loss | None,
+        stores_link: bool,
+        is_shifted: bool,
+        lacks_start: bool,
     ) -> None:
+        """With `lacks_start` the booster's own margins are a constant short of the model's."""
+        self._lacks_start = lacks_start
         xgboost.Booster.eval_set(booster, [])  # which adds any default metric
         stored = learner_config(booster)["metrics"]
         # For the training set, and for any other, whose margins XGBoost sees without the shift.
@@ -83,6 +92,12 @@ class NamedMetrics:
         lack = formulas.what_built_ins_lack(loss)
         if not (lack or stores_link or is_blind):
             lack = f"apply the {link.name} link, which fastobj.train or loss.params(dtrain) would give the model"
+        if (
+            not lack
+            and self._lacks_start
+            and (link.task is Task.MULTICLASS or not is_blind or name.startswith(_OF_TIMES))
+        ):
+            lack = "see the start value, which this model gets at its end"
         if lack or (is_shifted and not is_blind):
             convert = formulas.shortfall_from_one if name == "merror" else None
             twin = _twin_of(stored, loss, has_queries)

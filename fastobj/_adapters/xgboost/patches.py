@@ -5,7 +5,7 @@ A patch to an object that the user can reach lasts for one call, and a `finally`
 
 import copyreg
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
@@ -14,12 +14,14 @@ import xgboost
 from xgboost.callback import CallbackContainer, EarlyStopping
 
 from ..._data.columns import exactly_attached_to
+from .. import notes
 from ..attaching import attach
 from ..overriding import overriding, undoing
 from . import internals
 
 _GETTERS = {"get_label": "label", "get_weight": "weight"}
 _SETTERS = ("set_float_info", "set_info", "set_label", "set_weight")
+_PLAIN_PREDICTION = {"output_margin", "validate_features"}
 # Callbacks that stop early, each with whether it is to maximise.
 Directions = Sequence[tuple[EarlyStopping, bool]]
 
@@ -94,10 +96,31 @@ class Driver(Protocol):
     def update(self, dtrain: xgboost.DMatrix, iteration: int, fobj: Any) -> None: ...
     def eval_set(self, evals: Any, iteration: int, feval: Any, output_margin: bool) -> str: ...
     def parameters_changed(self, params: Any) -> None: ...
+    def snapshot(self, most_rounds: int | None = None) -> xgboost.Booster | None: ...
+    def prediction(self, dmatrix: xgboost.DMatrix, **options: Any) -> np.ndarray | None: ...
+    def break_off(self) -> None: ...
+
+
+def _of_snapshot(name: str) -> Callable[..., Any]:
+    """A method that shows the model, and may be asked for its first rounds."""
+    method = getattr(xgboost.Booster, name)
+
+    @functools.wraps(method)
+    def call(booster: "_DrivenBooster", *arguments: Any, **options: Any) -> Any:
+        first, end = options.get("iteration_range", (0, 0))
+        # Later trees alone have no constant.
+        if first or (finished := booster.fastobj_driver.snapshot(end)) is None:
+            return method(booster, *arguments, **options)
+        return method(finished, *arguments, **options | ({"iteration_range": (0, 0)} if end else {}))
+
+    return call
 
 
 class _DrivenBooster(xgboost.Booster):
-    """XGBoost has no hook that sees the booster and the DMatrix together. So a booster has this class as it trains."""
+    """XGBoost has no hook that sees the booster and the DMatrix together. So a booster has this class as it trains.
+
+    Whatever a callback saves, copies or predicts with is then the model of a training that ends with this round.
+    """
 
     fastobj_driver: Driver
 
@@ -111,8 +134,27 @@ class _DrivenBooster(xgboost.Booster):
     def eval_set(self, evals: Any, iteration: int = 0, feval: Any = None, output_margin: bool = True) -> str:
         return self.fastobj_driver.eval_set(evals, iteration, feval, output_margin)
 
+    save_model, save_raw, get_dump = map(_of_snapshot, ("save_model", "save_raw", "get_dump"))
+    inplace_predict, _predict = map(_of_snapshot, ("inplace_predict", "predict"))
+
+    def predict(self, data: xgboost.DMatrix, *arguments: Any, **options: Any) -> np.ndarray:
+        is_plain = isinstance(data, xgboost.DMatrix) and not arguments and options.keys() <= _PLAIN_PREDICTION
+        quick = self.fastobj_driver.prediction(data, **options) if is_plain else None
+        return self._predict(data, *arguments, **options) if quick is None else quick
+
+    def attr(self, key: str) -> str | None:
+        finished = self.fastobj_driver.snapshot() if key in (notes.HELD_BACK, notes.SEEN) else None
+        return super().attr(key) if finished is None else finished.attr(key)
+
+    def __getitem__(self, rounds: Any) -> xgboost.Booster:
+        is_from_start = isinstance(rounds, slice) and not rounds.start and rounds.step in (None, 1)
+        finished = self.fastobj_driver.snapshot(rounds.stop) if is_from_start else None
+        return super().__getitem__(rounds) if finished is None else finished
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "fastobj_driver"}
+        finished = self.fastobj_driver.snapshot()
+        state = super().__getstate__() if finished is None else vars(self) | finished.__getstate__()
+        return {name: value for name, value in state.items() if name != "fastobj_driver"}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A checkpoint taken during training is a plain booster, which opens without fastobj."""
@@ -139,11 +181,19 @@ class DrivenBoosters:
         self._boosters = []
 
     @contextmanager
-    def released_afterwards(self) -> Iterator[None]:
+    def released_afterwards(self, drivers: Callable[[], Iterable[Driver]]) -> Iterator[None]:
         try:
             yield
+        except BaseException:
+            self._break_off(drivers())
+            raise
         finally:
             self.release()
+
+    def _break_off(self, drivers: Iterable[Driver]) -> None:
+        self.release()
+        for driver in drivers:
+            driver.break_off()
 
     def during(self, call: Callable[[], Any], drivers: Mapping[xgboost.Booster, Driver], directions: Directions) -> Any:
         """Make one call in which these boosters are driven, and these callbacks have their directions."""
@@ -159,7 +209,11 @@ class DrivenBoosters:
             for callback, _ in directions:
                 callback.maximize = None
 
-        return _patched_call(patch, call, undo)
+        try:
+            return _patched_call(patch, call, undo)
+        except BaseException:
+            self._break_off(drivers.values())
+            raise
 
 
 class _SteeredCallbacks(CallbackContainer):

@@ -13,11 +13,12 @@ from ..._training.evaluation import LoggedMetric
 from ..._training.model import ModelFacts
 from ..._training.starting import GivenMargins
 from ..._training.training import Training
-from .. import stored_loss
+from .. import folds, notes, stored_loss
 from ..objective_parameters import parsed
-from . import carriers, constants, parameters
+from . import carriers, parameters, patches
 from .c_api import view_of, view_of_boundaries
 from .model import XGBoostModel
+from .writing import constants
 
 # XGBoost holds a split's gain in float32. That is a sum of squares, and overflows for a hundred million such labels.
 _LARGEST_ON_THE_IDENTITY = 1e15
@@ -43,9 +44,12 @@ class TrainingSetup(NamedTuple):
     remembered: Loss | None = None
     # Whether XGBoost has already predicted with the booster.
     is_under_way: bool = False
+    is_a_fold: bool = False
 
 
-def _facts_of(booster: xgboost.Booster, setup: TrainingSetup, dtrain: xgboost.DMatrix, config: Any) -> ModelFacts:
+def _facts_of(
+    earlier: xgboost.Booster | None, setup: TrainingSetup, dtrain: xgboost.DMatrix, config: Any
+) -> ModelFacts:
     trees, has_margins = parameters.of_trees(config), constants.has_margins(dtrain)
     link = "identity" if np.min(parsed(setup.chosen.get("base_score", 1))) <= 0 else None
     return ModelFacts(
@@ -53,24 +57,67 @@ def _facts_of(booster: xgboost.Booster, setup: TrainingSetup, dtrain: xgboost.DM
         seed=int(config["generic_param"]["seed"]),
         monotone_constraints=trees and trees["monotone_constraints"],
         is_continued=setup.continuing,
-        inherited=stored_loss.inherited_from(booster if setup.continuing else None, setup.remembered),
+        inherited=stored_loss.inherited_from(earlier, setup.remembered),
         wants_a_start="base_score" not in setup.chosen and parameters.takes_constants(config),
         given_margins=GivenMargins(view_of(dtrain, "base_margin"), "base_margin", "C") if has_margins else None,
         required_link=carriers.link_of(config["objective"]["name"]) if setup.continuing else link,
         keeps_trees=trees is not None and not parameters.drops_trees(config),
+        get_queries=lambda: folds.named_queries(dtrain, dtrain.num_row(), view_of_boundaries(dtrain)),
         has_trees=trees is not None,
         predicts_twice=True,
         largest_label=_LARGEST_ON_THE_IDENTITY,
     )
 
 
-def prepare(
-    training: Training, model: XGBoostModel, setup: TrainingSetup, dtrain: xgboost.DMatrix, watched: Any, config: Any
+def earlier_model(booster: xgboost.Booster, xgb_model: Any, config: Any) -> xgboost.Booster | None:
+    """The model that is continued, if any. A booster that is to update its trees has put them aside."""
+    if xgb_model is None:
+        return None
+    return carriers.as_booster(xgb_model) if parameters.updates_trees(config) else booster
+
+
+def take_out_constants(
+    model: XGBoostModel, earlier: xgboost.Booster, setup: TrainingSetup, dtrain: xgboost.DMatrix, config: Any
 ) -> np.ndarray | None:
-    """Prepare the training and its booster. It returns any start value that `base_score` cannot hold."""
+    """Pruning, refreshing and dropout would spoil what the first trees hold. So it stays outside while they go on."""
+    if not (parameters.updates_trees(config) or parameters.drops_trees(config)):
+        return None
+    amounts = constants.in_trees(earlier)
+    may_hold_some = amounts is None and earlier.attr(notes.LOSS) is not None and constants.has_margins(dtrain)
+    if not (may_hold_some or (amounts is not None and amounts.any())):
+        return None
+    if amounts is None or setup.loss is None:
+        cure = "Train it again with this release of fastobj" if amounts is None else "Go on with its own loss"
+        raise ValueError(
+            "the model to continue has its start value or its shift in its first trees, where pruning, refreshing or "
+            f"dropout would spoil it. {cure}"
+        )
+    bare = earlier.copy()
+    constants.add(bare, -amounts)
+    bare.load_config(model.booster.save_config())
+    patches.take_model_of(model.booster, bare)
+    # A configuration that is loaded never updates.
+    model.set_parameters({"process_type": "update"} if parameters.updates_trees(config) else {})
+    return amounts
+
+
+def prepare(
+    training: Training,
+    model: XGBoostModel,
+    setup: TrainingSetup,
+    data: tuple[xgboost.DMatrix, Any],
+    earlier: xgboost.Booster | None,
+    config: Any,
+) -> np.ndarray | None:
+    """Prepare the training and its booster, for the training set and any set that early stopping watches.
+
+    It returns what is still to be added to the booster's margins.
+    """
+    dtrain, watched = data
     _require_weights_of_queries(training.loss, dtrain)
-    facts, takes_constants = _facts_of(model.booster, setup, dtrain, config), parameters.takes_constants(config)
-    training.prepare(dtrain, watched, facts)
+    facts, takes_constants = _facts_of(earlier, setup, dtrain, config), parameters.takes_constants(config)
+    # A fold's test rows give its score, so they must not fit its shift.
+    training.prepare(dtrain, None if setup.is_a_fold else watched, facts)
     loss, unseen, stores_link = training.loss, training.unseen, setup.stores_link
     if unseen and not takes_constants and constants.has_margins(dtrain, unseen.dataset):
         raise ValueError(
@@ -90,12 +137,16 @@ def prepare(
         params = _for_linear_booster(loss, params, config, setup.is_under_way)
     model.set_parameters(params | setup.chosen)
     carriers.store_outputs(model.booster, describe(loss).link)
-    if "base_score" in setup.chosen and not setup.continuing:
+    if setup.continuing:
+        return training.start()
+    if facts.given_margins:
+        constants.note_in_trees(model.booster, np.zeros(1))
+    if "base_score" in setup.chosen:
         carriers.require_storable(loss, params["objective"], parsed(setup.chosen["base_score"]))
         return None
     if facts.given_margins:  # which replace the base score
         unstored = np.zeros(1) if (beside := training.start()) is None else beside
-    elif unstored.any() and (not takes_constants or parameters.drops_trees(config)):
+    elif unstored.any() and not takes_constants:
         raise carriers.unstorable(loss, unstored, "Use plain trees, the first of which can take it")
     return unstored if unstored.any() else None
 

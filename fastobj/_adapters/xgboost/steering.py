@@ -3,11 +3,13 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import xgboost
-from xgboost.callback import TrainingCallback
+from xgboost.callback import EarlyStopping, EvaluationMonitor, LearningRateScheduler, TrainingCallback
 
+from ..._data import cluster
 from ..._data.rows import Bounds
 from ..._losses.base import Loss
 from ..._model.description import describe
@@ -24,6 +26,7 @@ from .preparing import TrainingSetup
 
 # The attribute in which a worker's booster tells the client that it was finished, with any warning, as JSON.
 _RECEIPT = "fastobj_warning"
+_NEVER_SAVING = (EarlyStopping, EvaluationMonitor, LearningRateScheduler)
 
 
 def as_dict(params: Any) -> dict[str, Any]:
@@ -140,7 +143,10 @@ class XGBoostSteering(TrainingCallback):
         callbacks = [self, *settings.as_list(others)]
         settings.require_no_plain_margins(self.metrics, self.loss, self.link)
         stopping.require_directions([*callbacks, *xgboosts], self.custom_metrics)
-        with self._driven.released_afterwards(), patches.directing(stopping.directions(callbacks, self.custom_metrics)):
+        with (
+            patches.directing(stopping.directions(callbacks, self.custom_metrics)),
+            self._driven.released_afterwards(lambda: self._drivers.values()),
+        ):
             yield callbacks
         if not (self._is_finished or self.remote):
             raise _unfinished()
@@ -155,12 +161,17 @@ class XGBoostSteering(TrainingCallback):
         """On a worker, give the matrices what XGBoost has left out."""
         dask_workers.complete_matrices(self.reads, dtrain)
 
-    def _make_drivers(self, callbacks: list[Any], boosters: Sequence[internals.BoosterWithData]) -> None:
+    def _make_drivers(
+        self, callbacks: list[Any], boosters: Sequence[internals.BoosterWithData], xgb_model: Any
+    ) -> None:
         self._drivers, self._stoppers = {}, stopping.among(callbacks)
+        may_save = any(not isinstance(one, (XGBoostSteering, *_NEVER_SAVING)) for one in callbacks)
         for (booster, dtrain, evals), steering in zip(boosters, self.folds or [self], strict=True):
             self.complete_matrices(dtrain, evals)
-            watched = stopping.watched_among(evals, self._stoppers)
-            self._drivers[booster] = RoundDriver(steering.setup(), booster, dtrain, watched)
+            setup, watched = steering.setup(), stopping.watched_among(evals, self._stoppers)
+            driver = RoundDriver(setup._replace(is_a_fold=bool(self.folds)), booster, dtrain, watched, xgb_model)
+            driver.may_be_saved_alone = may_save and cluster.current().size > 1
+            self._drivers[booster] = driver
 
     def before_training(self, model: Any) -> Any:
         self._make_drivers(*internals.training_under_way(model))
@@ -172,9 +183,10 @@ class XGBoostSteering(TrainingCallback):
         stopping.pass_over_undefined(self._stoppers)
         return all(driver.training.has_stopped for driver in self._drivers.values())
 
-    def after_iteration(self, *_: Any) -> bool:  # type: ignore[override]
+    def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
         for driver in self._drivers.values():
             driver.require_a_round()
+            driver.get_best = partial(stopping.best_after, self._stoppers, epoch, evals_log)
         return False
 
     def after_training(self, model: Any) -> Any:

@@ -1,5 +1,6 @@
 """Early stopping. XGBoost guesses its direction from a metric's name, and takes a first score of NaN for the best."""
 
+import copy
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from xgboost.callback import EarlyStopping
 from ...metrics._base import Metric
 from ...metrics._function import name_of
 from .. import settings
-from . import internals, parameters
+from . import internals
 
 
 def among(callbacks: Iterable[Any]) -> list[EarlyStopping]:
@@ -87,26 +88,15 @@ def _is_built_in(name: str) -> bool:
     return True
 
 
-class BestRound:
-    """A booster as it was after the round that early stopping chose.
+class _Attributes(dict[str, str]):
+    """Stands in for the booster in which early stopping names its best round."""
 
-    Trees can be cut off afterwards. Each round of `gblinear` changes the same weights, so those have to be kept.
-    """
+    set_attr = dict.update
 
-    def __init__(self, config: dict[str, Any]) -> None:
-        self._has_trees = parameters.of_trees(config) is not None
-        self._weights: bytearray | None = None
 
-    def before_round(self, booster: xgboost.Booster) -> None:
-        if not self._has_trees and booster.attr("best_iteration") == str(booster.num_boosted_rounds() - 1):
-            self._weights = booster.save_raw()
-
-    def cut(self, booster: xgboost.Booster, n_rounds: int) -> xgboost.Booster:
-        """A new booster, which holds no data."""
-        if self._has_trees and n_rounds > 0:
-            return booster[:n_rounds]
-        earlier = booster.copy()
-        if self._weights is not None and n_rounds < booster.num_boosted_rounds():
-            earlier.load_model(self._weights)
-            earlier.load_config(booster.save_config())
-        return earlier
+def best_after(stoppers: Sequence[EarlyStopping], epoch: int, log: Any) -> dict[str, str]:
+    """What they name once they have seen this round, if it is their best. They come after the user's callbacks."""
+    found = _Attributes()
+    for stopper in stoppers:
+        EarlyStopping.after_iteration(copy.deepcopy(stopper), found, epoch, log)  # type: ignore[arg-type]
+    return found

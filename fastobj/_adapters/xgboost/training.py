@@ -12,7 +12,7 @@ from . import internals, stopping
 from .carriers import learner_config
 from .folds import CrossValidation
 from .steering import XGBoostSteering, as_dict
-from .stopping import BestRound
+from .writing.editing import BestRound
 
 
 @public

@@ -20,3 +20,7 @@ SORTS_QUANTILES = _VERSION >= (3, 4)
 BOUNDED_HESSIANS = _VERSION >= (3, 5)
 # Before that, `count:poisson` caps each leaf at this, and multiplies its Hessian by the exponential of it.
 POISSON_STEP = 0.7
+# From 3.1 a model stores the names of its categories. A slice of it keeps them from 3.4.1.
+SLICES_LOSE_CATEGORIES = (3, 1) <= _VERSION < (3, 5)
+# Whether the boosters of a thread may draw from one generator.
+SHARES_RANDOM_NUMBERS = _VERSION < (3, 5)

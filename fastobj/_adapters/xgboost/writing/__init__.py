@@ -1,0 +1,1 @@
+"""How a booster gets what a training has for it: its constants, its length and its notes."""
