@@ -41,7 +41,8 @@ class RoundDriver:
         """This sets the parameters that need the data. `watched` is the evaluation set of early stopping, or None."""
         config, self._setup, self._dtrain, self._watched = learner_config(booster), setup, dtrain, watched
         updater = parameters.of_linear_updater(config) | {k: v for k, v in setup.chosen.items() if k == "updater"}
-        self._model = XGBoostModel(booster, config, updater)
+        earlier = preparing.earlier_model(booster, xgb_model)
+        self._model = XGBoostModel(booster, config, updater, updates_trees=earlier not in (None, booster))
         self._threads: tuple[int, Team | None] | None = self._threads_in(config)
         self._named: NamedMetrics | None = None
         # The evaluation sets whose features XGBoost has checked.
@@ -54,7 +55,6 @@ class RoundDriver:
         # What early stopping will make of this round.
         self.get_best: Callable[[], dict[str, str]] = dict
 
-        earlier = preparing.earlier_model(booster, xgb_model, config)
         self.training, needs_trees = PlainTraining(self._model, setup.title, setup.metrics), False
         if setup.loss is not None:
             self.training = self._of_loss = Training(self._model, setup.loss, setup.metrics)

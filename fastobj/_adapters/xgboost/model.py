@@ -29,9 +29,10 @@ class XGBoostModel:
     dtype: type = np.float32
     order: Literal["C", "F"] = "C"
 
-    def __init__(self, booster: xgboost.Booster, config: Any, updater: dict[str, Any]) -> None:
+    def __init__(self, booster: xgboost.Booster, config: Any, updater: dict[str, Any], *, updates_trees: bool) -> None:
         """`updater` has what XGBoost forgets whenever a booster gets parameters that leave it out."""
-        self.booster, self.calls, self.best_round = booster, RoundCalls(booster), editing.BestRound(config)
+        self.booster, self.calls = booster, RoundCalls(booster)
+        self.best_round = editing.BestRound(config, updates_trees=updates_trees)
         self._updater, self._has_trees = updater, parameters.of_trees(config) is not None
         # Whether the margins have shown that a tree has split, which spares a look at the trees.
         self._has_split = False

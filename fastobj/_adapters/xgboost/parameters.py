@@ -52,12 +52,6 @@ def drops_trees(learner: dict[str, Any]) -> bool:
     return any(float(dart.get(name, 0)) for name in ("rate_drop", "one_drop"))
 
 
-def updates_trees(learner: dict[str, Any]) -> bool:
-    """Whether its rounds prune or refresh the trees of an earlier model."""
-    booster = learner["gradient_booster"]
-    return booster.get("gbtree", booster).get("gbtree_train_param", {}).get("process_type") == "update"
-
-
 def takes_constants(learner: dict[str, Any]) -> bool:
     """Whether it is linear, or has trees with one number in each leaf."""
     return of_trees(learner) is None or learner["learner_train_param"]["multi_strategy"] != "multi_output_tree"

@@ -69,18 +69,23 @@ def _facts_of(
     )
 
 
-def earlier_model(booster: xgboost.Booster, xgb_model: Any, config: Any) -> xgboost.Booster | None:
-    """The model that is continued, if any. A booster that is to update its trees has put them aside."""
+def earlier_model(booster: xgboost.Booster, xgb_model: Any) -> xgboost.Booster | None:
+    """The model that is continued, if any. It is another than the booster if that is to prune or refresh its trees.
+
+    Such a booster has put them aside, and nothing else shows it: its configuration never says `process_type="update"`.
+    """
     if xgb_model is None:
         return None
-    return carriers.as_booster(xgb_model) if parameters.updates_trees(config) else booster
+    given = booster if booster.num_boosted_rounds() else carriers.as_booster(xgb_model)
+    return given if given.num_boosted_rounds() else booster
 
 
 def take_out_constants(
     model: XGBoostModel, earlier: xgboost.Booster, setup: TrainingSetup, dtrain: xgboost.DMatrix, config: Any
 ) -> np.ndarray | None:
     """Pruning, refreshing and dropout would spoil what the first trees hold. So it stays outside while they go on."""
-    if not (parameters.updates_trees(config) or parameters.drops_trees(config)):
+    updates_trees = earlier is not model.booster
+    if not (updates_trees or parameters.drops_trees(config)):
         return None
     amounts = constants.in_trees(earlier)
     may_hold_some = amounts is None and earlier.attr(notes.LOSS) is not None and constants.has_margins(dtrain)
@@ -96,8 +101,7 @@ def take_out_constants(
     constants.add(bare, -amounts)
     bare.load_config(model.booster.save_config())
     patches.take_model_of(model.booster, bare)
-    # A configuration that is loaded never updates.
-    model.set_parameters({"process_type": "update"} if parameters.updates_trees(config) else {})
+    model.set_parameters({"process_type": "update"} if updates_trees else {})
     return amounts
 
 
