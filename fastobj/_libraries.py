@@ -19,7 +19,7 @@ class XGBoostHooks(NamedTuple):
     parameters: Callable[[Any, Any, Any], dict[str, Any]]
     # Whether its deviances mix the gradient's two terms as their Hessian, and its softmax takes |g|.
     bounded_hessians: bool
-    # What its Poisson objective adds to the margin in the Hessian, if it does not mix.
+    # What its Poisson objective adds to the margin in the Hessian, if it does not mix. LightGBM's adds the same.
     poisson_step: float
     # Whether a built-in survival objective's high scores are risks. None for any other objective.
     is_risk: Callable[[Any], bool | None]

@@ -18,6 +18,8 @@ ANY_FLOOR = 1.0
 # Of mean |r| to (mean √|r|)². It is 1.18 for normal residuals and 1.27 for Laplace's. Below this, outliers on one row
 # in a hundred can have raised S by an eighth at most, and the slower pass that clips them is spared.
 _HEAVY_TAILS = 1.5
+# Of a logarithm in one round, after the learning rate.
+_LONGEST_STEP = 4.0
 
 
 class Floor(NamedTuple):
@@ -169,3 +171,8 @@ def caution_at(learning_rate: float | None) -> float:
 def haste_at(learning_rate: float | None) -> float:
     """By how much a step that is cut short for safety may be lengthened: up to threefold below a rate of 0.3."""
     return max(3 / caution_at(learning_rate), 1.0)
+
+
+def least_curvature_at(learning_rate: float | None) -> float:
+    """The share of |g| under which no Hessian of LightGBM's may fall. Its own let one rare label blow a model up."""
+    return (learning_rate or 0.0) / _LONGEST_STEP

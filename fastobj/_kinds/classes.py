@@ -12,6 +12,7 @@ from fastobj_kernels.scalar import Formula
 from .._data.arrays import width
 from .._data.rows import Rows
 from .._fitting import search, starts
+from .._fitting.scales import least_curvature_at
 from .._fitting.surfaces import AnyKind
 from .._model import ranges
 from .._model.objective import Kind, Objective
@@ -37,18 +38,19 @@ class Classes(Kind):
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         if rows.scores.ndim == 2:  # only no rows at all come without classes
             sweep = Sweep(objective, rows, ranges.classes(width(rows.scores)), result=GRADIENTS)
-            sweep.write(classes.gradient_loop(self.emphasis, self.absolute_hessian), self._parameters(rows), outputs)
+            loop = classes.gradient_loop(self.emphasis, self.absolute_hessian and not objective.follows_lightgbm)
+            sweep.write(loop, self._parameters(objective, rows), outputs)
 
     def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
         if rows.scores.ndim == 1:
             return np.zeros((2, 1))
         sweep = Sweep(objective, rows, ranges.classes(width(rows.scores)), result=LOSS)
-        return sweep.totals(classes.value_loop(self.loss), self._parameters(rows))
+        return sweep.totals(classes.value_loop(self.loss), self._parameters(objective, rows))
 
     def per_row(self, objective: Objective, rows: Rows) -> np.ndarray:
         values, unweighted = np.empty(len(rows.labels), np.float32), rows.without_weights()
         sweep = Sweep(objective, unweighted, ranges.classes(width(rows.scores)), result=LOSS)
-        sweep.write(classes.value_loop(self.loss, writes=True), self._parameters(rows), Columns([values]))
+        sweep.write(classes.value_loop(self.loss, writes=True), self._parameters(objective, rows), Columns([values]))
         return values
 
     def start(self, objective: Objective, rows: Rows) -> np.ndarray:
@@ -65,5 +67,9 @@ class Classes(Kind):
         margins = search.best_constant(AnyKind(objective, rows, is_convex=True), [margins], reach=reach)
         return margins - margins.mean()
 
-    def _parameters(self, rows: Rows) -> list[float]:
-        return [self.gamma, self.smoothing, *self.class_weights(width(rows.scores))]
+    def _parameters(self, objective: Objective, rows: Rows) -> list[float]:
+        """A Hessian that starts from the variance gets the built-in's factor."""
+        count, factor, least = width(rows.scores), 2.0, 0.0
+        if objective.follows_lightgbm:
+            factor, least = count / max(count - 1, 1), least_curvature_at(objective.learning_rate)
+        return [self.gamma, self.smoothing, factor, least, *self.class_weights(count)]

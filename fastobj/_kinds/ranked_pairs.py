@@ -43,10 +43,10 @@ class RankedPairs(Kind):
             gains, query_factors = ordered.in_groups(runner, rows, rows.labels, "labels"), None
         scores = ordered.in_groups(runner, rows, rows.scores, "scores")
         weights = ordered.in_groups(runner, rows, ordered.weights_of(rows), "weights")
-        factor = _inverse_mean_weight(runner, rows)
+        factors = _inverse_mean_weight(runner, rows), 1.0 if objective.follows_lightgbm else 2.0
         with groups.writing(runner, outputs.arrays) as staged:
             pairs.write_lambdas(
-                runner, self.metric, self.k, groups.segments, scores, gains, weights, factor, query_factors, staged
+                runner, self.metric, self.k, groups.segments, scores, gains, weights, factors, query_factors, staged
             )
 
     def totals(self, objective: Objective, rows: Rows) -> np.ndarray:

@@ -44,7 +44,7 @@ class LambdaRank(_OfGroups):
     Each of a query's top k rows is paired with every row below it that has another label. A pair has a logistic
     loss, times what swapping the two would do to the metric. `value` is 1 − NDCG@k, or 1 − MAP@k for `"map"`.
 
-    Hessian: the built-in's, twice that of the pairs' logistic losses.
+    Hessian: the built-in's. That is the pairs' logistic losses' in LightGBM, and twice as much in XGBoost.
     """
 
     metric: Any = _KeywordAndMethod()

@@ -16,8 +16,8 @@ from .._model.outputs import PER_TARGET
 from .._model.ranges import NONZERO
 from .linked import LossWithLink, UnderTheLog
 
-_SECANT_SCALE = ScaleRule(Floor(0.3), UNIT_MEAN)
-_SECANT_SCALE_UNDER_LOG = ScaleRule(Floor(0.3, kinked.root_log_residual), UNIT_MEAN)
+_SECANT_SCALE = ScaleRule(Floor(0.3, follows_haste=True), UNIT_MEAN)
+_SECANT_SCALE_UNDER_LOG = ScaleRule(Floor(0.3, kinked.root_log_residual, follows_haste=True), UNIT_MEAN)
 
 
 class AbsoluteError(LossWithLink):
@@ -88,8 +88,7 @@ class AbsolutePercentageError(LossWithLink):
     def _describe(self) -> Objective:
         if self.link == "log":
             formulas = kinked.log_linked_percentage_gradient, kinked.log_linked_percentage_loss
-            scale = ScaleRule(Floor(0.3, kinked.root_log_residual, follows_haste=True), UNIT_MEAN)
-            return self._objective(UnderTheLog(*formulas, scale=scale), labels=NONZERO)
+            return self._objective(UnderTheLog(*formulas, scale=_SECANT_SCALE_UNDER_LOG), labels=NONZERO)
         scale = ScaleRule(Floor(0.3, kinked.root_percentage_residual), UNIT_MEAN)
         kind = Elementwise(kinked.absolute_percentage_gradient, kinked.absolute_percentage_loss, scale=scale)
         return self._objective(kind, labels=NONZERO)

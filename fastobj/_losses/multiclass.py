@@ -125,6 +125,7 @@ class Softmax(_Multiclass):
     evenly over all classes.
 
     Hessian: the built-in's. That is |g| from XGBoost 3.5, and 2·p·(1−p) before it or with smoothing.
+    In LightGBM it is K/(K−1)·p·(1−p).
     """
 
     smoothing: float = 0.0
@@ -142,7 +143,7 @@ class SoftmaxFocal(_Multiclass):
     `n_classes` and `class_weight` are as for `Softmax`.
 
     Hessian: with g = A·(p − target), A times the Hessian of `Softmax`, plus the part that comes from
-    differentiating A (doubled where that of `Softmax` is), as an absolute value.
+    differentiating A (with the factor that `Softmax` has), as an absolute value.
     """
 
     gamma: float = 2.0

@@ -5,11 +5,15 @@ from typing import ClassVar
 from fastobj_kernels.formulas import robust
 from fastobj_kernels.scalar import Formula
 
-from .._fitting.scales import AT_LEAST_SPLITTABLE, Floor, ScaleRule, Widening
+from .._fitting.scales import AT_LEAST_SPLITTABLE, Floor, ScaleRule, Widening, haste_at
 from .._kinds.elementwise import Elementwise
 from .._model.objective import Objective
 from .._model.ranges import NONZERO, POSITIVE
 from .base import Loss
+
+
+def _least_share(objective: Objective) -> list[float]:
+    return [1 / haste_at(objective.learning_rate)]
 
 
 class _Robust(Loss):
@@ -24,7 +28,8 @@ class _Robust(Loss):
         return ScaleRule(Floor(0.1, idle_up_to=self.delta), AT_LEAST_SPLITTABLE)
 
     def _describe(self) -> Objective:
-        return self._objective(Elementwise(*self._formulas, [self.delta], scale=self._scale()))
+        kind = Elementwise(*self._formulas, [self.delta], hessian_arguments=_least_share, scale=self._scale())
+        return self._objective(kind)
 
 
 class Huber(_Robust):

@@ -35,8 +35,9 @@ def _steering_of(loss: Loss, booster: lightgbm.Booster, loop: Checked) -> LightG
     steering = LightGBMSteering(booster.params, loss, metrics, labels, loop["init_model"], stores_link=is_open)
     if (n_outputs := steering.params.get("num_class", 1)) != booster.num_model_per_iteration():
         raise ValueError(f"{loss} has {n_outputs} outputs. Give num_class={n_outputs}, or use fastobj.lightgbm.train")
-    if steering.params.get("max_delta_step") != booster.params.get("max_delta_step"):
-        booster.reset_parameter({"max_delta_step": steering.params["max_delta_step"]})
+    for name in parameters.SET_BY_A_LOSS:
+        if steering.params.get(name) != booster.params.get(name):
+            booster.reset_parameter({name: steering.params[name]})
     steering.hold_out(() if "nfold" in loop else booster.valid_sets, loop["callbacks"])
     steering.model.booster = booster
     return steering

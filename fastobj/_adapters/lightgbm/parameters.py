@@ -30,6 +30,9 @@ LEARNING_RATE = ("learning_rate", "shrinkage_rate", "eta")
 _SEED = ("seed", "random_seed", "random_state")
 _BOOSTING = ("boosting", "boosting_type", "boost")
 _MONOTONE = ("monotone_constraints", "mc", "monotone_constraint", "monotonic_cst")
+_EXACT_LEAVES = "quant_train_renew_leaf"
+# Those that a loss sets, unless the user has.
+SET_BY_A_LOSS = ("max_delta_step", _EXACT_LEAVES)
 NOTHING = ("", "none", "null", "na", "custom")
 _OF_OBJECTIVES = (
     ObjectiveParameter(("alpha",), 0.9, {"Quantile": "alpha", "Huber": "delta"}, ("quantile", "huber")),
@@ -140,6 +143,9 @@ def with_its_parameters(loss: Loss, params: dict[str, Any]) -> Loss:
     loss = with_objective_parameters(loss, params, _OF_OBJECTIVES, metric_names(params))
     for name in ("alpha", "fair_c", "tweedie_variance_power"):  # whose metrics we compute
         params.pop(name, None)
+    # Hessians are rounded to a few steps of the largest, and a leaf whose own all round to 0 would fly off.
+    if is_set(params.get("use_quantized_grad"), default=False) and params.get(_EXACT_LEAVES) is None:
+        params[_EXACT_LEAVES] = True
     return settings.with_positive_weight(loss, params.pop("scale_pos_weight", None))
 
 

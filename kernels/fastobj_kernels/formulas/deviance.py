@@ -2,7 +2,7 @@
 
 `*_half_deviance` takes mu, and `*_loss` the margin. Each is arranged so that nothing cancels where mu
 is close to y. For Poisson, gamma and Tweedie the gradient is a mean term less a label term, and the
-Hessian is the mix of the two that the caller asks for.
+Hessian is the mix of the two that the caller asks for, and at least `least` times the gradient's size.
 """
 
 from ..scalar import (
@@ -24,24 +24,30 @@ from ..scalar import (
 
 
 @inlined
-def _mixed(mean_term: float, label_term: float, mean_share: float, label_share: float) -> tuple[float, float]:
+def _mixed(
+    mean_term: float, label_term: float, mean_share: float, label_share: float, least: float
+) -> tuple[float, float]:
     label_term = at_most(label_term, HUGE)
-    return mean_term - label_term, mean_share * mean_term + label_share * label_term
+    g = mean_term - label_term
+    return g, at_least(mean_share * mean_term + label_share * label_term, least * abs(g))
 
 
 @inlined
-def poisson_gradient(m: float, y: float, mean_share: float, label_share: float) -> tuple[float, float]:
-    return _mixed(saturating_exp(m), y, mean_share, label_share)
+def poisson_gradient(m: float, y: float, mean_share: float, label_share: float, least: float) -> tuple[float, float]:
+    return _mixed(saturating_exp(m), y, mean_share, label_share, least)
 
 
 @inlined
-def gamma_gradient(m: float, y: float, mean_share: float, label_share: float) -> tuple[float, float]:
-    return _mixed(ONE, y * saturating_exp(-m), mean_share, label_share)
+def gamma_gradient(m: float, y: float, mean_share: float, label_share: float, least: float) -> tuple[float, float]:
+    return _mixed(ONE, y * saturating_exp(-m), mean_share, label_share, least)
 
 
 @inlined
-def tweedie_gradient(m: float, y: float, power: float, mean_share: float, label_share: float) -> tuple[float, float]:
-    return _mixed(saturating_exp((TWO - power) * m), y * saturating_exp((ONE - power) * m), mean_share, label_share)
+def tweedie_gradient(
+    m: float, y: float, power: float, mean_share: float, label_share: float, least: float
+) -> tuple[float, float]:
+    mean_term, label_term = saturating_exp((TWO - power) * m), y * saturating_exp((ONE - power) * m)
+    return _mixed(mean_term, label_term, mean_share, label_share, least)
 
 
 @inlined

@@ -3,7 +3,7 @@
 Their Hessian is g/r, the curvature of the parabola that touches the loss at r and has its minimum at
 r = 0. The exact one vanishes far from the label, and the Newton step then flies past it. When most
 residuals are far beyond delta, the few rows near their label would hold every leaf still, so it is
-capped at delta / floor, as for the losses in `kinked`.
+capped at delta / floor, as for the losses in `kinked`. At a low learning rate a far row's step may be longer.
 """
 
 from ..scalar import (
@@ -27,8 +27,15 @@ _SMALLEST, _LARGEST = single(1e-12), single(1e18)
 
 
 @inlined
-def huber_gradient(m: float, y: float, delta: float, floor: float) -> tuple[float, float]:
-    return at_least(at_most(m - y, delta), -delta), delta / at_least(abs(m - y), at_least(delta, floor))
+def _hastened(ratio: float, least_share: float) -> float:
+    """The square of g/r, which is the fair loss's exact Hessian, but no less than that share of g/r."""
+    return ratio * at_least(ratio, least_share)
+
+
+@inlined
+def huber_gradient(m: float, y: float, delta: float, least_share: float, floor: float) -> tuple[float, float]:
+    ratio = delta / at_least(abs(m - y), at_least(delta, floor))
+    return at_least(at_most(m - y, delta), -delta), _hastened(ratio, least_share)
 
 
 @inlined
@@ -44,9 +51,9 @@ def _pseudo_huber_root(m: float, y: float, delta: float) -> float:
 
 
 @inlined
-def pseudo_huber_gradient(m: float, y: float, delta: float, floor: float) -> tuple[float, float]:
+def pseudo_huber_gradient(m: float, y: float, delta: float, least_share: float, floor: float) -> tuple[float, float]:
     h = ONE / _pseudo_huber_root(m, y, delta)
-    return (m - y) * h, at_most(h, delta / floor)
+    return (m - y) * h, _hastened(at_most(h, delta / floor), least_share)
 
 
 @inlined
@@ -55,10 +62,10 @@ def pseudo_huber_loss(m: float, y: float, delta: float) -> float:
 
 
 @inlined
-def log_cosh_gradient(m: float, y: float, delta: float, floor: float) -> tuple[float, float]:
+def log_cosh_gradient(m: float, y: float, delta: float, least_share: float, floor: float) -> tuple[float, float]:
     x = at_least(abs(m - y) * (ONE / delta), _SMALLEST)
     h = tanh(x) / x
-    return (m - y) * h, at_most(h, delta / floor)
+    return (m - y) * h, _hastened(at_most(h, delta / floor), least_share)
 
 
 @inlined
@@ -67,9 +74,9 @@ def log_cosh_loss(m: float, y: float, delta: float) -> float:
 
 
 @inlined
-def fair_gradient(m: float, y: float, delta: float, floor: float) -> tuple[float, float]:
+def fair_gradient(m: float, y: float, delta: float, least_share: float, floor: float) -> tuple[float, float]:
     h = delta / (delta + abs(m - y))
-    return (m - y) * h, at_most(h, delta / floor)
+    return (m - y) * h, _hastened(at_most(h, delta / floor), least_share)
 
 
 @inlined

@@ -15,7 +15,6 @@ from ..runtime.memory import floats_at
 from ..scalar import (
     HUGE,
     ONE,
-    TWO,
     ZERO,
     Formula,
     at_least,
@@ -33,8 +32,8 @@ from .blocks import accumulate, deposit, planes, take
 from .elementwise import HEADER_SIZE, LABELS, SCORES, SHARED_COLUMNS, WEIGHTS
 from .hints import interleave_loops_above
 
-# After the header: gamma, smoothing, then a weight for each class.
-_CLASS_WEIGHTS = HEADER_SIZE + 2
+# After the header: gamma, smoothing, the two numbers of a Hessian, then a weight for each class.
+_CLASS_WEIGHTS = HEADER_SIZE + 4
 # How far from 1 a row of probabilities may add up to.
 TOTAL_TOLERANCE = single(0.01)
 # Rows take turns among copies of a small confusion matrix, or each addition to a cell would wait for the last.
@@ -126,7 +125,8 @@ def _true_class(gap: float, others: float) -> tuple[float, float, float, float]:
 def gradient_loop(emphasis: Formula, absolute: bool) -> Loop:
     """Writes the weighted gradient and Hessian of a loss of the softmax.
 
-    With `absolute`, the Hessian starts from |gradient| and not from the variance, and there is no smoothing.
+    With `absolute`, the Hessian starts from |gradient| and not from the variance, and there is no smoothing. Otherwise
+    it is multiplied by the table's factor, and is at least the table's share of |gradient|.
     """
     # Known when compiling, so plain cross-entropy does not load its ones and zeros for every class.
     plain = emphasis is cross_entropy_emphasis
@@ -135,7 +135,7 @@ def gradient_loop(emphasis: Formula, absolute: bool) -> Loop:
         margins, labels = columns[SCORES], floats_at(columns[LABELS])
         grad, hess = take(columns, SHARED_COLUMNS, 2)
         top, others, own, weight, inverse, rest, scale, bend = planes(work, pitch, 8)
-        gamma, given_smoothing = take(table, HEADER_SIZE, 2)
+        gamma, given_smoothing, factor, least = take(table, HEADER_SIZE, 4)
         smoothing = ZERO if absolute else given_smoothing
         _scan(margins, labels, top, own, n_rows, n_classes, pitch, strict=True)
         exponentials = grad  # each is read once more, just before its gradient is written
@@ -156,8 +156,10 @@ def gradient_loop(emphasis: Formula, absolute: bool) -> Loop:
                 a = ONE if plain else scale[i]
                 gradient = a * r
                 base = abs(gradient) if absolute else a * p * (q if is_true else ONE - p)
-                curvature = (base if plain else multiply_add(bend[i] * r, r, base)) * (ONE if absolute else TWO)
-                g[i], h[i] = gradient * w, at_least(abs(curvature), HESSIAN_FLOOR) * w
+                curvature = abs(base if plain else multiply_add(bend[i] * r, r, base))
+                if not absolute:
+                    curvature = at_least(curvature * factor, least * abs(gradient))
+                g[i], h[i] = gradient * w, at_least(curvature, HESSIAN_FLOOR) * w
         interleave_loops_above()
         return not good
 

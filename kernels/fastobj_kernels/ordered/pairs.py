@@ -2,7 +2,7 @@
 
 For places i < j with scores s_i >= s_j, let x = e^(s_j - s_i), and D be what swapping the two does to the metric,
 over s_i - s_j + 0.01 unless all the query's scores are equal. The pair pulls its better row up and its worse row down
-by D x / (1 + x) if they are in the right order, else by D / (1 + x), and adds 2 D x / (1 + x)² to both Hessians.
+by D x / (1 + x) if they are in the right order, else by D / (1 + x), and adds D x / (1 + x)² to both Hessians.
 With S twice the sum of the pulls, the whole query is then scaled by log2(1 + S) / S.
 
 No pair takes an exponential: x for i is x for i + 1 times e^(s_(i+1) - s_i). No factor is above 1, so scores may be
@@ -163,6 +163,7 @@ def _kernel(metric: str) -> Kernel:
         gains: Floats,
         weights: Floats,
         factor: float,
+        hessian_factor: float,
         query_factors: Doubles,
         k: int,
         discounts: Floats,
@@ -197,7 +198,7 @@ def _kernel(metric: str) -> Kernel:
             for place in range(n_rows):
                 row = start + row_of(items[place])
                 weight = scale * weight_of(weights, row)
-                grad[row], hess[row] = weight * ranked.grad[place], 2 * weight * ranked.hess[place]
+                grad[row], hess[row] = weight * ranked.grad[place], hessian_factor * weight * ranked.hess[place]
 
     return Kernel(lambdas)
 
@@ -216,17 +217,20 @@ def write_lambdas(
     scores: np.ndarray,
     gains: np.ndarray,
     weights: Any,
-    factor: float,
+    factors: tuple[float, float],
     query_factors: np.ndarray | None,
     outputs: Sequence[np.ndarray],
 ) -> None:
-    """`query_factors` multiply the change in the metric; `factor` and the rows' weights multiply the results."""
+    """`query_factors` multiply the change in the metric; the rows' weights multiply the results.
+
+    So does the first of `factors`, and the second multiplies the Hessian alone.
+    """
     depth = min(k or queries.longest, queries.longest)
     # An odd number of cache lines, so that the planes do not share cache sets.
     pitch = ((queries.longest // LANES + 2) | 1) * LANES
     sort_bytes = sorting.work_bytes(queries.longest)
     runner.run(
-        _kernel(metric), queries.cuts, sorting.sorter(), queries.starts, scores, gains, weights, factor, query_factors,
-        depth, discounts(queries.longest, np.float32), pitch, sort_bytes, *outputs,
+        _kernel(metric), queries.cuts, sorting.sorter(), queries.starts, scores, gains, weights, *factors,
+        query_factors, depth, discounts(queries.longest, np.float32), pitch, sort_bytes, *outputs,
         work_bytes=sort_bytes + 4 * _N_PLANES * pitch + depth * 2 * (4 * LANES + 8), work=depth * queries.n_rows,
     )  # fmt: skip
