@@ -122,7 +122,8 @@ HOMES = {
     r"""["'](reg|count|binary|multi|rank|survival):""": "xgboost.carriers",
     r"(xgboost|xgb)\.__version__|import .*__version__": "xgboost.versions",
     r"\b_LIB\b": "xgboost.internals",
-    r"\.__class__ = |noqa: SLF001": "xgboost.patches",
+    r"\.__class__ = ": "xgboost.patches lightgbm.checkpoints",
+    r"noqa: SLF001": "xgboost.patches",
     r"\bf_locals\b": "caller",
 }
 
@@ -132,9 +133,9 @@ def particulars_away_from_home(sources):
     return [
         (module, found[0])
         for module, source in sources.items()
-        for pattern, home in HOMES.items()
+        for pattern, homes in HOMES.items()
         if (found := re.search(pattern, source.replace('objective: Any = "rank:ndcg"', "")))
-        and module != f"fastobj._adapters.{home}"
+        and module not in [f"fastobj._adapters.{home}" for home in homes.split()]
     ]
 
 
@@ -222,9 +223,8 @@ def test_there_are_no(breaches):
 
 
 def test_no_exception_to_a_rule_is_stale():
-    assert [
-        home for pattern, home in HOMES.items() if not re.search(pattern, SOURCES[f"fastobj._adapters.{home}"])
-    ] == []
+    pairs = [(pattern, home) for pattern, homes in HOMES.items() for home in homes.split()]
+    assert [home for pattern, home in pairs if not re.search(pattern, SOURCES[f"fastobj._adapters.{home}"])] == []
     assert libraries_below_the_adapters({"fastobj._data.rows": SOURCES["fastobj._data.cluster"]})
 
 

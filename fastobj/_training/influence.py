@@ -1,5 +1,6 @@
 """No single row may decide a shift, by its weight or by its label."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,11 +31,15 @@ class DecidingRow(NamedTuple):
     place: int | None
 
 
-def deciding_row(objective: Objective, rows: Rows, output: int) -> DecidingRow | None:
-    """The row that pulls hardest at this output, if the others together hardly balance it."""
-    outputs, cluster = new_pair(rows.scores.shape), rows.cluster
-    objective.kind.write_gradients(objective, rows, outputs, training=False)
-    pulls = np.abs(outputs.arrays[0][:, output])
+def deciding_row(objective: Objective, rows: Rows, outputs: Sequence[int]) -> DecidingRow | None:
+    """The row that pulls hardest at one of these outputs, if the others together hardly balance it."""
+    pair = new_pair(rows.scores.shape)
+    objective.kind.write_gradients(objective, rows, pair, training=False)
+    return next(filter(None, (_hardest(np.abs(pair.arrays[0][:, output]), rows) for output in outputs)), None)
+
+
+def _hardest(pulls: np.ndarray, rows: Rows) -> DecidingRow | None:
+    cluster = rows.cluster
     total, count = cluster.sum([pulls.sum(dtype=np.float64), np.count_nonzero(pulls)])
     (hardest,) = cluster.max([pulls.max(initial=0)])
     if not hardest > (total - hardest) * max(_SHARE_OF_OTHERS, _TIMES_THEIR_MEAN / max(count - 1, 1)):

@@ -5,6 +5,7 @@ interval to explain one label that is far from the others.
 """
 
 import math
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -32,7 +33,7 @@ _USELESS_WIDTH = 10
 class IntervalCheck:
     def __init__(self, objective: Objective, spread: int, n_unseen: float) -> None:
         """`spread` is the number of that output. A custom loss has no intervals, and then this does nothing."""
-        self._title, self._allowed, self._spread = objective.title, objective.labels, spread
+        self._objective, self._title, self._spread = objective, objective.title, spread
         self._family: Any = objective.link.family
         self._kept_share = min(_ROWS_KEPT / max(n_unseen, 1), 1.0)
         self._sample: np.ndarray | None = None
@@ -42,9 +43,25 @@ class IntervalCheck:
         self._margins: dict[int, np.ndarray] = {}
 
     def look_for_a_far_label(self, rows: Rows) -> None:
-        if self._family is not None:
-            found = filter(None, [self._far, furthest(rows, self._allowed)])
-            self._far = max(found, key=attrgetter("distance"), default=None)
+        if self._family is None or (far := furthest(rows, self._objective.labels)) is None:
+            return
+        self._far = max(filter(None, [self._far, far]), key=attrgetter("distance"))
+        # A nearer one cannot do as much, which spares the two searches.
+        if far.distance > far.span_of_others * math.sqrt(rows.cluster.sum([len(rows.labels)])[0]):
+            self._refuse_if_it_decides(far, rows)
+
+    def _refuse_if_it_decides(self, far: FarLabel, rows: Rows) -> None:
+        """From a start that is far too wide, trees bring back some rows' intervals and not others'."""
+        without = replace(rows, weights=rows.weights * (rows.labels != far.label), weighted=True, jobs={})
+        width, usual = (self._width(self._objective.start(some)) for some in (rows, without))
+        if width > _USELESS_WIDTH * usual:
+            raise self._spoilt_by(far, f"alone makes the labels' spread {width / usual:.3g} times as wide")
+
+    def _spoilt_by(self, far: FarLabel, harm: str) -> ValueError:
+        return ValueError(
+            f"{self._title}: the label {far.label:g} is far from the others, and {harm}. Correct or remove such "
+            "labels, or use StudentT or Quantile, which withstand them"
+        )
 
     def suspect(self, label: float) -> None:
         """One that is far from its own forecast, if not from the other labels."""
@@ -89,14 +106,14 @@ class IntervalCheck:
         return shift
 
     def _refuse_if_ruined(self, far: FarLabel, margins: np.ndarray, covered: float, error: float) -> None:
-        low, high = self._density(margins).interval(_LEVEL)
-        width = np.median(high - low)
+        width = self._width(margins)
         if covered >= max(_NEARLY_ALL, _LEVEL + 3 * error) or width > _USELESS_WIDTH * far.span_of_others:
-            raise ValueError(
-                f"{self._title}: the label {far.label:g} is far from the others, and the spread has grown to explain "
-                f"it: 90% intervals are about {width:.3g} wide, and cover {covered:.1%} of unseen rows. Correct or "
-                "remove such labels, or use StudentT or Quantile, which withstand them"
-            )
+            intervals = f"90% intervals are about {width:.3g} wide, and cover {covered:.1%} of unseen rows"
+            raise self._spoilt_by(far, f"the spread has grown to explain it: {intervals}")
+
+    def _width(self, margins: np.ndarray) -> float:
+        low, high = self._density(margins).interval(_LEVEL)
+        return float(np.median(high - low))
 
     def _widening(self, margins: np.ndarray, covered: float) -> np.ndarray:
         wider = np.eye(margins.shape[1])[self._spread]

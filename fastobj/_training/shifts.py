@@ -99,7 +99,7 @@ class QuantileShift(Shift):
 
     def prepare(self, n_unseen: float) -> bool:
         self._share = min(ENOUGH_ROWS / max(n_unseen, 1), 1.0)
-        return bool(self._is_shifted.any()) and round(n_unseen) >= FEWEST_ROWS
+        return bool(self._is_shifted.any()) and round(n_unseen, 6) >= FEWEST_ROWS
 
     def has_enough(self, n_unseen: float) -> bool:
         return bool(round(n_unseen * np.minimum(self._levels, 1 - self._levels).min(), 6) >= _ENOUGH_BEYOND)

@@ -30,7 +30,7 @@ class DistributionShift(Shift):
         self.values = np.zeros(len(objective.link.parts))
 
     def prepare(self, n_unseen: float) -> bool:
-        return round(n_unseen) >= FEWEST_ROWS
+        return round(n_unseen, 6) >= FEWEST_ROWS
 
 
 class ZeroShift(DistributionShift):
@@ -76,7 +76,7 @@ class SpreadShift(DistributionShift):
         if len(self.by_round) % _FITS_TO_A_LOOK or self.objective.grouping is not None:
             return None
         shifted = replace(rows, scores=self.applied(rows.scores))
-        return deciding_row(self.objective, shifted, self._loss.spreads[0])
+        return deciding_row(self.objective, shifted, self._loss.spreads)
 
     def suspect(self, label: float) -> None:
         self._check.suspect(label)

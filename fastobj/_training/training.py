@@ -87,8 +87,8 @@ class Training(PlainTraining):
         self.unseen: UnseenRows | None = None
         self._is_observed = True
 
-    def prepare(self, dataset: Any, watched: Any, facts: ModelFacts) -> None:
-        """Meet the training set, and the set that early stopping watches, if there is any."""
+    def prepare(self, dataset: Any, facts: ModelFacts) -> None:
+        """Meet the training set."""
         self._dataset, self._facts = dataset, facts
         self.loss, self._metrics = open_link.settled(self.loss, self._metrics, dataset, facts)
         objective = describe(self.loss)
@@ -101,11 +101,15 @@ class Training(PlainTraining):
         self._space = workspace_for(objective, dataset)
         self._positions = facts.positions and PositionBias(objective, *facts.positions)
         self._alternation = AlternatingRounds.of(objective, facts.monotone_constraints)
-        self.unseen = unseen_rows(self._exact, dataset, watched, facts)
-        # A model goes on without its shift, as if its training had not ended.
-        self._old_shift = np.array(facts.inherited.shift) if self.unseen and facts.inherited.shift else None
         # A model that is continued may have nothing left to learn.
         self._check = LastCheck(is_judged=not (facts.is_continued or facts.hides_dropped_trees))
+
+    def choose_unseen(self, watched: Any) -> None:
+        """The second step before a start. `watched` is the set that early stopping watches, if there is any."""
+        self.unseen = unseen_rows(self._exact, self._dataset, watched, self._facts)
+        # A model goes on without its shift, as if its training had not ended.
+        old_shift = self._facts.inherited.shift
+        self._old_shift = np.array(old_shift) if self.unseen and old_shift else None
 
     def set_learning_rate(self, rate: float) -> None:
         """Some Hessians allow for it. A scheduler may change it before any round."""

@@ -31,7 +31,8 @@ class LossDriver:
 
     def _prepare(self, dataset: Any, n_outputs: int) -> None:
         self._train_set, self._facts = dataset, self._facts_of(dataset)
-        self.training.prepare(dataset, self.watched, self._facts)
+        self.training.prepare(dataset, self._facts)
+        self.training.choose_unseen(self.watched)
         start = self.training.start()
         self._model.start = np.zeros(n_outputs) if start is None else start
         self._model.link = describe(self.training.loss).link

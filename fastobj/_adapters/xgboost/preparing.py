@@ -120,17 +120,19 @@ def prepare(
     dtrain, watched = data
     _require_weights_of_queries(training.loss, dtrain)
     facts, takes_constants = _facts_of(earlier, setup, dtrain, config), parameters.takes_constants(config)
+    training.prepare(dtrain, facts)
+    loss, stores_link, unstored = training.loss, setup.stores_link, np.zeros(1)
+    # A model that does not fit the loss is the first thing to say.
+    params = carriers.for_continuing(loss, model.booster, stores_link=stores_link) if setup.continuing else {}
     # A fold's test rows give its score, so they must not fit its shift.
-    training.prepare(dtrain, None if setup.is_a_fold else watched, facts)
-    loss, unseen, stores_link = training.loss, training.unseen, setup.stores_link
+    training.choose_unseen(None if setup.is_a_fold else watched)
+    unseen = training.unseen
     if unseen and not takes_constants and constants.has_margins(dtrain, unseen.dataset):
         raise ValueError(
             f"{loss}: base_margin replaces the base score, and trees with several outputs have no other place for "
             f"the shift. Use loss.with_offset, or give the loss {unseen.shift.switch}=False"
         )
-    if setup.continuing:
-        params, unstored = carriers.for_continuing(loss, model.booster, stores_link=stores_link), np.zeros(1)
-    else:
+    if not setup.continuing:
         start = training.best_constant()
         params, unstored = carriers.for_starting(loss, start, stores_link=stores_link, is_linear=not facts.has_trees)
     params = {

@@ -58,7 +58,7 @@ class BestRound:
     Trees can be cut off afterwards. But `gblinear` and dropout change what earlier rounds made, which has to be kept.
     """
 
-    def __init__(self, config: dict[str, Any], *, updates_trees: bool) -> None:
+    def __init__(self, config: dict[str, Any], *, updates_trees: bool = False) -> None:
         self._has_trees, self._updates = parameters.of_trees(config) is not None, updates_trees
         self._must_keep = not self._has_trees or parameters.drops_trees(config)
         self._kept: dict[int, bytearray] = {}

@@ -13,7 +13,7 @@ import fastobj.lightgbm
 
 from .defaults import N_SPLITS, QUIET
 from .forecasts import AMOUNTS, CLASSES, COUNTS, SHARES, WITH_ZEROS, load
-from .results import table
+from ..results import table
 
 ROUNDS = (10, 100)
 QUERY_SIZE = 20

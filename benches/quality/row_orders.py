@@ -13,7 +13,7 @@ from fastobj.metrics import Coverage
 
 from .defaults import N_SPLITS, by_lightgbm, by_xgboost
 from .forecasts import AMOUNTS, load
-from .results import table
+from ..results import table
 
 # The package, the table, the label, the subject, and columns that would give the label away.
 PANELS = [

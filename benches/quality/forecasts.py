@@ -22,7 +22,7 @@ from tests.helpers import distribution_references as references
 from tests.helpers.catalogue import DISTRIBUTIONS
 from tests.helpers.textbook import cross_entropy, expected_cost
 
-from .results import table
+from ..results import table
 
 PARAMS = {"eta": 0.1, "max_depth": 4, "nthread": 1}
 MOST_ROUNDS, PATIENCE, N_SPLITS, MOST_ROWS = 3000, 20, 3, 30_000

@@ -1,0 +1,1 @@
+"""How good the models are, on real tables and held-out rows."""
