@@ -17,8 +17,8 @@ from fastobj.metrics import RMSLE, Pinball
 from tests.helpers import distribution_references as references
 from tests.helpers.catalogue import DISTRIBUTIONS
 
-from .forecasts import AMOUNTS, COUNTS, SHARES, WITH_ZEROS, calibration, load
 from ..results import table
+from .forecasts import AMOUNTS, COUNTS, SHARES, WITH_ZEROS, calibration, load
 
 ROUNDS, N_SPLITS, LEVELS = 100, 5, (0.05, 0.5, 0.9, 0.99)
 QUIET = {"verbose": -1, "num_threads": 1}

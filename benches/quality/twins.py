@@ -11,9 +11,9 @@ import numpy as np
 import fastobj
 import fastobj.lightgbm
 
+from ..results import table
 from .defaults import N_SPLITS, QUIET
 from .forecasts import AMOUNTS, CLASSES, COUNTS, SHARES, WITH_ZEROS, load
-from ..results import table
 
 ROUNDS = (10, 100)
 QUERY_SIZE = 20

@@ -24,6 +24,11 @@ def copy_of_training_set(booster: Any) -> Any:
     return booster.valid_sets[booster.name_valid_sets.index(_NAME_OF_COPY)]
 
 
+def restart_random_numbers(booster: Any) -> None:
+    """Before a custom objective's first round, a flag that LightGBM has never set decides whether it draws one."""
+    booster.reset_parameter({"boosting": "dart"})
+
+
 def _eval_train(booster: Any, feval: Any = None) -> list[Any]:
     """The metrics get the training set itself, which has the attached columns."""
     on_original = [lambda scores, _, one=one: one(scores, booster.train_set) for one in settings.as_list(feval)]

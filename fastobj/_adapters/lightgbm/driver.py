@@ -10,6 +10,7 @@ from ..._model.description import describe
 from ..._model.objective import Pair
 from ..._training.model import ModelFacts
 from ..._training.training import Training
+from . import dart
 from .internals import LIGHTGBM
 from .model import LightGBMModel
 from .parameters import LEARNING_RATE
@@ -31,6 +32,8 @@ class LossDriver:
 
     def _prepare(self, dataset: Any, n_outputs: int) -> None:
         self._train_set, self._facts = dataset, self._facts_of(dataset)
+        if self._facts.hides_dropped_trees:
+            dart.restart_random_numbers(self._model.booster)
         self.training.prepare(dataset, self._facts)
         self.training.choose_unseen(self.watched)
         start = self.training.start()

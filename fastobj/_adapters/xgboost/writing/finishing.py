@@ -56,7 +56,7 @@ class Finisher:
             return elsewhere.submit(configured_copy).result()
 
     def prediction(self, outcome: Outcome, dmatrix: xgboost.DMatrix, **options: Any) -> np.ndarray | None:
-        """That model's margins or predictions, if the booster's cache can give them, and spare a pass over all trees."""
+        """That model's margins or predictions, if the booster's cache can spare a pass over all trees."""
         booster, amounts = self._model.booster, self._amounts(outcome)
         is_cut = 0 < outcome.n_rounds < self._model.n_rounds()
         if amounts is None or is_cut or (len(view_of(dmatrix, "base_margin")) and not self._needs_trees):
