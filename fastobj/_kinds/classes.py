@@ -72,4 +72,4 @@ class Classes(Kind):
         count, factor, least = width(rows.scores), 2.0, 0.0
         if objective.follows_lightgbm:
             factor, least = count / max(count - 1, 1), least_curvature_at(objective.learning_rate)
-        return [self.gamma, self.smoothing, factor, least, *self.class_weights(count)]
+        return classes.parameters(self.class_weights(count), self.gamma, self.smoothing, factor, least)

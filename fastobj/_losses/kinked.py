@@ -23,7 +23,7 @@ _SECANT_SCALE_UNDER_LOG = ScaleRule(Floor(0.3, kinked.root_log_residual, follows
 class AbsoluteError(LossWithLink):
     """|r|. Predicts the median. With `link="log"` the prediction is eᵐ, and trees multiply.
 
-    Hessian: the secant |g|/(|r| + 0.3·S), with the factor c. Under the log link, r is m − ln y there.
+    Hessian: the secant |g|/(|r| + 0.3·H·S), with the factor c. Under the log link, r is m − ln y there.
     """
 
     def _describe(self) -> Objective:
@@ -46,7 +46,7 @@ class Quantile(QuantileLevels, LossWithLink):
     With `fit_shift`, training ends with a constant that is fitted to unseen rows, so that new ones are covered.
     With `link="log"` the prediction is eᵐ: it is never negative, and the shift is a factor.
 
-    Hessian: max(|g|, p)/(|r| + 0.3·S), with the factor c. The floor p is √(α(1−α)), times the learning rate over 0.1
+    Hessian: max(|g|, p)/(|r| + 0.3·H·S), with the factor c. The floor p is √(α(1−α)), times the learning rate over 0.1
     if that is above 1, and at most ½. Under the log link, r is m − ln y there, and the Hessian is multiplied by eᵐ. A
     training that fastobj steers takes the pinball loss of the logarithms, which has the same quantiles, without eᵐ.
     """

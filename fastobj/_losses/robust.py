@@ -35,7 +35,7 @@ class _Robust(Loss):
 class Huber(_Robust):
     """r²/2 if |r| ≤ δ, else δ·(|r| − δ/2). `delta` is in the label's units.
 
-    Hessian: g/r, at most δ/(0.1·S).
+    Hessian: q·max(q, 1/H), where q is g/r but at most δ/(0.1·S).
     """
 
     _formulas = robust.huber_gradient, robust.huber_loss
@@ -44,7 +44,8 @@ class Huber(_Robust):
 class PseudoHuber(_Robust):
     """δ²·(√(1 + (r/δ)²) − 1), a smooth Huber loss. `delta` is in the label's units.
 
-    Hessian: g/r, at most δ/(0.1·S). The built-in's is exact, and fails on labels much larger than δ.
+    Hessian: q·max(q, 1/H), where q is g/r but at most δ/(0.1·S). The built-in's is exact, and fails on labels much
+    larger than δ.
     """
 
     _formulas = robust.pseudo_huber_gradient, robust.pseudo_huber_loss
@@ -53,7 +54,7 @@ class PseudoHuber(_Robust):
 class LogCosh(_Robust):
     """δ²·ln cosh(r/δ). `delta` is in the label's units.
 
-    Hessian: g/r, at most δ/(0.1·S).
+    Hessian: q·max(q, 1/H), where q is g/r but at most δ/(0.1·S).
     """
 
     _formulas = robust.log_cosh_gradient, robust.log_cosh_loss
@@ -62,7 +63,7 @@ class LogCosh(_Robust):
 class Fair(_Robust):
     """δ²·(|r|/δ − ln(1 + |r|/δ)). `delta` is in the label's units.
 
-    Hessian: g/r, at most δ/(0.1·S).
+    Hessian: q·max(q, 1/H), where q is g/r but at most δ/(0.1·S).
     """
 
     _formulas = robust.fair_gradient, robust.fair_loss

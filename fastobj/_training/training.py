@@ -100,7 +100,7 @@ class Training(PlainTraining):
         self._read = self._model.reader(objective, partial(read_dataset, objective))
         self._space = workspace_for(objective, dataset)
         self._positions = facts.positions and PositionBias(objective, *facts.positions)
-        self._alternation = AlternatingRounds.of(objective, facts.monotone_constraints)
+        self._alternation = AlternatingRounds.of(objective, facts.monotone_constraints, facts.inherited.n_rounds)
         # A model that is continued may have nothing left to learn.
         self._check = LastCheck(is_judged=not (facts.is_continued or facts.hides_dropped_trees))
 
@@ -210,7 +210,7 @@ class Training(PlainTraining):
             return outcome
         if self._last_pair is None:
             return outcome._replace(shift=self._old_shift, n_rounds=n_rounds)
-        n_rounds = min(n_rounds, unseen.best_rounds or n_rounds, most_rounds or n_rounds)
+        n_rounds = unseen.best_within(min(n_rounds, most_rounds or n_rounds))
         if n_rounds not in unseen.shift.by_round:
             self._observe_late(unseen, n_rounds)
         try:

@@ -36,10 +36,14 @@ class UnseenRows:
     def __init__(self, shift: Shift, dataset: Any, seen: dict[str, Any]) -> None:
         """`seen` is the model's note of the rows that it trains on."""
         self.shift, self.dataset, self.seen = shift, dataset, seen
-        # The rounds of the model as it would be returned, if it chooses those itself.
-        self.best_rounds: int | None = None
+        # If the model chooses its own length, the rounds of each that was the best so far.
+        self.best_so_far: list[int] = []
         self.stops_growing = self.has_stopped = False
         self.is_best = True
+
+    def best_within(self, n_rounds: int) -> int:
+        """The rounds that a model keeps if its training ends after so many."""
+        return max((best for best in self.best_so_far if best <= n_rounds), default=n_rounds)
 
     def for_training(self, rows: Rows) -> Rows:
         return rows
@@ -126,10 +130,11 @@ class HeldBackRows(UnseenRows):
         return with_even_weights(alone)
 
     def _judge(self, loss: float, n_rounds: int) -> None:
-        self.is_best = self.best_rounds is None or loss < self._least_loss
+        self.is_best = not self.best_so_far or loss < self._least_loss
         self._n_judged += 1
         if self.is_best:
-            self._least_loss, self.best_rounds, self._best_judged = loss, n_rounds, self._n_judged
+            self._least_loss, self._best_judged = loss, self._n_judged
+            self.best_so_far.append(n_rounds)
         self.has_stopped = self._n_judged - self._best_judged >= max(_PATIENCE, self._best_judged // 2)
 
     def report(self) -> dict[str, int]:

@@ -83,7 +83,7 @@ class MultiLogLoss(Metric):
             sweep = Sweep(describe(self), rows, classes(n_classes), PROBABILITY)
             return self._finish(*sweep.totals(class_loops.log_loss_loop()))
         sweep, loop = Sweep(describe(self), rows, classes(n_classes)), class_loops.value_loop(scores.floored_surprise)
-        return self._finish(*sweep.totals(loop, [0, 0, *[1] * n_classes]))
+        return self._finish(*sweep.totals(loop, class_loops.parameters([1] * n_classes)))
 
 
 class _FromConfusion(Metric):

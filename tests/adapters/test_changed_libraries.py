@@ -66,6 +66,7 @@ CHANGES = {
         **renamed("_create_dmatrix", "_create_ltr_dmatrix", "cb_container", "callbacks_container", "cvfolds", "bst"),
         **renamed("watchlist", "preds", "dmatrix", "dmat", "func", "best_scores", "stopping_history"),
         **(renamed("custom_metrics") if XGBOOST >= (3, 5) else {}),
+        "no xgb_model": ("training.py", r"(?<=\n)(?=    bst = cb_container\.before_training)", "    del xgb_model\n"),
         "no metric": ("callback.py", r"self\.metric\b", "self.metric_renamed"),
         "no callbacks": ("callback.py", r"self\.callbacks\b", "self.callbacks_renamed"),
         "no data": ("callback.py", r"self\.data\b", "self.data_renamed"),
@@ -95,6 +96,7 @@ CHANGES = {
         **renamed(
             "callbacks_set", "preds", "func", "data_idx", "best_score_list", "best_iter", "first_metric", "enabled"
         ),
+        **renamed("callbacks_before_iter"),
         "no dataset": ("sklearn.py", r"\bdataset\b", "dataset_renamed"),
         "no booster": ("engine.py", r"\bbooster\b(?!=)", "booster_renamed"),
         "no stopping_rounds": ("callback.py", r"self\.stopping_rounds\b", "self.patience"),

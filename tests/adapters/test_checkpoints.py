@@ -274,6 +274,20 @@ def test_a_checkpoint_past_the_best_round_ends_there(route, stops_early):
     assert (expected.num_boosted_rounds() if route == "train" else expected.current_iteration()) < 14
 
 
+@needs_starts
+@pytest.mark.parametrize("params", [{}, {"booster": "dart", "one_drop": 1}])
+def test_each_fold_ends_where_it_would_have_after_the_best_round(params):
+    def folds(n_rounds, **options):
+        options |= {"obj": NORMAL, "nfold": 5, "return_models": True}
+        return fo.cv(params | {"eta": 0.7}, xgb.DMatrix(X, Y), n_rounds, **options)
+
+    log, stopped = folds(100, early_stopping_rounds=15)
+    values = [NORMAL.value(Y[rows], model.predict(xgb.DMatrix(X[rows]))) for model, rows in stopped]
+    assert log["test-Normal-mean"].iloc[-1] == pytest.approx(np.mean(values), rel=1e-5)
+    for (model, _), (expected, _) in zip(stopped, folds(len(log))[1], strict=True):
+        assert model.num_boosted_rounds() == expected.num_boosted_rounds()
+
+
 @pytest.mark.parametrize("route", TRAINS)
 @pytest.mark.parametrize("loss", [fo.Gamma(), *SHIFTED], ids=repr)
 def test_a_training_resumes_from_a_checkpoint_as_if_it_had_not_ended(route, loss):

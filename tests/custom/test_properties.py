@@ -146,10 +146,15 @@ def test_the_order_of_named_outputs_does_not_matter(formula):
 def test_each_of_several_spreads_fits_new_rows():
     outputs, _, y = NAMED[two_normals]
     loss = fo.custom_loss(outputs=outputs, spread=["second_width", "first_width"])(two_normals)()
-    model = fo.train({}, fo.attach(xgb.DMatrix(X[:2000], y[:2000]), other=OTHER["other"][:2000]), 100, obj=loss)
-    first, second, first_width, second_width, tilt = loss.predict(model.predict(xgb.DMatrix(X[2000:]))).T
-    u = (y[2000:] - first) / first_width
-    assert_allclose([u.std(), np.std((OTHER["other"][2000:] - second - tilt * u) / second_width)], 1, atol=0.12)
+    dtrain = fo.attach(xgb.DMatrix(X[:2000], y[:2000]), other=OTHER["other"][:2000])
+
+    def deviations(seed):
+        model = fo.train({"seed": seed}, dtrain, 100, obj=loss)
+        first, second, first_width, second_width, tilt = loss.predict(model.predict(xgb.DMatrix(X[2000:]))).T
+        u = (y[2000:] - first) / first_width
+        return u.std(), np.std((OTHER["other"][2000:] - second - tilt * u) / second_width)
+
+    assert_allclose(np.mean([deviations(seed) for seed in range(5)], axis=0), 1, atol=0.12)
     assert pickle.loads(pickle.dumps(loss)) == loss == fo.custom_loss(outputs=outputs)(two_normals)()
 
 

@@ -200,8 +200,10 @@ def test_a_start_beyond_the_base_scores_range_is_stored_or_refused(tmp_path):
         loss.params(data)
     with pytest.raises(ValueError, match="cannot store the start value.* Leave base_score out"):
         fo.train({"base_score": 1e-7}, data, 2, obj=loss)
+    dropping = fo.train({"booster": "dart", "rate_drop": 0.5}, data, 5, obj=loss)
+    assert 3e7 * dropping.predict(data).mean() == pytest.approx(y.mean(), rel=0.05)
     with pytest.raises(ValueError, match="cannot store the start value.* Use plain trees"):
-        fo.train({"booster": "dart", "rate_drop": 0.5}, data, 2, obj=loss)
+        fo.train({"multi_strategy": "multi_output_tree"}, data, 2, obj=loss)
 
 
 def test_a_start_is_found_far_from_the_labels_mean():

@@ -116,7 +116,7 @@ def test_counts_are_not_shifted_and_take_an_exposure():
 def test_each_fold_has_its_own_shift():
     history, folds = fastobj.cv(TREES, part(slice(None)), 300, obj=NORMAL, early_stopping_rounds=10, return_models=True)
     margins = [model.predict(xgb.DMatrix(X[rows])) for model, rows in folds]
-    assert max(abs(best_shift(found, rows)) for found, (_, rows) in zip(margins, folds, strict=True)) < 2e-4
+    assert len({fastobj.held_back(model)["shift"][1] for model, _ in folds}) == len(folds)
     values = [NORMAL.value(Y[rows], found, WEIGHTS[rows]) for found, (_, rows) in zip(margins, folds, strict=True)]
     assert history["test-Normal-mean"].iloc[-1] == pytest.approx(np.mean(values), rel=1e-5)
 

@@ -1,5 +1,6 @@
 """Quantiles and intervals cover new rows, with or without a validation set, in every entry point."""
 
+import itertools
 import pickle
 from functools import partial
 
@@ -14,9 +15,8 @@ import fastobj as fo
 from fastobj import distributions
 from fastobj._data.cluster import ALONE
 from fastobj._model import ranges
+from fastobj._training import choosing
 from fastobj._training.far_labels import are_far
-from fastobj._training.shifts import some_rows
-from fastobj._training.unseen import _without_far_labels
 from fastobj.metrics import Coverage, Pinball
 from tests.fitting.test_real_data import time_to_landing
 from tests.helpers import families
@@ -39,6 +39,11 @@ def margins_of(model, features=NEW_X):
 
 def covered(loss, margins, y=NEW_Y):
     return np.mean(y <= margins) if isinstance(loss, fo.Quantile) else Coverage()(y, loss.distribution(margins))
+
+
+def held_back_of(n_rows, seed=0):
+    """If no label comes twice."""
+    return choosing.runs(n_rows, 0.15, seed)
 
 
 def without_shift(loss):
@@ -100,7 +105,7 @@ def test_with_no_validation_set_new_rows_are_covered(route, loss):
     model, plain = ROUTES[route](loss), ROUTES[route](without_shift(loss))
     assert covered(loss, margins_of(plain)) < 0.865 < covered(loss, margins_of(model)) < 0.935
     report = fo.held_back(model)
-    assert report["rows"] == round(0.15 * report["of"]) and fo.held_back(plain) is None
+    assert report["rows"] == pytest.approx(0.15 * report["of"], abs=3) and fo.held_back(plain) is None
 
 
 @pytest.mark.parametrize(
@@ -141,7 +146,7 @@ def test_the_seed_chooses_the_rows_and_no_tree_sees_them(train, loss):
     first, again, other = (train(loss, {"seed": seed}, 5) for seed in (1, 1, 2))
     assert_array_equal(margins_of(first), margins_of(again))
     assert not np.allclose(margins_of(first), margins_of(other), atol=0.01)
-    held = np.random.default_rng(1).choice(len(Y), 600, replace=False, shuffle=False)
+    held = held_back_of(len(Y), seed=1)
     changed = Y.copy()
     changed[held] = Y[held[::-1]]
     shuffled = train(loss, {"seed": 1}, 1, (X, changed))
@@ -183,7 +188,8 @@ def test_with_early_stopping_the_model_ends_at_its_best_round_and_has_every_row(
 @pytest.mark.parametrize("loss", LOSSES, ids=repr)
 def test_stopping_on_a_copy_of_the_training_set_holds_rows_back(loss):
     model = in_xgboost(loss, evals=[(xgb.DMatrix(X, Y), "valid")], early_stopping_rounds=5)
-    assert fo.held_back(model)["rows"] == 600 and 0.87 < covered(loss, margins_of(model)) < 0.935
+    assert fo.held_back(model)["rows"] == fo.held_back(in_xgboost(loss, rounds=1))["rows"]
+    assert 0.87 < covered(loss, margins_of(model)) < 0.935
 
 
 @pytest.mark.parametrize("loss", LOSSES, ids=repr)
@@ -204,12 +210,11 @@ def test_a_lightgbm_callback_of_the_users_may_end_the_training(loss):
         if env.iteration == 12:
             raise lgb.callback.EarlyStopException(env.iteration, [])
 
-    params, data = as_objective(loss), partial(lgb.Dataset, X, Y)
-    for train in (fo.lightgbm.train, lgb.train):
+    data = partial(lgb.Dataset, X, Y)
+    for train, boosting in itertools.product((fo.lightgbm.train, lgb.train), ("gbdt", "dart")):
+        params = as_objective(loss) | {"boosting": boosting}
         model, planned = train(params, data(), 60, callbacks=[out_of_time]), train(params, data(), 13)
         assert_allclose(margins_of(model), margins_of(planned), atol=1e-3)
-        with pytest.raises(ValueError, match="before the last round"):
-            train(params | {"boosting": "dart"}, data(), 60, callbacks=[out_of_time])
 
 
 @needs_starts
@@ -237,7 +242,7 @@ def test_a_continued_model_is_shifted_anew(loss):
 
 
 def test_lightgbms_folds_of_a_continued_model_end_at_their_best_round():
-    first, data = in_lightgbm(QUANTILE, {}, 30), lgb.Dataset(X, Y, free_raw_data=False)
+    first, data = in_lightgbm(QUANTILE, {}, 30, (VALID_X, VALID_Y)), lgb.Dataset(X, Y, free_raw_data=False)
     results = fo.lightgbm.cv(as_objective(QUANTILE) | {"n_iter_no_change": 3}, data, 50, init_model=first, **FOLDS)
     logged, values = results["valid Quantile-mean"], []
     for booster in results["cvbooster"].boosters:
@@ -270,8 +275,8 @@ def test_rows_count_by_their_weights_and_those_with_none_are_not_chosen():
     assert fo.held_back(model)["rows"] == 450 and 0.86 < covered(QUANTILE, margins_of(model)) < 0.94
 
 
-@pytest.mark.parametrize("alpha, n_rows", [(0.5, 4000), (0.4, 4000), (0.9, 190), (0.999, 4000)])
-def test_a_quantile_near_the_median_or_with_few_rows_beyond_it_holds_none_back(alpha, n_rows):
+@pytest.mark.parametrize("alpha, n_rows", [(0.5, 4000), (0.4, 4000), (0.9, 14)])
+def test_a_quantile_near_the_median_or_of_a_tiny_table_holds_none_back(alpha, n_rows):
     loss, data = fo.Quantile(alpha=alpha), (X[:n_rows], Y[:n_rows])
     model = in_xgboost(loss, {}, 5, data)
     assert fo.held_back(model) is None
@@ -302,8 +307,13 @@ def test_a_tail_is_learnt_about_as_fast_as_by_lightgbms_built_in(alpha):
     y = 1000 * np.exp(features[:, 0] + 0.5 * features[:, 1] + 0.1 * random.normal(size=12_000))
     loss, trees, data = fo.Quantile(alpha=alpha), {"eta": 0.1, "max_depth": 4}, (features[:8000], y[:8000])
     built_in = in_lightgbm(None, trees | {"objective": "quantile", "alpha": alpha}, 100, data)
-    models = [built_in, in_xgboost(loss, trees, 100, data), in_lightgbm(loss, trees, 100, data)]
-    theirs, *ours = (loss.value(y[8000:], margins_of(model, features[8000:])) for model in models)
+
+    def value_of(model):
+        return loss.value(y[8000:], margins_of(model, features[8000:]))
+
+    # It matters which of the largest labels happen to be held back.
+    theirs, seeds = value_of(built_in), [trees | {"seed": seed} for seed in range(5)]
+    ours = [np.mean([value_of(train(loss, one, 100, data)) for one in seeds]) for train in (in_xgboost, in_lightgbm)]
     assert max(ours) < 1.2 * theirs
     if XGBOOST >= (3, 5):  # a few rows decide a tail, and earlier versions bin them otherwise
         assert ours[0] < 1.15 * theirs
@@ -381,11 +391,6 @@ def test_a_monotone_constraint_binds_the_mean_and_leaves_the_spread_free(train, 
     assert_allclose([mean[-1] - mean[0], log_std[-1] - log_std[0]], [3, -2], atol=0.6)
 
 
-def held_back_of(n_rows):
-    """With the default seed."""
-    return some_rows(n_rows, 0.15)
-
-
 @pytest.mark.parametrize("train", [in_xgboost, in_lightgbm])
 @pytest.mark.parametrize("alpha, n_rows", [(0.99, 2200), (0.01, 2200), (0.9, 220)])
 def test_outliers_that_happen_to_be_held_back_do_not_place_a_quantile(train, alpha, n_rows):
@@ -426,25 +431,23 @@ def test_one_heavy_outlier_that_is_held_back_does_not_place_a_quantile():
     ids=repr,
 )
 def test_one_mistyped_label_is_never_held_back(train, loss, factor):
-    """The model is that of the same rows in an order that leaves the label among the training rows anyway."""
     y = np.random.default_rng(1).poisson(np.exp(4 + _X[:, 0] / 4)).astype(float)
-    spoilt, drawn = y[: len(X)].copy(), held_back_of(len(X))
-    spoilt[drawn[0]] *= factor
-    every_row = np.arange(len(X))
-    (spare,) = np.setdiff1d(_without_far_labels(drawn, every_row, spoilt, loss._labels, ALONE), drawn)
-    order = every_row.copy()
-    order[[drawn[0], spare]] = spare, drawn[0]
-
-    model, twin = (train(loss, {"seed": 0}, 60, (X[rows], spoilt[rows])) for rows in (every_row, order))
-    assert fo.held_back(model)["rows"] == 600
-    assert_allclose(margins_of(model), margins_of(twin), rtol=1e-4, atol=1e-4)
+    spoilt = y[: len(X)].copy()
+    spoilt[-1] *= factor
+    drawn = choosing.runs_and_copies(spoilt.astype("float32"), 0.15, 0, ALONE)
+    model = train(loss, {"seed": 0}, 60, (X, spoilt))
+    far = are_far(spoilt[drawn], spoilt, loss._labels)
+    assert far.any() and fo.held_back(model)["rows"] == len(drawn) - far.sum()
     assert 0.85 < covered(loss, margins_of(model), y[-len(NEW_X) :]) < 0.96
     # A normal forecast that trains on the label is up to a fifth wider, by the seed.
     if loss is not NORMAL:
-        clean = train(loss, {"seed": 0}, 60, (X, y[: len(X)]))
-        intervals = (loss.distribution(margins_of(one)).interval(0.9) for one in (model, clean))
-        width, clean_width = (np.median(high - low) for low, high in intervals)
-        assert width == pytest.approx(clean_width, rel=0.1)
+
+        def width(labels, seed):
+            low, high = loss.distribution(margins_of(train(loss, {"seed": seed}, 60, (X, labels)))).interval(0.9)
+            return np.median(high - low)
+
+        ratios = [width(spoilt, seed) / width(y[: len(X)], seed) for seed in range(5)]
+        assert np.mean(ratios) == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize(

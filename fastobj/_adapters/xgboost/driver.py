@@ -110,7 +110,7 @@ class RoundDriver:
             raise ValueError(f"{self._setup.title}: a booster cannot change its matrix as it trains. Use xgb_model=")
         model, self._has_updated, self._is_between_rounds = self._model, True, False
         if unseen := self._of_loss.unseen:
-            model.best_round.before_round(model.booster, unseen.best_rounds)
+            model.best_round.before_round(model.booster, unseen.best_so_far)
         margins = model.whole(margins)
         model.see(dtrain, margins)
         with self._on_threads():
@@ -133,6 +133,8 @@ class RoundDriver:
                     results[f"{dataset}-{name}"] = repr(float(value))
                 own += [(f"{dataset}-{one[0]}", repr(float(one[1]))) for one in self.training.evaluate(dmatrix)]
             self.training.end_round(may_be_last=self.may_be_saved_alone)
+        if self.may_be_saved_alone:  # workers must take up any new parameters together
+            self._model.booster.save_config()
         entries = [*results.items(), *own]
         settings.require_distinct([name for name, _ in entries])
         self._is_between_rounds = True

@@ -22,5 +22,3 @@ BOUNDED_HESSIANS = _VERSION >= (3, 5)
 POISSON_STEP = 0.7
 # From 3.1 a model stores the names of its categories. A slice of it keeps them from 3.4.1.
 SLICES_LOSE_CATEGORIES = (3, 1) <= _VERSION < (3, 5)
-# Whether the boosters of a thread may draw from one generator.
-SHARES_RANDOM_NUMBERS = _VERSION < (3, 5)

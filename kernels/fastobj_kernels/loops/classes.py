@@ -4,6 +4,7 @@ Each sees a tile with a plane per class, `pitch` floats apart, so every inner lo
 read the columns (scores, y, weight), and keep what they know of each row in work planes.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 from ..deferred import once
@@ -32,12 +33,19 @@ from .blocks import accumulate, deposit, planes, take
 from .elementwise import HEADER_SIZE, LABELS, SCORES, SHARED_COLUMNS, WEIGHTS
 from .hints import interleave_loops_above
 
-# After the header: gamma, smoothing, the two numbers of a Hessian, then a weight for each class.
+# After the header, the table has what `parameters` lists.
 _CLASS_WEIGHTS = HEADER_SIZE + 4
 # How far from 1 a row of probabilities may add up to.
 TOTAL_TOLERANCE = single(0.01)
 # Rows take turns among copies of a small confusion matrix, or each addition to a cell would wait for the last.
 _SMALL_MATRIX_COPIES, _SMALL_MATRIX_CLASSES = 8, 16
+
+
+def parameters(
+    class_weights: Iterable[float], gamma: float = 0, smoothing: float = 0, factor: float = 1, least: float = 0
+) -> list[float]:
+    """Those of `gradient_loop` and `value_loop`. The last two shape the Hessian."""
+    return [gamma, smoothing, factor, least, *class_weights]
 
 
 @inlined

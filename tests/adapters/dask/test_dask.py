@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastobj as fo
 from fastobj import metrics as m
-from fastobj._training.shifts import some_rows
+from fastobj._training.choosing import runs
 from tests.helpers import across_rows, families, problems
 from tests.helpers.ordered_references import bounds_of, grouped_matrix, labels_for
 from tests.helpers.problems import WEIGHTS, X, labels
@@ -345,10 +345,38 @@ def test_rows_are_held_back_on_every_worker_and_alike_each_time(client, loss, cu
     report, margins = fo.held_back(first), problems.margins(first)
     assert (report["rows"], report["of"]) == (300, 2000)
     assert_allclose(problems.margins(again), margins, atol=1e-5)
-    shares = np.split(np.argsort(y, kind="stable"), [cut])
-    held = np.concatenate([rows[some_rows(len(rows), 0.15)] for rows in shares])
+    shares = np.split(np.argsort(y, kind="stable"), [cut])  # which are sorted, and so have runs of three
+    held = np.concatenate([rows[runs(len(rows), 0.15, 0, round(0.15 * len(rows) / 3) + 1)] for rows in shares])
     slope = loss.grad_hess(y[held], margins[held], WEIGHTS[held])[0].reshape(300, -1)[:, -1].mean()
     assert abs(slope) < 0.01
+
+
+@pytest.mark.parametrize(
+    "loss, params",
+    [
+        (fo.Quantile(alpha=0.8), {}),
+        pytest.param(fo.distributions.Normal(), {}, marks=problems.needs_starts),
+        pytest.param(fo.distributions.Normal(), {"monotone_constraints": "(1,0,0,0,0)"}, marks=problems.needs_starts),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("train", [fo.dask.train, xgb.dask.train])
+def test_one_workers_checkpoint_is_a_finished_model_that_resumes(client, train, loss, params, tmp_path):
+    def trained(n_rounds, **options):
+        return train(client, params, dtrain, n_rounds, obj=loss, **options)["booster"]
+
+    dtrain = in_parts(client, np.split(np.arange(len(X)), [1200]), labels("real"))
+    whole = trained(6, callbacks=[xgb.callback.TrainingCheckPoint(tmp_path, interval=3)])
+    checkpoint = xgb.Booster(model_file=tmp_path / "model_3.ubj")
+    assert_allclose(problems.margins(checkpoint), problems.margins(trained(4)), atol=1e-4)
+    assert_allclose(problems.margins(trained(2, xgb_model=checkpoint)), problems.margins(whole), atol=1e-4)
+
+
+def test_copies_of_a_row_on_two_workers_are_held_back_together(client):
+    y, loss, rows = labels("real"), fo.Quantile(alpha=0.9), np.arange(1200)
+    dtrain = in_parts(client, [rows, np.random.default_rng(0).permutation(rows)], y)
+    booster = fo.dask.train(client, {}, dtrain, 60, obj=loss)["booster"]
+    assert 0.86 < np.mean(y[1200:] <= problems.margins(booster)[1200:]) < 0.94
 
 
 @problems.needs_starts

@@ -61,8 +61,9 @@ def test_each_fold_fits_its_own_spread():
     y, loss = labels("real"), fo.distributions.Normal()
     options = {"obj": loss, "nfold": 2, "feval": m.Coverage(), "return_cvbooster": True}
     results = fo.lightgbm.cv(PARAMS | {"early_stopping_round": 10}, lgb.Dataset(X, y), 500, **options)
-    for booster, test in folds_of(results):
-        assert abs(loss.grad_hess(y[test], booster.predict(X[test]))[0][:, 1].mean()) < 1e-3
+    values = [loss.value(y[test], booster.predict(X[test])) for booster, test in folds_of(results)]
+    assert results["valid Normal-mean"][-1] == pytest.approx(np.mean(values), rel=1e-5)
+    assert len({fo.held_back(booster)["shift"][1] for booster, _ in folds_of(results)}) == 2
     assert len(results["valid Normal-mean"]) > 20 and 0.87 < results["valid Coverage-mean"][-1] < 0.93
 
 

@@ -120,6 +120,15 @@ def test_a_quantile_covers_new_flights_and_reports_its_held_back_rows(spark):
     assert_allclose(repeated, found, rtol=1e-5)
 
 
+def test_one_workers_checkpoint_is_a_finished_model(spark, tmp_path):
+    saving = xgb.callback.TrainingCheckPoint(tmp_path, interval=3)
+    model = estimator("Regressor", objective=fo.Quantile(alpha=0.9), callbacks=[saving]).fit(
+        frame(spark, labels("real"))
+    )
+    checkpoint = xgb.Booster(model_file=tmp_path / "model_3.ubj")
+    assert_allclose(problems.margins(checkpoint), problems.margins(model.get_booster()), rtol=1e-5)
+
+
 @pytest.mark.parametrize("on_both", [True, False], ids=["on both workers", "on one worker"])
 def test_early_stopping_with_an_offset_and_a_metrics_own_column(spark, on_both):
     exposure, price = np.exp(X[:, 4]), 1 + X[:, 3] ** 2

@@ -1,7 +1,7 @@
 """A booster's model as JSON, and a booster as it was after an earlier round. All else in it stays as it is."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -63,10 +63,11 @@ class BestRound:
         self._must_keep = not self._has_trees or parameters.drops_trees(config)
         self._kept: dict[int, bytearray] = {}
 
-    def before_round(self, booster: xgboost.Booster, also_best: int | None = None) -> None:
-        """`also_best` is the rounds of a best model beside that of early stopping."""
+    def before_round(self, booster: xgboost.Booster, also_best: Sequence[int] = ()) -> None:
+        """`also_best` has the rounds of each model that was the best so far on rows that are held back."""
         if self._must_keep:
-            n_rounds, wanted = booster.num_boosted_rounds(), {int(booster.attr("best_iteration") or -2) + 1, also_best}
+            n_rounds, chosen = booster.num_boosted_rounds(), int(booster.attr("best_iteration") or -2) + 1
+            wanted = {chosen, *also_best[-1:], *[rounds for rounds in also_best if rounds <= chosen][-1:]}
             self._kept = {rounds: model for rounds, model in self._kept.items() if rounds in wanted}
             self._kept |= {n_rounds: booster.save_raw()} if n_rounds in wanted else {}
 

@@ -7,7 +7,7 @@ import numpy as np
 import xgboost
 
 from ...._training.training import Outcome
-from .. import carriers, patches, versions
+from .. import carriers, patches
 from ..c_api import view_of
 from ..model import XGBoostModel
 from . import constants
@@ -49,9 +49,8 @@ class Finisher:
             finished.save_config()
             return finished
 
-        if not versions.SHARES_RANDOM_NUMBERS:
-            return configured_copy()
-        # A new booster seeds those of its thread again, and every later round would then sample the same rows.
+        # In this thread a new booster would call the other workers, which may not be saving. On older versions it
+        # would also seed the thread's random numbers again, and every later round would sample the same rows.
         with ThreadPoolExecutor(1) as elsewhere:
             return elsewhere.submit(configured_copy).result()
 
