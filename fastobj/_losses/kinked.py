@@ -79,8 +79,8 @@ class AbsolutePercentageError(LossWithLink):
 
     `link` is `"log"` or `"identity"`. Left out, training takes the log where that is safe.
 
-    Hessian: under the log link, the secant |g|/(|m − ln y| + 0.3·S), whose floor is up to three times as wide at a low
-    learning rate. Under the identity, 1/(y²·(|r/y| + 0.3·S)), with S taken from r/y. Both have the factor c.
+    Hessian: under the log link, the secant |g|/(|m − ln y| + 0.3·H·S). Under the identity,
+    1/(y²·(|r/y| + 0.3·S)), with S taken from r/y. Both have the factor c.
     """
 
     _prefers_the_log = True

@@ -297,6 +297,15 @@ def test_a_training_resumes_from_a_checkpoint_as_if_it_had_not_ended(route, loss
     assert_same(method(job, partial(train, **earlier), 3, []), whole)
 
 
+@needs_starts
+def test_outputs_that_take_turns_keep_them_in_trainings_of_one_round():
+    params, model = {"monotone_constraints": "(1,0,0,0,0)", "eta": 0.1}, None
+    loss, dtrain = NORMAL.replace(fit_spread=False), xgb.DMatrix(X, Y)
+    for _ in range(5):
+        model = fo.train(params, dtrain, 1, obj=loss, xgb_model=model)
+    assert_allclose(model.predict(dtrain), fo.train(params, dtrain, 5, obj=loss).predict(dtrain), atol=1e-4)
+
+
 def test_the_libraries_own_checkpoints_open_without_fastobj(tmp_path):
     def in_xgboost(n_rounds, **options):
         return fo.train({}, xgb.DMatrix(X, Y), n_rounds, obj=loss, **options)

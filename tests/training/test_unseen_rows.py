@@ -446,7 +446,8 @@ def test_one_mistyped_label_is_never_held_back(train, loss, factor):
             low, high = loss.distribution(margins_of(train(loss, {"seed": seed}, 60, (X, labels)))).interval(0.9)
             return np.median(high - low)
 
-        ratios = [width(spoilt, seed) / width(y[: len(X)], seed) for seed in range(5)]
+        clean, places = y[: len(X)], np.arange(len(X))
+        ratios = [width(np.where(places == row, factor, 1) * clean, row) / width(clean, row) for row in places[-5:]]
         assert np.mean(ratios) == pytest.approx(1, abs=0.1)
 
 

@@ -369,7 +369,8 @@ def test_one_workers_checkpoint_is_a_finished_model_that_resumes(client, train, 
     whole = trained(6, callbacks=[xgb.callback.TrainingCheckPoint(tmp_path, interval=3)])
     checkpoint = xgb.Booster(model_file=tmp_path / "model_3.ubj")
     assert_allclose(problems.margins(checkpoint), problems.margins(trained(4)), atol=1e-4)
-    assert_allclose(problems.margins(trained(2, xgb_model=checkpoint)), problems.margins(whole), atol=1e-4)
+    resumed = trained(6 - checkpoint.num_boosted_rounds(), xgb_model=checkpoint)
+    assert_allclose(problems.margins(resumed), problems.margins(whole), atol=1e-4)
 
 
 def test_copies_of_a_row_on_two_workers_are_held_back_together(client):
