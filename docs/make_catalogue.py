@@ -54,6 +54,7 @@ The formulas use these symbols. The [glossary](glossary.md) explains the terms.
 | K | The number of classes |
 | α, γ, δ | The parameters `alpha`, `gamma` and `delta` |
 | [S](hessians.md#the-scale-s) | The size of a typical residual |
+| [H](hessians.md#secants) | The haste: 0.3 over the learning rate, but from 1 to 3 |
 | [c](hessians.md#the-factor-c) | A factor that brings the mean Hessian to 1 |
 """
 DISTRIBUTIONS = """\
