@@ -5,6 +5,7 @@ from typing import Any
 
 from ..._losses.base import Loss
 from ..._model.description import describe
+from ..._model.immutable import public_name
 from ..._model.links import Task
 from ..._passes.reading import read_arrays
 from ..._training.model import ModelFacts
@@ -31,6 +32,8 @@ _SEED = ("seed", "random_seed", "random_state")
 _BOOSTING = ("boosting", "boosting_type", "boost")
 _MONOTONE = ("monotone_constraints", "mc", "monotone_constraint", "monotonic_cst")
 _EXACT_LEAVES = "quant_train_renew_leaf"
+# These have few Hessians near 0, and learn more slowly with exact leaves.
+_WITH_EVEN_HESSIANS = ("SquaredError", "Gamma")
 # Those that a loss sets, unless the user has.
 SET_BY_A_LOSS = ("max_delta_step", _EXACT_LEAVES)
 NOTHING = ("", "none", "null", "na", "custom")
@@ -144,7 +147,8 @@ def with_its_parameters(loss: Loss, params: dict[str, Any]) -> Loss:
     for name in ("alpha", "fair_c", "tweedie_variance_power"):  # whose metrics we compute
         params.pop(name, None)
     # Hessians are rounded to a few steps of the largest, and a leaf whose own all round to 0 would fly off.
-    if is_set(params.get("use_quantized_grad"), default=False) and params.get(_EXACT_LEAVES) is None:
+    is_quantized = is_set(params.get("use_quantized_grad"), default=False)
+    if is_quantized and params.get(_EXACT_LEAVES) is None and public_name(loss) not in _WITH_EVEN_HESSIANS:
         params[_EXACT_LEAVES] = True
     return settings.with_positive_weight(loss, params.pop("scale_pos_weight", None))
 

@@ -86,3 +86,12 @@ def test_quantized_gradients_harm_it_no_more_than_the_built_in(train):
     ]
     ours, theirs = (loss.value(y[8000:], model.predict(features[8000:], raw_score=True)) for model in models)
     assert ours < theirs and "[quant_train_renew_leaf: 1]" in models[0].model_to_string()
+
+
+def test_under_quantized_gradients_squared_error_is_the_built_in():
+    params = QUIET | {"use_quantized_grad": True}
+    ours, theirs = (
+        fo.lightgbm.train(params | {"objective": one}, lgb.Dataset(X, labels("real")), 5).predict(X)
+        for one in (fo.SquaredError(), "regression")
+    )
+    assert_allclose(ours, theirs, rtol=1e-4)
