@@ -23,7 +23,8 @@ from tests.helpers.references import XGBOOST
 QUANTILE, NORMAL = fo.Quantile(alpha=0.9), fo.distributions.Normal()
 SHIFTED = [QUANTILE, pytest.param(NORMAL, marks=needs_starts)]
 Y, QUIET = labels("real"), {"verbose": -1, "num_threads": 1}
-CITIES = np.array(["Århus", "Bern", "Cádiz"])[np.digitize(X[:, 0], [-0.5, 0.5])]
+# XGBoost 3.2 itself mixes up categories whose names are not ASCII.
+CITIES = np.array(["Århus" if XGBOOST >= (3, 5) else "Aarhus", "Bern", "Cork"])[np.digitize(X[:, 0], [-0.5, 0.5])]
 FRAME = pd.DataFrame(X[:, 1:], columns=["größe", "高さ", "c", "d"]).assign(city=pd.Categorical(CITIES))
 # From 3.1 XGBoost knows categories by name, as LightGBM does. So new rows may number them otherwise.
 NEW = FRAME.assign(city=pd.Categorical(CITIES, np.unique(CITIES)[:: -1 if XGBOOST >= (3, 1) else 1]))

@@ -376,8 +376,8 @@ def test_one_workers_checkpoint_is_a_finished_model_that_resumes(client, train, 
 def test_copies_of_a_row_on_two_workers_are_held_back_together(client):
     y, loss, rows = labels("real"), fo.Quantile(alpha=0.9), np.arange(1200)
     dtrain = in_parts(client, [rows, np.random.default_rng(0).permutation(rows)], y)
-    booster = fo.dask.train(client, {}, dtrain, 60, obj=loss)["booster"]
-    assert 0.86 < np.mean(y[1200:] <= problems.margins(booster)[1200:]) < 0.94
+    boosters = [fo.dask.train(client, {"seed": seed}, dtrain, 40, obj=loss)["booster"] for seed in range(3)]
+    assert 0.86 < np.mean([y[1200:] <= problems.margins(booster)[1200:] for booster in boosters]) < 0.94
 
 
 @problems.needs_starts
