@@ -20,7 +20,8 @@ _PAIRS_SAMPLED, _STANDARD_ERRORS = 10_000, 4
 _DOUBLINGS = 5
 # A label marks copies if few rows have it: so many, or up to this share of those that are held back.
 _FEW_COPIES, _FEW_OF_THE_HELD = 8, 0.05
-_TABLE_BITS = 20
+# A table of flags has 2⁴ places or more for each key.
+_SPARE_BITS = 4
 
 
 def runs(count: int, share: float, seed: int, n_runs: int | None = None) -> np.ndarray:
@@ -90,9 +91,10 @@ def _sharing_a_key(keys: np.ndarray, is_chosen: np.ndarray, cluster: Cluster) ->
     """The rows with the key of a chosen row on any worker, that key's place among all such, and how many those are."""
     wanted = np.unique(cluster.concatenate(keys[is_chosen])).astype(np.uint32)
     # A look into a table rules most rows out, in a tenth of the time of a search.
-    may_be_wanted = np.zeros(1 << _TABLE_BITS, bool)
-    may_be_wanted[scrambled(wanted) >> (32 - _TABLE_BITS)] = True
-    rows = np.flatnonzero(may_be_wanted[scrambled(keys) >> (32 - _TABLE_BITS)])
+    n_bits = len(wanted).bit_length() + _SPARE_BITS
+    may_be_wanted = np.zeros(1 << n_bits, bool)
+    may_be_wanted[scrambled(wanted) >> (32 - n_bits)] = True
+    rows = np.flatnonzero(may_be_wanted[scrambled(keys) >> (32 - n_bits)])
     places = np.searchsorted(wanted, keys[rows])
     is_found = wanted.take(places, mode="clip") == keys[rows]
     return rows[is_found], places[is_found], len(wanted)
