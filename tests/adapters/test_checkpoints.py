@@ -219,7 +219,7 @@ def assert_same(found, expected):
     assert report == wanted
 
 
-@pytest.mark.parametrize("job, route, n_rounds", drawn_jobs())
+@pytest.mark.parametrize("job, route, n_rounds", list(drawn_jobs()))
 def test_a_checkpoint_is_a_training_of_its_rounds_and_changes_nothing(job, route, n_rounds):
     final = job.trained(route, n_rounds + 2, saving := AfterRound(saved))
     assert_same(loaded(saving.found[n_rounds - 1]), job.trained(route, n_rounds))

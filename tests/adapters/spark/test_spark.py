@@ -116,7 +116,9 @@ def test_a_quantile_covers_new_flights_and_reports_its_held_back_rows(spark):
         for _ in range(2)
     )
     found, repeated = (model.get_booster().predict(xgb.DMatrix(features[20_000:])) for model in (first, again))
-    assert 0.88 < np.mean(y[20_000:] <= found) < 0.92 and fo.held_back(first)["rows"] == 3000
+    assert 0.88 < np.mean(y[20_000:] <= found) < 0.92
+    # Rows that share a rare label are held back together, which moves the count.
+    assert fo.held_back(first)["rows"] == fo.held_back(again)["rows"] == pytest.approx(3000, rel=0.02)
     assert_allclose(repeated, found, rtol=1e-5)
 
 
