@@ -264,6 +264,27 @@ def test_so_is_the_booster_of_a_training_that_a_callback_interrupts(route, loss)
     assert_same(keeping.found[0], job.trained(route, 3))
 
 
+@pytest.mark.parametrize("route", ["train", "xgboost.train"])
+def test_a_failure_after_the_last_round_does_not_shift_the_booster_again(route):
+    class Fails(AfterRound):
+        def after_training(self, model):
+            raise OSError("the disk is full")
+
+    job = Job(Problem(QUANTILE, Y), {})
+    with pytest.raises(OSError, match="the disk is full"):
+        job.trained(route, 3, keeping := Fails(lambda booster: booster))
+    assert_same(keeping.found[0], job.trained(route, 3))
+
+
+@needs_starts
+@pytest.mark.parametrize("route", TRAINS)
+@pytest.mark.filterwarnings("error")
+def test_a_model_that_is_refused_at_its_end_gives_no_warning_as_well(route):
+    job = Job(Problem(fo.distributions.StudentT(), np.where(np.arange(len(Y)) % 5, 200, 20 * Y)), {})
+    with pytest.raises(ValueError, match="the spread has collapsed"):
+        job.trained(route, 100, AfterRound(lambda booster: None))
+
+
 @needs_starts
 @pytest.mark.parametrize("route", ["train", "lightgbm: train"])
 @pytest.mark.parametrize("stops_early", [False, True])

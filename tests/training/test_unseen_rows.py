@@ -105,7 +105,9 @@ def test_with_no_validation_set_new_rows_are_covered(route, loss):
     model, plain = ROUTES[route](loss), ROUTES[route](without_shift(loss))
     assert covered(loss, margins_of(plain)) < 0.865 < covered(loss, margins_of(model)) < 0.935
     report = fo.held_back(model)
-    assert report["rows"] == pytest.approx(0.15 * report["of"], abs=3) and fo.held_back(plain) is None
+    # One label is far. It falls in a run of the whole table, and in none of the first fold.
+    n_far = loss is NORMAL and "cv" not in route
+    assert report["rows"] == round(0.15 * report["of"]) - n_far and fo.held_back(plain) is None
 
 
 @pytest.mark.parametrize(
@@ -188,7 +190,7 @@ def test_with_early_stopping_the_model_ends_at_its_best_round_and_has_every_row(
 @pytest.mark.parametrize("loss", LOSSES, ids=repr)
 def test_stopping_on_a_copy_of_the_training_set_holds_rows_back(loss):
     model = in_xgboost(loss, evals=[(xgb.DMatrix(X, Y), "valid")], early_stopping_rounds=5)
-    assert fo.held_back(model)["rows"] == fo.held_back(in_xgboost(loss, rounds=1))["rows"]
+    assert fo.held_back(model)["rows"] == (599 if loss is NORMAL else 600)  # a distribution trains on one far label
     assert 0.87 < covered(loss, margins_of(model)) < 0.935
 
 
@@ -438,6 +440,10 @@ def test_one_mistyped_label_is_never_held_back(train, loss, factor):
     model = train(loss, {"seed": 0}, 60, (X, spoilt))
     far = are_far(spoilt[drawn], spoilt, loss._labels)
     assert far.any() and fo.held_back(model)["rows"] == len(drawn) - far.sum()
+    # Unlike a held-back label, it shapes the trees.
+    halved = np.r_[spoilt[:-1], spoilt[-1] // 2 if factor > 1 else spoilt[-1] / 2]
+    first, other = (margins_of(train(loss, {"seed": 0}, 3, (X, labels)), X) for labels in (spoilt, halved))
+    assert np.ptp(first - other, axis=0).max() > 1e-3
     assert 0.85 < covered(loss, margins_of(model), y[-len(NEW_X) :]) < 0.96
     # A normal forecast that trains on the label is up to a fifth wider, by the seed.
     if loss is not NORMAL:

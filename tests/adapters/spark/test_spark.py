@@ -117,8 +117,8 @@ def test_a_quantile_covers_new_flights_and_reports_its_held_back_rows(spark):
     )
     found, repeated = (model.get_booster().predict(xgb.DMatrix(features[20_000:])) for model in (first, again))
     assert 0.88 < np.mean(y[20_000:] <= found) < 0.92
-    # Rows that share a rare label are held back together, which moves the count.
-    assert fo.held_back(first)["rows"] == fo.held_back(again)["rows"] == pytest.approx(3000, rel=0.02)
+    # It is not quite 15%, since rows that share a rare label are held back together.
+    assert fo.held_back(first)["rows"] == fo.held_back(again)["rows"] == 2963
     assert_allclose(repeated, found, rtol=1e-5)
 
 
