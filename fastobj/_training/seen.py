@@ -10,8 +10,8 @@ import numpy as np
 from .._data.cluster import Cluster
 from .choosing import keys_of, scrambled
 
-# The labels of about so many rows each set one of so many flags. Thousands of other numbers would set the same flag,
-# so the labels cannot be read back.
+# The labels of about so many rows each set one of so many flags. The flags hold no label, but a guess at one can be
+# checked against them.
 _ROWS_FLAGGED, _N_FLAGS = 2048, 1 << 16
 _FEWEST_COMPARED = 30
 # New rows may have so many more labels that were seen than chance would give them.

@@ -151,8 +151,9 @@ class LightGBMSteering:
             driver.end_round(env.iteration + 1, is_last=env.iteration + 1 == env.end_iteration)
         if self._stoppers is None:
             self._stoppers = internals.stoppers_of_this_loop()
-        for steering in self.folds or [self] if self._stoppers else ():
-            steering.get_best = partial(self._best_if_last, env)
+        if self._stoppers:
+            for steering in self.folds or [self]:
+                steering.get_best = partial(self._best_if_last, env)
 
     def _best_if_last(self, env: Any) -> int | None:
         env = dataclasses.replace(env, evaluation_result_list=list(env.evaluation_result_list))

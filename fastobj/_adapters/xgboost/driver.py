@@ -34,6 +34,11 @@ class _Results(str):
         return super().split(sep or "\t", maxsplit)
 
 
+def _rounds_of(best: dict[str, Any]) -> int | None:
+    """Of the model that early stopping names in these attributes, if it names one."""
+    return None if best["best_iteration"] is None else int(best["best_iteration"]) + 1
+
+
 class RoundDriver:
     def __init__(
         self, setup: TrainingSetup, booster: xgboost.Booster, dtrain: xgboost.DMatrix, watched: Any, xgb_model: Any
@@ -189,7 +194,7 @@ class RoundDriver:
         self._is_between_rounds = False
         try:
             best = self._best(self.get_best())
-            limits = [most_rounds, best["best_iteration"] and int(best["best_iteration"]) + 1]
+            limits = [most_rounds, _rounds_of(best)]
             with self._on_threads():
                 outcome = self._of_loss.so_far(min(filter(None, limits), default=None))
             if outcome.warning:
@@ -227,7 +232,7 @@ class RoundDriver:
         model, setup, self._is_between_rounds = self._model, self._setup, False
         best = self._best({})
         with self._on_threads():
-            outcome = self.training.finish(best["best_iteration"] and int(best["best_iteration"]) + 1)
+            outcome = self.training.finish(_rounds_of(best))
         self._finisher.finish(outcome, best)
         self._with_notes(model.booster, outcome)
         if setup.loss is not None and "disable_default_eval_metric" not in setup.chosen:
