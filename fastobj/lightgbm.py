@@ -58,12 +58,13 @@ def train(
         raise ValueError("keep_training_booster is not supported with a fastobj loss. Continue with init_model=")
     with steering.callbacks(callbacks) as steered:
         steering.hold_out((dataset for dataset in settings.as_list(valid_sets) if dataset is not train_set), callbacks)
+        # LightGBM would write the model out and read it in again, which finishing it does too.
         booster = lightgbm.train(
             steering.params, train_set, num_boost_round, valid_sets, valid_names,
             feval=steering.evaluate if steering.metrics else None, init_model=init_model,
-            keep_training_booster=keep_training_booster, callbacks=steered,
+            keep_training_booster=keep_training_booster or steering.loss is not None, callbacks=steered,
         )  # fmt: skip
-    if verdict := steering.finish(booster):
+    if verdict := steering.finish(booster, ends_at_best=True):
         warn(verdict)
     return booster
 

@@ -1,11 +1,13 @@
 """Runs unrolled expressions on a call's rows, in float64. Their totals cover all workers."""
 
+import operator
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastobj_kernels.across.walks import straight
+from fastobj_kernels.runtime.jobs import address_of_data
 from fastobj_kernels.runtime.tasks import TaskRunner
 
 from .._data.rows import Rows
@@ -23,7 +25,7 @@ _OPERATIONS_IN_A_MOVE = 4
 
 
 def columns_of(*arrays: np.ndarray) -> list[np.ndarray]:
-    return [column for array in arrays for column in ([array] if array.ndim == 1 else array.T)]
+    return [column for array in arrays for column in ((array,) if array.ndim == 1 else array.T)]
 
 
 class Computation:
@@ -58,59 +60,87 @@ class Computation:
 
         `arrays` has those that its cells name. With no groups, a target may be one of their columns.
         """
-        call, buffers = _Run(owner, rows, arrays, parameters), TaskRunner(buffers=rows.buffers)
+        # Workers bind together, and one could not stay out.
+        binding, given = rows.bindings.get(self) if rows.cluster.size == 1 else None, [*arrays.values(), *targets]
+        if binding is None or len(given) != len(binding.given) or not all(map(operator.is_, given, binding.given)):
+            binding = rows.bindings[self] = self._bound(rows, arrays, targets, given)
         for key, computation in self._keys.items():
-            call.sort_keys[key] = buffers.buffer(f"key {id(key)}", len(rows.labels), np.float64)
-            computation.run(owner, rows, arrays, parameters, [call.sort_keys[key]])
-        for one in self._earlier:
-            for x in one.arrays:
-                call.found[x] = buffers.buffer(f"crossing {len(call.found)}", len(rows.labels), np.float64)
-            call.totals |= zip(one.totals, call.make(one, [call.found[x] for x in one.arrays])[:-1], strict=True)
-        return call.make(self._last, targets)
+            computation.run(owner, rows, arrays, parameters, [binding.sort_keys[key]])
+        totals: dict[Node, float] = {}
+        for one in binding.earlier:
+            totals.update(zip(one.scheduled.totals, one.make(owner, rows, parameters, totals).tolist(), strict=False))
+        return binding.last.make(owner, rows, parameters, totals)
+
+    def _bound(
+        self, rows: Rows, arrays: Mapping[str, np.ndarray], targets: Sequence[np.ndarray], given: list[np.ndarray]
+    ) -> "_Binding":
+        buffers, n_rows = TaskRunner(buffers=rows.buffers), len(rows.labels)
+        keys: dict[Any, np.ndarray] = {key: buffers.buffer(f"key {id(key)}", n_rows, np.float64) for key in self._keys}
+        crossed = [x for one in self._earlier for x in one.arrays]
+        found = {x: buffers.buffer(f"crossing {place}", n_rows, np.float64) for place, x in enumerate(crossed)}
+
+        def column(x: Node) -> np.ndarray:
+            if x.operation != "column":
+                return found[x]
+            name, output = x.value
+            return arrays[name] if arrays[name].ndim == 1 else arrays[name][:, output]
+
+        def bound(one: Scheduled, written: Sequence[np.ndarray]) -> _BoundPass:
+            key = keys.get(one.axis.key) if one.axis else None
+            return _BoundPass(one, rows, [*map(column, one.tiles.fetched), *written], key)
+
+        earlier = [bound(one, [found[x] for x in one.arrays]) for one in self._earlier]
+        return _Binding(given, keys, earlier, bound(self._last, targets))
 
 
-class _Run:
-    """One run of a computation."""
+class _BoundPass:
+    """One pass of a computation, with its columns. It does not keep the rows, which keep it."""
 
-    def __init__(
-        self, owner: Description, rows: Rows, arrays: Mapping[str, np.ndarray], parameters: Mapping[Any, Any]
-    ) -> None:
-        self._owner, self._rows, self._given, self._parameters = owner, rows, arrays, parameters
-        # The values of sort keys, and what earlier passes have found.
-        self.sort_keys: dict[Node | None, np.ndarray] = {}
-        self.found: dict[Node, np.ndarray] = {}
-        self.totals: dict[Node, float] = {}
+    def __init__(self, scheduled: Scheduled, rows: Rows, columns: Sequence[np.ndarray], key: np.ndarray | None) -> None:
+        self.scheduled, self._columns, self._key = scheduled, columns, key
+        self._addresses = np.array([*map(address_of_data, columns)], np.int64)
+        self._forms = [(column.shape, column.strides, column.dtype) for column in columns]
+        tiles, axis, n_rows = scheduled.tiles, scheduled.axis, len(rows.labels)
+        n_partners = rows.groupings[axis.by].segments.longest if axis and tiles.has_pairs else 1
+        self._load = threads.Workload(n_rows, n_rows * n_partners * tiles.n_operations / _OPERATIONS_IN_A_MOVE)
+        # Kept unless its walk follows a key, which may sort the rows otherwise in each run.
+        self._prepared: PreparedPass | None = None
 
-    def _column(self, x: Node) -> np.ndarray:
-        if x.operation != "column":
-            return self.found[x]
-        name, output = x.value
-        return self._given[name] if self._given[name].ndim == 1 else self._given[name][:, output]
-
-    def _number(self, x: Node) -> float:
-        if x is crossings.N_ROWS and x not in self.totals:
-            (self.totals[x],) = self._rows.cluster.sum([len(self._rows.labels)])
-        if x.operation == "parameter":
-            return self._parameters[x.value]
-        return x.value if x.operation == "number" else self.totals[x]
-
-    def _prepared(self, one: Scheduled, columns: Sequence[np.ndarray]) -> PreparedPass:
-        rows, tiles = self._rows, one.tiles
-        if one.axis is None:
+    def _prepare(self, owner: Description, rows: Rows) -> PreparedPass:
+        tiles, axis = self.scheduled.tiles, self.scheduled.axis
+        if axis is None:
             walk = straight(len(rows.labels))
         else:
-            with rows.cluster.failing_together(self._owner.title):
-                walk = walking.along(one.axis, tiles, rows, self.sort_keys.get(one.axis.key))
-        forms, prepared = [(column.shape, column.strides, column.dtype) for column in columns], rows.jobs.get(tiles)
-        if prepared is None or prepared.walk is not walk or prepared.forms != forms:
-            prepared = rows.jobs[tiles] = PreparedPass(tiles, walk, forms)
+            with rows.cluster.failing_together(owner.title):
+                walk = walking.along(axis, tiles, rows, self._key)
+        prepared = rows.jobs.get(tiles)
+        if prepared is None or prepared.walk is not walk or prepared.forms != self._forms:
+            prepared = rows.jobs[tiles] = PreparedPass(tiles, walk, self._forms)
+        self._prepared = prepared if self._key is None else None
         return prepared
 
-    def make(self, one: Scheduled, targets: Sequence[np.ndarray]) -> np.ndarray:
-        rows, tiles, columns = self._rows, one.tiles, [*map(self._column, one.tiles.fetched), *targets]
-        prepared = self._prepared(one, columns)
-        prepared.numbers[:] = [*map(self._number, tiles.numbers)]
-        n_partners = rows.groupings[one.axis.by].segments.longest if one.axis and tiles.has_pairs else 1
-        work = len(rows.labels) * n_partners * tiles.n_operations / _OPERATIONS_IN_A_MOVE
-        allowed = threads.allowed(threads.Workload(len(rows.labels), work), self._owner.n_threads, rows.from_xgboost)
-        return rows.cluster.sum(prepared.run(allowed, columns, work, rows.version))
+    def make(
+        self, owner: Description, rows: Rows, parameters: Mapping[Any, Any], totals: dict[Node, float]
+    ) -> np.ndarray:
+        """`totals` has what the earlier passes have found."""
+        prepared, cluster, numbers = self._prepared or self._prepare(owner, rows), rows.cluster, []
+        for x in self.scheduled.tiles.numbers:
+            if x is crossings.N_ROWS and x not in totals:
+                totals[x] = len(rows.labels) if cluster.size == 1 else cluster.sum([len(rows.labels)])[0]
+            if x.operation == "parameter":
+                numbers.append(parameters[x.value])
+            else:
+                numbers.append(x.value if x.operation == "number" else totals[x])
+        prepared.numbers[:] = numbers
+        allowed = threads.allowed(self._load, owner.n_threads, rows.from_xgboost)
+        sums = prepared.run(allowed, self._addresses, self._load.work, rows.version)
+        return sums if cluster.size == 1 else cluster.sum(sums)
+
+
+class _Binding(NamedTuple):
+    """A computation that is ready for certain arrays."""
+
+    given: list[np.ndarray]
+    sort_keys: dict[Any, np.ndarray]
+    earlier: list[_BoundPass]
+    last: _BoundPass

@@ -1,5 +1,6 @@
 """A recorded formula whose rows or outputs depend on each other: its values and its derivatives on a call's rows."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -51,13 +52,18 @@ def per_unit(output: int) -> Node:
 
 def is_weighted(rows: Rows) -> bool:
     """On any worker, since all must make the same passes."""
-    return rows.weighted if rows.cluster.size == 1 else bool(rows.cluster.max([rows.weighted])[0])
+    return rows.cluster.any(rows.weighted)
 
 
 def checked_weight(owner: Description, rows: Rows) -> float:
     """The total weight. Raises for the first bad row."""
+    return prepared_weight(owner, rows)()
+
+
+def prepared_weight(owner: Description, rows: Rows) -> Callable[[], float]:
     labels = ranges.classes(width(rows.scores)) if owner.labels == ranges.CLASS else owner.labels
-    return float(ordered.checked_weight(owner, rows, labels)[0])
+    get_sums = ordered.prepared_checks(owner, rows, labels)
+    return lambda: get_sums().item(0)
 
 
 def arrays_of(rows: Rows) -> dict[str, np.ndarray]:
@@ -117,6 +123,8 @@ class CoupledFormula:
         dtype: str,
         epilogue: Epilogue = NO_EPILOGUE,
     ) -> Computation:
+        if rows.cluster.size == 1 and (known := rows.bindings.get((self, name, id(epilogue)))):
+            return known
         arrays, count, weighted = arrays_of(rows), width(rows.scores), is_weighted(rows)
         with rows.cluster.failing_together(owner.title):
             self._check_shapes(owner, rows, count)
@@ -127,12 +135,13 @@ class CoupledFormula:
                 value, margins = self.unrolled(count, weight), [cell(SCORES, k) for k in range(count)]
             parts = build(value, margins, weight)
             self._built[key] = Computation(*parts, dtype=dtype, in_float64=in_float64, epilogue=epilogue)
+        rows.bindings[self, name, id(epilogue)] = self._built[key]
         return self._built[key]
 
     def total(self, owner: Description, rows: Rows) -> float:
         """The sum of the rows' weighted values."""
-        total, _ = self.run(owner, rows, "total", lambda value, _, weight: ([], [multiply(weight, value)]))
-        if not np.isfinite(total):
+        total = self.run(owner, rows, "total", lambda value, _, weight: ([], [multiply(weight, value)])).item(0)
+        if not math.isfinite(total):
             self._refuse(owner, rows, "the value", self.per_row(owner, rows))
         return total
 

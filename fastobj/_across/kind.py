@@ -1,6 +1,6 @@
 """Losses that a user has written across rows, groups, pairs or targets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,7 +20,15 @@ from .._model.links import LOG, Task
 from .._model.objective import NO_OPTIONS, Coupling, DerivativeOptions, Kind, Objective, new_pair
 from .._model.roles import Role, paces_of
 from . import adjoints, running_hessian
-from .formula import NO_BOUND_EPILOGUE, BoundEpilogue, CoupledFormula, checked_weight, is_within_float32, per_unit
+from .formula import (
+    NO_BOUND_EPILOGUE,
+    BoundEpilogue,
+    CoupledFormula,
+    checked_weight,
+    is_within_float32,
+    per_unit,
+    prepared_weight,
+)
 from .unrolling import spelt_out
 
 _KINK_SHARE = 0.02
@@ -91,8 +99,12 @@ class CoupledRows(Kind):
         return ratio(np.array(sums), checked_weight(objective, rows))
 
     def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
+        return self.prepared_totals(objective, rows)()
+
+    def prepared_totals(self, objective: Objective, rows: Rows) -> Callable[[], Any]:
         rows = rows.remembering()
-        return np.array([checked_weight(objective, rows), self.formula.total(objective, rows)])
+        get_weight = prepared_weight(objective, rows)
+        return lambda: np.array([get_weight(), self.formula.total(objective, rows)])
 
     def per_row(self, objective: Objective, rows: Rows) -> np.ndarray:
         return self.formula.per_row(objective, rows)

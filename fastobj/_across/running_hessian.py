@@ -260,7 +260,7 @@ def write(
     hessian, history.state = history.state, None
     is_new, is_first = hessian is None or not hessian.serves(rows, version), False
     if objective.is_steered:
-        is_new = bool(rows.cluster.max([is_new])[0])
+        is_new = rows.cluster.any(is_new)
     else:
         is_new, is_first = _in_own_loop(hessian, rows, is_new)
     if is_new:

@@ -50,7 +50,7 @@ class PreparedPass:
         # Each tile has its own, so that they have the same bits on any number of threads.
         # In the last row, a tile that has written a float32 that is not finite has 1.
         self.sums = np.zeros((one.n_sums + 1, len(walk.tiles)))
-        self.bases = BaseAddresses(len(forms))
+        self._flags, self.bases = self.sums[-1], BaseAddresses(len(forms))
         # They own the arrays that their scripts point to.
         self._writers: list[_ScriptWriter] = [_WholeGroups(self)] if len(walk.whole) else []
         if len(walk.sizes):
@@ -62,19 +62,19 @@ class PreparedPass:
         )
         self._data: object = None
 
-    def run(self, allowed: Threads, columns: Sequence[np.ndarray], work: float, data: object) -> np.ndarray:
-        """The sums, and then the number of tiles that were not finite.
+    @np.errstate(all="ignore")
+    def run(self, allowed: Threads, addresses: np.ndarray, work: float, data: object) -> np.ndarray:
+        """The sums, and then the number of tiles that were not finite, for the columns at these addresses.
 
         `data` is the same object as last time only if nothing but the scores has changed.
         """
-        self.sums[-1] = 0
-        self.bases.point_to(columns)
+        self._flags.fill(0)
+        self.bases.of_columns[:] = addresses
         is_repeat, self._data = data is not None and data is self._data, None
-        with np.errstate(all="ignore"):
-            for action in self._later if is_repeat else self._first:
-                action(allowed, work)
-            self._data = data
-            return np.add.reduce(self.sums, axis=1)
+        for action in self._later if is_repeat else self._first:
+            action(allowed, work)
+        self._data = data
+        return np.add.reduce(self.sums, 1)
 
 
 class _ScriptWriter:

@@ -101,6 +101,12 @@ class Stack:
         """Whether the library's function of this name is calling, through nothing but that library's code."""
         return any(frame.f_code.co_name == function for frame in takewhile(self._is_theirs, _outwards(self._frame)))
 
+    def is_called_by_loop(self) -> bool:
+        """Whether a `train` or a `cv` is calling, through nothing but that library's code."""
+        return any(
+            _OF_A_LOOP in frame.f_code.co_varnames for frame in takewhile(self._is_theirs, _outwards(self._frame))
+        )
+
     def is_updating(self) -> bool:
         return self._directly_in("update")
 

@@ -8,9 +8,10 @@ from typing import Any
 def undoing(own: dict[str, Any], names: Any) -> Callable[[], None]:
     """What puts these attributes back as they are now. It can be called again."""
     before = {name: own[name] for name in names & own.keys()}
+    new = [*(names - before.keys())]
 
     def undo() -> None:
-        for name in names - before.keys():
+        for name in new:
             own.pop(name, None)
         own.update(before)
 

@@ -7,7 +7,6 @@ import numpy as np
 from fastobj_kernels.loops import fused
 from fastobj_kernels.scalar import Formula
 
-from .._across.long_formula import LongFormula
 from .._graph.nodes import Node, topological_order
 from .._graph.programs import in_float64, program
 from .recording import Recording
@@ -47,4 +46,6 @@ class Compiler:
             steps = in_float64(steps, range(len(leading), len(leading) + len(self._parts)))
         if len(steps.steps) <= fused.MAX_STEPS:
             return fused.formula(steps)
+        from .._across.long_formula import LongFormula  # on first use, as few formulas need all that it imports
+
         return LongFormula(roots, inputs, len(self._scores), len(self._remainders))

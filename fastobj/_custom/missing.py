@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._across import crossings
-from .._across.formula import CoupledFormula
 from .._across.unrolling import over_partners
 from .._data.columns import has_missing
 from .._data.rows import Rows
@@ -22,6 +21,9 @@ from .._passes.sweep import JointSweep, Sweep
 from .compiling import Compiler
 from .recording import Recording
 from .stand_ins import column
+
+if TYPE_CHECKING:
+    from .._across.formula import CoupledFormula
 
 # The weighted number of a sweep's rows on which an expression is 1.
 Counter = Callable[[Sweep, Node], float]
@@ -88,7 +90,7 @@ def refuse_if_decisive(count_of: Counter, roots: Sequence[Node], owner: Descript
         _refuse_any(count_of(sweep, as_type(swayed, "float32")), owner, name)
 
 
-def refuse_if_decisive_in(formula: CoupledFormula, owner: Description, rows: Rows) -> None:
+def refuse_if_decisive_in(formula: "CoupledFormula", owner: Description, rows: Rows) -> None:
     """The check of a formula across rows. What a row hands to a sum counts, whatever its own loss and weight are."""
     for name in with_missing(rows):
 

@@ -2,13 +2,15 @@
 
 import dataclasses
 import inspect
+import operator
 import pickle
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from fastobj_kernels.deferred import LateModule
 from fastobj_kernels.scalar import Formula
 
 from .._data import columns, unrounded
@@ -32,12 +34,20 @@ from .._model.ranges import CLASS, FINITE, Range
 from .._passes.sweep import Precomputed, Sweep
 from ..metrics._base import Metric, safe_name
 from ..metrics._description import MetricDescription
-from . import across_rows, dict_form, hessians, missing, named, softmax
-from .analysis import roles
+from . import dict_form, hessians, missing
 from .class_symbols import MAX_CLASSES
 from .compiling import MARGIN, Compiler
 from .recording import Function, Recording, detached
 from .stand_ins import column
+
+# A plain formula needs none of these, whose import would be a tenth of a short script's time.
+if TYPE_CHECKING:
+    from . import across_rows, named, softmax
+    from .analysis import roles
+else:
+    across_rows, named, softmax, roles = (
+        LateModule(f"{__package__}.{name}") for name in ("across_rows", "named", "softmax", "analysis.roles")
+    )
 
 
 @stored
@@ -100,9 +110,8 @@ class _Custom(Immutable):
 def _require_curvature(objective: Objective, rows: Rows, outputs: Pair) -> None:
     grad, hess = outputs
     # Nearly always the first rows settle it.
-    curved = hess[:256].any() or hess.any()
-    curved, sloped = rows.cluster.max([curved, not curved and grad.any()])
-    if sloped and not curved:
+    curved = (hess.size and hess.item(0)) or hess[:256].any() or hess.any()
+    if not rows.cluster.any(curved) and rows.cluster.any(grad.any()):
         raise ValueError(
             f"{objective.title}: the Hessian is zero on every row, so no tree could split. For a loss with kinks "
             'around its label and no curvature use custom_loss(hessian="secant"); else give hessian= a function'
@@ -158,6 +167,10 @@ class CustomLoss(_Custom, Loss):
         """The same formula with the default start in place of a function, and with text for any other Python object."""
         parameters = {name: _storable(value) for name, value in self._recording.parameters.items()}
         given = self._options["intercept"]
+        if not isinstance(given, bytes) and all(
+            map(operator.is_, parameters.values(), self._recording.parameters.values())
+        ):
+            return self
         return dataclasses.replace(
             self,
             _recording=dataclasses.replace(self._recording, parameters=parameters),
@@ -343,6 +356,9 @@ class CustomMetric(_Custom, Metric):
         compiler = Compiler(dataclasses.replace(recording, columns=tuple(inputs)), [formula], is_wide=True)
         sweep = Sweep(describe(self), dataclasses.replace(rows, columns=inputs), FINITE)
         return float(self._finish(*sweep.sums(compiler.formula(formula), compiler.arguments)))
+
+    def _is_one_pass(self) -> bool:
+        return self._coupled is None and not self._recording.columns
 
     def _evaluate(self, rows: Rows, link: links.Link) -> Any:
         if self._coupled is not None:

@@ -103,3 +103,14 @@ def ratio(numerator: Any, denominator: Any) -> Any:
         return numerator / denominator
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.divide(numerator, denominator)
+
+
+def total_of(values: Any) -> float:
+    """Their sum. Between two trees, NumPy takes as long to add one number up as a loop does for a thousand rows."""
+    return values.item() if values.size == 1 else float(values.sum())
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -26,6 +26,9 @@ class Cluster:
     def max(self, values: Any) -> np.ndarray:
         return self._reduce(values, collective.Op.MAX)
 
+    def any(self, flag: Any) -> bool:
+        return bool(flag if self.size == 1 else self.max([flag])[0])
+
     def gather(self, values: np.ndarray) -> np.ndarray:
         """Every worker's values, stacked."""
         slots = np.zeros((self.size, *values.shape))

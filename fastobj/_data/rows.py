@@ -61,6 +61,8 @@ class Rows:
     version: object = None
     # These very rows as a loop's columns, once one has run. A copy starts without.
     inputs: Columns | None = field(default=None, init=False)
+    # What else has been made ready for these very rows. Nothing in it may refer back to them.
+    bindings: dict[Any, Any] = field(default_factory=dict, init=False)
 
     def at(self, margin: Any) -> "Rows":
         """The same rows with one constant score for each output, and the offset on top."""
@@ -90,6 +92,12 @@ class Rows:
             jobs={},
             derived=DERIVE_EACH_TIME,
         )
+
+    def refill(self, whole: "Rows", indices: np.ndarray) -> None:
+        """Give rows that `whole.among(indices)` has made the values that those now hold. Only these can change."""
+        pairs = [(whole.scores, self.scores), (whole.labels, self.labels)]
+        for source, target in [*pairs, (whole.weights, self.weights)] if whole.weighted else pairs:
+            source.take(indices, 0, target, "clip")  # with "raise" NumPy would write to a buffer first
 
     def with_offset(
         self, scores: np.ndarray, allowed: Threads = SERIAL, target: np.ndarray | None = None

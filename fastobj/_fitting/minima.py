@@ -3,7 +3,9 @@
 It runs on all outputs at once, each with a function of its own.
 """
 
-from collections.abc import Callable
+import math
+import struct
+from collections.abc import Callable, Generator
 from typing import Any
 
 import numpy as np
@@ -17,47 +19,62 @@ Reach = tuple[Any, Any]
 _MOST_VALLEYS = 3
 # Secants give way to halving once so many have failed to halve the slope, as they do beside a kink.
 _MOST_FAILURES = 4
+_SINGLE, _BITS, _LARGEST = struct.Struct("f"), struct.Struct("i"), float(np.finfo(np.float32).max)
 
 
-def _rank(values: np.ndarray) -> np.ndarray:
-    """Each value's place among all float32 numbers."""
-    bits = np.asarray(values, np.float32).view(np.int32).astype(np.int64)
-    return np.where(bits < 0, -(bits & 0x7FFFFFFF), bits)
+def _rank(value: float) -> int:
+    """Its place among all float32 numbers."""
+    (bits,) = _BITS.unpack(_SINGLE.pack(min(max(value, -_LARGEST), _LARGEST)))
+    return -(bits & 0x7FFFFFFF) if bits < 0 else bits
 
 
-def _value(rank: np.ndarray) -> np.ndarray:
-    return np.copysign(np.abs(rank).astype(np.int32).view(np.float32), rank)
+def _value(rank: int) -> float:
+    return math.copysign(_SINGLE.unpack(_BITS.pack(abs(rank)))[0], rank)
 
 
-def _turning_point(slope: Curve, ends: np.ndarray, slopes: np.ndarray, resolution: Any) -> np.ndarray:
-    """Where the slope stops being negative, between a row of low ends and a row of high ones, which have these slopes.
+def _closing_in(ends: list[float], slopes: list[float], resolution: float) -> Generator[float, float, float]:
+    """It yields margins, is sent their slopes, and returns where the slope stops being negative between the ends.
 
     Secants, by the Illinois rule, need few passes on a smooth loss. Halving by rank then takes 32 at most.
     """
-    (below, above), (falling, rising) = _rank(ends), slopes
-    below, lowest, last = below - 1, below, np.full(len(below), np.nan)
-    failures, had_fallen = np.zeros(len(below)), np.full(len(below), np.nan)
-    while (above - below > 1).any():
-        low, high = _value(below).astype(np.float64), _value(above).astype(np.float64)
-        with np.errstate(all="ignore"):
+    (lowest, above), (falling, rising) = map(_rank, ends), slopes
+    below, last, failures, had_fallen = lowest - 1, math.nan, 0, None
+    while above - below > 1:
+        low, high, middle = _value(below), _value(above), (below + above + 1) // 2
+        if failures < _MOST_FAILURES and falling != rising and math.isfinite(rising - falling):
             secant = low + (high - low) * falling / (falling - rising)
-        by_secant = (failures < _MOST_FAILURES) & np.isfinite(secant) & np.isfinite(rising - falling)
-        middle = np.where(by_secant, _rank(np.where(by_secant, secant, 0)), (below + above + 1) // 2)
-        middle = np.where(above - below > 1, np.clip(middle, below + 1, above - 1), above)
-        if (np.abs(_value(middle) - last) < resolution).all():
+            middle = min(max(_rank(secant), below + 1), above - 1) if math.isfinite(secant) else middle
+        if abs(_value(middle) - last) < resolution:
             return _value(middle)
-        last, found = _value(middle), slope(_value(middle))
+        found = yield (last := _value(middle))
         # A slope that is not a number lies past what the loss can take, and so on the side whose slope is none either.
-        falls = np.where(np.isnan(found), np.isnan(falling), found < 0) & (middle < above)
-        failures += ~(np.abs(found) < np.minimum(-falling, rising) / 2)
+        falls = math.isnan(falling) if math.isnan(found) else found < 0
+        failures += not (abs(found) < -falling / 2 and abs(found) < rising / 2)
         # An end that stays twice counts for half, which draws the next secant past the minimum.
-        kept, had_fallen = np.where(falls == had_fallen, 0.5, 1), falls.astype(float)
-        below, above = np.where(falls, middle, below), np.where(falls, above, middle)
-        falling, rising = np.where(falls, found, kept * falling), np.where(falls, kept * rising, found)
+        kept, had_fallen = 0.5 if falls == had_fallen else 1.0, falls
+        below, above = (middle, above) if falls else (below, middle)
+        falling, rising = (found, kept * rising) if falls else (kept * falling, found)
     # A slope that is level from here on has jumped, and its kink (a label) is the number just before.
-    here = slope(_value(above))
-    past_kink = (here > 0) & (here == slope(_value(above + 1))) & (above > lowest)
-    return _value(above - past_kink)
+    here, beyond = (yield _value(above)), (yield _value(above + 1))
+    return _value(above - (here > 0 and here == beyond and above > lowest))
+
+
+def _turning_points(slope: Curve, ends: np.ndarray, slopes: np.ndarray, resolution: Any) -> np.ndarray:
+    """Each output's, between a row of low ends and a row of high ones. One pass gives all outputs their next slope."""
+    margins = np.zeros(ends.shape[1], np.float32)
+    resolutions = np.full(len(margins), resolution).tolist()
+    searches = dict(enumerate(map(_closing_in, ends.T.tolist(), slopes.T.tolist(), resolutions)))
+    found: list[Any] = [None] * len(margins)
+    while True:
+        for output, search in [*searches.items()]:
+            try:
+                margins[output] = search.send(found[output])
+            except StopIteration as end:
+                margins[output] = end.value
+                del searches[output]
+        if not searches:
+            return margins.astype(np.float64)
+        found = slope(margins.astype(np.float64)).tolist()
 
 
 def descend(slope: Curve, start: np.ndarray, first_step: Any, reach: Reach, resolution: Any = 0.0) -> np.ndarray:
@@ -83,7 +100,7 @@ def descend(slope: Curve, start: np.ndarray, first_step: Any, reach: Reach, reso
         return np.full(len(start), np.nan)
     ends = np.where(lost, 0, np.where(near < far, [near, far], [far, near]))
     slopes = np.where(near < far, [near_slope, far_slope], [far_slope, near_slope])
-    return np.where(lost, np.nan, _turning_point(slope, ends, slopes, resolution))
+    return np.where(lost, np.nan, _turning_points(slope, ends, slopes, resolution))
 
 
 def valleys_among(candidates: np.ndarray, rough_height: Curve) -> np.ndarray:

@@ -176,3 +176,17 @@ def haste_at(learning_rate: float | None) -> float:
 def least_curvature_at(learning_rate: float | None) -> float:
     """The share of |g| under which no Hessian of LightGBM's may fall. Its own let one rare label blow a model up."""
     return (learning_rate or 0.0) / _LONGEST_STEP
+
+
+def most_curved(masses: Sequence[Sequence[float]]) -> int:
+    """Among the terms of a sum, given the mean Hessian that each adds to each output."""
+    firsts = [mass[0] for mass in masses]
+    return firsts.index(max(firsts))
+
+
+def factors_of_sum(masses: Sequence[Sequence[float]], means: Sequence[float], factor: Any) -> list[float]:
+    """They give a sum the Hessian that its most curved term would train with alone: its `means`, times its factor."""
+    factors = factor.tolist() if isinstance(factor, np.ndarray) else [factor] * len(means)
+    parts = zip(means, factors, map(sum, zip(*masses, strict=True)), strict=True)
+    found = [mean * own / total if total else 1.0 for mean, own, total in parts]
+    return [one if 0 < one < math.inf else 1.0 for one in found]

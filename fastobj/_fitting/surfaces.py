@@ -4,6 +4,7 @@ Its numbers are means over all workers, so the search works unchanged on a clust
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,8 @@ _CANCELLED = 3e-7
 
 
 def as_heights(values: Any) -> np.ndarray:
-    return np.nan_to_num(np.atleast_1d(values), nan=np.inf, posinf=np.inf, neginf=np.inf)
+    values = np.atleast_1d(values)
+    return np.where(np.isfinite(values), values, np.inf)
 
 
 class Surface:
@@ -71,10 +73,15 @@ class SumsOfCells(Surface):
     def __init__(self, sweep: Sweep[Objective], loss: BoundFormula, gradient: BoundFormula, *, is_convex: bool) -> None:
         """The gradient's first term is the slope."""
         super().__init__(sweep.owner, sweep.rows)
-        self._labels, self._loss, self._gradient, self.is_convex = sweep.labels, loss, gradient, is_convex
+        self._loss, self._gradient, self.is_convex = loss, gradient, is_convex
+        # One row of margins stands for all. Its loops add any offset.
+        self._margins = np.zeros(width(sweep.rows.scores), np.float32)
+        scores = np.broadcast_to(self._margins.squeeze(), sweep.rows.scores.shape)
+        self._sweep = Sweep(sweep.owner, replace(sweep.rows, scores=scores), sweep.labels)
 
     def _sum(self, formula: BoundFormula, margins: np.ndarray, sample: bool) -> np.ndarray:
-        return Sweep(self.objective, self.rows.at(margins), self._labels).unchecked_sums(*formula, sample=sample)[1]
+        self._margins[:] = margins
+        return self._sweep.unchecked_sums(*formula, sample=sample)[1]
 
     def heights(self, margins: np.ndarray, sample: bool = False) -> np.ndarray:
         return as_heights(self._sum(self._loss, margins, sample))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from . import minima
+from . import minima, quasi_newton
 from .surfaces import Surface
 
 # An output whose loss falls for ever, such as the t's degrees of freedom on normal data, stays where no more than
@@ -86,29 +86,19 @@ def _settled(surface: _Surface, margins: np.ndarray) -> np.ndarray:
 
 def _searched(surface: _Surface, margins: np.ndarray, strides: np.ndarray) -> tuple[np.ndarray, float]:
     """The lowest point within these distances, and how much lower it is."""
-    from scipy import optimize  # on first use, as it is slow to import
-
     hess, first = surface.derivatives(margins)[1], surface.height(margins)
     if not np.isfinite([*hess, first]).all():
         return margins, 0.0
     units = np.where(hess > 0, hess, 1) ** -0.5
-    lowest, gain = margins, 0.0
 
     def change_and_slope(steps: np.ndarray) -> tuple[float, np.ndarray]:
-        nonlocal lowest, gain
         there = margins + units * steps
-        change, slope = surface.height(there) - first, surface.derivatives(there)[0] * units
-        if not np.isfinite([change, *slope]).all():
-            return 1.0, np.zeros(len(steps))  # higher than the start, so the search turns back
-        if -change > gain:
-            lowest, gain = there, -change
-        return change, slope
+        return surface.height(there) - first, surface.derivatives(there)[0] * units
 
     ends = (np.clip(margins + side * strides, surface.lowest, surface.highest) for side in (-1, 1))
-    bounds = optimize.Bounds(*((end - margins) / units for end in ends))
-    options = {"ftol": 1e-9, "gtol": _FLAT, "maxfun": 60, "maxls": 8}
-    optimize.minimize(change_and_slope, 0 * units, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    return lowest, gain
+    lowest, highest = ((end - margins) / units for end in ends)
+    steps, change = quasi_newton.lowest_in_box(change_and_slope, lowest, highest, _FLAT)
+    return margins + units * steps, -change
 
 
 def _polished(surface: _Surface, margins: np.ndarray, free: np.ndarray) -> np.ndarray:

@@ -20,7 +20,10 @@ LOGICAL = ("bitwise_and", "bitwise_or", "bitwise_xor", "invert")
 _LONGEST_PRODUCT = 8
 _OPPOSITES = {"maximum": "minimum", "minimum": "maximum"}
 
+# Those that NumPy lacks, and that the algebra can make of a formula that was written without SciPy.
 _IN_FLOAT64: dict[str, Callable[..., Any]] = {
+    "expit": lambda x: 1 / (1 + np.exp(-x)),
+    "log_expit": lambda x: -np.logaddexp(0, -x),
     "softplus": lambda x: np.logaddexp(0, x),
     "log_cosh": lambda x: np.logaddexp(x, -x) - np.log(2),
 }

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from fastobj_kernels.loops import elementwise
+from fastobj_kernels.runtime.compiler import Loop
 from fastobj_kernels.runtime.jobs import Columns
 from fastobj_kernels.scalar import Formula
 
@@ -14,7 +16,14 @@ from .._data.rows import Rows
 from .._fitting import scales, search, starts
 from .._fitting.surfaces import BoundFormula, SumsOfCells
 from .._model.objective import Kind, Objective, StartRule
-from .._passes.sweep import GRADIENTS, LOSS, Sweep
+from .._passes.sweep import GRADIENTS, LOSS, Precomputed, Sweep
+
+
+def gradient_pass(sweep: Sweep, call: scales.ScaledCall) -> tuple[Sweep, Loop, list[Any]]:
+    """The sweep, the loop and the parameters that write the call's gradient and Hessian."""
+    sweep, gradient, arguments = sweep.fitted(call.gradient, call.arguments)
+    loop = elementwise.gradient_loop(gradient, len(arguments), len(sweep.columns), sweep.rows.weighted)
+    return sweep, loop, [*arguments, call.factor]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,16 +46,41 @@ class Elementwise(Kind):
     adds_offset = has_d2 = averages_targets = True
     why_no_row_values = ""
 
+    @property
+    def of_cells(self) -> Self:
+        return self
+
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
+        self.prepared_gradients(objective, rows, outputs, training)()
+
+    def prepared_gradients(
+        self, objective: Objective, rows: Rows, outputs: Columns, training: bool
+    ) -> Callable[[], Any]:
         sweep = Sweep(objective, rows, objective.labels, result=GRADIENTS)
-        given = [*self.arguments, *self.hessian_arguments(objective)]
-        gradient, arguments, factor = self.scale.scaled_call(sweep, self.gradient, given, training)
-        sweep, gradient, arguments = sweep.fitted(gradient, arguments)
-        loop = elementwise.gradient_loop(gradient, len(arguments), len(sweep.columns), rows.weighted)
-        sweep.write(loop, [*arguments, factor], outputs)
+        scaled_call = self.scaling_on(sweep, training)
+        if self.scale is scales.UNSCALED and not isinstance(self.gradient, Precomputed):
+            _, loop, parameters = gradient_pass(sweep, scaled_call())
+            return sweep.prepared(loop, parameters, outputs)
+
+        def write() -> None:
+            own, loop, parameters = gradient_pass(sweep, scaled_call())
+            own.write(loop, parameters, outputs)
+
+        return write
+
+    def scaling_on(self, sweep: Sweep[Objective], training: bool) -> Callable[[], scales.ScaledCall]:
+        """What measures the sweep's rows as they then are, and says what to compute on them."""
+        given = [*self.arguments, *self.hessian_arguments(sweep.owner)]
+        return partial(self.scale.scaled_call, sweep, self.gradient, given, training)
+
+    def hessian_factor(self, objective: Objective, rows: Rows) -> Any:
+        return self.scaling_on(Sweep(objective, rows, objective.labels), training=True)().factor
 
     def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
-        return Sweep(objective, rows, objective.labels, result=LOSS).sums(self.loss, self.arguments)
+        return self.prepared_totals(objective, rows)()
+
+    def prepared_totals(self, objective: Objective, rows: Rows) -> Callable[[], Any]:
+        return Sweep(objective, rows, objective.labels, result=LOSS).prepared_sums(self.loss, self.arguments)
 
     def per_row(self, objective: Objective, rows: Rows) -> np.ndarray:
         return Sweep(objective, rows, objective.labels).values(self.loss, self.arguments)

@@ -77,6 +77,9 @@ class JointOutputs(Kind):
         loop = joint.gradient_loop(derivatives, *form)
         sweep.write(loop, [*parameters, *factors], outputs)
 
+    def hessian_factor(self, objective: Objective, rows: Rows) -> Any:
+        return np.array(self._factors(objective, *self._prepared(objective, rows))[len(self.roles) :])
+
     def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
         return JointSweep(objective, rows, objective.labels, result=LOSS).sums(self.loss, self.arguments)
 

@@ -1,8 +1,8 @@
 """Weighted sums of other losses, whose own kinds compute each term."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,15 +13,17 @@ from fastobj_kernels.runtime.tasks import TaskRunner
 from .._across import running_hessian
 from .._across.computations import Computation, columns_of
 from .._across.unrolling import cell
-from .._data.arrays import ratio, width
+from .._data.arrays import width
 from .._data.rows import Rows
-from .._fitting import search, starts
+from .._fitting import scales, search, starts
 from .._fitting.surfaces import AnyKind
 from .._graph.algebra import add, apply, multiply
 from .._graph.nodes import Node, node
 from .._model.links import Task
 from .._model.objective import NO_OPTIONS, Coupling, DerivativeOptions, History, Kind, Objective
 from .._passes.reading import check_widths
+from .._passes.sweep import Sweep
+from .joined_cells import MOST_JOINED, JoinedCells
 
 
 class Term(NamedTuple):
@@ -50,11 +52,6 @@ def _adding(n_outputs: int, *, is_first: bool, takes_absolute: bool) -> Computat
         x if is_first else add(cell(f"{name} so far", k), x) for name, own in parts.items() for k, x in enumerate(own)
     ]
     return Computation(written, parts["hess"])
-
-
-@cache
-def _summing(n_outputs: int) -> Computation:
-    return Computation([], [cell("hess", k) for k in range(n_outputs)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,18 +100,50 @@ class Terms(Kind):
     def beyond_built_in_metrics(self) -> str:
         return next(filter(None, (kind.beyond_built_in_metrics for kind in self._kinds())), "")
 
+    def _joined(self, objective: Objective, rows: Rows) -> JoinedCells | None:
+        if len(self.terms) > MOST_JOINED or not all(kind.of_cells for kind in self._kinds()):
+            return None
+        sweeps = [Sweep(term.objective, term.rows_in(rows), term.objective.labels) for term in self.terms]
+        terms = [(sweep.owner.kind.of_cells, sweep) for sweep in sweeps]
+        return JoinedCells(objective, rows, [term.weight for term in self.terms], terms)
+
+    def _row_checks(self, rows: Rows) -> list[Callable[[], None]]:
+        checks = [(term.objective.check_rows, term) for term in self.terms]
+        return [partial(check, term.objective, term.rows_in(rows)) for check, term in checks if check]
+
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
+        self.prepared_gradients(objective, rows, outputs, training)()
+
+    def prepared_gradients(
+        self, objective: Objective, rows: Rows, outputs: Columns, training: bool
+    ) -> Callable[[], Any]:
         rows = rows.remembering()
         if self.coupling.needs_running_hessian:
-            running_hessian.write(objective, rows, outputs, training)
-            return
+            return partial(running_hessian.write, objective, rows, outputs, training)
+        one_by_one = partial(self._write_one_by_one, objective, rows, outputs, training)
+        if (joined := self._joined(objective, rows)) is None:
+            return one_by_one
+        write_joined, checks = joined.gradients(outputs, training), self._row_checks(rows)
+
+        def write() -> None:
+            for step in checks if write_joined() else [one_by_one]:  # which names what is wrong
+                step()
+
+        return write
+
+    def _write_one_by_one(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         masses = self._add_up(objective, rows, outputs, NO_OPTIONS)
         if training:
-            self._scale(objective, rows, outputs, masses)
+            self._scale(objective, rows, outputs, masses.tolist())
 
     def write_derivatives(
         self, objective: Objective, rows: Rows, outputs: Columns, options: DerivativeOptions = NO_OPTIONS
     ) -> None:
+        joined = self._joined(objective, rows)
+        if joined and joined.gradients(outputs, training=False)():
+            for check in self._row_checks(rows):
+                check()
+            return
         self._add_up(objective, rows, outputs, options._replace(omits_constant_curvature=False))
 
     def _add_up(self, objective: Objective, rows: Rows, outputs: Columns, options: DerivativeOptions) -> np.ndarray:
@@ -128,24 +157,44 @@ class Terms(Kind):
                 own.kind.write_gradients(own, own_rows, pair, training=False)
             if own.check_rows:
                 own.check_rows(own, own_rows)
-            weight = term.weight / (count if own.kind.averages_targets and not self.averages_targets else 1)
+            weight = self._weight_of(term, count)
             adding = _adding(count, is_first=place == 0, takes_absolute=self.coupling.needs_running_hessian)
             masses.append(_combined(objective, rows, adding, pair, outputs, np.full((2, count), weight)))
         return np.array(masses)
 
-    def _scale(self, objective: Objective, rows: Rows, outputs: Columns, masses: np.ndarray) -> None:
-        """To the total Hessian that its most curved term would train with alone."""
-        leader, pair, count = self.terms[int(masses[:, 0].argmax())], _spare_pair(rows), masses.shape[1]
-        leader.objective.kind.write_gradients(leader.objective, leader.rows_in(rows), pair, training=True)
-        wanted = _summing(count).run(objective, rows, {"hess": pair.arrays[1]}, {})[:-1]
-        factors = ratio(wanted, masses.sum(axis=0))
-        factors = np.where((factors > 0) & np.isfinite(factors), factors, 1.0)
+    def _weight_of(self, term: Term, n_outputs: int) -> float:
+        return term.weight / (n_outputs if term.objective.kind.averages_targets and not self.averages_targets else 1)
+
+    def _scale(self, objective: Objective, rows: Rows, outputs: Columns, masses: list[list[float]]) -> None:
+        place, count = scales.most_curved(masses), len(masses[0])
+        leader = self.terms[place]
+        own = [mass / (self._weight_of(leader, count) or 1) for mass in masses[place]]
+        factor = leader.objective.kind.hessian_factor(leader.objective, leader.rows_in(rows))
+        factors = np.array(scales.factors_of_sum(masses, own, factor))
         both = np.array([factors * (self.paces or 1.0), factors])
-        _combined(objective, rows, _adding(count, is_first=True, takes_absolute=False), outputs, outputs, both)
+        if (both != 1).any():
+            _combined(objective, rows, _adding(count, is_first=True, takes_absolute=False), outputs, outputs, both)
 
     def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
+        return self.prepared_totals(objective, rows)()
+
+    def prepared_totals(self, objective: Objective, rows: Rows) -> Callable[[], Any]:
         rows = rows.remembering()
-        return np.array([1.0, sum(term.weight * term.objective.value(term.rows_in(rows)) for term in self.terms)])
+        joined, checks = self._joined(objective, rows), self._row_checks(rows)
+        get_joined = joined.value() if joined else lambda: None
+
+        @cache
+        def values() -> list[tuple[float, Callable[[], float]]]:
+            return [(term.weight, term.objective.prepared_value(term.rows_in(rows))) for term in self.terms]
+
+        def totals() -> np.ndarray:
+            if (mean := get_joined()) is None:
+                return np.array([1.0, sum(weight * value() for weight, value in values())])
+            for check in checks:
+                check()
+            return np.array([1.0, mean])
+
+        return totals
 
     def per_row(self, objective: Objective, rows: Rows) -> np.ndarray:
         values = np.zeros(len(rows.labels))

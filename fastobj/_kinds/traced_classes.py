@@ -54,7 +54,7 @@ class TracedClasses(Kind):
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
         if rows.scores.ndim == 2:  # only no rows at all come without classes
             sweep = self._sweep(objective, rows, GRADIENTS)
-            sweep.write(*self.gradients.on(rows, self._factor(objective, rows) if training else 1.0), outputs)
+            sweep.write(*self.gradients.on(rows, self.hessian_factor(objective, rows) if training else 1.0), outputs)
 
     def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
         if rows.scores.ndim == 1:
@@ -69,7 +69,7 @@ class TracedClasses(Kind):
     def start(self, objective: Objective, rows: Rows) -> np.ndarray:
         return search.of_a_formula(objective, rows, starts.at_class_shares(objective, rows))
 
-    def _factor(self, objective: Objective, rows: Rows) -> float:
+    def hessian_factor(self, objective: Objective, rows: Rows) -> float:
         """From the loss's own size, and not from the model's progress: a fit that is nearly perfect should end."""
         if self.total_hessian is None:
             return 1.0

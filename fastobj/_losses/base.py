@@ -58,6 +58,10 @@ class Loss(Immutable, AsScoring):
     def __repr__(self) -> str:
         return super().__repr__() + ("" if self._offset is None else f".with_offset({self._offset!r})")
 
+    def __deepcopy__(self, memo: Any) -> Self:
+        """LightGBM copies its parameters again and again, and each copy of a custom loss would be analysed anew."""
+        return self
+
     def with_offset(self, column: str | None) -> Self:
         """A copy that adds the named per-row column to the margin, for gradients, the intercept and metrics.
 

@@ -4,13 +4,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
 from fastobj_kernels.runtime.jobs import Columns
 
-from .._data.arrays import ratio
+from .._data.arrays import ratio, total_of
 from .._data.cluster import ALONE
 from .._data.groups import Grouping
 from .._data.rows import Rows
@@ -95,6 +96,23 @@ class Kind(ABC):
     def start(self, objective: "Objective", rows: Rows) -> np.ndarray:
         """The constant margin of each output that training starts from. The rows' margins are all 0."""
 
+    def prepared_gradients(
+        self, objective: "Objective", rows: Rows, outputs: Columns, training: bool
+    ) -> Callable[[], Any]:
+        """`write_gradients`, as a call that a training makes in every round. Only the values in the arrays change.
+
+        Trees push Python out of the processor's caches, so on a small table a kind gains much by preparing here.
+        """
+        return partial(self.write_gradients, objective, rows, outputs, training)
+
+    def prepared_totals(self, objective: "Objective", rows: Rows) -> Callable[[], Any]:
+        """The same for `totals`."""
+        return partial(self.totals, objective, rows)
+
+    def hessian_factor(self, objective: "Objective", rows: Rows) -> Any:
+        """The c by which training multiplies its Hessian: a number, or an array with one for each output."""
+        return 1.0
+
     def per_row(self, objective: "Objective", rows: Rows) -> np.ndarray:
         """Each row's loss, without its weight. With several labels for a row, the mean over those."""
         raise ValueError(f"{objective.title} has no value for each row: {self.why_no_row_values}")
@@ -110,6 +128,11 @@ class Kind(ABC):
     def why_no_row_values(self) -> str:
         """Why its value is no weighted mean of `per_row`. Empty for a kind that writes that method."""
         return "its kind computes only their total"
+
+    @property
+    def of_cells(self) -> Any:
+        """The kind itself if it is `Elementwise`, whose formulas a sum can join with others. Otherwise None."""
+        return None
 
     @property
     def coupling(self) -> "Coupling":
@@ -204,26 +227,43 @@ class Objective(Description):
             vars(self)["_offset_reader"] = Description(**traits | own)
         return vars(self)["_offset_reader"]
 
-    def gradients(self, rows: Rows, *, training: bool, into: Columns | None = None) -> Pair:
-        """The gradient and the Hessian, in the given arrays or in new ones. Only training applies the factor c."""
-        outputs = new_pair(rows.scores.shape) if into is None else into
+    def gradients(self, rows: Rows, *, training: bool) -> Pair:
+        """The gradient and the Hessian, in new arrays. Only training applies the factor c."""
+        return self.prepared_gradients(rows, new_pair(rows.scores.shape), training=training)()
+
+    def prepared_gradients(self, rows: Rows, outputs: Columns, *, training: bool) -> Callable[[], Pair]:
+        """`gradients`, as a call that can be made again when the rows hold other values."""
         grad, hess = outputs.arrays
-        if rows.cluster.size > 1 or len(rows.labels):
-            self.kind.write_gradients(self, rows, outputs, training)
+        if rows.cluster.size == 1 and len(rows.labels) == 0:
+            return lambda: (grad, hess)
+        write = self.kind.prepared_gradients(self, rows, outputs, training)
+
+        def gradients() -> Pair:
+            write()
             if self.check_gradients:
                 self.check_gradients(self, rows, (grad, hess))
             if self.check_rows:
                 self.check_rows(self, rows)
-        return grad, hess
+            return grad, hess
+
+        return gradients
 
     def value(self, rows: Rows) -> float:
         """The weighted mean loss over all outputs."""
+        return self.prepared_value(rows)()
+
+    def prepared_value(self, rows: Rows) -> Callable[[], float]:
         if rows.cluster.size == 1 and len(rows.labels) == 0:
-            return math.nan
-        weight, total = self.kind.totals(self, rows)
-        if self.check_rows:
-            self.check_rows(self, rows)
-        return float(ratio(total.sum(), weight.sum()))
+            return lambda: math.nan
+        get_totals = self.kind.prepared_totals(self, rows)
+
+        def value() -> float:
+            totals = get_totals()
+            if self.check_rows:
+                self.check_rows(self, rows)
+            return float(ratio(total_of(totals[1]), total_of(totals[0])))
+
+        return value
 
     def per_row(self, rows: Rows) -> np.ndarray:
         if len(rows.labels) == 0 and not self.kind.why_no_row_values:

@@ -1,5 +1,6 @@
 """What every loss and metric that sorts, pairs or groups rows does around its kernels."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -21,9 +22,13 @@ _COST = 10
 
 def checked_weight(owner: Description, rows: Rows, labels: Range | None = None) -> np.ndarray:
     """The total weight. Raises for the first bad row, which the kernels do not look for."""
-    labels = labels or owner.labels
+    return prepared_checks(owner, rows, labels or owner.labels)()[0]
+
+
+def prepared_checks(owner: Description, rows: Rows, labels: Range) -> Callable[[], np.ndarray]:
+    """The pass of `checked_weight`. The first row of its sums has that weight."""
     formula = scores.whole_label if labels.whole else scores.nonzero_label if labels.nonzero else scores.any_label
-    return Sweep(owner, replace(rows, columns={}) if rows.columns else rows, labels).sums(formula)[0]
+    return Sweep(owner, replace(rows, columns={}) if rows.columns else rows, labels).prepared_sums(formula, ())
 
 
 def runner_for(owner: Description, rows: Rows) -> TaskRunner:

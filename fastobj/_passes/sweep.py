@@ -1,6 +1,7 @@
 """Runs a checked loop over rows, and says what was wrong if it met a bad one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -42,7 +43,7 @@ class Sweep(Generic[_Owner]):
     A parameter of a pass is a number, or an array with one for each output. Sums cover all workers.
     """
 
-    __slots__ = ("_header", "_inputs", "_offset", "columns", "labels", "owner", "result", "rows", "scores")
+    __slots__ = ("_header", "_inputs", "_offset", "_summed", "columns", "labels", "owner", "result", "rows", "scores")
 
     def __init__(
         self,
@@ -62,6 +63,8 @@ class Sweep(Generic[_Owner]):
         else:
             self._inputs = rows.inputs = rows.inputs or Columns([rows.scores, rows.labels, rows.weights, *self.columns])
         self._header = labels.bounds + scores.bounds
+        # The loop of each formula whose sums it has taken.
+        self._summed: dict[Formula, Loop] = {}
 
     def fitted(
         self, formula: Formula, parameters: Sequence[Any], *, sample: bool = False
@@ -91,6 +94,24 @@ class Sweep(Generic[_Owner]):
         sweep, loop, parameters = self._summing(formula, parameters, n_terms)
         return sweep.totals(loop, parameters)
 
+    def prepared(self, loop: Loop, parameters: Sequence[Any], outputs: Columns = NO_COLUMNS) -> Callable[[], Any]:
+        """`write`, or with no outputs `totals`, as a call that can be made again when the columns hold other values."""
+        inputs, table, owner, rows = self._inputs, (*self._header, *parameters), self.owner, self.rows
+        job, is_alone = self._job(loop, len(table), outputs, False), rows.cluster.size == 1
+
+        def run() -> Any:
+            faulty = job.run(inputs, outputs, table, threads.allowed(job, owner.n_threads, rows.from_xgboost))
+            if faulty or not is_alone:
+                self._refuse_together(faulty, loop, parameters, outputs)
+            return None if outputs.arrays else self._gathered(job)
+
+        return run
+
+    def prepared_sums(self, formula: Formula, parameters: Sequence[Any], n_terms: int = 1) -> Callable[[], np.ndarray]:
+        if isinstance(formula, Precomputed):
+            return partial(self.sums, formula, parameters, n_terms)
+        return self.prepared(*self._summing(formula, parameters, n_terms)[1:])
+
     def values(self, formula: Formula, parameters: Sequence[Any]) -> np.ndarray:
         """A formula's one term on each row, or its mean over a row's outputs. It checks nothing."""
         (sweep, formula, parameters), n_scores = self.fitted(formula, parameters), self._n_scores()
@@ -114,7 +135,7 @@ class Sweep(Generic[_Owner]):
         """`sums`, or None if any worker has a row that the formula does not take."""
         sweep, loop, parameters = self._summing(formula, parameters, n_terms)
         job, faulty = sweep.run(loop, parameters, NO_COLUMNS)
-        return None if self.rows.cluster.max([faulty])[0] else self._gathered(job)
+        return None if self.rows.cluster.any(faulty) else self._gathered(job)
 
     def _n_scores(self) -> int:
         """The number of scores that a formula takes."""
@@ -123,30 +144,44 @@ class Sweep(Generic[_Owner]):
     def _summing(
         self, formula: Formula, parameters: Sequence[Any], n_terms: int, sample: bool = False
     ) -> tuple[Self, Loop, Sequence[Any]]:
-        sweep, formula, parameters = self.fitted(formula, parameters, sample=sample)
+        if formula in self._summed:
+            return self, self._summed[formula], parameters
+        sweep, fitted, parameters = self.fitted(formula, parameters, sample=sample)
         form = len(parameters), len(sweep.columns), sweep.rows.weighted, self._n_scores()
-        return sweep, elementwise.sum_loop(formula, n_terms, *form), parameters
+        loop = elementwise.sum_loop(fitted, n_terms, *form)
+        if sweep is self:
+            self._summed[formula] = loop
+        return sweep, loop, parameters
 
     def _gathered(self, job: Job) -> np.ndarray:
-        return self.rows.cluster.sum(job.sums()).T
+        cluster = self.rows.cluster
+        return (job.sums() if cluster.size == 1 else cluster.sum(job.sums())).T
+
+    def _job(self, loop: Loop, n_parameters: int, outputs: Columns, sample: bool) -> Job:
+        job = self.rows.jobs.get((loop, sample))
+        if job is None or not job.fits(self._inputs, outputs):
+            job = self.rows.jobs[loop, sample] = Job(loop, self._inputs, outputs, n_parameters, sample)
+        return job
 
     def run(self, loop: Loop, parameters: Sequence[Any], outputs: Columns, sample: bool = False) -> tuple[Job, bool]:
         """The job after one pass, and whether that met a bad row."""
-        inputs, table = self._inputs, [*self._header, *parameters]
-        job = self.rows.jobs.get((loop, sample))
-        if job is None or not job.fits(inputs, outputs):
-            job = self.rows.jobs[loop, sample] = Job(loop, inputs, outputs, len(table), sample)
+        table = [*self._header, *parameters]
+        job = self._job(loop, len(table), outputs, sample)
         allowed = threads.allowed(job, self.owner.n_threads, self.rows.from_xgboost)
-        return job, job.run(inputs, outputs, table, allowed)
+        return job, job.run(self._inputs, outputs, table, allowed)
 
     def _checked(self, loop: Loop, parameters: Sequence[Any], outputs: Columns) -> Job:
         job, faulty = self.run(loop, parameters, outputs)
         if faulty or self.rows.cluster.size > 1:
-            with self.rows.cluster.failing_together(self.owner.title):
-                if faulty:
-                    row = first_faulty_row(loop, self._inputs, outputs, [*self._header, *parameters])
-                    raise ValueError(self._explain(row))
+            self._refuse_together(faulty, loop, parameters, outputs)
         return job
+
+    def _refuse_together(self, faulty: bool, loop: Loop, parameters: Sequence[Any], outputs: Columns) -> None:
+        """Raise on every worker if the pass was faulty on any."""
+        with self.rows.cluster.failing_together(self.owner.title):
+            if faulty:
+                row = first_faulty_row(loop, self._inputs, outputs, [*self._header, *parameters])
+                raise ValueError(self._explain(row))
 
     def _explain(self, row: int) -> str:
         rows, noun = self.rows, self.owner.score_noun

@@ -31,7 +31,7 @@ def _lowest(count: int | None, limit: int | None) -> int | None:
 class limited_to:
     """In this thread, lower the limit and offer a team. None and numbers below 1 are no limit, as to XGBoost.
 
-    A class, not a generator, because each round enters two.
+    A class, not a generator, because each round enters two. One can be entered again once it has been left.
     """
 
     __slots__ = ("_threads", "_token")

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data.arrays import read_only
 from .._model.links import IDENTITY
 from ..metrics._base import Metric
+from .live_rows import LiveRows
 from .model import Model
 
 
@@ -20,41 +22,55 @@ class LoggedMetric(NamedTuple):
     convert: Callable[[float, Any], float] | None = None
 
 
+# From a dataset's scores, a metric's results.
+_Call = Callable[[np.ndarray], list[Any]]
+
+
 class Evaluation:
     """A result is a name, a value, and whether higher is better. A plain callback's is what that returns."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
         # By a metric's id and a dataset.
-        self._calls: dict[tuple[int, Any], Callable[[np.ndarray], list[Any]]] = {}
+        self._calls: dict[tuple[int, Any], _Call] = {}
         self._last: dict[tuple[int, Any], list[Any]] = {}
+        # By a dataset: a buffer for its shifted margins, and a read-only view of that.
+        self._shifted: dict[Any, tuple[np.ndarray, np.ndarray]] = {}
 
     def results(
         self,
         metrics: Sequence[LoggedMetric],
         dataset: Any,
-        shifted: Callable[[np.ndarray], np.ndarray] | None = None,
+        shift: np.ndarray | None = None,
         *,
         repeats_last: bool = False,
     ) -> list[Any]:
         results: list[Any] = []
-        scores: dict[bool, np.ndarray] = {}
+        scores, are_margins = None, False
         for one in metrics:
             key = id(one), dataset
-            if key not in self._calls:
-                self._calls[key] = _call_of(one, self._model, dataset)
             if not (repeats_last and key in self._last):
-                if one.gets_margins not in scores:
-                    found = self._model.scores(dataset, as_margins=one.gets_margins)
-                    scores = {one.gets_margins: shifted(found) if shifted else found}
-                self._last[key] = self._calls[key](scores[one.gets_margins])
+                if scores is None or are_margins != one.gets_margins:
+                    scores, are_margins = self._model.scores(dataset, as_margins=one.gets_margins), one.gets_margins
+                    scores = scores if shift is None else self._with_shift(dataset, scores, shift)
+                call = self._calls.get(key) or self._calls.setdefault(key, _call_of(one, self._model, dataset))
+                self._last[key] = call(scores)
                 # The user's function may have had the model predict something else.
-                scores = scores if isinstance(one.metric, Metric) else {}
+                scores = scores if isinstance(one.metric, Metric) else None
             results += self._last[key]
         return results
 
+    def _with_shift(self, dataset: Any, margins: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        if not margins.size:  # and then they may lack the outputs
+            return margins
+        if dataset not in self._shifted:
+            self._shifted[dataset] = (buffer := np.empty_like(margins)), read_only(buffer)
+        buffer, shown = self._shifted[dataset]
+        np.add(margins, shift.astype(np.float32), out=buffer)
+        return shown
 
-def _call_of(logged: LoggedMetric, model: Model, dataset: Any) -> Callable[[np.ndarray], list[Any]]:
+
+def _call_of(logged: LoggedMetric, model: Model, dataset: Any) -> _Call:
     metric = logged.metric
 
     def call_plain(scores: np.ndarray) -> list[Any]:
@@ -64,10 +80,14 @@ def _call_of(logged: LoggedMetric, model: Model, dataset: Any) -> Callable[[np.n
     if not isinstance(metric, Metric):
         return call_plain
     name, maximize, halves = logged.name or metric.name, metric.maximize, metric._split_call(IDENTITY)
-    read = halves and model.reader(halves.reader, halves.read)
+    live = halves and LiveRows(model, halves.reader, dataset)
+    last_rows, score = None, None
 
     def call(scores: np.ndarray) -> list[Any]:
-        value = halves.score(read(dataset, scores)) if halves and read else metric(scores, dataset)[1]
+        nonlocal last_rows, score
+        if live and halves and (rows := live.at(scores)) is not last_rows:
+            score, last_rows = halves.prepare(rows), rows
+        value = score() if score else metric(scores, dataset)[1]
         # No built-in metric that needs converting is to be maximised.
         return [(name, logged.convert(value, dataset), False) if logged.convert else (name, value, maximize)]
 

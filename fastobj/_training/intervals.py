@@ -81,7 +81,7 @@ class IntervalCheck:
 
     def _meet(self, rows: Rows) -> None:
         sample = some_rows(len(rows.labels), self._kept_share)
-        is_inflated = isinstance(self._family.forecast(np.zeros(len(self._family.links))), ZeroInflated)
+        is_inflated = "zero_probability" in self._objective.outputs.names
         self._sample = sample[rows.labels[sample] != 0] if is_inflated else sample
         self._labels, self._weights = (
             rows.cluster.concatenate(column[self._sample]).astype(np.float64) for column in (rows.labels, rows.weights)

@@ -5,7 +5,6 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from .._data.rows import Rows
 from .._model.description import Description
 from .constant_model import SplitLimits
 from .starting import LARGEST_LABEL, GivenMargins
@@ -52,7 +51,10 @@ class ModelFacts(NamedTuple):
 
 
 class Model(Protocol):
-    """One booster as it trains. An array that it gives is good until it gives the next."""
+    """One booster as it trains. An array that it gives is good until it gives the next.
+
+    If that is read-only and the same object as before, the rows that were read with it serve again.
+    """
 
     # How the library gives a plain callback its scores, and how it reads that callback's flat gradients.
     dtype: type
@@ -69,8 +71,8 @@ class Model(Protocol):
     def restraints(self) -> list[str]:
         """The parameters that the user has set, and with which a model may rightly gain nothing."""
 
-    def reader(self, reader: Description, read: Callable[[Any, Any], Rows]) -> Callable[[Any, Any], Rows]:
-        """`read(dataset, scores)`, or a quicker way to the same rows for calls on one dataset."""
+    def storage_of(self, dataset: Any, reader: Description) -> Callable[[], Any]:
+        """What tells where the data lies that the reader takes. While its result is equal, views of that stay good."""
 
     def scores(self, dataset: Any, *, as_margins: bool) -> np.ndarray:
         """The margins or the predictions of a dataset after this round."""

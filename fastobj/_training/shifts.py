@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.arrays import width
 from .._data.rows import Rows
 from .._model.objective import Kind, Objective
 from .influence import DecidingRow
@@ -118,11 +119,11 @@ class QuantileShift(Shift):
         is_log = self.objective.link.name == "log"
         residuals = rows.cluster.concatenate(_log_residuals(rows, labels, margins) if is_log else labels - margins)
         weights = rows.cluster.concatenate(rows.weights) if rows.weighted or rows.cluster.size > 1 else None
-        columns = residuals.reshape(len(residuals), -1).T
-        levels, is_shifted = (np.broadcast_to(part, len(columns)) for part in (self._levels, self._is_shifted))
-        shifts = np.zeros(len(columns))
-        for output in np.flatnonzero(is_shifted):
-            shifts[output] = _covering(columns[output], weights, levels[output])
+        shifts = np.zeros(width(residuals))
+        for output, column in enumerate(residuals.T if residuals.ndim == 2 else (residuals,)):
+            place = output % len(self._levels)  # several targets have one level
+            if self._is_shifted[place]:
+                shifts[output] = _covering(column, weights, self._levels.item(place))
         return shifts
 
 
@@ -146,17 +147,20 @@ def _covering(values: np.ndarray, weights: np.ndarray | None, level: float) -> f
         values, weights = values[weights > 0], weights[weights > 0].astype(np.float64)
     if not (count := len(values)):
         return 0.0
-    shares = np.array([1 / count]) if weights is None else weights / weights.sum()
-    n_effective = 1 / np.average(shares, weights=shares)
+    if weights is None:
+        n_effective, heaviest = float(count), 1 / count
+    else:
+        shares = weights / weights.sum()
+        n_effective, heaviest = 1 / np.average(shares, weights=shares), shares.max()
     error = math.sqrt((1 - level) / n_effective)
     wanted = min(level * (count + 1) - 0.5, count - 0.5) / count
-    levels = np.array([0.25, max(wanted - 2 * error - 2 * shares.max(), 0.5), wanted])
+    levels = [0.25, max(wanted - 2 * error - 2 * heaviest, 0.5), wanted]
     if weights is None:
-        values, places = np.sort(values), (levels * count).astype(int)
+        values, places = np.sort(values), [int(one * count) for one in levels]
     else:
         order = np.argsort(values)
-        values, places = values[order], np.searchsorted(np.cumsum(shares[order]), levels, "right")
-    quartile, safe, found = map(float, values[places])
-    second = float(values[-min(count, 2)])
+        values, places = values[order], np.searchsorted(np.cumsum(shares[order]), levels, "right").tolist()
+    quartile, safe, found = map(values.item, places)
+    second = values.item(-min(count, 2))
     fence = min(safe + _FAR_BEYOND * max(safe - quartile, abs(safe)), 2 * second - min(quartile, second))
     return found if found <= fence else float(values[np.searchsorted(values, fence, "right") - 1])

@@ -1,23 +1,24 @@
 """One booster's training: its start, its gradients, what it observes after a round, and its finish."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from fastobj_kernels.runtime.jobs import NO_COLUMNS
 
 from .._data import cluster
 from .._data.arrays import is_on_gpu
 from .._data.rows import Rows
 from .._losses.base import Loss
 from .._model.description import describe
-from .._model.objective import History, Pair
+from .._model.objective import History, Pair, new_pair
 from .._passes.reading import read_dataset
-from .._passes.workspace import workspace_for
 from . import constant_model, open_link, starting
 from .alternating import AlternatingRounds
 from .evaluation import Evaluation, LoggedMetric
 from .last_check import LastCheck
+from .live_rows import LiveRows
 from .model import Model, ModelFacts
 from .positions import PositionBias
 from .unseen import UnseenRows, unseen_rows
@@ -97,8 +98,7 @@ class Training(PlainTraining):
         self.set_learning_rate(facts.learning_rate)
         # Its gradients are exact, as a search for a constant needs them.
         self._exact = objective.in_training(self._steered.learning_rate)
-        self._read = self._model.reader(objective, partial(read_dataset, objective))
-        self._space = workspace_for(objective, dataset)
+        self._live, self._pair = LiveRows(self._model, objective, dataset), NO_COLUMNS
         self._positions = facts.positions and PositionBias(objective, *facts.positions)
         self._alternation = AlternatingRounds.of(objective, facts.monotone_constraints, facts.inherited.n_rounds)
         # A model that is continued may have nothing left to learn.
@@ -107,6 +107,8 @@ class Training(PlainTraining):
     def choose_unseen(self, watched: Any) -> None:
         """The second step before a start. `watched` is the set that early stopping watches, if there is any."""
         self.unseen = unseen_rows(self._exact, self._dataset, watched, self._facts)
+        if self.unseen:
+            self._live_unseen = LiveRows(self._model, self._exact, self.unseen.dataset)
         # A model goes on without its shift, as if its training had not ended.
         old_shift = self._facts.inherited.shift
         self._old_shift = np.array(old_shift) if self.unseen and old_shift else None
@@ -115,6 +117,8 @@ class Training(PlainTraining):
         """Some Hessians allow for it. A scheduler may change it before any round."""
         self._history.learning_rate = rate
         self._steered = describe(self.loss).in_training(rate if self._facts.has_trees else None, self._history)
+        # The rows for which the call that gives the gradients was prepared.
+        self._prepared_for: Rows | None = None
 
     def best_constant(self) -> np.ndarray:
         """The start value of each output, for rows that have no margins of the user's."""
@@ -138,13 +142,21 @@ class Training(PlainTraining):
         return self.unseen is not None and self.unseen.has_stopped
 
     def _rows_at(self, margins: np.ndarray) -> Rows:
-        rows = self._read(self._dataset, self._positions.applied(margins) if self._positions else margins)
+        rows = self._live.at(self._positions.applied(margins) if self._positions else margins)
         return self.unseen.for_training(rows) if self.unseen else rows
+
+    def _pair_on(self, rows: Rows) -> Pair:
+        if rows is not self._prepared_for:
+            if not self._pair.arrays or self._pair.arrays[0].shape != rows.scores.shape:
+                self._pair = new_pair(rows.scores.shape)
+            self._write_pair = self._steered.prepared_gradients(rows, self._pair, training=True)
+            self._prepared_for = rows
+        return self._write_pair()
 
     def gradients(self, margins: np.ndarray) -> Pair:
         """One round's gradient and Hessian, from the training set's margins."""
         rows, rate, self._is_observed = self._rows_at(margins), self._history.learning_rate, False
-        pair = self._last_pair = self._space.gradients_in_place(self._steered, rows)
+        pair = self._last_pair = self._pair_on(rows)
         self._check.count_round(self._exact, rows, rate)
         if self._positions:
             self._positions.learn(pair, rate)
@@ -157,16 +169,17 @@ class Training(PlainTraining):
         """Fit the shift to this round's model, once, if anything needs it."""
         if not self._is_observed and (is_needed or unseen.stops_growing or not unseen.are_held_back):
             self._is_observed = True
-            unseen.observe(self._model.scores(unseen.dataset, as_margins=True), self._model.n_rounds())
+            margins = self._model.scores(unseen.dataset, as_margins=True)
+            unseen.observe(self._live_unseen.at(margins), self._model.n_rounds())
 
     def evaluate(self, dataset: Any, metrics: Sequence[LoggedMetric] | None = None) -> list[Any]:
         """Other rows than the training set's are scored as the finished model will predict them."""
-        if (unseen := self.unseen) is None:
-            return super().evaluate(dataset, metrics)
-        self._observe(unseen, is_needed=dataset is not self._dataset)
-        shifted = None if dataset is self._dataset else unseen.shift.applied
         metrics = self._metrics if metrics is None else metrics
-        return self._evaluation.results(metrics, dataset, shifted, repeats_last=not unseen.is_best)
+        if (unseen := self.unseen) is None:
+            return self._evaluation.results(metrics, dataset)
+        self._observe(unseen, is_needed=dataset is not self._dataset)
+        shift = None if dataset is self._dataset else unseen.shift.values
+        return self._evaluation.results(metrics, dataset, shift, repeats_last=not unseen.is_best)
 
     def end_round(self, *, may_be_last: bool = False) -> None:
         if self.unseen:
@@ -201,7 +214,7 @@ class Training(PlainTraining):
         warning = self._check.verdict(self._exact, rows, self._last_pair, self._model.restraints)
         if self._history.state is None:
             return Outcome(warning)
-        self._space.gradients_in_place(self._steered, rows)  # so that it has measured the last step
+        self._pair_on(rows)  # so that it has measured the last step
         return Outcome(warning, for_continuing=self._history.state.stored())
 
     def _with_shift(self, outcome: Outcome, most_rounds: int | None, *, may_refuse: bool) -> Outcome:
@@ -230,4 +243,4 @@ class Training(PlainTraining):
                 f"{self.loss}: a callback has chosen a model of {n_rounds} rounds, which this training has not grown, "
                 f"so it has no shift. Choose one of its own rounds, or give the loss {unseen.shift.switch}=False"
             )
-        unseen.shift.fit(unseen.rows_at(margins), n_rounds)
+        unseen.shift.fit(unseen.among(self._live_unseen.at(margins)), n_rounds)

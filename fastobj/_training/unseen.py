@@ -51,13 +51,13 @@ class UnseenRows:
     def trained_weights(self, training: Any) -> np.ndarray:
         return self.for_training(read_dataset(self.shift.objective, training)).weights
 
-    def rows_at(self, margins: np.ndarray) -> Rows:
-        """As the shift is fitted to them, from the margins of their whole dataset."""
-        return with_even_weights(read_dataset(self.shift.objective, self.dataset, margins))
+    def among(self, whole: Rows) -> Rows:
+        """As the shift is fitted to them, from the rows of their whole dataset."""
+        return with_even_weights(whole)
 
-    def observe(self, margins: np.ndarray, n_rounds: int) -> None:
-        """Take the dataset's margins after a round."""
-        rows = self.rows_at(margins)
+    def observe(self, whole: Rows, n_rounds: int) -> None:
+        """Take the dataset's rows, with their margins after a round."""
+        rows = self.among(whole)
         # To leave it out would not help: it also decides the score by which the user stops.
         if deciding := self.shift.deciding_row(rows):
             self.shift.suspect(deciding.label)
@@ -90,7 +90,9 @@ class HeldBackRows(UnseenRows):
         # Not the dataset's own, which outlives this training.
         self._derived = DerivedData()
         self._jobs: dict[Any, Any] = {}
+        # The last rows of the whole dataset, with those to train on; and the same with these alone.
         self._last: Any = (None, None)
+        self._copied: Any = (None, None)
 
     def for_training(self, rows: Rows) -> Rows:
         def without_ours() -> np.ndarray:
@@ -103,31 +105,37 @@ class HeldBackRows(UnseenRows):
             self._last = rows, replace(rows, weights=weights, weighted=True)
         return self._last[1]
 
-    def observe(self, margins: np.ndarray, n_rounds: int) -> None:
+    def observe(self, whole: Rows, n_rounds: int) -> None:
         if self.has_stopped:
             return
-        objective, rows = self.shift.objective, self.rows_at(margins)
+        objective, rows = self.shift.objective, self.among(whole)
         if deciding := self.shift.deciding_row(rows):
             self._silenced += [] if deciding.place is None else [deciding.place]
-            rows = self.rows_at(margins)
+            rows = self.among(whole)
         self.shift.fit(rows, n_rounds)
         if self.stops_growing:
             self._judge(objective.value(replace(rows, scores=self.shift.applied(rows.scores))), n_rounds)
 
-    def rows_at(self, margins: np.ndarray) -> Rows:
+    def among(self, whole: Rows) -> Rows:
         """A loss across rows still reads the others, which then have no weight."""
-        rows = read_dataset(self.shift.objective, self.dataset, margins)
         if self.shift.objective.grouping is None:
-            alone = rows.among(self._indices)
+            alone = self._copied_from(whole)
         else:
-            weights = np.zeros(len(rows.labels), np.float32)
-            weights[self._indices] = rows.weights[self._indices]
-            alone = replace(rows, weights=weights, weighted=True)
+            weights = np.zeros(len(whole.labels), np.float32)
+            weights[self._indices] = whole.weights[self._indices]
+            alone = replace(whole, weights=weights, weighted=True)
         if self._silenced:
-            alone.weights, alone.weighted = np.array(alone.weights), True
+            alone = replace(alone, weights=np.array(alone.weights), weighted=True)
             alone.weights[self._silenced] = 0
         alone.jobs = self._jobs
         return with_even_weights(alone)
+
+    def _copied_from(self, whole: Rows) -> Rows:
+        if whole is self._copied[0]:
+            self._copied[1].refill(whole, self._indices)
+        else:
+            self._copied = whole, whole.among(self._indices)
+        return self._copied[1]
 
     def _judge(self, loss: float, n_rounds: int) -> None:
         self.is_best = not self.best_so_far or loss < self._least_loss

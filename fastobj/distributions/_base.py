@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,9 +21,27 @@ from .._model.roles import Role
 from .._passes.reading import check_widths, read_arrays
 
 
-def stats() -> Any:
-    """`scipy.stats`, which takes half a second to import."""
-    return importlib.import_module("scipy.stats")
+@cache
+def _template(name: str) -> Any:
+    family = getattr(importlib.import_module("scipy.stats"), name)  # on first use, as it takes half a second
+    return family(*[1.0] * family.numargs)
+
+
+def _shallow_copy(original: Any) -> Any:
+    """`copy.copy` would have a family of SciPy's write its methods anew."""
+    twin = object.__new__(type(original))
+    vars(twin).update(vars(original))
+    return twin
+
+
+def frozen(name: str, **parameters: np.ndarray) -> Any:
+    """What the family of that name in `scipy.stats` gives for these parameters, which must not move its support.
+
+    SciPy itself makes a new family for each, with all its docstrings. That takes longer than predicting a row.
+    """
+    made = _shallow_copy(_template(name))
+    made.dist, made.args, made.kwds = _shallow_copy(made.dist), (), parameters
+    return made
 
 
 class Distribution(LossWithOutputs):

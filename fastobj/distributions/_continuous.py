@@ -10,7 +10,7 @@ from .._model.links import IDENTITY, LOG, LOGIT
 from .._model.objective import Objective, ShiftRule
 from .._model.ranges import NON_NEGATIVE, POSITIVE, STRICT_PROBABILITY
 from .._model.zero_inflated import ZeroInflatedAmounts
-from ._base import Distribution, stats
+from ._base import Distribution, frozen
 
 _WITH_ZEROS = "For amounts with exact zeros use ZeroInflatedLogNormal"
 
@@ -37,7 +37,7 @@ class Normal(_Continuous):
 
     @staticmethod
     def _frozen(mean: np.ndarray, std: np.ndarray) -> Any:
-        return stats().norm(loc=mean, scale=std)
+        return frozen("norm", loc=mean, scale=std)
 
 
 class StudentT(_Continuous):
@@ -45,11 +45,12 @@ class StudentT(_Continuous):
 
     _links = {"mean": IDENTITY, "scale": LOG, "excess_df": LOG}
     _formulas = continuous.student_derivatives, continuous.student_loss
+    _scores = {"CRPS": forecasts.student_crps, "Coverage": forecasts.student_covers}
     _has_location = True
 
     @staticmethod
     def _frozen(mean: np.ndarray, scale: np.ndarray, excess_df: np.ndarray) -> Any:
-        return stats().t(df=2 + excess_df, loc=mean, scale=scale)
+        return frozen("t", df=2 + excess_df, loc=mean, scale=scale)
 
 
 class LogNormal(_Continuous):
@@ -63,7 +64,7 @@ class LogNormal(_Continuous):
 
     @staticmethod
     def _frozen(median: np.ndarray, sigma: np.ndarray) -> Any:
-        return stats().lognorm(s=sigma, scale=median)
+        return frozen("lognorm", s=sigma, scale=median)
 
     @staticmethod
     def _mean(median: np.ndarray, sigma: np.ndarray) -> np.ndarray:
@@ -78,11 +79,12 @@ class Gamma(_Continuous):
 
     _links = {"mean": LOG, "dispersion": LOG}
     _formulas = continuous.gamma_derivatives, continuous.gamma_loss
+    _scores = {"CRPS": forecasts.gamma_crps, "Coverage": forecasts.gamma_covers}
     _labels, _label_hint = POSITIVE, _WITH_ZEROS
 
     @staticmethod
     def _frozen(mean: np.ndarray, dispersion: np.ndarray) -> Any:
-        return stats().gamma(a=1 / dispersion, scale=mean * dispersion)
+        return frozen("gamma", a=1 / dispersion, scale=mean * dispersion)
 
 
 class Beta(_Continuous):
@@ -95,7 +97,7 @@ class Beta(_Continuous):
 
     @staticmethod
     def _frozen(mean: np.ndarray, dispersion: np.ndarray) -> Any:
-        return stats().beta(a=mean / dispersion, b=(1 - mean) / dispersion)
+        return frozen("beta", a=mean / dispersion, b=(1 - mean) / dispersion)
 
 
 class ZeroInflatedLogNormal(_Continuous):
@@ -109,7 +111,7 @@ class ZeroInflatedLogNormal(_Continuous):
 
     @staticmethod
     def _frozen(median: np.ndarray, sigma: np.ndarray, zero_probability: np.ndarray) -> Any:
-        return ZeroInflatedAmounts(stats().lognorm(s=sigma, scale=median), zero_probability)
+        return ZeroInflatedAmounts(frozen("lognorm", s=sigma, scale=median), zero_probability)
 
     @staticmethod
     def _mean(median: np.ndarray, sigma: np.ndarray, zero_probability: np.ndarray) -> np.ndarray:

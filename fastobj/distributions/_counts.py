@@ -10,13 +10,13 @@ from .._model.links import LOG, LOGIT
 from .._model.objective import Objective, ShiftRule
 from .._model.ranges import Range
 from .._model.zero_inflated import ZeroInflatedCounts
-from ._base import Distribution, stats
+from ._base import Distribution, frozen
 
 
 def _negative_binomial(mean: np.ndarray, dispersion: np.ndarray) -> Any:
     # Any smaller is a Poisson to eight digits, which SciPy's two parameters would round away.
     dispersion = np.maximum(dispersion, np.maximum(1e-8 / mean, 1e-9))
-    return stats().nbinom(n=1 / dispersion, p=1 / (1 + dispersion * mean))
+    return frozen("nbinom", n=1 / dispersion, p=1 / (1 + dispersion * mean))
 
 
 class _Counts(Distribution):
@@ -53,7 +53,7 @@ class ZeroInflatedPoisson(_Counts):
 
     @staticmethod
     def _frozen(rate: np.ndarray, zero_probability: np.ndarray) -> Any:
-        return ZeroInflatedCounts(stats().poisson(mu=rate), zero_probability)
+        return ZeroInflatedCounts(frozen("poisson", mu=rate), zero_probability)
 
     @staticmethod
     def _mean(rate: np.ndarray, zero_probability: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from fastobj_kernels.scalar import Formula
 
 from .. import _libraries
 from .._data import unrounded
-from .._data.arrays import ratio
+from .._data.arrays import ratio, total_of
 from .._data.rows import Rows
 from .._model.description import Description, describe
 from .._model.immutable import Immutable
@@ -51,11 +51,11 @@ def require_loggable(title: str, name: Any) -> None:
 
 
 class SplitCall(NamedTuple):
-    """A metric's call on a dataset in two halves, for a caller that can spare the first."""
+    """A metric's call on a dataset in two halves, for a caller that reads the rows and scores them many times."""
 
     reader: Description
-    read: Callable[[Any, Any], Rows]  # from the dataset and the scores
-    score: Callable[[Rows], float]
+    # From the rows, the call that scores them with the values that they then hold.
+    prepare: Callable[[Rows], Callable[[], float]]
 
 
 @public
@@ -143,8 +143,18 @@ class Metric(Immutable, AsScoring):
 
     def _split_call(self, link: Link) -> SplitCall | None:
         """The halves of `_call_after_link`. None if it does more than read rows and score them."""
-        description = describe(self)
-        return SplitCall(description, partial(read_dataset, description), partial(self._of_scores, link=link))
+        return SplitCall(describe(self), partial(self._prepared, link=link))
+
+    def _prepared(self, rows: Rows, link: Link) -> Callable[[], float]:
+        """`_of_scores` as a call. If that is one pass and its `_finish`, the pass is made ready here."""
+        if not (self._is_one_pass() and len(rows.labels) and (link.is_identity or self._fuses(link))):
+            return partial(self._of_scores, rows, link)
+        get_sums = self._prepared_sums(rows, link)
+        return lambda: float(self._finish(*get_sums()))
+
+    def _is_one_pass(self) -> bool:
+        """Whether its class has kept the two methods by which that is all that a metric does."""
+        return all(getattr(type(self), name) is getattr(Metric, name) for name in ("_of_scores", "_evaluate"))
 
     def _with_risk_direction(self, is_risk: bool | None) -> "Metric":
         """This metric for a model whose high scores are risks, or long times, or (None) neither."""
@@ -183,6 +193,9 @@ class Metric(Immutable, AsScoring):
         return self._finish(*self._sums(rows, link))
 
     def _sums(self, rows: Rows, link: Link) -> np.ndarray:
+        return self._prepared_sums(rows, link)()
+
+    def _prepared_sums(self, rows: Rows, link: Link) -> Callable[[], np.ndarray]:
         formula = self._row_formula()
         if rows.unrounded is not None:
             remainders = map(unrounded.remainder, rows.unrounded, (rows.scores, rows.labels))
@@ -192,7 +205,7 @@ class Metric(Immutable, AsScoring):
             formula = elementwise.in_two_parts(formula)
         sweep = Sweep(describe(self), rows, self._labels, FINITE if link.formula else self._predictions)
         formula = elementwise.after_link(formula, link.formula) if link.formula else formula
-        return sweep.sums(formula, self._arguments(), self._n_terms)
+        return sweep.prepared_sums(formula, self._arguments(), self._n_terms)
 
     def _row_formula(self) -> Formula:
         return self._class_formula()
@@ -209,4 +222,4 @@ class Metric(Immutable, AsScoring):
 
     def _finish(self, weight: np.ndarray, *totals: np.ndarray) -> Any:
         """Each argument has a sum for every output. The default is the mean over all of them."""
-        return ratio(totals[0].sum(), weight.sum())
+        return ratio(total_of(totals[0]), total_of(weight))

@@ -27,8 +27,13 @@ from .._passes.threads import run_on
 from ._base import Metric
 from ._description import MetricDescription
 
-# SciPy's names of the centre and the spread, in the families that have kernels.
-_PARAMETERS: dict[Any, tuple[str, str]] = {"norm": ("loc", "scale"), "lognorm": ("scale", "s")}
+# SciPy's names of the parameters that a family's kernels take: the centre or the size, the spread, and any third.
+_PARAMETERS: dict[Any, tuple[str, ...]] = {
+    "norm": ("loc", "scale"),
+    "t": ("loc", "scale", "df"),
+    "lognorm": ("scale", "s"),
+    "gamma": ("scale", "a"),
+}
 _FURTHEST = np.finfo(np.float32).max
 
 
@@ -86,13 +91,13 @@ class _OfForecast(Metric):
         )
         family = getattr(getattr(base, "dist", None), "name", None)
         names = _PARAMETERS.get(family)
-        if names is None or base.args or base.kwds.keys() != {*names} or (zeros is not None and family == "norm"):
+        if names is None or base.args or base.kwds.keys() != {*names} or (zeros is not None and family != "lognorm"):
             return math.nan
         given = [base.kwds[name] for name in names] + ([] if zeros is None else [zeros])
         if rows.labels.ndim != 1 or any(np.shape(column) != rows.labels.shape for column in given):
             return math.nan
         columns: list[Any] = [*(np.ascontiguousarray(column, np.float64) for column in given), None][:3]
-        if rows.unrounded is not None and family == "norm":  # the kernel sees the rounded label
+        if rows.unrounded is not None and names[0] == "loc":  # the kernel sees the rounded label
             columns[0] = columns[0] - (rows.unrounded.labels - rows.labels)
         runner, weights = ordered.runner_for(describe(self), rows), ordered.weights_of(rows)
         level = self._formula_arguments() or [0.0, 0.0]
@@ -118,7 +123,12 @@ class _OfForecast(Metric):
 class CRPS(_OfForecast):
     """The continuous ranked probability score: the mean of ∫(F(x) − [x ≥ y])² dx, in the label's units."""
 
-    _of_frozen = {"norm": forecasts.frozen_normal_crps, "lognorm": forecasts.frozen_amount_crps}
+    _of_frozen = {
+        "norm": forecasts.frozen_normal_crps,
+        "t": forecasts.frozen_student_crps,
+        "lognorm": forecasts.frozen_amount_crps,
+        "gamma": forecasts.frozen_gamma_crps,
+    }
 
     def _scores(self, forecast: Any, y: np.ndarray) -> np.ndarray:
         from . import _crps  # on first use, as SciPy is slow to import
@@ -136,7 +146,12 @@ class Coverage(_OfForecast):
 
     maximize = True
     _ranges = {"level": STRICT_PROBABILITY}
-    _of_frozen = {"norm": forecasts.frozen_normal_covers, "lognorm": forecasts.frozen_amount_covers}
+    _of_frozen = {
+        "norm": forecasts.frozen_normal_covers,
+        "t": forecasts.frozen_student_covers,
+        "lognorm": forecasts.frozen_amount_covers,
+        "gamma": forecasts.frozen_gamma_covers,
+    }
 
     def _describe(self) -> MetricDescription:
         return replace(super()._describe(), target=self.level)

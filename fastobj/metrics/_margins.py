@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _libraries
-from .._data.rows import Rows
 from .._model.description import Described, Description, describe
 from .._model.levels import quantiles_of
 from .._model.links import Link
@@ -77,14 +76,14 @@ class MarginMetric(Metric):
     def _split_call(self, link: Link) -> SplitCall | None:
         objective = describe(self.loss)
         if not self.metrics:
-            halves: SplitCall | None = SplitCall(objective, partial(read_dataset, objective), objective.value)
+            halves: SplitCall | None = SplitCall(objective, objective.prepared_value)
         elif len(self.metrics) == 1 and _is_plain(objective):
             halves = self.metrics[0]._split_call(objective.link)
         else:
             return None
         if halves is None or self.n_threads is None:
             return halves
-        return halves._replace(score=partial(_on_threads, self.n_threads, halves.score))
+        return halves._replace(prepare=lambda rows: partial(_on_threads, self.n_threads, halves.prepare(rows)))
 
     def __repr__(self) -> str:
         return f"{self.loss!r}.metric({', '.join(map(repr, self.metrics))})"
@@ -95,9 +94,9 @@ def _is_plain(objective: Objective) -> bool:
     return objective.offset is None and not objective.link.gives_parameters
 
 
-def _on_threads(n_threads: int, score: Callable[[Rows], float], rows: Rows) -> float:
+def _on_threads(n_threads: int | None, score: Callable[[], float]) -> float:
     with threads.limited_to(n_threads):
-        return score(rows)
+        return score()
 
 
 def _sharing_offset(metric: Any, offset: str) -> Metric:

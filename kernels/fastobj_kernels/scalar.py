@@ -35,13 +35,13 @@ def unary(function: Callable[[Lane], Lane]) -> Callable[[float], float]:
     return intrinsic(lambda typing, x: (x(x), _emitting(function)))
 
 
-def _binary(function: Callable[[Lane, Lane], Lane]) -> Callable[[float, float], float]:
+def binary(function: Callable[[Lane, Lane], Lane]) -> Callable[[float, float], float]:
     return intrinsic(lambda typing, x, y: (x(x, x), _emitting(function)))
 
 
-at_least = _binary(vector_math.at_least)
-at_most = _binary(vector_math.at_most)
-copysign = _binary(vector_math.copysign)
+at_least = binary(vector_math.at_least)
+at_most = binary(vector_math.at_most)
+copysign = binary(vector_math.copysign)
 exp = unary(vector_math.exp)
 exp_excess = unary(vector_math.exp_excess)
 finite_log = unary(vector_math.finite_log)
@@ -57,7 +57,7 @@ mills_ratio = unary(special.mills_ratio)
 multiply_add: Callable[[float, float, float], float] = intrinsic(
     lambda typing, x, y, z: (x(x, x, x), _emitting(lambda x, y, z: x.llvm("fmuladd", y, z)))
 )
-ratio_shortfall = _binary(vector_math.ratio_shortfall)
+ratio_shortfall = binary(vector_math.ratio_shortfall)
 rint = unary(lambda x: x.llvm("rint"))
 saturating_exp = unary(vector_math.saturating_exp)
 saturating_expm1 = unary(vector_math.saturating_expm1)

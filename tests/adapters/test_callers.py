@@ -17,7 +17,7 @@ from sklearn.metrics import accuracy_score
 
 import fastobj as fo
 from fastobj import metrics as m
-from fastobj._passes.workspace import Workspace
+from fastobj._training.training import Training
 from tests.adapters.xgboost.test_drop_in import assert_same_log, matrix_for, stopped
 from tests.helpers.problems import WEIGHTS, X, base_score, dmatrix, labels, margins, run_python
 
@@ -87,8 +87,8 @@ def test_an_interrupted_training_leaves_plain_objects(run, place, monkeypatch):
     callbacks = [Each(lambda model, _: kept.append(model), "before_iteration"), stopping]
     callbacks += [Each(interrupt, place)] * place.endswith("iteration")
     if place == "gradients":
-        compute = Workspace.gradients_in_place
-        monkeypatch.setattr(Workspace, "gradients_in_place", lambda *call: interrupt() or compute(*call))
+        compute = Training.gradients
+        monkeypatch.setattr(Training, "gradients", lambda *call: interrupt() or compute(*call))
     metric = fo.make_metric(lambda y, p, sample_weight: interrupt() if place == "metric" else 0.0, maximize=True)
     evals = {"evals": [(dtrain, "t")], "verbose_eval": False} if run is xgb.train else {}
     with pytest.raises(KeyboardInterrupt):

@@ -96,7 +96,7 @@ CHANGES = {
         **renamed(
             "callbacks_set", "preds", "func", "data_idx", "best_score_list", "best_iter", "first_metric", "enabled"
         ),
-        **renamed("callbacks_before_iter"),
+        **renamed("callbacks_before_iter", "_LIB"),
         "no dataset": ("sklearn.py", r"\bdataset\b", "dataset_renamed"),
         "no booster": ("engine.py", r"\bbooster\b(?!=)", "booster_renamed"),
         "no stopping_rounds": ("callback.py", r"self\.stopping_rounds\b", "self.patience"),

@@ -11,6 +11,7 @@ from ..._model.objective import Pair
 from ..._training.model import ModelFacts
 from ..._training.training import Training
 from . import dart
+from .buffers import PairByOutput
 from .internals import LIGHTGBM
 from .model import LightGBMModel
 from .parameters import LEARNING_RATE
@@ -29,6 +30,7 @@ class LossDriver:
         self.rounds_after: dict[int, int] = {}
         self._train_set: Any = None
         self._is_in_a_round = False
+        self._by_output: PairByOutput | None = None
 
     def _prepare(self, dataset: Any, n_outputs: int) -> None:
         self._train_set, self._facts = dataset, self._facts_of(dataset)
@@ -45,12 +47,21 @@ class LossDriver:
         if self._train_set is None:
             self._prepare(dataset, width(scores))
         # A callback may have reset the learning rate, under any of its names.
-        rates, self._rates = self._rates, [*map(self._model.booster.params.get, LEARNING_RATE)]
-        for before, rate in zip(rates, self._rates, strict=True):
+        if (rates := [*map(self._model.booster.params.get, LEARNING_RATE)]) != self._rates:
+            self._take_up(rates)
+        self._is_in_a_round, self._model.last_scores = True, scores
+        pair = self.training.gradients(self._model.margins_from(scores, dataset))
+        if scores.ndim == 1:
+            return pair
+        if self._by_output is None or self._by_output.source is not pair[0]:
+            self._by_output = PairByOutput(pair)
+        return self._by_output.now()
+
+    def _take_up(self, rates: list[Any]) -> None:
+        for before, rate in zip(self._rates, rates, strict=True):
             if rate != before and rate is not None:
                 self.training.set_learning_rate(float(rate))
-        self._is_in_a_round, self._model.last_scores = True, scores
-        return self.training.gradients(self._model.margins_from(scores))
+        self._rates = rates
 
     def end_round(self, iteration: int, is_last: bool) -> None:
         if not self._is_in_a_round:

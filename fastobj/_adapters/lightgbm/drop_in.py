@@ -12,7 +12,7 @@ from ..._model.objective import Pair
 from ...metrics._base import Metric
 from .. import estimator_rules, settings
 from ..caller import Checked, Stack
-from . import held_out, internals, parameters
+from . import held_out, internals, parameters, team
 
 
 def gradients(loss: Loss, stack: Stack, scores: Any, dataset: Any) -> Pair | None:
@@ -28,7 +28,8 @@ def gradients(loss: Loss, stack: Stack, scores: Any, dataset: Any) -> Pair | Non
     if not isinstance(joined, JoinedLoop):
         if in_estimator:
             _require_no_link(loss, internals.fitted_estimator(stack))
-        joined = JoinedLoop(loss, loop)
+        # A wrapper around `Booster.update` has to see every round.
+        joined = JoinedLoop(loss, loop, takes_updates=stack.is_called_by_loop())
     return joined.gradients_for(booster, scores)
 
 
@@ -55,7 +56,8 @@ def score(metric: Metric, stack: Stack, scores: Any, dataset: Any) -> list[tuple
     if not isinstance(dataset, sys.modules["lightgbm"].Dataset):
         scores, dataset = internals.scores_and_dataset(stack)
     singles = settings.as_single_metrics([metric], None) if loop is None else _kept_in(loop, metric)
-    return [(*single(scores, dataset), single.maximize) for single in singles]
+    with team.on_threads_of(booster.params):
+        return [(*single(scores, dataset), single.maximize) for single in singles]
 
 
 def _kept_in(loop: Checked, metric: Metric) -> list[Any]:

@@ -12,7 +12,7 @@ from ..._model.objective import Pair
 from .. import folds
 from ..warning import warn
 from .datasets import boundaries_of
-from .internals import boosters_in
+from .internals import boosters_in, is_cv
 from .steering import LightGBMSteering
 
 
@@ -41,7 +41,7 @@ def finish_folds(steering: LightGBMSteering, model: Any) -> None:
     verdicts = []
     for fold, booster in zip(steering.folds, boosters_in(model), strict=True):
         valid_sets = booster.valid_sets
-        verdicts.append(fold.finish(booster))
+        verdicts.append(fold.finish(booster, ends_at_best=not is_cv(model)))
         booster.valid_sets = valid_sets  # whose `used_indices` say which rows the fold has not seen
     if verdict := next(filter(None, verdicts), None):
         warn(verdict)

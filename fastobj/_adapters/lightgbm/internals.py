@@ -132,3 +132,7 @@ class Stopper:
         except sys.modules["lightgbm"].callback.EarlyStopException as stop:
             return stop.best_iteration + 1
         return None
+
+
+def compiled_library() -> Any:
+    return LIGHTGBM.attribute(sys.modules["lightgbm.basic"], "_LIB")

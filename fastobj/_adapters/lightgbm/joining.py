@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -15,9 +14,10 @@ from ..._model.description import describe
 from ..._model.objective import Pair
 from .. import estimator_rules, settings
 from ..caller import Checked
-from ..overriding import overriding
+from ..overriding import undoing
 from . import dart, internals, parameters
 from .folds import finish_folds
+from .held_out import Hook, has_unknown
 from .internals import LIGHTGBM
 from .steering import LightGBMSteering
 
@@ -48,7 +48,8 @@ class JoinedLoop:
 
     order = -math.inf
 
-    def __init__(self, loss: Loss, loop: Checked) -> None:
+    def __init__(self, loss: Loss, loop: Checked, *, takes_updates: bool) -> None:
+        """With `takes_updates` later rounds go straight to their driver, and not through the loss."""
         if loop.get("keep_training_booster"):
             raise ValueError("keep_training_booster is not supported with a fastobj loss. Continue with init_model=")
         self._model, after_round = internals.model_of(loop), internals.callbacks_after_round(loop)
@@ -57,45 +58,100 @@ class JoinedLoop:
         self._lead = next(iter(self._steerings.values()))
         self._lead.folds = list(self._steerings.values())
         theirs, before_round = self._lead.showing_snapshots(after_round), internals.callbacks_before_round(loop)
-        self._callbacks = sorted([*theirs, *self._lead.after_rounds()], key=attrgetter("order"))
+        self._callbacks = sorted([*theirs, *self._lead.after_rounds(after_round)], key=attrgetter("order"))
+        # A callback of the user's is to see a plain booster, and may keep it. Without one the patches can stay.
+        self._shows_boosters = has_unknown([*before_round, *after_round])
         before_round[:] = self._lead.showing_snapshots(before_round)
-        self._until_evaluated = ExitStack()
-        self._evaluated_sets: set[str] = set()
+        before_round += [Hook(self._patch, math.inf)] if self._shows_boosters else []
         after_round[:] = [self]
+        self._on_threads, self._evaluated_sets = self._lead.on_its_threads(), set[str]()
+        # Each booster's attributes, with the methods that it has for a round, and what takes those away.
+        self._patches: list[tuple[dict[str, Any], dict[str, Any], Callable[[], None]]] = []
+        for booster, steering in self._steerings.items():
+            methods = self._methods_of(booster, steering, takes_updates)
+            self._patches.append((vars(booster), methods, undoing(vars(booster), methods.keys())))
+        self._patch()
+
+    def _methods_of(self, booster: lightgbm.Booster, steering: LightGBMSteering, takes_updates: bool) -> dict[str, Any]:
+        theirs = {"eval_train": booster.eval_train, "eval_valid": booster.eval_valid}
+        if parameters.drops_trees(steering.params):
+            theirs = dart.evaluations(booster)
+        ours: dict[str, Any] = {name: partial(self._evaluated, evaluate, steering) for name, evaluate in theirs.items()}
+        if takes_updates:
+            ours["update"] = partial(self._update, booster.update, steering.params["objective"])
+        return ours
+
+    def _patch(self, _: Any = None) -> None:
+        for attributes, methods, _ in self._patches:
+            attributes.update(methods)
+
+    def _unpatch(self) -> None:
+        for *_, undo in self._patches:
+            undo()
+
+    def _step(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        """LightGBM's loop has no `finally` for us."""
+        try:
+            with self._on_threads:
+                return method(*arguments)
+        except BaseException:
+            self._unpatch()
+            raise
 
     def gradients_for(self, booster: lightgbm.Booster, scores: np.ndarray) -> Pair:
         if booster not in self._steerings:
             raise LIGHTGBM.changed("its loop updates a booster that it did not make", LIGHTGBM.use_ours)
-        steering = self._steerings[booster]
-        with steering.on_its_threads():
-            pair = steering.params["objective"](scores, booster.train_set)
-        theirs = {"eval_train": booster.eval_train, "eval_valid": booster.eval_valid}
-        if parameters.drops_trees(steering.params):
-            theirs = dart.evaluations(booster)
-        ours = {name: partial(self._evaluated, evaluate, steering) for name, evaluate in theirs.items()}
-        self._until_evaluated.enter_context(overriding(booster, ours))
-        return pair
+        return self._step(self._steerings[booster].params["objective"], scores, booster.train_set)
+
+    def _update(self, update: Callable[..., bool], objective: Any, train_set: Any = None, fobj: Any = None) -> bool:
+        return self._step(update, train_set, objective)
 
     def _evaluated(
         self, evaluate: Callable[[Any], list[Any]], steering: LightGBMSteering, feval: Any = None
     ) -> list[Any]:
         """LightGBM's own metrics lack the start value. Ours of the same names come later, and replace them."""
-        with steering.on_its_threads():
-            results = {(result[0], result[1]): result for result in evaluate(steering.evaluate)}
-        self._evaluated_sets |= {dataset for dataset, _ in results}
+        results = {}
+        for result in self._step(evaluate, steering.evaluate):
+            results[result[0], result[1]] = result
+            self._evaluated_sets.add(result[0])
         return [*results.values()]
 
     def __call__(self, env: Any) -> None:
-        self._until_evaluated.close()
-        if any(result[0] not in self._evaluated_sets for result in env.evaluation_result_list):
-            raise LIGHTGBM.changed("its loop has not called the booster's own eval_valid and eval_train")
+        if self._shows_boosters:
+            self._unpatch()
+        for result in env.evaluation_result_list:
+            if result[0] not in self._evaluated_sets:
+                raise LIGHTGBM.changed("its loop has not called the booster's own eval_valid and eval_train")
         try:
             for callback in self._callbacks:
                 callback(env)
         except lightgbm.callback.EarlyStopException as stop:
             for booster in self._steerings:
                 booster.best_iteration = stop.best_iteration + 1
-            finish_folds(self._lead, self._model)
+            self._finish()
             raise
         if env.iteration + 1 == env.end_iteration:
-            finish_folds(self._lead, self._model)
+            self._finish()
+
+    def _finish(self) -> None:
+        self._unpatch()
+        finish_folds(self._lead, self._model)
+        self._patches = []  # which refer to this object
+        if not internals.is_cv(self._model):
+            _spare_the_copy(self._model, self._lead.finished_text)
+
+
+def _spare_the_copy(booster: lightgbm.Booster, own_text: str | None) -> None:
+    """`train` ends with `model_from_string(model_to_string())`, and the booster has just been made from this text."""
+
+    def to_string(*arguments: Any, **options: Any) -> Any:
+        undo()
+        return booster.model_to_string(*arguments, **options) if arguments or options else own_text
+
+    def from_string(model_str: str) -> lightgbm.Booster:
+        undo()
+        return booster if model_str is own_text else booster.model_from_string(model_str)
+
+    methods = {"model_to_string": to_string, "model_from_string": from_string}
+    undo = undoing(vars(booster), methods.keys())
+    vars(booster).update(methods)

@@ -5,12 +5,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..._data.rows import Rows
 from ..._model.description import Description
 from ..._model.links import IDENTITY, Link
 from ..._passes.threads import run_on
 from ..._training.constant_model import SplitLimits
 from . import dart, model_text
+from .buffers import Margins
+from .datasets import storage_of
 
 
 class LightGBMModel:
@@ -27,15 +28,15 @@ class LightGBMModel:
         # LightGBM lets go of the training set before the model is finished. These are its last scores.
         self.last_scores: Any = None
         self._drops_trees = drops_trees
-        self._buffers: dict[tuple[int, ...], np.ndarray] = {}
+        self._margins: dict[Any, Margins] = {}
 
-    def margins_from(self, scores: np.ndarray) -> np.ndarray:
-        """Turn float64 scores in column-major order into margins, in one pass, in a reused array."""
+    def margins_from(self, scores: np.ndarray, dataset: Any) -> np.ndarray:
         if self.start is None:
             return scores
-        if scores.shape not in self._buffers:
-            self._buffers[scores.shape] = np.empty(scores.shape, np.float32)
-        return np.add(scores, self.start, out=self._buffers[scores.shape], casting="same_kind")
+        margins = self._margins.get(dataset)
+        if margins is None or not margins.are_of(scores):
+            margins = self._margins[dataset] = Margins(scores, self.start)
+        return margins.now()
 
     def raw_scores(self, dataset: Any) -> np.ndarray:
         """A booster shows them only to a metric."""
@@ -51,11 +52,11 @@ class LightGBMModel:
         return found[0]
 
     def scores(self, dataset: Any, *, as_margins: bool) -> np.ndarray:
-        margins = self.margins_from(self.raw_scores(dataset))
+        margins = self.margins_from(self.raw_scores(dataset), dataset)
         return margins if as_margins or self.link.is_identity else self.link.apply(margins, run_on(None))
 
     def final_margins(self, dataset: Any, n_rounds: int | None = None) -> np.ndarray | None:
-        return self.margins_from(self.last_scores) if n_rounds is None else None
+        return self.margins_from(self.last_scores, dataset) if n_rounds is None else None
 
     def n_rounds(self) -> int:
         return self.booster.current_iteration()
@@ -75,5 +76,5 @@ class LightGBMModel:
     def restraints(self) -> list[str]:
         return model_text.restraints(self.booster.model_to_string(num_iteration=1))
 
-    def reader(self, reader: Description, read: Callable[[Any, Any], Rows]) -> Callable[[Any, Any], Rows]:
-        return read
+    def storage_of(self, dataset: Any, reader: Description) -> Callable[[], Any]:
+        return storage_of(dataset)

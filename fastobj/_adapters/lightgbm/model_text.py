@@ -37,26 +37,36 @@ def _shifted(tree: str, start: float) -> str:
     return tree
 
 
+def _sizes_after(sizes: str, growths: list[int]) -> str:
+    """The line of the trees' sizes in bytes, by which LightGBM reads them on several threads."""
+    each = sizes.split(" ")
+    each[: len(growths)] = [str(int(size) + growth) for size, growth in zip(each, growths, strict=False)]
+    return f"tree_sizes={' '.join(each)}"
+
+
 def completed(model: str, link: Link | None, start: np.ndarray, its_notes: Mapping[str, Any]) -> str:
     """The model with its notes, and with `start` added to each output's first tree, as LightGBM's objectives do it.
 
     `predict` takes its link from the header. The parameters keep `[objective: custom]`, so that `refit`, which reads
     those, refuses to fit the leaves to another loss.
     """
-    header, *trees = re.split(r"^(?=Tree=\d+$)", model, flags=re.MULTILINE)
+    # Most of the text is in the later trees, which no pattern need look at.
+    body, end_of_trees, parameters = model.rpartition("\nend of trees\n")
+    header, *trees = re.split(r"^(?=Tree=\d+$)", body, maxsplit=len(start) + 1, flags=re.MULTILINE)
     if len(trees) < len(start):
         raise LIGHTGBM.changed(f"a model's text has {len(trees)} trees for {len(start)} outputs")
-    trees[: len(start)] = map(_shifted, trees, start.tolist())
-    # The trees' sizes in bytes are optional, and no longer right.
-    header = _substituted(r"^tree_sizes=.*\n", lambda _: "", header, "tree_sizes")
+    shifted = [*map(_shifted, trees, start.tolist())]
+    growths = [len(new) - len(old) for new, old in zip(shifted, trees, strict=False)]
+    trees[: len(start)] = shifted
+    header = _substituted(r"^tree_sizes=(.*)$", lambda line: _sizes_after(line[1], growths), header, "tree_sizes")
     header = "\n".join(line for line in header.split("\n") if not line.startswith("objective="))
     if link and objective_for(link):
         name, settings = _OBJECTIVES[link.name]
         line = f"objective={name}{settings.format(len(start))}\n"
         header = _substituted(r"^(?=feature_names=)", lambda _: line, header, "feature_names")
     line_of_notes = notes.for_lightgbm(its_notes, model)
-    trees[-1] = _substituted(notes.LIGHTGBM_LINE, lambda _: line_of_notes, trees[-1], "parameter valid")
-    return header + "".join(trees)
+    parameters = _substituted(notes.LIGHTGBM_LINE, lambda _: line_of_notes, parameters, "parameter valid")
+    return "".join([header, *trees, end_of_trees, parameters])
 
 
 def objective_for(link: Link) -> str | None:

@@ -70,6 +70,7 @@ class InGivenOrder:
 
     def __init__(self, names: list[str]) -> None:
         self.order = -math.inf  # LightGBM sorts its callbacks by this
+        self.matters = len(names) > 1
         self._places = {name: place for place, name in enumerate(names)}
 
     def __call__(self, env: Any) -> None:

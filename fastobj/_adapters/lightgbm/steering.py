@@ -13,14 +13,13 @@ import numpy as np
 from ..._losses.base import Loss
 from ..._model.description import describe
 from ..._model.links import Link
-from ..._passes import threads
 from ..._training.evaluation import LoggedMetric
 from ..._training.training import Outcome, PlainTraining, Training
 from ...metrics._function import name_of
 from .. import notes, settings, stored_loss
 from ..attaching import ColumnNeeds
 from ..warning import warn
-from . import checkpoints, dart, held_out, internals, model_text, named_metrics, parameters
+from . import checkpoints, dart, held_out, internals, model_text, named_metrics, parameters, team
 from .driver import LossDriver
 from .model import LightGBMModel
 
@@ -51,7 +50,8 @@ class LightGBMSteering:
         self.loss: Loss | None = None
         self.driver: LossDriver | None = None
         self._training: PlainTraining
-        self._is_finished = False
+        # The text of the model that its booster has become.
+        self.finished_text: str | None = None
         # The iteration that early stopping would choose if the training ended with this round, if any.
         self.get_best: Callable[[], int | None] = lambda: None
         self._stoppers: list[internals.Stopper] | None = None
@@ -98,8 +98,8 @@ class LightGBMSteering:
         return self.model.link if self.driver and self._stores_link else None
 
     def on_its_threads(self) -> Any:
-        """A block in which kernels keep to LightGBM's number of threads."""
-        return threads.limited_to(int(parameters.pop(dict(self.params), parameters.THREADS) or 0))
+        """A block in which kernels run on LightGBM's threads."""
+        return team.on_threads_of(self.params)
 
     @contextmanager
     def callbacks(self, others: Any) -> Iterator[list[Any]]:
@@ -111,7 +111,7 @@ class LightGBMSteering:
             callbacks.append(held_out.first(self._before_round, before_iteration=True))
         if self.loss:
             settings.require_no_plain_margins(self.metrics, self.loss, describe(self.loss).link.name)
-            callbacks += self.after_rounds()
+            callbacks += self.after_rounds(callbacks)
         elif self.metrics:
             callbacks += [held_out.passing_over_undefined()]
         with self.on_its_threads(), ExitStack() as until_evaluated:
@@ -129,11 +129,17 @@ class LightGBMSteering:
             callbacks, lambda: {one.model.booster: one for one in self.folds or [self] if one.model.booster}
         )
 
-    def after_rounds(self) -> list[Any]:
-        """A loss's callbacks for the end of a round."""
-        ending = held_out.Hook(self._stop_if_all_have_stopped, math.inf)
-        stopping = [held_out.hiding(self._undirected()), held_out.passing_over_undefined()]
-        return [self._reordering, held_out.first(self._after_round), *stopping, ending]
+    def after_rounds(self, others: Any) -> list[Any]:
+        """A loss's callbacks for the end of a round, beside the user's. Each costs time, so none is idle."""
+        assert self.loss is not None
+        hooks = [*[self._reordering] * self._reordering.matters, held_out.first(self._after_round)]
+        if undirected := self._undirected():
+            hooks.append(held_out.hiding(undirected))
+        if held_out.stops_early(self.params, others):
+            hooks.append(held_out.passing_over_undefined())
+        if describe(self.loss).shift is not None:
+            hooks.append(held_out.Hook(self._stop_if_all_have_stopped, math.inf))
+        return hooks
 
     def _undirected(self) -> list[str]:
         return [one.metric.name for one in self.metrics if not settings.has_direction(one.metric)]
@@ -142,6 +148,8 @@ class LightGBMSteering:
         return [one.driver for one in self.folds or [self] if one.driver]
 
     def _before_round(self, env: Any) -> None:
+        if env.iteration > env.begin_iteration:
+            return
         for steering, booster in zip(self.folds or [self], internals.boosters_in(env.model), strict=True):
             steering.model.booster = booster
             internals.declare_no_objective(booster)
@@ -182,8 +190,11 @@ class LightGBMSteering:
         self.model.shown = None, None
         return results
 
-    def finish(self, booster: lightgbm.Booster) -> str:
-        """Write the start value, the shift and the link into the model, and return any warning about it."""
+    def finish(self, booster: lightgbm.Booster, *, ends_at_best: bool = False) -> str:
+        """Write the start value, the shift and the link into the model, and return any warning about it.
+
+        With `ends_at_best` it loses the rounds after its best, as at the end of LightGBM's `train`.
+        """
         if (driver := self.driver) is None:
             return self._training.finish(None).warning
         driver.require_whole_rounds()
@@ -191,6 +202,8 @@ class LightGBMSteering:
             outcome = self._training.finish(driver.rounds_after.get(booster.best_iteration))
         if outcome.shift is not None and booster.best_iteration > 0:
             booster.best_iteration = outcome.n_rounds
+        if ends_at_best and not outcome.n_rounds and booster.best_iteration > 0:
+            outcome = outcome._replace(n_rounds=booster.best_iteration)
         self._become(booster, self._text_of(booster, outcome))
         return outcome.warning
 
@@ -202,13 +215,13 @@ class LightGBMSteering:
         return model_text.completed(text, self.link, start, found)
 
     def _become(self, booster: lightgbm.Booster, text: str) -> None:
-        self._is_finished = True
+        self.finished_text = text
         booster.model_from_string(text).free_dataset()
         # SHAP and the converters to ONNX look here for the link, and not in the model.
         booster.params["objective"] = (self.link and model_text.objective_for(self.link)) or "none"
 
     def _text_so_far(self, most_rounds: int | None) -> str | None:
-        if self.driver is None or not self.driver.rounds_after or self._is_finished:
+        if self.driver is None or not self.driver.rounds_after or self.finished_text:
             return None
         # Only a model that this training has grown has a shift.
         known = self.driver.rounds_after

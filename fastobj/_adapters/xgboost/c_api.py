@@ -3,13 +3,13 @@
 import ctypes
 import json
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import xgboost
 
-from fastobj_kernels.runtime.jobs import address_of_data
+from fastobj_kernels.runtime.threads import starter_in
 
 from . import internals
 
@@ -49,10 +49,26 @@ def view_of_boundaries(dmatrix: xgboost.DMatrix) -> np.ndarray:
     return _view(dmatrix, address.value, (length.value,), "=u4")
 
 
-@cache
-def _request(margin: bool, training: bool) -> bytes:
-    every_tree = {"iteration_begin": 0, "iteration_end": 0, "strict_shape": False}
-    return json.dumps({"type": int(margin), "training": training, **every_tree}).encode()
+def places_of(dmatrix: xgboost.DMatrix, fields: tuple[bytes, ...]) -> Callable[[], list[int | None]]:
+    """What tells where these fields lie, and their lengths. While that stays the same, views of them stay good."""
+    length, address, get_field = ctypes.c_uint64(), ctypes.c_void_p(), internals.LIB.XGDMatrixGetFloatInfo
+    to_length, to_address = ctypes.byref(length), ctypes.byref(address)
+
+    def places() -> list[int | None]:
+        found = [dmatrix.handle.value]
+        for field in fields:
+            if status := get_field(dmatrix.handle, field, to_length, to_address):
+                internals.check_call(status)
+            found += length.value, address.value
+        return found
+
+    return places
+
+
+@lru_cache(8)
+def _request(margin: bool, training: bool, first_round: int) -> bytes:
+    trees = {"iteration_begin": first_round, "iteration_end": 0, "strict_shape": False}
+    return json.dumps({"type": int(margin), "training": training, **trees}).encode()
 
 
 class RoundCalls:
@@ -67,38 +83,30 @@ class RoundCalls:
         self._length, self._address = ctypes.c_uint64(), ctypes.c_void_p()
         self._results = tuple(map(ctypes.byref, (self._shape, self._length, self._address)))
         self._views: dict[tuple[Any, ...], np.ndarray] = {}
-        self._boosted: Any = None
+        self._boosted: Any = None, None, None
         self._interfaces: list[bytes] = []
 
-    def prediction(self, dmatrix: xgboost.DMatrix, *, margin: bool, training: bool) -> np.ndarray:
+    def prediction(self, dmatrix: xgboost.DMatrix, *, margin: bool, training: bool, first_round: int = 0) -> np.ndarray:
         """What `Booster.predict` would copy out. It is read-only, and valid until this booster predicts again.
 
         As long as XGBoost leaves it in the same place, it is the same array.
         """
-        request = _request(margin, training)
+        request = _request(margin, training, first_round)
         _call("XGBoosterPredictFromDMatrix", self._booster.handle, dmatrix.handle, request, *self._results)
         place = self._address.value, tuple(self._shape[: self._length.value])
         if place not in self._views:
             self._views[place] = _view(self._booster, *place)
         return self._views[place]
 
-    def storage(self, dmatrix: xgboost.DMatrix, fields: tuple[bytes, ...]) -> list[int | None]:
-        """Where these fields lie, and their lengths. While that stays the same, views of them stay good."""
-        found = [dmatrix.handle.value]
-        for field in fields:
-            _call("XGDMatrixGetFloatInfo", dmatrix.handle, field, *self._results[1:])
-            found += self._length.value, self._address.value
-        return found
-
     def boost(self, dtrain: xgboost.DMatrix, iteration: int, grad: np.ndarray, hess: np.ndarray) -> None:
         """`Booster.boost`, which need not check the same features and buffers again. These are contiguous float32."""
-        boosted = dtrain, grad.shape, address_of_data(grad), address_of_data(hess)
-        if boosted == self._boosted:
+        boosted = self._boosted
+        if dtrain is boosted[0] and grad is boosted[1] and hess is boosted[2]:
             _call("XGBoosterTrainOneIter", self._booster.handle, dtrain.handle, iteration, *self._interfaces)
             return
         self._booster.boost(dtrain, iteration=iteration, grad=grad, hess=hess)
         self._interfaces = [json.dumps(array.__array_interface__).encode() for array in (grad, hess)]
-        self._boosted = boosted
+        self._boosted = dtrain, grad, hess
 
 
 def view_of_prediction(booster: xgboost.Booster, dmatrix: xgboost.DMatrix, *, margin: bool) -> np.ndarray:
@@ -115,10 +123,9 @@ class OpenMP(NamedTuple):
 
 @cache
 def openmp() -> OpenMP | None:
-    """The runtime that XGBoost is linked to, which in a wheel is a renamed copy of its own. Windows has none such."""
-    if not hasattr(internals.LIB, "GOMP_parallel"):
+    """The runtime that XGBoost is linked to, which in a wheel is a renamed copy of its own."""
+    if (start := starter_in(internals.LIB)) is None:
         return None
-    start = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)
     count = ctypes.CFUNCTYPE(ctypes.c_int)
     counts = (count((f"omp_get_{name}", internals.LIB)) for name in ("num_procs", "max_threads", "thread_limit"))
-    return OpenMP(start(("GOMP_parallel", internals.LIB)), *counts)
+    return OpenMP(start, *counts)

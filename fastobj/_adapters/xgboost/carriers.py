@@ -6,6 +6,7 @@ A model of several outputs for one label predicts margins, so there an attribute
 
 import json
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -151,8 +152,11 @@ def store_outputs(booster: xgboost.Booster, link: Link) -> None:
 
 
 def link_of_outputs(booster: xgboost.Booster) -> Link | None:
-    if (text := booster.attr(_OUTPUTS)) is None:
-        return None
+    return None if (text := booster.attr(_OUTPUTS)) is None else _link_in(text)
+
+
+@lru_cache(64)
+def _link_in(text: str) -> Link:
     stored = json.loads(text)
     if stored["distribution"] in distributions.__all__:
         return describe(getattr(distributions, stored["distribution"])()).link

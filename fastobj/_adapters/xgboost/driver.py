@@ -8,8 +8,6 @@ from typing import Any, SupportsIndex
 import numpy as np
 import xgboost
 
-from fastobj_kernels.runtime.threads import Team
-
 from ..._data import cluster
 from ..._model.description import describe
 from ..._model.objective import Pair
@@ -20,7 +18,7 @@ from ..warning import warn
 from . import internals, parameters, patches, preparing
 from .carriers import learner_config
 from .model import XGBoostModel
-from .named_metrics import NamedMetrics
+from .named_metrics import NamedMetrics, SeenByBuiltIns
 from .preparing import TrainingSetup
 from .team import team_of
 from .writing import constants
@@ -48,7 +46,7 @@ class RoundDriver:
         updater = parameters.of_linear_updater(config) | {k: v for k, v in setup.chosen.items() if k == "updater"}
         earlier = preparing.earlier_model(booster, xgb_model)
         self._model = XGBoostModel(booster, config, updater, updates_trees=earlier not in (None, booster))
-        self._threads: tuple[int, Team | None] | None = self._threads_in(config)
+        self._threads: threads.limited_to | None = self._threads_in(config)
         self._named: NamedMetrics | None = None
         # The evaluation sets whose features XGBoost has checked.
         self._checked: Any = None
@@ -57,6 +55,8 @@ class RoundDriver:
         self._is_between_rounds = True
         # Whether one worker's callback may save the model alone, so that all must have fitted its shift.
         self.may_be_saved_alone = False
+        # Whether code of the user's runs between two rounds. It may change the model or a matrix, and leave no trace.
+        self.runs_users_code = True
         # What early stopping will make of this round.
         self.get_best: Callable[[], dict[str, str]] = dict
 
@@ -82,43 +82,60 @@ class RoundDriver:
             return True
         return earlier is None and model.outside is not None and parameters.drops_trees(config)
 
-    def _threads_in(self, config: Any) -> tuple[int, Team | None]:
+    def _threads_in(self, config: Any) -> threads.limited_to:
         nthread, chosen = int(config["generic_param"]["nthread"]), self._setup.n_threads
         team = team_of(nthread)
-        return (chosen, None) if chosen > (team.size if team else nthread) else (nthread, team)
+        is_beyond_the_team = chosen > (team.size if team else nthread)
+        return threads.limited_to(chosen) if is_beyond_the_team else threads.limited_to(nthread, team)
 
     def parameters_changed(self, names: Any) -> None:
         self._threads = None
         self._named = None if "eval_metric" in str(names) else self._named
+        self._model.margins.expire()
+
+    def model_replaced(self) -> None:
+        self._model.margins.forget()
 
     def _on_threads(self) -> AbstractContextManager[None]:
         """A block for the training's work, which first learns of any parameters that a callback has changed."""
         if self._threads is None:
             config = learner_config(self._model.booster)
             self._threads = self._threads_in(config)
+            self._model.take_up(config)
             if self._setup.loss is not None:
                 self._of_loss.set_learning_rate(parameters.learning_rate(config))
-        return threads.limited_to(*self._threads)
+        return self._threads
 
     def update(self, dtrain: xgboost.DMatrix, iteration: int, fobj: Any) -> None:
-        model, self._has_updated, self._is_between_rounds = self._model, True, False
+        self._has_updated, self._is_between_rounds = True, False
         if self._setup.loss is None:
-            with self._on_threads():
-                watched = None if fobj is None else partial(self.training.gradients_of, fobj)
-                xgboost.Booster.update(model.booster, dtrain, iteration, watched)
+            self._update_plainly(dtrain, iteration, fobj and partial(self.training.gradients_of, fobj))
         elif not self.training.has_stopped:  # while other folds go on
-            margins = model.calls.prediction(dtrain, margin=True, training=True)
-            model.calls.boost(dtrain, iteration, *self.gradients_at(dtrain, margins))
+            self._model.calls.boost(dtrain, iteration, *self.gradients_at(dtrain))
 
-    def gradients_at(self, dtrain: xgboost.DMatrix, margins: np.ndarray) -> Pair:
+    def _update_plainly(self, dtrain: xgboost.DMatrix, iteration: int, fobj: Any) -> None:
+        model = self._model
+        with self._on_threads():
+            model.margins.expire()
+            if fobj and model.margins.adds_up(dtrain):
+                grad, hess = fobj(np.array(model.margins.of(dtrain, None, training=True)), dtrain)
+                model.booster.boost(dtrain, iteration=iteration, grad=grad, hess=hess)
+            else:
+                xgboost.Booster.update(model.booster, dtrain, iteration, fobj)
+
+    def gradients_at(self, dtrain: xgboost.DMatrix, given: np.ndarray | None = None) -> Pair:
+        """The next round's, at the booster's margins. Those are fetched unless they are `given`."""
         if dtrain is not self._dtrain:
             raise ValueError(f"{self._setup.title}: a booster cannot change its matrix as it trains. Use xgb_model=")
         model, self._has_updated, self._is_between_rounds = self._model, True, False
-        if unseen := self._of_loss.unseen:
-            model.best_round.before_round(model.booster, unseen.best_so_far)
-        margins = model.whole(margins)
-        model.see(dtrain, margins)
         with self._on_threads():
+            if self.runs_users_code:
+                model.margins.expire()
+            margins = model.margins.of(dtrain, model.outside, training=True) if given is None else model.whole(given)
+            model.margins.expire()
+            if unseen := self._of_loss.unseen:
+                model.best_round.before_round(model.booster, unseen.best_so_far)
+            model.see(dtrain, margins)
             return self._of_loss.gradients(margins)
 
     def eval_set(self, evals: Any, iteration: int, feval: Any, output_margin: bool) -> str:
@@ -126,7 +143,7 @@ class RoundDriver:
         self._has_evaluated = True
         if not self._has_trained:
             self._after_first_round()
-        named, own = self._named_metrics(), []
+        named, own = self._named or self._named_metrics(evals), []
         is_asked = named.needs_xgboost or feval is not None  # or else it would copy the margins for nothing
         results = self._xgboosts_results(evals, iteration, feval, output_margin) if is_asked else {}
         if not is_asked and evals is not self._checked:
@@ -136,7 +153,8 @@ class RoundDriver:
                 twins = named.of_training_set if dmatrix is self._dtrain else named.of_others
                 for name, value, _ in self.training.evaluate(dmatrix, twins) if twins else ():
                     results[f"{dataset}-{name}"] = repr(float(value))
-                own += [(f"{dataset}-{one[0]}", repr(float(one[1]))) for one in self.training.evaluate(dmatrix)]
+                for result in self.training.evaluate(dmatrix):
+                    own.append((f"{dataset}-{result[0]}", repr(float(result[1]))))
             self.training.end_round(may_be_last=self.may_be_saved_alone)
         if self.may_be_saved_alone:  # workers must take up any new parameters together
             self._model.booster.save_config()
@@ -154,13 +172,18 @@ class RoundDriver:
             constants.add(model.booster, model.outside)
             model.set_parameters({})
             model.outside = None
+            model.margins.forget()
 
-    def _named_metrics(self) -> NamedMetrics:
-        if self._named is None:
-            setup, booster, loss = self._setup, self._model.booster, self._setup.loss and self._of_loss.loss
-            is_shifted = loss is not None and self._of_loss.unseen is not None
-            lacks_start = self._model.outside is not None
-            self._named = NamedMetrics(booster, self._dtrain, loss, setup.stores_link, is_shifted, lacks_start)
+    def _named_metrics(self, evals: Any) -> NamedMetrics:
+        model, loss = self._model, self._setup.loss and self._of_loss.loss
+        is_added_up = any(model.margins.adds_up(dmatrix) for dmatrix, _ in evals)
+        seen = SeenByBuiltIns(
+            has_link=self._setup.stores_link,
+            lacks_shift=loss is not None and self._of_loss.unseen is not None,
+            lacks_start=model.outside is not None,
+            is_slow=loss is not None and bool(cluster.current().max([is_added_up])[0]),
+        )
+        self._named = NamedMetrics(model.booster, self._dtrain, loss, seen)
         return self._named
 
     def _xgboosts_results(self, evals: Any, iteration: int, feval: Any, output_margin: bool) -> dict[str, str]:
@@ -231,6 +254,8 @@ class RoundDriver:
         """Put any shift into the model, and return any warning about it."""
         model, setup, self._is_between_rounds = self._model, self._setup, False
         best = self._best({})
+        if self.runs_users_code:
+            model.margins.expire()
         with self._on_threads():
             outcome = self.training.finish(_rounds_of(best))
         self._finisher.finish(outcome, best)

@@ -3,6 +3,7 @@
 In its first call a loss finds the training that it is part of, and hands that to an `XGBoostSteering`.
 """
 
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -46,23 +47,26 @@ class _DropInSteering(XGBoostSteering):
         n_threads = max(one.n_threads or 0 for one in ours)
         return super().setup()._replace(defaults=self._defaults, n_threads=n_threads, is_under_way=True)
 
-    def join(self, loop: Checked) -> None:
-        container = internals.container_of(loop)
+    def join(self, loop: Checked, *, takes_updates: bool) -> None:
+        """With `takes_updates` later rounds are those of `fastobj.train`, and do not go through the loss."""
+        container, self._takes_updates = internals.container_of(loop), takes_updates
+        weakref.finalize(container, self._driven.release)  # for a Ctrl-C that lands between two steps
         self._directions = stopping.directions(internals.callbacks_of(container), self.custom_metrics)
         self._make_drivers(internals.callbacks_of(container), internals.boosters_of(loop), loop.get("xgb_model"))
         patches.steer(container, self)
 
-    def gradients_for(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, margins: np.ndarray) -> Pair:
+    def gradients_for(self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, margins: np.ndarray | None) -> Pair:
+        """A booster that stays driven would have shown XGBoost the margins of a snapshot."""
         if booster not in self._drivers:
             raise XGBOOST.changed("its loop updates a booster that it did not make", XGBOOST.use_ours)
-        return self._drivers[booster].gradients_at(dtrain, margins)
+        return self._drivers[booster].gradients_at(dtrain, None if patches.is_driven(booster) else margins)
 
     def has_its_margins(self, booster: xgboost.Booster) -> bool:
         """Whether those that XGBoost computed before the loss joined still hold, for a model that is continued."""
         return not self._drivers[booster].has_edited_trees
 
     def steered(self, step: Callable[[], Any]) -> Any:
-        return self._driven.during(step, self._drivers, self._directions)
+        return self._driven.during(step, self._drivers, self._directions, stay=self._takes_updates)
 
 
 def gradients(loss: Loss, stack: Stack, margins: Any, dtrain: Any) -> Pair | None:
@@ -78,11 +82,12 @@ def gradients(loss: Loss, stack: Stack, margins: Any, dtrain: Any) -> Pair | Non
         return None
 
     steering = _for_cv(loss, booster, loop) if "nfold" in loop else _for_train(loss, booster, loop, in_estimator)
-    steering.join(loop)
+    # A wrapper around `Booster.update` has to see every round.
+    steering.join(loop, takes_updates=stack.is_called_by_loop())
     if steering.continuing and not describe(loss).has_open_link and steering.has_its_margins(booster):
         return steering.gradients_for(booster, dtrain, margins)
     # XGBoost computed its margins before the start value or the link was set, and perhaps before the fold had its rows.
-    grad, hess = steering.gradients_for(booster, dtrain, view_of_prediction(booster, dtrain, margin=True))
+    grad, hess = steering.gradients_for(booster, dtrain, None)
     if len(grad) == len(margins):
         return grad, hess
     return grad.view(patches.RecountedGradients), hess.view(patches.RecountedGradients)

@@ -6,7 +6,6 @@ from typing import Any, Literal
 import numpy as np
 import xgboost
 
-from ..._data.rows import Rows
 from ..._model.description import Description
 from ..._model.links import IDENTITY, Link
 from ..._passes.threads import run_on
@@ -14,7 +13,8 @@ from ..._training.constant_model import SplitLimits
 from . import parameters
 from .c_api import RoundCalls, view_of, view_of_prediction
 from .carriers import learner_config
-from .datasets import LiveRows
+from .datasets import storage_of
+from .margins import KeptMargins
 from .writing import editing
 
 _ROWS_SEEN = 1000
@@ -36,9 +36,16 @@ class XGBoostModel:
         self._updater, self._has_trees = updater, parameters.of_trees(config) is not None
         # Whether the margins have shown that a tree has split, which spares a look at the trees.
         self._has_split = False
+        self._margins_may_show_a_split = True
+        self.margins, self._updates_trees = KeptMargins(booster, self.calls), updates_trees
+        self.take_up(config)
         # A constant that belongs to the margins, and that the booster does not hold. Predictions then need the link.
         self.outside: np.ndarray | None = None
         self.link: Link = IDENTITY
+
+    def take_up(self, config: Any) -> None:
+        """Learn of the booster's parameters, at the start and after a callback has changed them."""
+        self.margins.set_only_adds(self._has_trees and not (self._updates_trees or parameters.drops_trees(config)))
 
     def set_parameters(self, params: dict[str, Any]) -> None:
         xgboost.Booster.set_param(self.booster, self._updater | params)
@@ -48,8 +55,8 @@ class XGBoostModel:
         return margins if self.outside is None or not margins.size else margins + self.outside.astype(np.float32)
 
     def see(self, dtrain: xgboost.DMatrix, margins: np.ndarray) -> None:
-        if not self._has_split and (margins[:_ROWS_SEEN] != margins[:1]).any():
-            self._has_split = not len(view_of(dtrain, "base_margin"))
+        if self._margins_may_show_a_split and (margins[:_ROWS_SEEN] != margins[:1]).any():
+            self._has_split, self._margins_may_show_a_split = not len(view_of(dtrain, "base_margin")), False
 
     def n_rounds(self) -> int:
         return self.booster.num_boosted_rounds()
@@ -71,14 +78,16 @@ class XGBoostModel:
     def restraints(self) -> list[str]:
         return parameters.restraints(learner_config(self.booster))
 
-    def reader(self, reader: Description, read: Callable[[Any, Any], Rows]) -> Callable[[Any, Any], Rows]:
-        return LiveRows(self.calls, reader, read)
+    def storage_of(self, dataset: xgboost.DMatrix, reader: Description) -> Callable[[], Any]:
+        return storage_of(dataset, reader)
 
     def scores(self, dataset: xgboost.DMatrix, *, as_margins: bool) -> np.ndarray:
-        if self.outside is None:
-            return self.calls.prediction(dataset, margin=as_margins, training=False)
-        margins = self.whole(self.calls.prediction(dataset, margin=True, training=False))
-        return margins if as_margins or self.link.is_identity else self.link.apply(margins, run_on(None))
+        if as_margins:
+            return self.margins.of(dataset, self.outside, training=False)
+        if self.outside is None and (self.link.is_identity or not self.margins.adds_up(dataset)):
+            return self.calls.prediction(dataset, margin=False, training=False)
+        margins = self.margins.of(dataset, self.outside, training=False)
+        return margins if self.link.is_identity else self.link.apply(margins, run_on(None))
 
     def final_margins(self, dataset: xgboost.DMatrix, n_rounds: int | None = None) -> np.ndarray:
         if n_rounds is None or n_rounds == self.n_rounds():  # which the booster still has

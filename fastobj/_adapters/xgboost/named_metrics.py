@@ -1,10 +1,11 @@
-"""XGBoost's built-in metrics beside one of our losses. Those that it would get wrong are computed here."""
+"""XGBoost's built-in metrics beside one of our losses. Those that it would get wrong, or slowly, are computed here."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import xgboost
 
 from ... import metrics
+from ..._data import cluster
 from ..._losses.base import Loss
 from ..._model.description import describe
 from ..._model.immutable import public_name
@@ -62,44 +63,53 @@ def _twin_of(stored: Any, loss: Loss, has_queries: bool) -> Any:
     return None
 
 
+class SeenByBuiltIns(NamedTuple):
+    """The predictions that XGBoost would give its own metrics."""
+
+    has_link: bool
+    lacks_shift: bool
+    lacks_start: bool
+    # Whether it would go through all trees for them, in every round.
+    is_slow: bool
+
+
 class NamedMetrics:
     """The built-in metrics of one booster. Its configuration names them, also those of a model that is continued."""
 
     def __init__(
-        self,
-        booster: xgboost.Booster,
-        dtrain: xgboost.DMatrix,
-        loss: Loss | None,
-        stores_link: bool,
-        is_shifted: bool,
-        lacks_start: bool,
+        self, booster: xgboost.Booster, dtrain: xgboost.DMatrix, loss: Loss | None, seen: SeenByBuiltIns
     ) -> None:
-        """With `lacks_start` the booster's own margins are a constant short of the model's."""
-        self._lacks_start = lacks_start
         xgboost.Booster.eval_set(booster, [])  # which adds any default metric
-        stored = learner_config(booster)["metrics"]
+        stored, self._has_queries = learner_config(booster)["metrics"], len(view_of_boundaries(dtrain)) > 0
         # For the training set, and for any other, whose margins XGBoost sees without the shift.
         self.of_training_set: list[LoggedMetric] = []
         self.of_others: list[LoggedMetric] = []
-        for one in stored if loss else ():
-            self._add(one, loss, len(view_of_boundaries(dtrain)) > 0, stores_link, is_shifted)  # type: ignore[arg-type]
+        if loss is not None:
+            # XGBoost computes all its metrics or none, so one without a twin leaves nothing to gain.
+            replaces_all = seen.is_slow and all(self._has_twin(one, loss) for one in stored)
+            for one in stored:
+                self._add(one, loss, seen, is_replaced=replaces_all)
         self.needs_xgboost = len(self.of_training_set) < len(stored)
 
-    def _add(self, stored: Any, loss: Loss, has_queries: bool, stores_link: bool, is_shifted: bool) -> None:
+    def _has_twin(self, stored: Any, loss: Loss) -> bool:
+        """Our AUC needs all rows on one worker, and our ranking metrics need queries."""
+        name = stored["name"].partition("@")[0]
+        if (name == "auc" and cluster.current().size > 1) or (name in ("ndcg", "map") and not self._has_queries):
+            return False
+        return _twin_of(stored, loss, self._has_queries) is not None
+
+    def _add(self, stored: Any, loss: Loss, seen: SeenByBuiltIns, *, is_replaced: bool) -> None:
         name, link = stored["name"], describe(loss).link
         blind = _BLIND_TO_A_SOFTMAX if link.task is Task.MULTICLASS else _BLIND_TO_A_LINK
         is_blind = name.partition("@")[0].rstrip("-") in blind
         lack = formulas.what_built_ins_lack(loss)
-        if not (lack or stores_link or is_blind):
+        if not (lack or seen.has_link or is_blind):
             lack = f"apply the {link.name} link, which fastobj.train or loss.params(dtrain) would give the model"
-        if (
-            not lack
-            and self._lacks_start
-            and (link.task is Task.MULTICLASS or not is_blind or name.startswith(_OF_TIMES))
-        ):
+        needs_start = link.task is Task.MULTICLASS or not is_blind or name.startswith(_OF_TIMES)
+        if not lack and seen.lacks_start and needs_start:
             lack = "see the start value, which this model gets at its end"
-        if lack or (is_shifted and not is_blind):
+        if lack or is_replaced or (seen.lacks_shift and not is_blind):
             convert = formulas.shortfall_from_one if name == "merror" else None
-            twin = _twin_of(stored, loss, has_queries)
+            twin = _twin_of(stored, loss, self._has_queries)
             self.of_others.append(formulas.in_place_of(name, twin, loss, lack or "see the shift", convert))
-            self.of_training_set += self.of_others[-1:] if lack else []
+            self.of_training_set += self.of_others[-1:] if lack or is_replaced else []

@@ -5,7 +5,7 @@ A patch to an object that the user can reach lasts for one call, and a `finally`
 
 import copyreg
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
@@ -22,6 +22,7 @@ from . import internals
 _GETTERS = {"get_label": "label", "get_weight": "weight"}
 _SETTERS = ("set_float_info", "set_info", "set_label", "set_weight")
 _PLAIN_PREDICTION = {"output_margin", "validate_features"}
+_WHILE_DRIVEN = ("fastobj_driver", "fastobj_boosters")
 # Callbacks that stop early, each with whether it is to maximise.
 Directions = Sequence[tuple[EarlyStopping, bool]]
 
@@ -96,6 +97,7 @@ class Driver(Protocol):
     def update(self, dtrain: xgboost.DMatrix, iteration: int, fobj: Any) -> None: ...
     def eval_set(self, evals: Any, iteration: int, feval: Any, output_margin: bool) -> str: ...
     def parameters_changed(self, params: Any) -> None: ...
+    def model_replaced(self) -> None: ...
     def snapshot(self, most_rounds: int | None = None) -> xgboost.Booster | None: ...
     def prediction(self, dmatrix: xgboost.DMatrix, **options: Any) -> np.ndarray | None: ...
     def break_off(self) -> None: ...
@@ -123,13 +125,22 @@ class _DrivenBooster(xgboost.Booster):
     """
 
     fastobj_driver: Driver
+    fastobj_boosters: "DrivenBoosters"
+
+    def load_model(self, fname: Any) -> None:
+        self.fastobj_driver.model_replaced()
+        super().load_model(fname)
 
     def set_param(self, params: Any, value: str | None = None) -> None:
         self.fastobj_driver.parameters_changed(params)
         super().set_param(params, value)
 
     def update(self, dtrain: xgboost.DMatrix, iteration: int, fobj: Any = None) -> None:
-        self.fastobj_driver.update(dtrain, iteration, fobj)
+        try:
+            self.fastobj_driver.update(dtrain, iteration, fobj)
+        except BaseException:  # XGBoost's own loop has no `finally` for us
+            self.fastobj_boosters.break_off()
+            raise
 
     def eval_set(self, evals: Any, iteration: int = 0, feval: Any = None, output_margin: bool = True) -> str:
         return self.fastobj_driver.eval_set(evals, iteration, feval, output_margin)
@@ -154,7 +165,7 @@ class _DrivenBooster(xgboost.Booster):
     def __getstate__(self) -> dict[str, Any]:
         finished = self.fastobj_driver.snapshot()
         state = super().__getstate__() if finished is None else vars(self) | finished.__getstate__()
-        return {name: value for name, value in state.items() if name != "fastobj_driver"}
+        return {name: value for name, value in state.items() if name not in _WHILE_DRIVEN}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A checkpoint taken during training is a plain booster, which opens without fastobj."""
@@ -162,64 +173,78 @@ class _DrivenBooster(xgboost.Booster):
         return copyreg._reconstructor, plain, self.__getstate__()  # type: ignore[attr-defined]  # noqa: SLF001
 
 
+def is_driven(booster: xgboost.Booster) -> bool:
+    return isinstance(booster, _DrivenBooster)
+
+
 class DrivenBoosters:
     """The boosters of one training. XGBoost makes them itself, so they join only once its loop is under way."""
 
     def __init__(self) -> None:
-        self._boosters: list[xgboost.Booster] = []
+        self._drivers: dict[xgboost.Booster, Driver] = {}
 
     def add(self, booster: xgboost.Booster, driver: Driver) -> None:
-        self._boosters.append(booster)
-        vars(booster)["fastobj_driver"] = driver
+        self._drivers[booster] = driver
+        vars(booster).update(zip(_WHILE_DRIVEN, (driver, self), strict=True))
         booster.__class__ = _DrivenBooster
 
     def release(self) -> None:
         """Make them plain again."""
-        for booster in self._boosters:
+        for booster in self._drivers:
             booster.__class__ = xgboost.Booster
-            vars(booster).pop("fastobj_driver", None)
-        self._boosters = []
+            for name in _WHILE_DRIVEN:
+                vars(booster).pop(name, None)
+        self._drivers = {}
 
-    @contextmanager
-    def released_afterwards(self, drivers: Callable[[], Iterable[Driver]]) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            self._break_off(drivers())
-            raise
-        finally:
-            self.release()
-
-    def _break_off(self, drivers: Iterable[Driver]) -> None:
+    def break_off(self) -> None:
+        """The training has failed."""
+        drivers = [*self._drivers.values()]
         self.release()
         for driver in drivers:
             driver.break_off()
 
-    def during(self, call: Callable[[], Any], drivers: Mapping[xgboost.Booster, Driver], directions: Directions) -> Any:
-        """Make one call in which these boosters are driven, and these callbacks have their directions."""
+    @contextmanager
+    def released_afterwards(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.break_off()
+            raise
+        finally:
+            self.release()
 
-        def patch() -> None:
-            for booster, driver in drivers.items():
-                self.add(booster, driver)
+    def during(
+        self, call: Callable[[], Any], drivers: Mapping[xgboost.Booster, Driver], directions: Directions, *, stay: bool
+    ) -> Any:
+        """Make one call in which these boosters are driven, and these callbacks have their directions.
+
+        With `stay` the boosters are still driven afterwards, unless the call fails.
+        """
+
+        def direct() -> None:
             for callback, maximize in directions:
                 callback.maximize = maximize
 
         def undo() -> None:
-            self.release()
             for callback, _ in directions:
                 callback.maximize = None
 
         try:
-            return _patched_call(patch, call, undo)
+            for booster, driver in () if self._drivers else drivers.items():
+                self.add(booster, driver)
+            result = _patched_call(direct, call, undo) if directions else call()
+            if not stay:
+                self.release()
+            return result
         except BaseException:
-            self._break_off(drivers.values())
+            self.break_off()
             raise
 
 
 class _SteeredCallbacks(CallbackContainer):
     """The callbacks of XGBoost's own `train` or `cv`, once a loss has joined. This object ends with that call.
 
-    Its loop has no `finally` for us. So the boosters and callbacks are patched for each step, and plain between steps.
+    Its loop has no `finally` for us. So each of its steps undoes the patches if it fails.
     """
 
     fastobj_steering: Any

@@ -143,10 +143,8 @@ class XGBoostSteering(TrainingCallback):
         callbacks = [self, *settings.as_list(others)]
         settings.require_no_plain_margins(self.metrics, self.loss, self.link)
         stopping.require_directions([*callbacks, *xgboosts], self.custom_metrics)
-        with (
-            patches.directing(stopping.directions(callbacks, self.custom_metrics)),
-            self._driven.released_afterwards(lambda: self._drivers.values()),
-        ):
+        directions = stopping.directions(callbacks, self.custom_metrics)
+        with patches.directing(directions), self._driven.released_afterwards():
             yield callbacks
         if not (self._is_finished or self.remote):
             raise _unfinished()
@@ -171,6 +169,7 @@ class XGBoostSteering(TrainingCallback):
             setup, watched = steering.setup(), stopping.watched_among(evals, self._stoppers)
             driver = RoundDriver(setup._replace(is_a_fold=bool(self.folds)), booster, dtrain, watched, xgb_model)
             driver.may_be_saved_alone = may_save and cluster.current().size > 1
+            driver.runs_users_code = may_save or not all(isinstance(one, Metric) for one in steering.custom_metrics)
             self._drivers[booster] = driver
 
     def before_training(self, model: Any) -> Any:
@@ -180,8 +179,9 @@ class XGBoostSteering(TrainingCallback):
         return model
 
     def before_iteration(self, *_: Any) -> bool:  # type: ignore[override]
-        stopping.pass_over_undefined(self._stoppers)
-        return all(driver.training.has_stopped for driver in self._drivers.values())
+        if self._stoppers:
+            stopping.pass_over_undefined(self._stoppers)
+        return all([driver.training.has_stopped for driver in self._drivers.values()])
 
     def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
         for driver in self._drivers.values():

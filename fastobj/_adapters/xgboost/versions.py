@@ -22,3 +22,5 @@ BOUNDED_HESSIANS = _VERSION >= (3, 5)
 POISSON_STEP = 0.7
 # From 3.1 a model stores the names of its categories. A slice of it keeps them from 3.4.1.
 SLICES_LOSE_CATEGORIES = (3, 1) <= _VERSION < (3, 5)
+# Beside `base_margin` a booster keeps no margins, and goes through all its trees for each prediction.
+FORGETS_GIVEN_MARGINS = _VERSION >= (3, 5)

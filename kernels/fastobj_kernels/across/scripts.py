@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.compiler import Compiled
-from ..runtime.jobs import address_of_data
 from ..runtime.layout import BLOCK_ROWS, CACHE_LINE, MAX_TASKS, whole_lines
 from ..runtime.memory import address_of, call, integers_at
 from ..runtime.tasks import Integers, Kernel, ReadyTasks, Words, is_given
@@ -41,9 +40,7 @@ class BaseAddresses:
 
     def __init__(self, n_columns: int) -> None:
         self.addresses = np.zeros(_FIRST_COLUMN + n_columns, np.int64)
-
-    def point_to(self, columns: Sequence[np.ndarray]) -> None:
-        self.addresses[_FIRST_COLUMN:] = [*map(address_of_data, columns)]
+        self.of_columns = self.addresses[_FIRST_COLUMN:]
 
 
 _ARGUMENT_FIELDS = len(Argument._fields)

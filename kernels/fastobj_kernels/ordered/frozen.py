@@ -22,7 +22,7 @@ from .sums import add
 
 
 @once
-def _scoring(formula: Formula, has_zeros: bool) -> Kernel:
+def _scoring(formula: Formula, has_third: bool) -> Kernel:
     def score_rows(
         first: int,
         last: int,
@@ -32,7 +32,7 @@ def _scoring(formula: Formula, has_zeros: bool) -> Kernel:
         weights: VectorWeights,
         centres: Doubles,
         spreads: Doubles,
-        zeros: Doubles,
+        thirds: Doubles,
         tail: float,
         quantile: float,
         totals: Doubles,
@@ -40,9 +40,9 @@ def _scoring(formula: Formula, has_zeros: bool) -> Kernel:
         for task in range(first, last):
             total = 0.0
             for row in range(cuts[task], cuts[task + 1]):
-                centre, spread, share = centres[row], spreads[row], zeros[row] if has_zeros else 0.0
-                score = formula(centre, spread, share, labels[row], tail, quantile)
-                is_sound = (spread > 0) & (abs(centre) + spread + share < np.inf)
+                centre, spread, third = centres[row], spreads[row], thirds[row] if has_third else 0.0
+                score = formula(centre, spread, third, labels[row], tail, quantile)
+                is_sound = (spread > 0) & (abs(centre) + spread + third < np.inf)
                 total = add(total, weight_of(weights, row) * (score if is_sound else np.nan))
             totals[task] = total
 
@@ -57,7 +57,7 @@ def total(
     columns: Sequence[Any],
     level: Sequence[float],
 ) -> float:
-    """The columns are centres, spreads, and shares of zeros or None. It is not finite if any row's are unsound."""
+    """The columns are centres, spreads, and a third parameter or None. It is not finite if any row's are unsound."""
     cuts = cuts_of_rows(len(labels))
     totals = np.empty(len(cuts) - 1)
     runner.run(

@@ -67,25 +67,40 @@ class Job:
         # The time of a run on one thread, in cells of a loop that only moves memory.
         self.work = self.cells * loop.cost
         self._cells_per_visit = inputs.arrays[0].size / self.cells if self.cells else 1.0
+        # Where one task visits all cells, its sums are the job's.
+        self._own_sums = self._partial_sums[0] if self._plan.n_tasks == self._cells_per_visit == 1 else None
+        # What the last run was given.
+        self._inputs: list[int] | None = None
+        self._outputs: list[int] | None = None
+        self._parameters: tuple[Any, ...] | None = None
 
     def fits(self, inputs: Columns, outputs: Columns) -> bool:
-        return self._forms == (inputs.forms, outputs.forms)
+        is_same = inputs.addresses is self._inputs and outputs.addresses is self._outputs
+        return is_same or self._forms == (inputs.forms, outputs.forms)
 
     def run(
         self, inputs: Columns, outputs: Columns, parameters: Sequence[Any], allowed: threads.Threads = threads.SERIAL
     ) -> bool:
         """Make one pass over columns that the job `fits`, and tell whether the loop met a bad row.
 
-        A parameter is a number, or an array with one for each output.
+        A parameter is a number, or an array with one for each output. The same tuple of them is not read again.
         """
         if self.cells == 0:
             return False
-        self._addresses[:] = inputs.addresses + outputs.addresses
-        self._set_parameters(parameters)
-        if self._table.sum_bytes:
+        table = self._table
+        if inputs.addresses is not self._inputs or outputs.addresses is not self._outputs:
+            self._inputs = None  # until all is in place, since Ctrl-C may come between any two lines
+            self._addresses[:] = inputs.addresses + outputs.addresses
+            self._outputs = outputs.addresses
+            self._inputs = inputs.addresses
+        if parameters is not self._parameters:
+            self._parameters = None
+            self._set_parameters(parameters)
+            self._parameters = parameters if type(parameters) is tuple else None
+        if table.sum_bytes:
             self._partial_sums.fill(0)
-        threads.launch_interruptibly(self._table, allowed, self.work)
-        return self._table.faults > 0
+        threads.launch_interruptibly(table, allowed, self.work)
+        return table.faults > 0
 
     def _set_parameters(self, parameters: Any) -> None:
         table = self._table
@@ -102,6 +117,8 @@ class Job:
 
         Those of a sample are scaled up to estimate those of all rows.
         """
+        if self._own_sums is not None:
+            return self._own_sums.copy()
         if self._plan.n_tasks == 1:
             return self._partial_sums[0] * self._cells_per_visit
         with np.errstate(invalid="ignore"):

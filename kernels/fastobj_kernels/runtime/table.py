@@ -1,6 +1,7 @@
 """The job table: what Python tells the compiled workers. Both sides use these field names."""
 
 import ctypes
+import struct
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,8 @@ class JobTable(ctypes.Structure):
         "faults",
         # Set for each run.
         "n_workers",
-        "first_task",
         "scratch",  # the first worker's; it starts with the addresses that the loop is given
+        "first_task",
         # Addresses.
         "loop",
         "copier",
@@ -45,6 +46,10 @@ class JobTable(ctypes.Structure):
         "scratch_bytes",
         "work",  # the offset of the work planes in a worker's scratch space
     )
+
+
+# `begin_run(job, 0, *values)` sets the first five fields in one call.
+begin_run = struct.Struct("5q").pack_into
 
 
 class ColumnTable(ctypes.Structure):

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..deferred import numba
 from . import layout, processors, workers
-from .table import JobTable
+from .table import JobTable, begin_run
 
 
 class Team(NamedTuple):
@@ -21,6 +21,14 @@ class Team(NamedTuple):
     start: Callable[[int, int, int, int], None]
     # Asking for any other number would end some of its threads, or start new ones.
     size: int
+
+
+def starter_in(library: ctypes.CDLL) -> Callable[[int, int, int, int], None] | None:
+    """`Team.start` of the runtime that a library is linked to. Windows has none such."""
+    if not hasattr(library, "GOMP_parallel"):
+        return None
+    form = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)
+    return form(("GOMP_parallel", library))
 
 
 class Threads(NamedTuple):
@@ -116,6 +124,5 @@ def _address_when_ready(job: JobTable, n_workers: int) -> int:
     if getattr(_scratch, "size", -1) < size:
         space = np.empty(size + layout.CACHE_LINE, np.uint8)
         vars(_scratch).update(space=space, size=size, address=layout.whole_lines(space.ctypes.data))
-    job.n_workers, job.scratch = n_workers, _scratch.address
-    job.next_worker, job.next_task, job.faults = 0, job.first_task, 0
+    begin_run(job, 0, 0, job.first_task, 0, n_workers, _scratch.address)
     return ctypes.addressof(job)
