@@ -8,9 +8,10 @@ import pytest
 
 import fastobj
 from fastobj._adapters.xgboost import driver
+from fastobj._adapters.xgboost.c_api import view_of
 from fastobj._adapters.xgboost.team import team_of
 from fastobj._passes import threads as policy
-from fastobj._passes.workspace import Workspace
+from fastobj._training.training import Training
 from tests.helpers.calls import CALLS
 from tests.helpers.catalogue import LOSSES, data_for, is_multiclass
 
@@ -31,17 +32,17 @@ def test_call_inside(benchmark, monkeypatch, request, loss, size):
     """Rounds take turns: one thread, all of them, and the limit. Each so meets the caches that a tree left."""
     (y, margin), (dtrain, _) = data_for(loss, size, n_classes=N_CLASSES), matrices(size)
     dtrain.set_label(y)
-    times, gradients_in = {"one": [], "all": [], "limit": []}, Workspace.gradients_in_place
+    times, gradients_in = {"one": [], "all": [], "limit": []}, Training.gradients
     turns = itertools.cycle(times)
     limit = limits.on_team(margin, team_of(0))
 
-    def timed(space, objective, rows):
-        turn, call = next(turns), partial(gradients_in, space, objective, rows)
+    def timed(training, margins):
+        turn, call = next(turns), partial(gradients_in, training, margins)
         with policy.limited_to(1 if turn == "one" else None):
-            times[turn].append(seconds(limit(rows.scores, rows.labels) if turn == "limit" else call))
+            times[turn].append(seconds(limit(margins, view_of(dtrain, "label")) if turn == "limit" else call))
             return call()
 
-    monkeypatch.setattr(Workspace, "gradients_in_place", timed)
+    monkeypatch.setattr(Training, "gradients", timed)
     n_turns = 2 if request.config.getoption("--quick") else 8 if is_multiclass(loss) else 16
     benchmark.pedantic(partial(fastobj.train, {}, dtrain, 3 * n_turns, obj=loss))
     one, all_threads, at_limit = (np.array(turn[1:]) for turn in times.values())

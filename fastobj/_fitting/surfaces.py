@@ -77,7 +77,7 @@ class SumsOfCells(Surface):
         # One row of margins stands for all. Its loops add any offset.
         self._margins = np.zeros(width(sweep.rows.scores), np.float32)
         scores = np.broadcast_to(self._margins.squeeze(), sweep.rows.scores.shape)
-        self._sweep = Sweep(sweep.owner, replace(sweep.rows, scores=scores), sweep.labels)
+        self._sweep = Sweep(sweep.owner, replace(sweep.rows, scores=scores, defers_offset=True), sweep.labels)
 
     def _sum(self, formula: BoundFormula, margins: np.ndarray, sample: bool) -> np.ndarray:
         self._margins[:] = margins

@@ -7,8 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastobj_kernels.loops import elementwise
-from fastobj_kernels.runtime.compiler import Loop
 from fastobj_kernels.runtime.jobs import Columns
 from fastobj_kernels.scalar import Formula
 
@@ -17,13 +15,6 @@ from .._fitting import scales, search, starts
 from .._fitting.surfaces import BoundFormula, SumsOfCells
 from .._model.objective import Kind, Objective, StartRule
 from .._passes.sweep import GRADIENTS, LOSS, Precomputed, Sweep
-
-
-def gradient_pass(sweep: Sweep, call: scales.ScaledCall) -> tuple[Sweep, Loop, list[Any]]:
-    """The sweep, the loop and the parameters that write the call's gradient and Hessian."""
-    sweep, gradient, arguments = sweep.fitted(call.gradient, call.arguments)
-    loop = elementwise.gradient_loop(gradient, len(arguments), len(sweep.columns), sweep.rows.weighted)
-    return sweep, loop, [*arguments, call.factor]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +50,11 @@ class Elementwise(Kind):
         sweep = Sweep(objective, rows, objective.labels, result=GRADIENTS)
         scaled_call = self.scaling_on(sweep, training)
         if self.scale is scales.UNSCALED and not isinstance(self.gradient, Precomputed):
-            _, loop, parameters = gradient_pass(sweep, scaled_call())
+            _, loop, parameters = sweep.gradient_pass(*scaled_call())
             return sweep.prepared(loop, parameters, outputs)
 
         def write() -> None:
-            own, loop, parameters = gradient_pass(sweep, scaled_call())
+            own, loop, parameters = sweep.gradient_pass(*scaled_call())
             own.write(loop, parameters, outputs)
 
         return write

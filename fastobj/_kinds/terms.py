@@ -16,6 +16,7 @@ from .._across.unrolling import cell
 from .._data.arrays import width
 from .._data.rows import Rows
 from .._fitting import scales, search, starts
+from .._fitting.joined_cells import MOST_JOINED, JoinedCells
 from .._fitting.surfaces import AnyKind
 from .._graph.algebra import add, apply, multiply
 from .._graph.nodes import Node, node
@@ -23,7 +24,6 @@ from .._model.links import Task
 from .._model.objective import NO_OPTIONS, Coupling, DerivativeOptions, History, Kind, Objective
 from .._passes.reading import check_widths
 from .._passes.sweep import Sweep
-from .joined_cells import MOST_JOINED, JoinedCells
 
 
 class Term(NamedTuple):

@@ -81,6 +81,12 @@ class Sweep(Generic[_Owner]):
         steps = tuple(fused.Step("input", "float32", (self._n_scores() + 1 + k,)) for k in range(len(results)))
         return sweep, fused.formula(fused.Program(steps, tuple(range(len(results))))), ()
 
+    def gradient_pass(self, gradient: Formula, arguments: Sequence[Any], factor: Any) -> tuple[Self, Loop, list[Any]]:
+        """The sweep, the loop and the parameters that write a formula's gradient and Hessian, times the factor."""
+        sweep, gradient, arguments = self.fitted(gradient, arguments)
+        loop = elementwise.gradient_loop(gradient, len(arguments), len(sweep.columns), self.rows.weighted)
+        return sweep, loop, [*arguments, factor]
+
     def write(self, loop: Loop, parameters: Sequence[Any], outputs: Columns) -> None:
         """Fill the outputs, or raise for the first bad row."""
         self._checked(loop, parameters, outputs)

@@ -23,8 +23,9 @@ class PositionBias:
         self._penalties, self._biases = penalty * counts, np.zeros(len(counts))
 
     def applied(self, margins: np.ndarray) -> np.ndarray:
-        """Add the constants to the margins, in place."""
-        return np.add(margins, self._biases.astype(np.float32)[self._positions], out=margins)
+        """The margins plus the constants, in a new array."""
+        shifted = self._biases.astype(np.float32)[self._positions]
+        return np.add(shifted, margins, out=shifted)
 
     def learn(self, pair: Pair, rate: float) -> None:
         """A Newton step for each constant, at the trees' learning rate."""

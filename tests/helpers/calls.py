@@ -11,6 +11,7 @@ from scipy.special import gammaln
 
 import fastobj
 from fastobj import distributions, metrics
+from fastobj._adapters.lightgbm.buffers import Margins, PairByOutput
 from fastobj._model.description import describe
 from tests.helpers import across_rows, callbacks, distribution_references, references, textbook
 from tests.helpers.catalogue import (
@@ -196,4 +197,18 @@ def _across_rows():
     yield "a sum of losses", partial(_on_matrix, fastobj.Huber() + 4 * fastobj.AbsoluteError(), fastobj.Huber())
 
 
-CALLS = dict([*_of_losses(), *_of_metrics(), *_of_users_code(), *_across_rows()])
+def _of_lightgbms_scores(shape):
+    return Margins(np.asfortranarray(np.random.default_rng(0).normal(size=shape)), np.ones(1)).now
+
+
+def _of_lightgbms_pair(n_rows):
+    return PairByOutput(tuple(np.random.default_rng(0).random((2, n_rows, 5), np.float32))).now
+
+
+def _for_lightgbm():
+    yield "LightGBM's scores", _of_lightgbms_scores
+    yield "LightGBM's scores of classes", lambda n_rows: _of_lightgbms_scores((n_rows, 5))
+    yield "LightGBM's gradients of classes", _of_lightgbms_pair
+
+
+CALLS = dict([*_of_losses(), *_of_metrics(), *_of_users_code(), *_across_rows(), *_for_lightgbm()])

@@ -78,7 +78,7 @@ def _root_of_sinh_ratio() -> list[float]:
     return _power_series([0.25**n / math.factorial(2 * n + 1) for n in range(_BETA_TERMS)], -0.5)
 
 
-class _Lifted(NamedTuple):
+class _LiftedBeta(NamedTuple):
     """With T = a + steps − ¼, B(a + steps, ½) is Σ pₙ·Γ(2n + ½)/T^(2n + ½). The pₙ are `_root_of_sinh_ratio`."""
 
     size: Lane  # T
@@ -88,13 +88,13 @@ class _Lifted(NamedTuple):
     inverse_beta: Lane
 
 
-def _lifted(a: Lane) -> _Lifted:
+def _lifted(a: Lane) -> _LiftedBeta:
     size = a + (_BETA_STEPS - 0.25)
     terms = [p * math.gamma(2 * n + 0.5) / _ROOT_PI for n, p in enumerate(_root_of_sinh_ratio())]
     series, above, below = (1 / (size * size)).polynomial(terms[::-1]), a, a + 0.5
     for k in range(1, _BETA_STEPS):
         above, below = above * (a + k), below * (a + (k + 0.5))
-    return _Lifted(size, series, sqrt(size) * above / (_ROOT_PI * series * below))
+    return _LiftedBeta(size, series, sqrt(size) * above / (_ROOT_PI * series * below))
 
 
 def inverse_half_beta(a: Lane) -> Lane:

@@ -1,7 +1,7 @@
 """A sum of losses in which each cell stands alone, computed in one pass."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,20 +11,28 @@ from fastobj_kernels.scalar import Formula
 
 from .._data.arrays import ratio, total_of
 from .._data.rows import Rows
-from .._fitting import scales
 from .._model.objective import Objective
 from .._passes.sweep import Precomputed, Sweep
-from .elementwise import Elementwise, gradient_pass
+from . import scales
 
 # Each term adds to the time that the loop takes to compile.
 MOST_JOINED = 8
+
+
+class CellFormulas(Protocol):
+    """What a sum asks of a term's kind. `Elementwise` explains each."""
+
+    loss: Formula
+    arguments: Sequence[Any]
+
+    def scaling_on(self, sweep: Sweep[Objective], training: bool) -> Callable[[], scales.ScaledCall]: ...
 
 
 class JoinedCells:
     """It names no bad row. Where it meets one, or a formula too long to join, it gives up."""
 
     def __init__(
-        self, objective: Objective, rows: Rows, weights: Sequence[float], terms: Sequence[tuple[Elementwise, Sweep]]
+        self, objective: Objective, rows: Rows, weights: Sequence[float], terms: Sequence[tuple[CellFormulas, Sweep]]
     ) -> None:
         """Each term's sweep has the sum's rows, with that term's columns alone."""
         self._sweep, self._weights, self._terms = Sweep(objective, rows, objective.labels), [*weights], terms
@@ -54,9 +62,7 @@ class JoinedCells:
             if not (placed := self._placed[formulas]):
                 return False
             weights = self._scaled_weights(placed, calls, arguments) if training else self._weights
-            _, loop, parameters = gradient_pass(
-                sweep, scales.ScaledCall(joining.weighted_sum(placed), [*weights, *arguments], 1.0)
-            )
+            _, loop, parameters = sweep.gradient_pass(joining.weighted_sum(placed), [*weights, *arguments], 1.0)
             return not sweep.rows.cluster.any(sweep.run(loop, parameters, outputs)[1])
 
         return write

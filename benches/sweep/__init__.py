@@ -1,0 +1,1 @@
+"""Every sort of loss through every interface, beside the nearest built-in objective."""
