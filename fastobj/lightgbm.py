@@ -11,6 +11,7 @@ except ImportError as error:
 from ._adapters import settings
 from ._adapters.lightgbm import parameters
 from ._adapters.lightgbm.folds import ByFold, WholeQueries, finish_folds, with_its_columns
+from ._adapters.lightgbm.held_out import has_unknown
 from ._adapters.lightgbm.steering import LightGBMSteering
 from ._adapters.warning import warn
 from ._model.description import describe
@@ -129,7 +130,8 @@ def cv(
             feval=by_fold.evaluate if steering.metrics else None, init_model=init_model, fpreproc=prepare_fold,
             seed=seed, callbacks=steered, eval_train_metric=eval_train_metric, return_cvbooster=True,
         )  # fmt: skip
-    finish_folds(steering, results["cvbooster"] if return_cvbooster else results.pop("cvbooster"))
+    model = results["cvbooster"] if return_cvbooster else results.pop("cvbooster")
+    finish_folds(steering, model, are_wanted=return_cvbooster or has_unknown(callbacks or ()))
     return results
 
 

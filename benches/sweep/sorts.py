@@ -77,7 +77,7 @@ SORTS = {
         "`Tweedie`, weighted", fastobj.Tweedie, {"objective": "reg:tweedie"}, {"objective": "tweedie"},
         lambda targets: np.maximum(targets[:, 0], 0), "weighted",
     ),
-    "targets": Sort("`SquaredError`, 6 targets", fastobj.SquaredError, SQUARED[0], None, lambda targets: targets[:, :6]),
+    "targets": Sort("`SquaredError`, 6 targets", fastobj.SquaredError, SQUARED[0], None, lambda many: many[:, :6]),
     "classes": Sort("`Softmax`, 12 classes", fastobj.Softmax, *softmaxes(12), classes(12), role="Classifier"),
     "ranking": Sort(
         "`LambdaRank`", fastobj.LambdaRank, {"objective": "rank:ndcg"}, {"objective": "lambdarank"}, grades, "queries",

@@ -7,6 +7,8 @@ from uuid import UUID
 
 import numpy as np
 
+_ROWS_AS_ONE = 2048
+
 
 def is_on_gpu(values: Any) -> bool:
     return type(values).__module__.partition(".")[0] == "cudf" or hasattr(values, "__cuda_array_interface__")
@@ -114,3 +116,15 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def plus_by_output(margins: np.ndarray, amounts: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Write C-ordered margins plus an amount for each output, or one for all."""
+    amounts, n_whole = amounts.astype(np.float32), len(margins) - len(margins) % _ROWS_AS_ONE
+    if amounts.size == 1 or not n_whole:
+        return np.add(margins, amounts, out=out)
+    # NumPy starts its loop anew for each row, which takes far longer than a few additions.
+    repeated = np.tile(amounts, _ROWS_AS_ONE)
+    np.add(margins[:n_whole].reshape(-1, repeated.size), repeated, out=out[:n_whole].reshape(-1, repeated.size))
+    np.add(margins[n_whole:], amounts, out=out[n_whole:])
+    return out

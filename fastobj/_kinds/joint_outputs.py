@@ -1,7 +1,7 @@
 """Losses with several named outputs for one label, such as the parameters of a distribution."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -69,19 +69,30 @@ class JointOutputs(Kind):
         return "tell the outputs apart"
 
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
-        sweep, arguments = self._prepared(objective, rows)
-        count = len(self.roles)
-        factors = self._factors(objective, sweep, arguments) if training else [1.0] * (2 * count)
-        sweep, derivatives, parameters = sweep.fitted(self.derivatives, arguments)
-        form = count, len(parameters), len(sweep.columns), rows.weighted, rows.scores.flags.c_contiguous
-        loop = joint.gradient_loop(derivatives, *form)
-        sweep.write(loop, [*parameters, *factors], outputs)
+        self.prepared_gradients(objective, rows, outputs, training)()
+
+    def prepared_gradients(
+        self, objective: Objective, rows: Rows, outputs: Columns, training: bool
+    ) -> Callable[[], Any]:
+        sweep, count = JointSweep(objective, rows, objective.labels, result=GRADIENTS), len(self.roles)
+
+        def write() -> None:
+            arguments = self._with_floors(objective, rows)
+            factors = self._factors(objective, sweep, arguments) if training else [1.0] * (2 * count)
+            own, derivatives, parameters = sweep.fitted(self.derivatives, arguments)
+            form = count, len(parameters), len(own.columns), rows.weighted, rows.scores.flags.c_contiguous
+            own.write(joint.gradient_loop(derivatives, *form), [*parameters, *factors], outputs)
+
+        return write
 
     def hessian_factor(self, objective: Objective, rows: Rows) -> Any:
         return np.array(self._factors(objective, *self._prepared(objective, rows))[len(self.roles) :])
 
     def totals(self, objective: Objective, rows: Rows) -> np.ndarray:
-        return JointSweep(objective, rows, objective.labels, result=LOSS).sums(self.loss, self.arguments)
+        return self.prepared_totals(objective, rows)()
+
+    def prepared_totals(self, objective: Objective, rows: Rows) -> Callable[[], Any]:
+        return JointSweep(objective, rows, objective.labels, result=LOSS).prepared_sums(self.loss, self.arguments)
 
     def per_row(self, objective: Objective, rows: Rows) -> np.ndarray:
         return JointSweep(objective, rows, objective.labels).values(self.loss, self.arguments)
@@ -113,9 +124,11 @@ class JointOutputs(Kind):
         lowest, highest = _GAIN_OF_A_LIKELIHOOD
         return gain if 0 < gain < lowest or highest < gain < math.inf else 1.0
 
+    def _with_floors(self, objective: Objective, rows: Rows) -> list[Any]:
+        return [*self.arguments, *(location.measured(objective, rows) for location in self.floors)]
+
     def _prepared(self, objective: Objective, rows: Rows) -> tuple[Sweep, list[Any]]:
-        floors = [location.measured(objective, rows) for location in self.floors]
-        return JointSweep(objective, rows, objective.labels, result=GRADIENTS), [*self.arguments, *floors]
+        return JointSweep(objective, rows, objective.labels, result=GRADIENTS), self._with_floors(objective, rows)
 
     def _factors(self, objective: Objective, sweep: Sweep, arguments: Sequence[Any]) -> list[float]:
         """The gradients' factors, then the Hessians', which bring each output's mean Hessian to 1."""

@@ -89,7 +89,8 @@ def _order_of(labels: np.ndarray, cluster: Cluster) -> tuple[bool, bool]:
 
 def _sharing_a_key(keys: np.ndarray, is_chosen: np.ndarray, cluster: Cluster) -> tuple[np.ndarray, np.ndarray, int]:
     """The rows with the key of a chosen row on any worker, that key's place among all such, and how many those are."""
-    wanted = np.unique(cluster.concatenate(keys[is_chosen])).astype(np.uint32)
+    # Asked for the counts, NumPy sorts. That is several times faster than its hashing.
+    wanted = np.unique(cluster.concatenate(keys[is_chosen]), return_counts=True)[0].astype(np.uint32)
     # A look into a table rules most rows out, in a tenth of the time of a search.
     n_bits = len(wanted).bit_length() + _SPARE_BITS
     may_be_wanted = np.zeros(1 << n_bits, bool)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data.arrays import read_only
+from .._data.arrays import plus_by_output, read_only
 from .._model.links import IDENTITY
 from ..metrics._base import Metric
 from .live_rows import LiveRows
@@ -64,9 +64,9 @@ class Evaluation:
         if not margins.size:  # and then they may lack the outputs
             return margins
         if dataset not in self._shifted:
-            self._shifted[dataset] = (buffer := np.empty_like(margins)), read_only(buffer)
+            self._shifted[dataset] = (buffer := np.empty(margins.shape, np.float32)), read_only(buffer)
         buffer, shown = self._shifted[dataset]
-        np.add(margins, shift.astype(np.float32), out=buffer)
+        plus_by_output(margins, shift, buffer)
         return shown
 
 

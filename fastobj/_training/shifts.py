@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.arrays import width
+from .._data.arrays import plus_by_output, width
 from .._data.rows import Rows
 from .._model.objective import Kind, Objective
 from .influence import DecidingRow
@@ -47,6 +47,7 @@ class Shift:
         # What it adds to each output at present.
         self.values = np.zeros(1)
         self.by_round: dict[int, np.ndarray] = {}
+        self._last: Any = None, None
 
     def prepare(self, n_unseen: float) -> bool:
         """Get ready for so many unseen rows on all workers together. False if it cannot be fitted to so few."""
@@ -81,9 +82,13 @@ class Shift:
         """What the finished model is to store."""
         return self.by_round[n_rounds]
 
-    def applied(self, margins: np.ndarray) -> np.ndarray:
-        """The shifted margins, in a new array."""
-        return margins + self.values.astype(np.float32) if margins.size else margins
+    def on(self, rows: Rows) -> Rows:
+        """The same rows with the shift on their margins. It is good until the next call, and the same object again."""
+        if rows is not self._last[0]:
+            self._last = rows, replace(rows, scores=np.empty(rows.scores.shape, np.float32))
+        if rows.scores.size:
+            plus_by_output(rows.scores, self.values, self._last[1].scores)
+        return self._last[1]
 
 
 class QuantileShift(Shift):

@@ -75,8 +75,7 @@ class SpreadShift(DistributionShift):
         # Across rows, no label has a pull of its own.
         if len(self.by_round) % _FITS_TO_A_LOOK or self.objective.grouping is not None:
             return None
-        shifted = replace(rows, scores=self.applied(rows.scores))
-        return deciding_row(self.objective, shifted, self._loss.spreads)
+        return deciding_row(self.objective, self.on(rows), self._loss.spreads)
 
     def suspect(self, label: float) -> None:
         self._check.suspect(label)
@@ -84,7 +83,9 @@ class SpreadShift(DistributionShift):
     def _fitted(self, rows: Rows, n_rounds: int) -> np.ndarray:
         """One spread after the other. Spreads that depend on each other catch up over the rounds."""
         before, self.values = self.values, self.values + self._trend
-        own_rows = replace(rows, columns={name: rows.columns[name] for name in self._columns})
+        own_rows = rows
+        if [*rows.columns] != [*self._columns]:
+            own_rows = replace(rows, columns={name: rows.columns[name] for name in self._columns})
         for output in self._loss.spreads:
             self._settle(own_rows, output)
         self._trend = self.values - before
@@ -95,13 +96,12 @@ class SpreadShift(DistributionShift):
         """Settle one spread by secant steps. From where the shift is heading, one is mostly enough."""
         step, last_slope = 0.0, 0.0
         for _ in range(_MOST_STEPS):
-            shifted = replace(rows, scores=self.applied(rows.scores))
-            slope, bound = self._loss.means(self.objective, shifted, checked=True)[:, output]
+            slope, bound = self._loss.means(self.objective, self.on(rows), checked=True)[:, output].tolist()
             if step and bound > 0 and (slope - last_slope) / step > 0:
                 self._shares[output] = (slope - last_slope) / step / bound
             curvature = self._shares[output] * bound
             unit = bound**-0.5 if self._loss.roles[output].has_units and bound > 0 else 1.0
-            step, last_slope = float(np.clip(-slope / curvature, -unit, unit)) if curvature > 0 else 0.0, slope
+            step, last_slope = min(max(-slope / curvature, -unit), unit) if curvature > 0 else 0.0, slope
             self.values[output] += step
             if abs(step) < _SETTLED * unit:
                 break

@@ -114,7 +114,7 @@ class HeldBackRows(UnseenRows):
             rows = self.among(whole)
         self.shift.fit(rows, n_rounds)
         if self.stops_growing:
-            self._judge(objective.value(replace(rows, scores=self.shift.applied(rows.scores))), n_rounds)
+            self._judge(objective.value(self.shift.on(rows)), n_rounds)
 
     def among(self, whole: Rows) -> Rows:
         """A loss across rows still reads the others, which then have no weight."""

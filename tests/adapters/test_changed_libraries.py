@@ -96,7 +96,8 @@ CHANGES = {
         **renamed(
             "callbacks_set", "preds", "func", "data_idx", "best_score_list", "best_iter", "first_metric", "enabled"
         ),
-        **renamed("callbacks_before_iter", "_LIB"),
+        **renamed("callbacks_before_iter", "_LIB", "_handle"),
+        "no version": ("basic.py", r"\b(self|train_set)\.version\b", r"\1.version_renamed"),
         "no dataset": ("sklearn.py", r"\bdataset\b", "dataset_renamed"),
         "no booster": ("engine.py", r"\bbooster\b(?!=)", "booster_renamed"),
         "no stopping_rounds": ("callback.py", r"self\.stopping_rounds\b", "self.patience"),

@@ -1,5 +1,7 @@
 """What every distribution must compute, and its metrics. A new class needs only its entries in the references."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -273,3 +275,32 @@ def test_kernels_name_a_forecasts_bad_row(loss, metric):
     with pytest.raises(ValueError, match="margin nan in row 3"):
         loss.metric(metric)(y, margins)
     assert np.isnan(loss.metric(metric)(y[:0], margins[:0]))
+
+
+@pytest.mark.parametrize("metric", [CRPS(), Coverage()], ids=repr)
+@pytest.mark.parametrize("margin", [-12, -6, 0, 6, 12])
+@pytest.mark.parametrize("loss", [distributions.Gamma(), distributions.StudentT()], ids=repr)
+def test_kernels_score_any_shape_as_scipy_does(loss, margin, metric):
+    margins = data_for(loss, 5000)[1]
+    margins[:, -1] += margin
+    y = references.draw(loss, margins)
+    expected = metric(y, references.left_to_scipy(loss.distribution(margins)))
+    assert loss.metric(metric)(y, margins) == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_t_with_no_variance_is_left_to_scipy():
+    y, ones = np.random.default_rng(0).standard_t(1.5, 100).astype("float32"), np.ones(100)
+    assert CRPS()(y, stats.t(df=1.5 * ones, loc=0 * ones, scale=ones)) == CRPS()(y, stats.t(1.5))
+
+
+@pytest.mark.parametrize("loss", DISTRIBUTIONS, ids=repr)
+def test_a_forecast_is_what_scipy_would_have_frozen(loss):
+    margins = data_for(loss, 10)[1]
+    one, other = (getattr(forecast, "base", forecast) for forecast in map(loss.distribution, (margins, margins + 1)))
+    theirs = getattr(stats, one.dist.name)(**one.kwds)
+    assert type(one) is type(theirs) and vars(one).keys() == vars(theirs).keys()
+    assert (one.a, one.b) == (theirs.a, theirs.b)
+    one.random_state, theirs.random_state, other.random_state = 1, 1, 2
+    for twin in (pickle.loads(pickle.dumps(one)), one):
+        np.testing.assert_array_equal(twin.interval(0.8), theirs.interval(0.8))
+    np.testing.assert_array_equal(one.rvs(10), theirs.rvs(10))

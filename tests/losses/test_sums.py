@@ -14,6 +14,9 @@ from sklearn.base import clone
 import fastobj as fo
 import fastobj.lightgbm
 from fastobj import distributions
+from fastobj._kinds import terms
+from fastobj._kinds.classes import Classes
+from fastobj_kernels.runtime.jobs import Job
 from tests.helpers import across_rows, calls, textbook
 from tests.helpers.catalogue import DISTRIBUTIONS, LOSSES, weights_for
 from tests.helpers.problems import MATCHING, X, dmatrix, labels, margins, needs_starts
@@ -226,3 +229,46 @@ def test_a_catalogue_loss_takes_a_penalty_across_rows():
         chances = fo.Logistic().predict(margins(fo.train(MATCHING, dtrain, 30, obj=fo.Logistic() + weight * gap())))
         gaps.append(chances[is_member].mean() - chances.mean())
     assert gaps[0] > 0.15 and abs(gaps[1]) < 0.02 and fo.metrics.AUC()(labels("binary"), chances) > 0.65
+
+
+JOINED = {
+    "with a floor": fo.SquaredError() + 3 * fo.AbsoluteError(),
+    "led by a scaled term": 1e-3 * fo.Huber() + fo.Quantile(alpha=0.3),
+    "with columns": fo.custom_loss(lambda y, margin, bag, cost: (bag + cost) * (margin - y) ** 4)()
+    + PRICED
+    + fo.Fair(),
+    "with an offset": (fo.LogCosh() + PRICED).with_offset("cost"),
+}
+
+
+@pytest.mark.parametrize("name", JOINED)
+@pytest.mark.parametrize("n_targets", [(), (3,)])
+def test_a_sum_in_one_pass_is_that_of_its_terms_one_by_one(name, n_targets, monkeypatch):
+    y, scores = 5 * np.random.default_rng(0).normal(size=(2, N_ROWS, *n_targets))
+    loss, call = JOINED[name], (y, scores, weights_for(N_ROWS))
+
+    def results():
+        return [*loss(*call, ROW_DATA), *loss.grad_hess(*call, row_data=ROW_DATA), loss.value(*call, row_data=ROW_DATA)]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(terms.Terms, "_add_up", None)
+        found = results()
+    monkeypatch.setattr(terms, "MOST_JOINED", 0)
+    for part, expected in zip(found, results(), strict=True):
+        assert_allclose(part, expected, rtol=2e-5, atol=1e-6 * np.abs(expected).max())
+
+
+def test_a_sum_visits_all_rows_once(monkeypatch):
+    y, scores = np.random.default_rng(0).normal(size=(2, 100_000))
+    visits, run = [], Job.run
+    monkeypatch.setattr(Job, "run", lambda job, *call: visits.append(job.cells) or run(job, *call))
+    JOINED["with a floor"](y, scores)
+    JOINED["with a floor"].value(y, scores)
+    assert [cells for cells in visits if cells > 20_000] == [100_000] * 2
+
+
+def test_a_sum_of_other_kinds_computes_each_term_once(monkeypatch):
+    calls, write = [], Classes.write_gradients
+    monkeypatch.setattr(Classes, "write_gradients", lambda *call, **named: calls.append(1) or write(*call, **named))
+    (fo.Softmax() + 0.1 * fo.SoftmaxFocal())(*data_for(fo.Softmax()))
+    assert len(calls) == 2

@@ -9,6 +9,7 @@ from ..._data.arrays import read_only
 from ..._data.cluster import Cluster
 from ..._data.derived import DerivedData
 from ..._data.rows import DataNeeds, DatasetFields, Rows, from_dataset
+from . import internals
 
 
 def boundaries_of(dataset: Any) -> np.ndarray | None:
@@ -22,6 +23,7 @@ def _as_view(column: Any) -> Any:
 
 def storage_of(dataset: Any) -> Callable[[], Any]:
     """LightGBM counts the calls of its setters. The rows that were read keep the arrays, and so their ids."""
+    internals.version_of(dataset)  # for its check
     return lambda: (dataset.version, id(dataset.label), id(dataset.weight), id(dataset.group))
 
 

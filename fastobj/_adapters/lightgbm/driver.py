@@ -10,7 +10,7 @@ from ..._model.description import describe
 from ..._model.objective import Pair
 from ..._training.model import ModelFacts
 from ..._training.training import Training
-from . import dart
+from . import dart, internals
 from .buffers import PairByOutput
 from .internals import LIGHTGBM
 from .model import LightGBMModel
@@ -33,7 +33,7 @@ class LossDriver:
         self._by_output: PairByOutput | None = None
 
     def _prepare(self, dataset: Any, n_outputs: int) -> None:
-        self._train_set, self._facts = dataset, self._facts_of(dataset)
+        self._train_set, self._facts, self._version = dataset, self._facts_of(dataset), internals.version_of(dataset)
         if self._facts.hides_dropped_trees:
             dart.restart_random_numbers(self._model.booster)
         self.training.prepare(dataset, self._facts)
@@ -46,6 +46,10 @@ class LossDriver:
         self.require_whole_rounds()
         if self._train_set is None:
             self._prepare(dataset, width(scores))
+        if dataset.version != self._version:
+            # After `set_label` or its like LightGBM makes a new array, and leaves it empty if it has scored the set.
+            internals.fetch_training_scores(self._model.booster, scores)
+            self._version = dataset.version
         # A callback may have reset the learning rate, under any of its names.
         if (rates := [*map(self._model.booster.params.get, LEARNING_RATE)]) != self._rates:
             self._take_up(rates)

@@ -1,6 +1,7 @@
 """LightGBM's scikit-learn estimators, steered as `fastobj.lightgbm.train` is."""
 
 import functools
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -49,14 +50,16 @@ class _Datasets:
         self.steering.hold_out(booster.valid_sets, self._callbacks)
         self._all = [booster.train_set, *booster.valid_sets]
 
-    def evaluate(self, labels: np.ndarray, scores: np.ndarray) -> list[Any]:
-        """Each Dataset keeps one array of labels, by which it is known."""
-        (dataset,) = (dataset for dataset in self._all if dataset.get_label() is labels)
-        return self.steering.evaluate(scores, dataset)
+    def metric(self) -> Callable[[np.ndarray, np.ndarray], list[Any]]:
+        """A function, and so not copied when LightGBM copies its metrics."""
 
-    def __deepcopy__(self, memo: Any) -> Self:
-        """LightGBM copies its metrics."""
-        return self
+        def evaluate(labels: np.ndarray, scores: np.ndarray) -> list[Any]:
+            """Each Dataset keeps one array of labels, by which it is known."""
+            (dataset,) = (dataset for dataset in self._all if dataset.get_label() is labels)
+            return self.steering.evaluate(scores, dataset)
+
+        vars(evaluate)["__signature__"] = inspect.signature(evaluate)  # for which LightGBM asks in every round
+        return evaluate
 
 
 def _as_callback(metric: Any) -> Any:
@@ -165,7 +168,7 @@ class _LightGBMEstimator(internals.WithOwnParameters):
         internals.objective_of(self)  # for its checks
         overrides = {"_parameters": steer, internals.OBJECTIVE: self.objective}
         with ExitStack() as until_fitted, overriding(self, overrides):
-            fit(eval_metric=datasets.evaluate, callbacks=steered, **self._with_labels_as_trained(y, options))
+            fit(eval_metric=datasets.metric(), callbacks=steered, **self._with_labels_as_trained(y, options))
             chosen = internals.objective_of(self)
         self._loss = objective if isinstance(objective, Loss) else None
         steering = datasets.steering

@@ -37,11 +37,11 @@ def with_its_columns(part: lightgbm.Dataset, whole: lightgbm.Dataset) -> lightgb
     return folds.attach_rows(part, whole, np.asarray(part.used_indices))
 
 
-def finish_folds(steering: LightGBMSteering, model: Any) -> None:
+def finish_folds(steering: LightGBMSteering, model: Any, *, are_wanted: bool) -> None:
     verdicts = []
     for fold, booster in zip(steering.folds, boosters_in(model), strict=True):
         valid_sets = booster.valid_sets
-        verdicts.append(fold.finish(booster, ends_at_best=not is_cv(model)))
+        verdicts.append(fold.finish(booster, ends_at_best=not is_cv(model), is_wanted=are_wanted))
         booster.valid_sets = valid_sets  # whose `used_indices` say which rows the fold has not seen
     if verdict := next(filter(None, verdicts), None):
         warn(verdict)

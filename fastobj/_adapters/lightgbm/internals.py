@@ -4,6 +4,7 @@ This module does not import LightGBM, which is an extra.
 """
 
 import copy
+import ctypes
 import dataclasses
 import math
 import sys
@@ -21,6 +22,8 @@ _HAS_NO_OBJECTIVE = "_Booster__set_objective_to_none"
 # Of the variables of `train` or `cv`. Beside a built-in objective the second is None.
 callbacks_after_round, custom_objective = itemgetter("callbacks_after_iter"), itemgetter("fobj")
 callbacks_before_round = itemgetter("callbacks_before_iter")
+# Of a Dataset: how often its labels, weights or groups have been set.
+version_of = LIGHTGBM.getter("version")
 n_classes_of = LIGHTGBM.getter("_n_classes")
 updated_booster, fitted_estimator = reading("update", "self"), reading("fit", "self")
 # What an estimator's wrapper got, before it called the objective or the metric on `(labels, scores)`.
@@ -136,3 +139,10 @@ class Stopper:
 
 def compiled_library() -> Any:
     return LIGHTGBM.attribute(sys.modules["lightgbm.basic"], "_LIB")
+
+
+def fetch_training_scores(booster: Any, scores: Any) -> None:
+    """Fill the array that the booster has just given its objective."""
+    handle, address = LIGHTGBM.attribute(booster, "_handle"), ctypes.c_void_p(scores.ctypes.data)
+    if compiled_library().LGBM_BoosterGetPredict(handle, 0, ctypes.byref(ctypes.c_int64()), address):
+        raise LIGHTGBM.changed("it has not given the scores of the training set")

@@ -61,6 +61,7 @@ class JoinedLoop:
         self._callbacks = sorted([*theirs, *self._lead.after_rounds(after_round)], key=attrgetter("order"))
         # A callback of the user's is to see a plain booster, and may keep it. Without one the patches can stay.
         self._shows_boosters = has_unknown([*before_round, *after_round])
+        self._are_wanted = self._shows_boosters or loop.get("return_cvbooster", True)
         before_round[:] = self._lead.showing_snapshots(before_round)
         before_round += [Hook(self._patch, math.inf)] if self._shows_boosters else []
         after_round[:] = [self]
@@ -135,7 +136,7 @@ class JoinedLoop:
 
     def _finish(self) -> None:
         self._unpatch()
-        finish_folds(self._lead, self._model)
+        finish_folds(self._lead, self._model, are_wanted=self._are_wanted)
         self._patches = []  # which refer to this object
         if not internals.is_cv(self._model):
             _spare_the_copy(self._model, self._lead.finished_text)

@@ -190,10 +190,11 @@ class LightGBMSteering:
         self.model.shown = None, None
         return results
 
-    def finish(self, booster: lightgbm.Booster, *, ends_at_best: bool = False) -> str:
+    def finish(self, booster: lightgbm.Booster, *, ends_at_best: bool = False, is_wanted: bool = True) -> str:
         """Write the start value, the shift and the link into the model, and return any warning about it.
 
-        With `ends_at_best` it loses the rounds after its best, as at the end of LightGBM's `train`.
+        With `ends_at_best` it loses the rounds after its best, as at the end of LightGBM's `train`. A model that
+        nobody wants is only checked.
         """
         if (driver := self.driver) is None:
             return self._training.finish(None).warning
@@ -204,7 +205,8 @@ class LightGBMSteering:
             booster.best_iteration = outcome.n_rounds
         if ends_at_best and not outcome.n_rounds and booster.best_iteration > 0:
             outcome = outcome._replace(n_rounds=booster.best_iteration)
-        self._become(booster, self._text_of(booster, outcome))
+        if is_wanted:
+            self._become(booster, self._text_of(booster, outcome))
         return outcome.warning
 
     def _text_of(self, booster: lightgbm.Booster, outcome: Outcome) -> str:

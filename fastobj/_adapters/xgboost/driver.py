@@ -13,6 +13,7 @@ from ..._model.description import describe
 from ..._model.objective import Pair
 from ..._passes import threads
 from ..._training.training import Outcome, PlainTraining, Training
+from ...metrics._base import Metric
 from .. import notes, settings, stored_loss
 from ..warning import warn
 from . import internals, parameters, patches, preparing
@@ -48,15 +49,16 @@ class RoundDriver:
         self._model = XGBoostModel(booster, config, updater, updates_trees=earlier not in (None, booster))
         self._threads: threads.limited_to | None = self._threads_in(config)
         self._named: NamedMetrics | None = None
-        # The evaluation sets whose features XGBoost has checked.
-        self._checked: Any = None
+        # The evaluation sets whose features XGBoost has checked, and their places in the order of scoring.
+        self._evals: Any = None
+        self._order: list[int] = []
         self._has_updated = self._has_evaluated = self._has_trained = False
         # Only then is the booster shown to the user's callbacks.
         self._is_between_rounds = True
         # Whether one worker's callback may save the model alone, so that all must have fitted its shift.
         self.may_be_saved_alone = False
-        # Whether code of the user's runs between two rounds. It may change the model or a matrix, and leave no trace.
-        self.runs_users_code = True
+        # Whether code of the user's runs between two rounds. It may predict, or change the model or a matrix.
+        self._runs_users_code, self._model.margins.training_set = True, dtrain
         # What early stopping will make of this round.
         self.get_best: Callable[[], dict[str, str]] = dict
 
@@ -87,6 +89,12 @@ class RoundDriver:
         team = team_of(nthread)
         is_beyond_the_team = chosen > (team.size if team else nthread)
         return threads.limited_to(chosen) if is_beyond_the_team else threads.limited_to(nthread, team)
+
+    def beside_callbacks(self, *, are_users: bool) -> None:
+        """`are_users` if any is the user's own, and so may do anything with the booster."""
+        self.may_be_saved_alone = are_users and cluster.current().size > 1
+        self._model.margins.may_borrow = all(isinstance(one.metric, Metric) for one in self._setup.metrics)
+        self._runs_users_code = are_users or not self._model.margins.may_borrow
 
     def parameters_changed(self, names: Any) -> None:
         self._threads = None
@@ -129,7 +137,7 @@ class RoundDriver:
             raise ValueError(f"{self._setup.title}: a booster cannot change its matrix as it trains. Use xgb_model=")
         model, self._has_updated, self._is_between_rounds = self._model, True, False
         with self._on_threads():
-            if self.runs_users_code:
+            if self._runs_users_code:
                 model.margins.expire()
             margins = model.margins.of(dtrain, model.outside, training=True) if given is None else model.whole(given)
             model.margins.expire()
@@ -143,19 +151,18 @@ class RoundDriver:
         self._has_evaluated = True
         if not self._has_trained:
             self._after_first_round()
-        named, own = self._named or self._named_metrics(evals), []
+        named = self._named or self._named_metrics(evals)
         is_asked = named.needs_xgboost or feval is not None  # or else it would copy the margins for nothing
         results = self._xgboosts_results(evals, iteration, feval, output_margin) if is_asked else {}
-        if not is_asked and evals is not self._checked:
-            self._check_features(evals)
+        if evals is not self._evals or len(evals) != len(self._order):
+            self._meet(evals, is_checked=is_asked)
         with self._on_threads():
-            for dmatrix, dataset in evals:
-                twins = named.of_training_set if dmatrix is self._dtrain else named.of_others
-                for name, value, _ in self.training.evaluate(dmatrix, twins) if twins else ():
-                    results[f"{dataset}-{name}"] = repr(float(value))
-                for result in self.training.evaluate(dmatrix):
-                    own.append((f"{dataset}-{result[0]}", repr(float(result[1]))))
+            found = [self._scores_of(evals[place][0], evals[place][1], named) for place in self._order]
             self.training.end_round(may_be_last=self.may_be_saved_alone)
+        own: list[tuple[str, str]] = []
+        for _, (of_twins, of_ours) in sorted(zip(self._order, found, strict=True)):
+            results.update(of_twins)
+            own += of_ours
         if self.may_be_saved_alone:  # workers must take up any new parameters together
             self._model.booster.save_config()
         entries = [*results.items(), *own]
@@ -190,11 +197,20 @@ class RoundDriver:
         line = xgboost.Booster.eval_set(self._model.booster, evals, iteration, feval, output_margin)
         return dict(result.rpartition(":")[::2] for result in line.split("\t")[1:])
 
-    def _check_features(self, evals: Any) -> None:
+    def _meet(self, evals: Any, *, is_checked: bool) -> None:
         """Refuse other features than the model's. As in XGBoost, a worker's matrix with no rows needs no names."""
-        for dmatrix, _ in evals:
+        for dmatrix, _ in () if is_checked else evals:
             self._model.booster.predict(dmatrix, output_margin=True, validate_features=dmatrix.num_row() > 0)
-        self._checked = evals
+        self._model.margins.expire()
+        # The training set's margins can then stay where they are for the next round.
+        last = None if self._runs_users_code else self._dtrain
+        self._evals, self._order = evals, sorted(range(len(evals)), key=lambda place: evals[place][0] is last)
+
+    def _scores_of(self, dmatrix: xgboost.DMatrix, dataset: str, named: NamedMetrics) -> list[list[tuple[str, str]]]:
+        """The names and values of the twins of built-in metrics, and those of ours."""
+        twins = named.of_training_set if dmatrix is self._dtrain else named.of_others
+        found = self.training.evaluate(dmatrix, twins) if twins else [], self.training.evaluate(dmatrix)
+        return [[(f"{dataset}-{result[0]}", repr(float(result[1]))) for result in part] for part in found]
 
     def require_a_round(self) -> None:
         """Raise if the last round has passed this driver by, and so trained or scored another model."""
@@ -215,6 +231,7 @@ class RoundDriver:
     def _looking(self, most_rounds: int | None) -> Iterator[tuple[Outcome, dict[str, Any]]]:
         """A block in which the booster is itself, with what a training that ended here would make of it."""
         self._is_between_rounds = False
+        self._model.margins.expire()
         try:
             best = self._best(self.get_best())
             limits = [most_rounds, _rounds_of(best)]
@@ -254,7 +271,7 @@ class RoundDriver:
         """Put any shift into the model, and return any warning about it."""
         model, setup, self._is_between_rounds = self._model, self._setup, False
         best = self._best({})
-        if self.runs_users_code:
+        if self._runs_users_code:
             model.margins.expire()
         with self._on_threads():
             outcome = self.training.finish(_rounds_of(best))

@@ -1,9 +1,11 @@
 """The margins of a booster's matrices as it trains. A round fetches them once, and reads only its new trees."""
 
+from typing import Any
+
 import numpy as np
 import xgboost
 
-from ..._data.arrays import read_only
+from ..._data.arrays import plus_by_output, read_only
 from . import versions
 from .c_api import RoundCalls, view_of
 
@@ -14,17 +16,17 @@ class _OfMatrix:
     def __init__(self, *, has_given: bool) -> None:
         # Whether it had a `base_margin` when it was first met.
         self.has_given = has_given
-        # If so, the sum of the trees of so many rounds.
-        self.trees: np.ndarray | None = None
-        self.n_rounds = 0
-        # Its margins, a read-only view of them, and whether they are still those of the model.
-        self.buffer = self.shown = np.empty(0, np.float32)
-        self.is_fresh = False
+        # If so: a copy of that, and a read-only view of the booster's margins after so many rounds.
+        self.given = self.sums = np.empty(0, np.float32)
+        self.n_rounds: int | None = None
+        # Its margins, as long as they are those of the model.
+        self.margins: np.ndarray | None = None
+        self.buffer = self.read_only = np.empty(0, np.float32)
 
     def room_for(self, margins: np.ndarray) -> np.ndarray:
         if self.buffer.shape != margins.shape:
             self.buffer = np.empty(margins.shape, np.float32)
-            self.shown = read_only(self.buffer)
+            self.read_only = read_only(self.buffer)
         return self.buffer
 
 
@@ -32,8 +34,14 @@ class KeptMargins:
     def __init__(self, booster: xgboost.Booster, calls: RoundCalls) -> None:
         self._booster, self._calls = booster, calls
         self._matrices: dict[xgboost.DMatrix, _OfMatrix] = {}
+        # The matrix whose margins lie in XGBoost's own buffer, which the next prediction overwrites.
+        self._borrower: _OfMatrix | None = None
         # Whether a round only adds trees. One with dropout, `gblinear` or `process_type="update"` does more.
         self._only_adds = False
+        # False if a function of the user's, which could predict, may run while the margins are still wanted.
+        self.may_borrow = False
+        # The matrix whose margins are wanted again for the next round.
+        self.training_set: Any = None
 
     def set_only_adds(self, only_adds: bool) -> None:
         if only_adds != self._only_adds:
@@ -42,12 +50,13 @@ class KeptMargins:
 
     def forget(self) -> None:
         """The model's earlier trees have changed."""
-        self._matrices = {}
+        self._matrices, self._borrower = {}, None
 
     def expire(self) -> None:
         """The model, or a matrix, may have changed in any other way."""
+        self._borrower = None
         for kept in self._matrices.values():
-            kept.is_fresh = False
+            kept.margins = None
 
     def adds_up(self, dmatrix: xgboost.DMatrix) -> bool:
         """Whether we add this matrix's trees up, because XGBoost would go through them all again."""
@@ -59,36 +68,51 @@ class KeptMargins:
             self._matrices[dmatrix] = _OfMatrix(has_given=has_given)
         return self._matrices[dmatrix]
 
-    def of(self, dmatrix: xgboost.DMatrix, constant: np.ndarray | None, *, training: bool) -> np.ndarray:
-        """The booster's margins plus the constant, read-only. They are good until it predicts again.
+    def prediction(self, dmatrix: xgboost.DMatrix, **options: Any) -> np.ndarray:
+        """`RoundCalls.prediction`. The training set's margins are first moved out of its way."""
+        if (borrower := self._borrower) is not None:
+            borrowed, borrower.margins, self._borrower = borrower.margins, None, None
+            if borrowed is not None and borrower is self._matrices.get(self.training_set):
+                np.copyto(borrower.room_for(borrowed), borrowed)
+                borrower.margins = borrower.read_only
+        return self._calls.prediction(dmatrix, **options)
 
-        Those for `training` are wanted once, so they may stay in XGBoost's own buffer. Under dropout they lack trees.
+    def of(self, dmatrix: xgboost.DMatrix, constant: np.ndarray | None, *, training: bool) -> np.ndarray:
+        """The booster's margins plus the constant, read-only, and good until it predicts again.
+
+        Under dropout, those for `training` lack some trees.
         """
         kept = self._matrices.get(dmatrix) or self._kept(dmatrix)
-        if kept.is_fresh and (self._only_adds or not training):
-            return kept.shown
-        if kept.has_given and self._only_adds and len(given := view_of(dmatrix, "base_margin")):
+        if kept.margins is not None and (self._only_adds or not training):
+            return kept.margins
+        is_added_up = kept.has_given and self._only_adds and len(given := view_of(dmatrix, "base_margin")) > 0
+        if is_added_up:
             margins = self._added_up(dmatrix, kept, given, training)
         else:
-            margins = self._calls.prediction(dmatrix, margin=True, training=training)
+            margins = self.prediction(dmatrix, margin=True, training=training)
         if constant is not None and margins.size:
-            np.add(margins, constant.astype(np.float32), out=kept.room_for(margins))
-        elif margins is not kept.buffer:
-            if training:
-                return margins
-            np.copyto(kept.room_for(margins), margins)
-        kept.is_fresh = not training
-        return kept.shown
+            plus_by_output(margins, constant, kept.room_for(margins))
+            margins = kept.read_only
+        elif not is_added_up:
+            if self.may_borrow and not training:
+                kept.margins, self._borrower = margins, kept
+            return margins
+        kept.margins = None if training else margins
+        return margins
 
     def _added_up(self, dmatrix: xgboost.DMatrix, kept: _OfMatrix, given: np.ndarray, training: bool) -> np.ndarray:
-        """XGBoost gives the new trees only on top of `base_margin`, which is then taken off again."""
-        n_rounds = self._booster.num_boosted_rounds()
-        trees = kept.trees if kept.n_rounds <= n_rounds else None
-        if trees is None or kept.n_rounds < n_rounds:
-            first = 0 if trees is None else kept.n_rounds
-            found = self._calls.prediction(dmatrix, margin=True, training=training, first_round=first)
+        """XGBoost gives the new trees only on top of `base_margin`, which is taken off again.
+
+        They are added in float32 and in XGBoost's order, so mostly they are also rounded as it would round them.
+        """
+        known, n_rounds = kept.n_rounds, self._booster.num_boosted_rounds()
+        kept.n_rounds = None  # in case Ctrl-C comes before the end
+        if known is None or known > n_rounds or not np.array_equal(given, kept.given):
+            kept.given = given.copy()
+            kept.sums = read_only(self.prediction(dmatrix, margin=True, training=training).copy())
+        elif known < n_rounds:
+            found = self.prediction(dmatrix, margin=True, training=training, first_round=known)
             new = np.subtract(found, given.reshape(found.shape), out=kept.room_for(found))
-            kept.trees = None  # in case Ctrl-C comes next
-            trees = new.copy() if trees is None else np.add(trees, new, out=trees)
-            kept.n_rounds, kept.trees = n_rounds, trees
-        return np.add(trees, given.reshape(trees.shape), out=kept.buffer)
+            np.add(kept.sums, new, out=kept.sums.base)
+        kept.n_rounds = n_rounds
+        return kept.sums

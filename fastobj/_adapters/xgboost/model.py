@@ -85,7 +85,7 @@ class XGBoostModel:
         if as_margins:
             return self.margins.of(dataset, self.outside, training=False)
         if self.outside is None and (self.link.is_identity or not self.margins.adds_up(dataset)):
-            return self.calls.prediction(dataset, margin=False, training=False)
+            return self.margins.prediction(dataset, margin=False, training=False)
         margins = self.margins.of(dataset, self.outside, training=False)
         return margins if self.link.is_identity else self.link.apply(margins, run_on(None))
 

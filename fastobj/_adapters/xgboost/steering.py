@@ -9,7 +9,6 @@ from typing import Any
 import xgboost
 from xgboost.callback import EarlyStopping, EvaluationMonitor, LearningRateScheduler, TrainingCallback
 
-from ..._data import cluster
 from ..._data.rows import Bounds
 from ..._losses.base import Loss
 from ..._model.description import describe
@@ -163,13 +162,12 @@ class XGBoostSteering(TrainingCallback):
         self, callbacks: list[Any], boosters: Sequence[internals.BoosterWithData], xgb_model: Any
     ) -> None:
         self._drivers, self._stoppers = {}, stopping.among(callbacks)
-        may_save = any(not isinstance(one, (XGBoostSteering, *_NEVER_SAVING)) for one in callbacks)
+        are_users = any(not isinstance(one, (XGBoostSteering, *_NEVER_SAVING)) for one in callbacks)
         for (booster, dtrain, evals), steering in zip(boosters, self.folds or [self], strict=True):
             self.complete_matrices(dtrain, evals)
             setup, watched = steering.setup(), stopping.watched_among(evals, self._stoppers)
             driver = RoundDriver(setup._replace(is_a_fold=bool(self.folds)), booster, dtrain, watched, xgb_model)
-            driver.may_be_saved_alone = may_save and cluster.current().size > 1
-            driver.runs_users_code = may_save or not all(isinstance(one, Metric) for one in steering.custom_metrics)
+            driver.beside_callbacks(are_users=are_users)
             self._drivers[booster] = driver
 
     def before_training(self, model: Any) -> Any:

@@ -521,3 +521,17 @@ def test_what_cannot_be_right_on_workers_is_refused(client):
     for metric in (m.AveragePrecision(), m.KS(), m.Gini(), m.Capture(), m.Spearman(), m.Concordance(risk=True)):
         with pytest.raises(ValueError, match="orders all rows at once"):
             trained(client, sharded(client, y, 200), {}, custom_metric=metric)
+
+
+@pytest.mark.parametrize("cut", [1800, 2000], ids=["90 and 10", "a worker with no rows"])
+@pytest.mark.parametrize("name", ["rmse", "auc"])
+def test_the_workers_margins_beside_a_base_margin_are_the_models(client, cut, name):
+    y, given, params = labels("binary"), X[:, 3] / 2, {"eval_metric": name}
+    dtrain = sharded(client, y, cut, base_margin=given)
+    options = {"evals": [(dtrain, "t")], "custom_metric": fo.metrics.LogLoss(), "verbose_eval": False}
+    result = fo.dask.train(client, params, dtrain, 12, obj=fo.Logistic(), **options)
+    found, log = result["booster"].predict(xgb.DMatrix(X, base_margin=given)), result["history"]["t"]
+    assert log[fo.metrics.LogLoss().name][-1] == pytest.approx(fo.metrics.LogLoss()(y, found, WEIGHTS), rel=1e-5)
+    # XGBoost's AUC is a mean of the workers' own.
+    metric, tolerance = (fo.metrics.RMSE(), 1e-5) if name == "rmse" else (fo.metrics.AUC(), 0.01)
+    assert log[name][-1] == pytest.approx(metric(y, found, WEIGHTS), rel=tolerance)
