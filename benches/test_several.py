@@ -49,7 +49,9 @@ def test_custom_softmax(compare, function, cells):
 
 @pytest.mark.parametrize("given", ["margins", "frozen"])
 @pytest.mark.parametrize("metric", [fastobj.metrics.CRPS(), fastobj.metrics.Coverage()], ids=named)
-@pytest.mark.parametrize("name", ["Normal", large("LogNormal"), large("ZeroInflatedLogNormal"), large("Gamma")])
+@pytest.mark.parametrize(
+    "name", ["Normal", *map(large, ["LogNormal", "ZeroInflatedLogNormal", "Gamma", "StudentT", "Beta"])]
+)
 @pytest.mark.parametrize("n_rows", [10_000, large(1_000_000)])
 def test_forecast_metric(compare, n_rows, name, metric, given):
     """Beside the log-likelihood, on one thread. `error` is the relative distance from SciPy's result."""
@@ -59,6 +61,15 @@ def test_forecast_metric(compare, n_rows, name, metric, given):
     subject = partial(loss.metric(metric), margin, dtrain) if given == "margins" else partial(metric, forecast, dtrain)
     found = compare(subject, {"likelihood": partial(loss.metric(), margin, dtrain)}, rounds=7)
     found["error"] = abs(subject()[1] / metric(y, references.left_to_scipy(forecast)) - 1)
+
+
+@pytest.mark.parametrize("name", ["Normal", large("Gamma")])
+def test_one_rows_interval(compare, name):
+    """From an estimator of 100 rounds, beside its own `predict`."""
+    X, y = table(2000)
+    loss = getattr(fastobj.distributions, name)(fit_spread=False)
+    model = fastobj.XGBRegressor(objective=loss).fit(X, np.exp(y / 3))
+    compare(lambda: model.predict_distribution(X[:1]).interval(0.9), {"predict": partial(model.predict, X[:1])}, 101)
 
 
 @pytest.mark.skipif(XGBOOST < (3, 5), reason="reg:normal is new in XGBoost 3.5")

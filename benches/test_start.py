@@ -40,13 +40,23 @@ def obj(margin, dtrain):
     p = 1 / (1 + np.exp(-margin))
     return p - dtrain.get_label(), p * (1 - p)
 """
+LOG_LOSS = """
+def metric(margin, dtrain):
+    return "loss", float(np.mean(np.logaddexp(0, margin) - dtrain.get_label() * margin))"""
+OF_ITSELF = "import fastobj\ntrain, obj, metric = fastobj.train, {}, None"
+# It takes the gradient as a formula of the residual.
+BY_HAND = """
+train = xgb.train
+def obj(margin, dtrain):
+    r = margin - dtrain.get_label()
+    return {}, np.ones_like(r)
+def metric(margin, dtrain):
+    return "error", float(np.mean(np.abs(margin - dtrain.get_label())))"""
 # Each has the script with fastobj, and the same with NumPy callbacks.
 SCRIPTS = {
     "elementwise": (
         "import fastobj\ntrain, obj, metric = fastobj.train, fastobj.Logistic(), fastobj.metrics.LogLoss()",
-        f"""{LOGISTIC}
-def metric(margin, dtrain):
-    return "loss", float(np.mean(np.logaddexp(0, margin) - dtrain.get_label() * margin))""",
+        LOGISTIC + LOG_LOSS,
     ),
     "sorting": (
         "import fastobj\ntrain, obj, metric = fastobj.train, fastobj.Logistic(), fastobj.metrics.AUC()",
@@ -65,6 +75,33 @@ def obj(margin, dtrain):
     return np.where(residual > 0, 6.0, 2.0) * residual, np.where(residual > 0, 6.0, 2.0)
 def metric(margin, dtrain):
     return "error", float(np.mean(np.abs(margin - dtrain.get_label())))""",
+    ),
+    "sigmoid": (
+        """import fastobj
+train, metric = fastobj.train, fastobj.metrics.LogLoss()
+obj = fastobj.custom_loss(lambda y, margin: np.log1p(np.exp(margin)) - y * margin, link="logit")()""",
+        LOGISTIC + LOG_LOSS,
+    ),
+    "quantile": (OF_ITSELF.format("fastobj.Quantile(alpha=0.9)"), BY_HAND.format("(r > 0) - 0.9")),
+    "sum": (
+        OF_ITSELF.format("fastobj.SquaredError() + fastobj.Huber()"),
+        BY_HAND.format("r + np.clip(r, -1, 1)"),
+    ),
+    "across": (
+        OF_ITSELF.format("fastobj.custom_loss(lambda y, margin: (margin - y) ** 2 + np.mean(margin - y) ** 2)()"),
+        BY_HAND.format("r + r.mean()"),
+    ),
+    "distribution": (
+        OF_ITSELF.format("fastobj.distributions.Normal()"),
+        """def train(params, *call, **options):
+    return xgb.train({"num_target": 2, "disable_default_eval_metric": 1}, *call, **options)
+def obj(margin, dtrain):
+    precision, residual = np.exp(-2 * margin[:, 1]), margin[:, 0] - dtrain.get_label()
+    grad = np.column_stack([residual * precision, 1 - residual**2 * precision])
+    return grad, np.column_stack([precision, np.full_like(precision, 2)])
+def metric(margin, dtrain):
+    z = (margin[:, 0] - dtrain.get_label()) * np.exp(-margin[:, 1])
+    return "loss", float(np.mean(margin[:, 1] + z * z / 2))""",
     ),
 }
 
@@ -96,10 +133,10 @@ def cpu_seconds_and_output(script, environment):
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, output
 
 
-@pytest.mark.parametrize("kind", ["elementwise", large("sorting"), large("custom")])
+@pytest.mark.parametrize("kind", ["elementwise", *map(large, list(SCRIPTS)[1:])])
 def test_second_process(benchmark, request, tmp_path, kind):
     """A whole script, from its start to its exit. Python keeps its bytecode, as it does for any installed package."""
-    ours, numpys = (DATA.format(is_binary=kind != "custom") + part + TRAINING for part in SCRIPTS[kind])
+    ours, numpys = (DATA.format(is_binary=LOGISTIC in SCRIPTS[kind][1]) + part + TRAINING for part in SCRIPTS[kind])
     unset = ("PYTHONDONTWRITEBYTECODE", "FASTOBJ_NO_CACHE")
     environment = {name: value for name, value in os.environ.items() if name not in unset}
     environment["FASTOBJ_CACHE_DIR"] = str(tmp_path)
@@ -111,7 +148,7 @@ def test_second_process(benchmark, request, tmp_path, kind):
         assert output == first_output
         pairs.append((own, other))
 
-    benchmark.pedantic(run_both, rounds=1 if request.config.getoption("--quick") else 21)
+    benchmark.pedantic(run_both, rounds=1 if request.config.getoption("--quick") else 15)
     own, other = map(statistics.median, zip(*pairs, strict=True))
     benchmark.extra_info.update(
         first_seconds=first_seconds, seconds=own, numpy_seconds=other, NumPy=statistics.median(a / b for a, b in pairs)

@@ -10,6 +10,7 @@ import xgboost as xgb
 
 import fastobj
 from fastobj import metrics
+from fastobj._training.training import Training
 from tests.helpers import callbacks, tables
 from tests.helpers.references import XGBOOST
 
@@ -66,7 +67,7 @@ CASES = {
         lambda target: np.digitize(target, [-0.3, 0.5]),
     ),
     "SquaredLogError": Case(
-        fastobj.SquaredLogError(hessian="exact"), metrics.RMSLE(), (SQUARED_LOG_ERROR, "rmsle"),
+        fastobj.SquaredLogError(), metrics.RMSLE(), (SQUARED_LOG_ERROR, "rmsle"),
         callbacks.squared_log_error, callbacks.rmsle, lambda target: np.log1p(np.exp(np.minimum(target, 20))),
     ),
 }  # fmt: skip
@@ -118,33 +119,37 @@ def test_training(compare, size, name, evaluation):
     dvalid.set_label(y[: dvalid.num_row()])
     # Squared log error is scored on all its training rows, the others on a set a fifth as large.
     evals = [(dtrain if name == "SquaredLogError" else dvalid, "set")] if evaluation == "evaluated" else []
-    options, params = {"evals": evals, "verbose_eval": False}, case.loss.params(dtrain)
+    options = {"evals": evals, "verbose_eval": False}
+    subject = partial(fastobj.train, {}, dtrain, n_rounds, obj=case.loss, custom_metric=case.metric, **options)
+    # Training chooses the link of squared log error. Inside another function the loss has to name it.
+    model = subject()
+    loss = fastobj.loss_of(model)
+    params, params_of_numpy = loss.params(dtrain), case.loss.params(dtrain)
     recorded = []
 
     def record(predt, dtrain):
-        recorded.append(tuple(part.copy() for part in case.loss(predt, dtrain)))
+        recorded.append(tuple(part.copy() for part in loss(predt, dtrain)))
         return recorded[-1]
 
-    def train(objective, metric):
+    def train(objective, metric, params=params):
         return xgb.train(params, dtrain, n_rounds, obj=objective, custom_metric=metric, **options)
 
     def replay():
         rounds = iter(recorded)
         return train(lambda predt, dtrain: next(rounds), lambda predt, dtrain: ("free", 0.0))
 
-    def watched(watch, objective, metric):
-        return watch.timed(partial(train, watch.timed(objective), watch.timed(metric)), "total")
+    def watched(watch, objective, metric, params):
+        return watch.timed(partial(train, watch.timed(objective), watch.timed(metric), params), "total")
 
-    subject = partial(fastobj.train, {}, dtrain, n_rounds, obj=case.loss, custom_metric=case.metric, **options)
-    assert train(record, case.loss.metric(case.metric)).get_dump() == subject().get_dump()
+    assert train(record, loss.metric(case.metric)).get_dump() == model.get_dump()
     watches = {"wrapped": Stopwatch(), "NumPy": Stopwatch()}
     others = {
-        "NumPy": watched(watches["NumPy"], case.callback, case.metric_callback),
-        "wrapped": watched(watches["wrapped"], case.loss, case.loss.metric(case.metric)),
+        "NumPy": watched(watches["NumPy"], case.callback, case.metric_callback, params_of_numpy),
+        "wrapped": watched(watches["wrapped"], loss, loss.metric(case.metric), params),
         "drop-in": partial(xgb.train, {}, dtrain, n_rounds, obj=case.loss, custom_metric=case.metric, **options),
     }
     if case.built_in:
-        built_in = params | dict(zip(("objective", "eval_metric"), case.built_in, strict=True))
+        built_in = params_of_numpy | dict(zip(("objective", "eval_metric"), case.built_in, strict=True))
         others["built-in"] = partial(xgb.train, built_in, dtrain, n_rounds, **options)
     others["replay"] = replay
     found = compare(subject, others, rounds=repeats, slow_rounds=repeats, warm=False)
@@ -168,22 +173,34 @@ class RoundTimes(xgb.callback.TrainingCallback):
         self.ends.append(time.perf_counter())
 
 
-@pytest.mark.parametrize("size", [2_000, large(200_000)])
-def test_offset(compare, size):
-    """200 rounds with an exposure. `growth` is the time of the last 20 rounds over that of the first 20."""
+@pytest.mark.parametrize("size", [2_000, large(100_000)])
+def test_base_margin(compare, monkeypatch, size):
+    """200 rounds with an exposure, in XGBoost's own `train`. `growth` is the time of the last rounds over the tenth's.
+
+    `error` is the furthest that the last round's margins lie from XGBoost's own.
+    """
     (X, target), random = table(size), np.random.default_rng(1)
     offset = np.log(random.uniform(0.05, 1, size))
-    y, growths = random.poisson(np.exp(offset + target / 2)), {}
+    y, loss, growths, seen = random.poisson(np.exp(offset + target / 2)), fastobj.Poisson(), {}, [None]
+    given, attached = (
+        xgb.QuantileDMatrix(X, y, base_margin=offset),
+        fastobj.attach(xgb.QuantileDMatrix(X, y), offset=offset),
+    )
 
-    def train(name, dtrain, loss):
-        fastobj.train({}, dtrain, 200, obj=loss, callbacks=[clock := RoundTimes()])
+    def train(name, params, dtrain, **options):
+        model = xgb.train(params, dtrain, 200, callbacks=[clock := RoundTimes()], **options)
         rounds = np.diff(clock.ends)
-        growths.setdefault(name, []).append(np.median(rounds[-20:]) / np.median(rounds[:20]))
+        growths.setdefault(name, []).append(np.median(rounds[-9:]) / np.median(rounds[4:13]))
+        return model
 
-    loss, plain = fastobj.Poisson(), fastobj.attach(xgb.QuantileDMatrix(X, y), offset=offset)
+    subject, gradients = partial(train, "fastobj", {}, given, obj=loss), Training.gradients
+    with monkeypatch.context() as patch:
+        patch.setattr(Training, "gradients", lambda *call: seen.__setitem__(0, call[1].copy()) or gradients(*call))
+        error = np.abs(subject().predict(given, output_margin=True, iteration_range=(0, 199)) - seen[0]).max()
     others = {
-        "no offset": partial(train, "no offset", plain, loss),
-        "base_margin": partial(train, "base_margin", xgb.QuantileDMatrix(X, y, base_margin=offset), loss),
+        "offset": partial(train, "offset", {}, attached, obj=loss.with_offset("offset")),
+        "built-in": partial(train, "built-in", {"objective": "count:poisson"}, given),
     }
-    found = compare(partial(train, "offset", plain, loss.with_offset("offset")), others, rounds=3, warm=False)
-    found["growth"] = {name: float(np.median(values)) for name, values in growths.items()}
+    others["offset"]()
+    found = compare(subject, others, rounds=5, slow_rounds=5, warm=False)
+    found["growth"], found["error"] = {name: float(np.median(values)) for name, values in growths.items()}, float(error)
