@@ -104,8 +104,10 @@ class JoinedLoop:
             raise LIGHTGBM.changed("its loop updates a booster that it did not make", LIGHTGBM.use_ours)
         return self._step(self._steerings[booster].params["objective"], scores, booster.train_set)
 
-    def _update(self, update: Callable[..., bool], objective: Any, train_set: Any = None, fobj: Any = None) -> bool:
-        return self._step(update, train_set, objective)
+    def _update(self, update: Callable[..., bool], objective: Any, *arguments: Any, **named: Any) -> bool:
+        """The loop names one function, which is the loss or its wrapper."""
+        named = {name: objective if callable(value) else value for name, value in named.items()}
+        return self._step(partial(update, *arguments, **named))
 
     def _evaluated(
         self, evaluate: Callable[[Any], list[Any]], steering: LightGBMSteering, feval: Any = None

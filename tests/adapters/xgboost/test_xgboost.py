@@ -117,9 +117,10 @@ def test_every_kind_of_matrix(kind, tmp_path):
     loss, log = fo.SquaredError(), {}
     params = loss.params(dtrain) | {"eval_metric": "rmse"}
     options = {"evals": [(dtrain, "train")], "evals_result": log, "custom_metric": fo.metrics.RMSE()}
-    assert_array_equal(
-        margins(xgb.train(params, dtrain, 5, obj=loss, **options)), margins(xgb.train(params, dtrain, 5))
-    )
+    found, expected = margins(xgb.train(params, dtrain, 5, obj=loss, **options)), margins(xgb.train(params, dtrain, 5))
+    # There we add the trees up ourselves, and see each one only once it has been rounded on top of the given margin.
+    is_added_up = kind == "base margin" and XGBOOST >= (3, 5)
+    assert_allclose(found, expected, rtol=0, atol=1e-5 * is_added_up)
     assert_allclose(log["train"]["RMSE"], log["train"]["rmse"], atol=1e-5)
 
 
