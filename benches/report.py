@@ -11,13 +11,14 @@ from matplotlib.figure import Figure
 
 from .cores import serial_share
 from .results import BIG, MILLION, ROOT, Results, column, gains, median, run, span, table
+from .sweep import tables as sweep
 
 CASES = (
-    r"test_(job|first_call|second_process)",
+    r"test_(job|first_call|second_process|sweep|on_arrays|one_rows_interval)",
     r"test_(serial_share\[4|forecast_metric\[1)000000\b",
     r"test_(beside_xgboost|ordered_metric|shapes)\[1000000-",
     r"test_training\[(20000|1000000)-.*-evaluated",
-    r"test_(offset|threads)\[200000\b",
+    r"test_(base_margin\[1|threads\[2)00000\b",
     r"test_(distribution|custom_twin|custom_softmax)\[\w+-10000000\]|test_normal\[1000000-",
     r"test_(loss|metric|custom_loss|jit)\[\w+-10000000(-all|-all-unweighted)?\]",
 )
@@ -36,6 +37,16 @@ ELEMENTWISE_JOBS = {
     "Tweedie": "Tweedie and RMSE",
     "SquaredError": "SquaredError and RMSE",
     "Focal": "Focal and LogLoss",
+}
+SCRIPTS = {
+    "elementwise": "Logistic and LogLoss",
+    "sorting": "Logistic and AUC",
+    "quantile": "A 0.9 quantile",
+    "distribution": "`Normal`",
+    "custom": "A custom loss and MAE",
+    "sigmoid": "A custom log loss",
+    "sum": "A sum",
+    "across": "A loss across rows",
 }
 CLASS_OF_LOG_NAME = {
     "auc_roc": "AUC",
@@ -125,9 +136,8 @@ def forecast_metrics(results):
 
 
 def second_process(results):
-    titles = {"elementwise": "Logistic and LogLoss", "sorting": "Logistic and AUC", "custom": "A custom loss and MAE"}
     rows = [
-        [titles[name], *(f"{case[key]:.2f}" for key in ("first_seconds", "seconds", "numpy_seconds", "NumPy"))]
+        [SCRIPTS[name], *(f"{case[key]:.2f}" for key in ("first_seconds", "seconds", "numpy_seconds", "NumPy"))]
         for name, case in results.select("second_process", None).items()
     ]
     return table(["Script", "First run, s", "Later runs, s", "With NumPy, s", "Later runs over NumPy's"], rows)
@@ -176,11 +186,16 @@ def job_gains(results, n_rows=MILLION, n_features="20"):
     return gains(results.select("job", n_rows, n_features, None), "built-in")
 
 
+def base_margin(results):
+    return results.cases["base_margin", "100000"]
+
+
 def chart(results, path):
     narrow, wide = job_gains(results), job_gains(results, n_features="136")
     elementwise = gains(results.select("training", MILLION, None, "evaluated"), "built-in")
     figures = {ORDERED_JOBS[name]: (narrow[name], wide[name]) for name in narrow}
     figures |= {ELEMENTWISE_JOBS[name]: (value,) for name, value in elementwise.items()}
+    figures["Poisson beside base_margin (100k rows, 200 rounds)"] = (1 / base_margin(results)["built-in"],)
     titles = sorted(figures, key=figures.get)
     figure = Figure(figsize=(8, 5), layout="constrained")
     axes = figure.subplots()
@@ -208,8 +223,12 @@ def headline(results):
         f"**{span(ranking)}x faster than XGBoost's own for ranking**, {narrow['Cox']:.1f}x for Cox,\n"
         f"{narrow['AUC']:.1f}x for logistic loss with AUC and {narrow['AFT']:.1f}x for AFT. With 136 features those "
         f"gains are {span(wide)}x, and on 20k rows {span(job_gains(results, '20000'))}x.\n"
+        f"Beside `base_margin`, 200 rounds of Poisson on 100k rows are **{1 / base_margin(results)['built-in']:.1f}x "
+        "faster** than XGBoost 3.5's own.\n"
         f"Squared log error gains {log_error:.1f}x; cheaper losses run at "
-        f"{span(elementwise, 2)}x the built-ins' speed.\n"
+        f"{span(elementwise, 2)}x the built-ins' speed. Over [every sort of loss and interface](docs/performance.md#every-interface),\n"
+        f"the slowest job runs at {sweep.worst(results, sweep.LARGE):.2f}x on 300k rows, and at "
+        f"{sweep.worst(results, sweep.SMALL):.2f}x on 2,000.\n"
         f"Compiled code is kept, so from its second run a short script takes {span(second)}x the CPU time that it "
         "takes with NumPy callbacks."
     )
@@ -237,7 +256,15 @@ def page(results):
         serial_shares=serial_shares(results),
         forecast_metrics=forecast_metrics(results),
         second_process=second_process(results),
-        offset=gain(results.cases["offset", "200000"], "base_margin"),
+        base_margin=gain(base_margin(results), "built-in"),
+        growth=f"{base_margin(results)['growth']['fastobj']:.2f}",
+        built_ins_growth=f"{base_margin(results)['growth']['built-in']:.0f}",
+        error=f"{1e6 * base_margin(results)['error']:.0f}",
+        offset=f"{base_margin(results)['offset']:.1f}",
+        large_sweep=sweep.of_jobs(results, sweep.LARGE),
+        small_sweep=sweep.of_jobs(results, sweep.SMALL),
+        on_arrays=sweep.of_metrics(results),
+        interval=span(column(results.select("one_rows_interval", None), "predict")),
         pool=span({name: case["serial"] / case["pool"] for name, case in threads.items()}, 2),
         team=span(column(threads, "serial"), 2),
         auc=span(gains(results.select("beside_xgboost", MILLION, None, "AUC", None), "built-in")),

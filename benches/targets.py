@@ -8,7 +8,10 @@ import sys
 from functools import partial
 from typing import NamedTuple
 
+from .limits_of_targets import limit_of
 from .results import BIG, MILLION, PEERS, Results, column, gains, median, run, span, table
+from .sweep.sorts import SORTS
+from .sweep.tables import LARGE, SMALL
 
 GAINS_OF_JOBS = {"AUC": 1.6, "ranking20": 1.6, "ranking100": 3.3, "ranking1000": 3, "Cox": 2.2, "AFT": 1.5}
 GAINS_OF_SMALL_JOBS = {
@@ -34,7 +37,8 @@ class Target(NamedTuple):
 
     def row(self):
         missed = "; ".join(f"{name} ({value:.2f})" for name, value in self.missed().items())
-        return [self.measure, f"{'≥' if self.is_gain else '≤'} {self.bound:g}", span(self.figures, 2), missed or "no"]
+        verdict = (missed, limit_of(self.measure)) if missed else ("no", "")
+        return [self.measure, f"{'≥' if self.is_gain else '≤'} {self.bound:g}", span(self.figures, 2), *verdict]
 
 
 def median_of(cases, name):
@@ -77,7 +81,9 @@ def of_many_cores(select):
     yield Target("4M rows on two threads, CPU time × wall time", chosen, 1.8, True)
     of_normal = select("forecast_metric", MILLION, "Normal", None, None)
     yield Target("CRPS and Coverage of Normal, × its likelihood", column(of_normal, "likelihood"), 5)
-    millionths = {name: 1e6 * error for name, error in column(of_normal, "error").items()}
+    incomplete = among(select("forecast_metric", MILLION, None, None, None), "Gamma", "StudentT")
+    yield Target("CRPS and Coverage of Gamma and StudentT, × the likelihood", column(incomplete, "likelihood"), 15)
+    millionths = {name: 1e6 * error for name, error in column(of_normal | incomplete, "error").items()}
     yield Target("Their distance from SciPy's, in millionths", millionths, 10)
 
 
@@ -147,6 +153,22 @@ def of_training(select):
     ]
 
 
+def of_every_interface(select):
+    small = among(select("sweep", SMALL, None, None), "xgboosts_train", "lightgbms_train")
+    twins = [name for name, sort in SORTS.items() if sort.is_twin]
+    with_twin, without = among(small, *twins), among(small, *SORTS.keys() - twins)
+    given = select("base_margin", "100000")
+    return [
+        Target("2,000 rows, a loss with a twin, gain on that", gains(with_twin, "built-in"), 0.85, True),
+        Target("2,000 rows, any other, gain on the nearest built-in", gains(without, "built-in"), 0.75, True),
+        Target("300,000 rows, every interface", gains(select("sweep", LARGE, None, None), "built-in"), 0.9, True),
+        Target("Metrics on arrays, gain", gains(select("on_arrays", None, None), "scikit-learn"), 0.9, True),
+        Target("Beside base_margin, gain on the built-in", gains(given, "built-in"), 5, True),
+        Target("Its last rounds, × its tenth", {k: x["fastobj"] for k, x in column(given, "growth").items()}, 1),
+        Target("Its margins' distance, in millionths", {k: 1e6 * x for k, x in column(given, "error").items()}, 10),
+    ]
+
+
 def of_resources(select):
     growth, warm = select("growth", None, "100000000"), column(select("warm_allocation", None), "bytes").get(BIG, {})
     per_row = {name: ratio / 10 for name, ratio in column(growth, "a tenth").items()}
@@ -162,9 +184,9 @@ def of_resources(select):
 def main(paths):
     results = Results(paths)
     groups = of_ordered_rows, of_small_jobs, of_many_cores, of_calls, of_several_outputs, of_training, of_resources
-    groups += (of_across_rows,)
+    groups += of_across_rows, of_every_interface
     targets = [target for find in groups for target in find(results.select) if target.figures]
-    print(table(["Measure", "Target", "Reached", "Missed"], [target.row() for target in targets]))
+    print(table(["Measure", "Target", "Reached", "Missed", "What limits it"], [target.row() for target in targets]))
     if not targets:
         sys.exit("No target was measured.")
     if missed := [target for target in targets if target.missed()]:

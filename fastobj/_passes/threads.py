@@ -1,7 +1,7 @@
 """Whether a job is worth threads, and whose. It never gets more than the user gave XGBoost, where that is known."""
 
 from collections.abc import Sequence
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -31,20 +31,21 @@ def _lowest(count: int | None, limit: int | None) -> int | None:
 class limited_to:
     """In this thread, lower the limit and offer a team. None and numbers below 1 are no limit, as to XGBoost.
 
-    A class, not a generator, because each round enters two. One can be entered again once it has been left.
+    A class, not a generator, because each round enters two. One can be entered any number of times.
     """
 
-    __slots__ = ("_threads", "_token")
+    __slots__ = ("_threads", "_tokens")
 
     def __init__(self, count: int | None, team: Team | None = None) -> None:
         outer = _current.get()
         self._threads = Threads(_lowest(count, outer.limit), team or outer.team)
+        self._tokens: list[Token[Threads]] = []
 
     def __enter__(self) -> None:
-        self._token = _current.set(self._threads)
+        self._tokens.append(_current.set(self._threads))
 
     def __exit__(self, *_: Any) -> None:
-        _current.reset(self._token)
+        _current.reset(self._tokens.pop())
 
 
 class Workload(NamedTuple):

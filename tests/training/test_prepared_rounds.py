@@ -14,7 +14,7 @@ import fastobj.lightgbm
 from fastobj._adapters import caller, connection
 from fastobj._adapters.lightgbm.buffers import Margins, PairByOutput
 from fastobj._training.live_rows import LiveRows
-from tests.helpers.problems import OPTIONAL, WEIGHTS, X, labels, run_python
+from tests.helpers.problems import OPTIONAL, WEIGHTS, X, labels, needs_starts, run_python
 
 QUIET = {"verbose": -1, "num_leaves": 7, "force_col_wise": True}
 Y = labels("real")
@@ -24,7 +24,7 @@ LOSSES = [
     fo.Quantile(alpha=0.9),
     PRICED + fo.AbsoluteError(),
     fo.custom_loss(lambda y, margin, cost: (margin - y) ** 2 + np.mean(cost * (margin - y)) ** 2)(),
-    fo.distributions.Normal(),
+    pytest.param(fo.distributions.Normal(), marks=needs_starts),
 ]
 CHANGES = {
     "labels": lambda data: data.set_label((Y + X[:, 3])[: len(data.get_label())]),
@@ -174,6 +174,7 @@ def test_lightgbms_scores_and_gradients_change_their_order_and_nothing_else(shap
         assert_array_equal(PairByOutput(pair).now(), pair)
 
 
+@needs_starts
 def test_a_second_process_imports_neither_numba_nor_scipys_slow_parts(monkeypatch):
     monkeypatch.delenv("FASTOBJ_NO_CACHE", raising=False)
     code = """

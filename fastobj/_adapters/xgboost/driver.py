@@ -33,6 +33,10 @@ class _Results(str):
         return super().split(sep or "\t", maxsplit)
 
 
+class _StricterTwinError(Exception):
+    """A metric that stands in for XGBoost's only to save time has refused the data, on all workers alike."""
+
+
 def _rounds_of(best: dict[str, Any]) -> int | None:
     """Of the model that early stopping names in these attributes, if it names one."""
     return None if best["best_iteration"] is None else int(best["best_iteration"]) + 1
@@ -49,6 +53,7 @@ class RoundDriver:
         self._model = XGBoostModel(booster, config, updater, updates_trees=earlier not in (None, booster))
         self._threads: threads.limited_to | None = self._threads_in(config)
         self._named: NamedMetrics | None = None
+        self._may_spare_xgboost = setup.loss is not None
         # The evaluation sets whose features XGBoost has checked, and their places in the order of scoring.
         self._evals: Any = None
         self._order: list[int] = []
@@ -57,8 +62,7 @@ class RoundDriver:
         self._is_between_rounds = True
         # Whether one worker's callback may save the model alone, so that all must have fitted its shift.
         self.may_be_saved_alone = False
-        # Whether code of the user's runs between two rounds. It may predict, or change the model or a matrix.
-        self._runs_users_code, self._model.margins.training_set = True, dtrain
+        self._model.margins.training_set = dtrain
         # What early stopping will make of this round.
         self.get_best: Callable[[], dict[str, str]] = dict
 
@@ -93,8 +97,8 @@ class RoundDriver:
     def beside_callbacks(self, *, are_users: bool) -> None:
         """`are_users` if any is the user's own, and so may do anything with the booster."""
         self.may_be_saved_alone = are_users and cluster.current().size > 1
-        self._model.margins.may_borrow = all(isinstance(one.metric, Metric) for one in self._setup.metrics)
-        self._runs_users_code = are_users or not self._model.margins.may_borrow
+        has_plain_metric = not all(isinstance(one.metric, Metric) for one in self._setup.metrics)
+        self._model.margins.beside_users_code = are_users or has_plain_metric
 
     def parameters_changed(self, names: Any) -> None:
         self._threads = None
@@ -137,8 +141,7 @@ class RoundDriver:
             raise ValueError(f"{self._setup.title}: a booster cannot change its matrix as it trains. Use xgb_model=")
         model, self._has_updated, self._is_between_rounds = self._model, True, False
         with self._on_threads():
-            if self._runs_users_code:
-                model.margins.expire()
+            model.margins.after_users_code()
             margins = model.margins.of(dtrain, model.outside, training=True) if given is None else model.whole(given)
             model.margins.expire()
             if unseen := self._of_loss.unseen:
@@ -149,6 +152,7 @@ class RoundDriver:
     def eval_set(self, evals: Any, iteration: int, feval: Any, output_margin: bool) -> str:
         """XGBoost's line of results, and ours with all their digits. It asks for this even with nothing to evaluate."""
         self._has_evaluated = True
+        self._model.margins.after_users_code()
         if not self._has_trained:
             self._after_first_round()
         named = self._named or self._named_metrics(evals)
@@ -156,9 +160,13 @@ class RoundDriver:
         results = self._xgboosts_results(evals, iteration, feval, output_margin) if is_asked else {}
         if evals is not self._evals or len(evals) != len(self._order):
             self._meet(evals, is_checked=is_asked)
-        with self._on_threads():
-            found = [self._scores_of(evals[place][0], evals[place][1], named) for place in self._order]
-            self.training.end_round(may_be_last=self.may_be_saved_alone)
+        try:
+            with self._on_threads():
+                found = [self._scores_of(evals[place][0], evals[place][1], named) for place in self._order]
+                self.training.end_round(may_be_last=self.may_be_saved_alone)
+        except _StricterTwinError:
+            self._named, self._may_spare_xgboost = None, False
+            return self.eval_set(evals, iteration, feval, output_margin)
         own: list[tuple[str, str]] = []
         for _, (of_twins, of_ours) in sorted(zip(self._order, found, strict=True)):
             results.update(of_twins)
@@ -188,7 +196,7 @@ class RoundDriver:
             has_link=self._setup.stores_link,
             lacks_shift=loss is not None and self._of_loss.unseen is not None,
             lacks_start=model.outside is not None,
-            is_slow=loss is not None and bool(cluster.current().max([is_added_up])[0]),
+            is_slow=self._may_spare_xgboost and cluster.current().any(is_added_up),
         )
         self._named = NamedMetrics(model.booster, self._dtrain, loss, seen)
         return self._named
@@ -203,14 +211,20 @@ class RoundDriver:
             self._model.booster.predict(dmatrix, output_margin=True, validate_features=dmatrix.num_row() > 0)
         self._model.margins.expire()
         # The training set's margins can then stay where they are for the next round.
-        last = None if self._runs_users_code else self._dtrain
+        last = None if self._model.margins.beside_users_code else self._dtrain
         self._evals, self._order = evals, sorted(range(len(evals)), key=lambda place: evals[place][0] is last)
 
     def _scores_of(self, dmatrix: xgboost.DMatrix, dataset: str, named: NamedMetrics) -> list[list[tuple[str, str]]]:
         """The names and values of the twins of built-in metrics, and those of ours."""
         twins = named.of_training_set if dmatrix is self._dtrain else named.of_others
-        found = self.training.evaluate(dmatrix, twins) if twins else [], self.training.evaluate(dmatrix)
-        return [[(f"{dataset}-{result[0]}", repr(float(result[1]))) for result in part] for part in found]
+        of_ours = self.training.evaluate(dmatrix)
+        try:
+            of_twins = self.training.evaluate(dmatrix, twins) if twins else []
+        except ValueError:
+            if named.are_for_speed:
+                raise _StricterTwinError from None
+            raise
+        return [[(f"{dataset}-{one[0]}", repr(float(one[1]))) for one in part] for part in (of_twins, of_ours)]
 
     def require_a_round(self) -> None:
         """Raise if the last round has passed this driver by, and so trained or scored another model."""
@@ -231,7 +245,7 @@ class RoundDriver:
     def _looking(self, most_rounds: int | None) -> Iterator[tuple[Outcome, dict[str, Any]]]:
         """A block in which the booster is itself, with what a training that ended here would make of it."""
         self._is_between_rounds = False
-        self._model.margins.expire()
+        self._model.margins.after_users_code()
         try:
             best = self._best(self.get_best())
             limits = [most_rounds, _rounds_of(best)]
@@ -271,8 +285,7 @@ class RoundDriver:
         """Put any shift into the model, and return any warning about it."""
         model, setup, self._is_between_rounds = self._model, self._setup, False
         best = self._best({})
-        if self._runs_users_code:
-            model.margins.expire()
+        model.margins.after_users_code()
         with self._on_threads():
             outcome = self.training.finish(_rounds_of(best))
         self._finisher.finish(outcome, best)

@@ -38,8 +38,8 @@ class KeptMargins:
         self._borrower: _OfMatrix | None = None
         # Whether a round only adds trees. One with dropout, `gblinear` or `process_type="update"` does more.
         self._only_adds = False
-        # False if a function of the user's, which could predict, may run while the margins are still wanted.
-        self.may_borrow = False
+        # Whether code of the user's runs between two rounds. It may predict, or change the model or a matrix.
+        self.beside_users_code = True
         # The matrix whose margins are wanted again for the next round.
         self.training_set: Any = None
 
@@ -57,6 +57,10 @@ class KeptMargins:
         self._borrower = None
         for kept in self._matrices.values():
             kept.margins = None
+
+    def after_users_code(self) -> None:
+        if self.beside_users_code:
+            self.expire()
 
     def adds_up(self, dmatrix: xgboost.DMatrix) -> bool:
         """Whether we add this matrix's trees up, because XGBoost would go through them all again."""
@@ -93,10 +97,11 @@ class KeptMargins:
         if constant is not None and margins.size:
             plus_by_output(margins, constant, kept.room_for(margins))
             margins = kept.read_only
-        elif not is_added_up:
-            if self.may_borrow and not training:
-                kept.margins, self._borrower = margins, kept
-            return margins
+        elif not (is_added_up or training) and self.beside_users_code:
+            np.copyto(kept.room_for(margins), margins)
+            margins = kept.read_only
+        elif not (is_added_up or training):
+            self._borrower = kept
         kept.margins = None if training else margins
         return margins
 

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import xgboost
 
 from ... import metrics
-from ..._data import cluster
 from ..._losses.base import Loss
 from ..._model.description import describe
 from ..._model.immutable import public_name
@@ -84,21 +83,20 @@ class NamedMetrics:
         # For the training set, and for any other, whose margins XGBoost sees without the shift.
         self.of_training_set: list[LoggedMetric] = []
         self.of_others: list[LoggedMetric] = []
-        if loss is not None:
-            # XGBoost computes all its metrics or none, so one without a twin leaves nothing to gain.
-            replaces_all = seen.is_slow and all(self._has_twin(one, loss) for one in stored)
-            for one in stored:
-                self._add(one, loss, seen, is_replaced=replaces_all)
+        # XGBoost computes all its metrics or none, so one without a twin leaves nothing to gain.
+        self.are_for_speed = loss is not None and seen.is_slow and all(self._has_twin(one, loss) for one in stored)
+        for one in stored if loss else ():
+            self._add(one, loss, seen)  # type: ignore[arg-type]
         self.needs_xgboost = len(self.of_training_set) < len(stored)
 
     def _has_twin(self, stored: Any, loss: Loss) -> bool:
-        """Our AUC needs all rows on one worker, and our ranking metrics need queries."""
-        name = stored["name"].partition("@")[0]
-        if (name == "auc" and cluster.current().size > 1) or (name in ("ndcg", "map") and not self._has_queries):
+        try:
+            formulas.in_place_of(stored["name"], _twin_of(stored, loss, self._has_queries), loss, "")
+        except ValueError:
             return False
-        return _twin_of(stored, loss, self._has_queries) is not None
+        return True
 
-    def _add(self, stored: Any, loss: Loss, seen: SeenByBuiltIns, *, is_replaced: bool) -> None:
+    def _add(self, stored: Any, loss: Loss, seen: SeenByBuiltIns) -> None:
         name, link = stored["name"], describe(loss).link
         blind = _BLIND_TO_A_SOFTMAX if link.task is Task.MULTICLASS else _BLIND_TO_A_LINK
         is_blind = name.partition("@")[0].rstrip("-") in blind
@@ -108,8 +106,8 @@ class NamedMetrics:
         needs_start = link.task is Task.MULTICLASS or not is_blind or name.startswith(_OF_TIMES)
         if not lack and seen.lacks_start and needs_start:
             lack = "see the start value, which this model gets at its end"
-        if lack or is_replaced or (seen.lacks_shift and not is_blind):
+        if lack or self.are_for_speed or (seen.lacks_shift and not is_blind):
             convert = formulas.shortfall_from_one if name == "merror" else None
             twin = _twin_of(stored, loss, self._has_queries)
             self.of_others.append(formulas.in_place_of(name, twin, loss, lack or "see the shift", convert))
-            self.of_training_set += self.of_others[-1:] if lack or is_replaced else []
+            self.of_training_set += self.of_others[-1:] if lack or self.are_for_speed else []

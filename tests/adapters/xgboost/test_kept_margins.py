@@ -120,8 +120,9 @@ def test_they_are_xgboosts_own_margins(train, sort, loss, kind, given, params, t
     assert_array_equal(dtrain.get_base_margin().ravel(), given.ravel())
 
 
-@pytest.mark.parametrize("name", ["rmse", "poisson-nloglik", "mae", "mphe"])
+@pytest.mark.parametrize("name", ["rmse", "poisson-nloglik", "mae", "mphe", "logloss", "cox-nloglik"])
 def test_a_built_in_metric_logs_its_own_values(name):
+    """Ours would refuse these labels for `logloss`, and we have none for the last."""
     (dtrain, dvalid), log = matrices(), {}
     evals = [(dtrain, "t"), (dvalid, "v")]
     model = fo.train({"eval_metric": name}, dtrain, 9, evals, obj=fo.Poisson(), evals_result=log, **QUIET)
@@ -169,7 +170,7 @@ def test_each_matrix_is_fetched_once_a_round(train, given, loss, fetches):
     assert Counter(fetch[:2] for fetch in fetches if fetch[1]) == {(n, k): 1 for n in (500, 2000) for k in range(1, 7)}
 
 
-@pytest.mark.parametrize("place", ["callback", "metric"])
+@pytest.mark.parametrize("place", ["callback", "metric", "make_metric"])
 @pytest.mark.parametrize("loss", [fo.Huber(), fo.Quantile(alpha=0.9)], ids=repr)
 def test_the_users_predictions_between_rounds_change_nothing(place, loss):
     (dtrain, dvalid), kept, other = matrices("real", None), [], xgb.DMatrix(-X)
@@ -185,4 +186,6 @@ def test_the_users_predictions_between_rounds_change_nothing(place, loss):
         return model.get_dump(), [log["MAE"] for log in options["evals_result"].values()]
 
     expected = trained(lambda *_: None)
-    assert trained(lambda model, _: (kept.append(model), predict()), *[predict] * (place == "metric")) == expected
+    made = fo.make_metric(lambda y, prediction: predict()[1], maximize=False)
+    metrics = {"callback": [], "metric": [predict], "make_metric": [made]}[place]
+    assert trained(lambda model, _: (kept.append(model), predict()), *metrics) == expected

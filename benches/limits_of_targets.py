@@ -1,0 +1,5 @@
+LIMITS = {}
+
+
+def limit_of(measure):
+    return LIMITS.get(measure, "not known")
