@@ -38,7 +38,10 @@ def busy_threads(cases, n_rows):
     """Each call's CPU time over its wall time."""
     environment = os.environ | {"OMP_WAIT_POLICY": "passive", "OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "1"}
     command = [sys.executable, "-m", "benches.cores", str(n_rows), *cases]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, env=environment, cwd=ROOT, check=True).stdout)
+    options = {"stdout": subprocess.PIPE, "env": environment, "cwd": ROOT, "check": True}
+    # In most runs, one call or another finds the second core taken.
+    first, second = (json.loads(subprocess.run(command, **options).stdout) for _ in range(2))
+    return {case: max(first[case], second[case]) for case in first}
 
 
 def serial_share(busy):

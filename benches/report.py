@@ -21,6 +21,7 @@ CASES = (
     r"test_(base_margin\[1|threads\[2)00000\b",
     r"test_(distribution|custom_twin|custom_softmax)\[\w+-10000000\]|test_normal\[1000000-",
     r"test_(loss|metric|custom_loss|jit)\[\w+-10000000(-all|-all-unweighted)?\]",
+    r"test_loss\[\w+-10000-all-unweighted\]",
 )
 ORDERED_JOBS = {
     "ranking1000": "LambdaRank and NDCG, queries of 1,000",
@@ -74,6 +75,7 @@ KINDS_OF_CALLS = {
     "`CRPS` and `Coverage`": r"CRPS|Coverage",
     "Distributions": r"distributions",
     "`custom_loss`, `custom_metric` and `jit`": r"custom|jit",
+    "To and from LightGBM's order": r"LightGBM",
     "Other metrics": r"metric",
     "Other losses": r"",
 }
@@ -195,7 +197,7 @@ def chart(results, path):
     elementwise = gains(results.select("training", MILLION, None, "evaluated"), "built-in")
     figures = {ORDERED_JOBS[name]: (narrow[name], wide[name]) for name in narrow}
     figures |= {ELEMENTWISE_JOBS[name]: (value,) for name, value in elementwise.items()}
-    figures["Poisson beside base_margin (100k rows, 200 rounds)"] = (1 / base_margin(results)["built-in"],)
+    figures["Poisson beside base_margin, 100k rows"] = (1 / base_margin(results)["built-in"],)
     titles = sorted(figures, key=figures.get)
     figure = Figure(figsize=(8, 5), layout="constrained")
     axes = figure.subplots()
@@ -206,7 +208,7 @@ def chart(results, path):
         axes.bar_label(bars, fmt="%.2f", padding=3, fontsize=8, bbox={"color": "white", "pad": 0})
     axes.axvline(1, color="0.3", linewidth=0.8, zorder=0)
     axes.set(yticks=range(len(titles)), yticklabels=titles)
-    axes.set_xlabel("Whole training on 1M rows: times as fast as XGBoost's built-ins")
+    axes.set_xlabel("Whole training, on 1M rows unless noted:\ntimes as fast as XGBoost's built-ins")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)
     figure.savefig(path, dpi=100, metadata={"Software": None})
@@ -226,7 +228,8 @@ def headline(results):
         f"Beside `base_margin`, 200 rounds of Poisson on 100k rows are **{1 / base_margin(results)['built-in']:.1f}x "
         "faster** than XGBoost 3.5's own.\n"
         f"Squared log error gains {log_error:.1f}x; cheaper losses run at "
-        f"{span(elementwise, 2)}x the built-ins' speed. Over [every sort of loss and interface](docs/performance.md#every-interface),\n"
+        f"{span(elementwise, 2)}x the built-ins' speed.\n"
+        "Over [every sort of loss and interface](docs/performance.md#every-interface), "
         f"the slowest job runs at {sweep.worst(results, sweep.LARGE):.2f}x on 300k rows, and at "
         f"{sweep.worst(results, sweep.SMALL):.2f}x on 2,000.\n"
         f"Compiled code is kept, so from its second run a short script takes {span(second)}x the CPU time that it "
@@ -271,6 +274,7 @@ def page(results):
         average_precision=span(gains(results.select("beside_xgboost", MILLION, None, "AP", None), "built-in")),
         ordered_metrics=ordered_metrics(results),
         elementwise_calls=elementwise_calls(results),
+        small_calls=f"{median(column(results.select('loss', None, '10000', 'all', 'unweighted'), 'NumPy')):.1f}",
         twins=span(column(results.select("custom_twin", None, BIG), "kernel")),
         softmax_twins=span(column(results.select("custom_softmax", None, BIG), "kernel")),
         normal=gain(results.cases["normal", MILLION, "alone"], "built-in"),

@@ -17,6 +17,11 @@ from .._model.objective import Kind, Objective, StartRule
 from .._passes.sweep import GRADIENTS, LOSS, Precomputed, Sweep
 
 
+def _write(sweep: Sweep, scaled_call: Callable[[], scales.ScaledCall], outputs: Columns) -> None:
+    sweep, loop, parameters = sweep.gradient_pass(*scaled_call())
+    sweep.write(loop, parameters, outputs)
+
+
 @dataclass(frozen=True, eq=False)
 class Elementwise(Kind):
     gradient: Formula  # (m, y, *arguments, *hessian_arguments, *floor, *row_data) -> (grad, hess)
@@ -42,22 +47,18 @@ class Elementwise(Kind):
         return self
 
     def write_gradients(self, objective: Objective, rows: Rows, outputs: Columns, training: bool) -> None:
-        self.prepared_gradients(objective, rows, outputs, training)()
+        sweep = Sweep(objective, rows, objective.labels, result=GRADIENTS)
+        _write(sweep, self.scaling_on(sweep, training), outputs)
 
     def prepared_gradients(
         self, objective: Objective, rows: Rows, outputs: Columns, training: bool
     ) -> Callable[[], Any]:
         sweep = Sweep(objective, rows, objective.labels, result=GRADIENTS)
         scaled_call = self.scaling_on(sweep, training)
-        if self.scale is scales.UNSCALED and not isinstance(self.gradient, Precomputed):
-            _, loop, parameters = sweep.gradient_pass(*scaled_call())
-            return sweep.prepared(loop, parameters, outputs)
-
-        def write() -> None:
-            own, loop, parameters = sweep.gradient_pass(*scaled_call())
-            own.write(loop, parameters, outputs)
-
-        return write
+        if self.scale is not scales.UNSCALED or isinstance(self.gradient, Precomputed):
+            return partial(_write, sweep, scaled_call, outputs)
+        _, loop, parameters = sweep.gradient_pass(*scaled_call())
+        return sweep.prepared(loop, parameters, outputs)
 
     def scaling_on(self, sweep: Sweep[Objective], training: bool) -> Callable[[], scales.ScaledCall]:
         """What measures the sweep's rows as they then are, and says what to compute on them."""

@@ -227,26 +227,33 @@ class Objective(Description):
             vars(self)["_offset_reader"] = Description(**traits | own)
         return vars(self)["_offset_reader"]
 
-    def gradients(self, rows: Rows, *, training: bool) -> Pair:
-        """The gradient and the Hessian, in new arrays. Only training applies the factor c."""
-        return self.prepared_gradients(rows, new_pair(rows.scores.shape), training=training)()
-
-    def prepared_gradients(self, rows: Rows, outputs: Columns, *, training: bool) -> Callable[[], Pair]:
-        """`gradients`, as a call that can be made again when the rows hold other values."""
-        grad, hess = outputs.arrays
+    def gradients(self, rows: Rows, *, training: bool, into: Columns | None = None) -> Pair:
+        """The gradient and the Hessian, in the given arrays or in new ones. Only training applies the factor c."""
+        outputs = new_pair(rows.scores.shape) if into is None else into
         if rows.cluster.size == 1 and len(rows.labels) == 0:
-            return lambda: (grad, hess)
-        write = self.kind.prepared_gradients(self, rows, outputs, training)
+            return outputs.arrays[0], outputs.arrays[1]
+        self.kind.write_gradients(self, rows, outputs, training)
+        return self._checked(rows, outputs)
+
+    def prepared_gradients(self, rows: Rows, outputs: Columns) -> Callable[[], Pair]:
+        """`gradients` for training, as a call that can be made again when the rows hold other values."""
+        if rows.cluster.size == 1 and len(rows.labels) == 0:
+            return partial(self.gradients, rows, training=True, into=outputs)
+        write = self.kind.prepared_gradients(self, rows, outputs, True)
 
         def gradients() -> Pair:
             write()
-            if self.check_gradients:
-                self.check_gradients(self, rows, (grad, hess))
-            if self.check_rows:
-                self.check_rows(self, rows)
-            return grad, hess
+            return self._checked(rows, outputs)
 
         return gradients
+
+    def _checked(self, rows: Rows, outputs: Columns) -> Pair:
+        grad, hess = outputs.arrays
+        if self.check_gradients:
+            self.check_gradients(self, rows, (grad, hess))
+        if self.check_rows:
+            self.check_rows(self, rows)
+        return grad, hess
 
     def value(self, rows: Rows) -> float:
         """The weighted mean loss over all outputs."""

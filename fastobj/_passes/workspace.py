@@ -29,7 +29,7 @@ class Workspace:
         shape = rows.scores.shape
         if [array.shape for array in self._pair.arrays] != [shape, shape]:
             self._pair = new_pair(shape)
-        return objective.prepared_gradients(rows, Columns(self._pair.arrays), training=True)()
+        return objective.gradients(rows, training=True, into=Columns(self._pair.arrays))
 
 
 class _Workspaces(threading.local):

@@ -149,7 +149,7 @@ class Training(PlainTraining):
         if rows is not self._prepared_for:
             if not self._pair.arrays or self._pair.arrays[0].shape != rows.scores.shape:
                 self._pair = new_pair(rows.scores.shape)
-            self._write_pair = self._steered.prepared_gradients(rows, self._pair, training=True)
+            self._write_pair = self._steered.prepared_gradients(rows, self._pair)
             self._prepared_for = rows
         return self._write_pair()
 
