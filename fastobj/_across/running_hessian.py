@@ -56,7 +56,7 @@ class RunningHessian:
         self, objective: Objective, rows: Rows, outputs: Columns, history: History, version: object, *, training: bool
     ) -> None:
         self.version, self.first_margins, self._shape = version, _sample_of(rows.scores), rows.scores.shape
-        shown, is_constant = shown_units(objective, rows), not rows.cluster.max([_vary(rows.scores)])[0]
+        shown, is_constant = shown_units(objective, rows), not rows.cluster.any(_vary(rows.scores))
         self._options = DerivativeOptions(np.nan_to_num(shown, nan=1.0).tolist())
         self._noise, is_examined = None, training and (is_constant or objective.is_steered)
         if is_examined:

@@ -27,6 +27,7 @@ class Cluster:
         return self._reduce(values, collective.Op.MAX)
 
     def any(self, flag: Any) -> bool:
+        """Whether the flag is set on any worker."""
         return bool(flag if self.size == 1 else self.max([flag])[0])
 
     def gather(self, values: np.ndarray) -> np.ndarray:

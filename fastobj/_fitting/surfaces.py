@@ -117,7 +117,7 @@ class AnyKind(Surface):
 
     def pulls(self, margins: np.ndarray) -> bool:
         gradient = self.gradient(margins)
-        return gradient is not None and bool(self.rows.cluster.max([gradient.any()])[0])
+        return gradient is not None and self.rows.cluster.any(gradient.any())
 
     def _means(self, terms: np.ndarray) -> np.ndarray:
         return ratio(totals_of(self.rows, terms), self._weight)

@@ -91,7 +91,7 @@ class PartialLikelihood(Kind):
         ordered.require_all_rows(objective, rows)
         rows = _with_signed_times(objective, rows)
         start = starts.at_zero(objective, rows)
-        if not rows.cluster.max([(rows.labels > 0).any()])[0]:
+        if not rows.cluster.any((rows.labels > 0).any()):
             raise ValueError(
                 f"{objective.title}: every row is censored, so there is nothing to learn. {times.SIGNED_TIMES}"
             )

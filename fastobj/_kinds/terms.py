@@ -126,8 +126,11 @@ class Terms(Kind):
         write_joined, checks = joined.gradients(outputs, training), self._row_checks(rows)
 
         def write() -> None:
-            for step in checks if write_joined() else [one_by_one]:  # which names what is wrong
-                step()
+            if write_joined():
+                for check in checks:
+                    check()
+            else:
+                one_by_one()  # which names what is wrong
 
         return write
 

@@ -35,7 +35,7 @@ def explain(title: str, grad: np.ndarray, hess: np.ndarray, weights: Any, limits
     weights = np.ones(len(grad)) if weights is None or len(weights) != len(grad) else np.asarray(weights)
     counted = weights > 0
     grad, hess = (np.asarray(part[counted], np.float64) for part in (grad, hess))
-    if cluster.max([not (np.isfinite(grad).all() and np.isfinite(hess).all())])[0]:
+    if cluster.any(not (np.isfinite(grad).all() and np.isfinite(hess).all())):
         raise ValueError(f"{title}: no tree split, because the gradient or Hessian is NaN or infinite")
     if not gradients_vary(grad, weights[counted], cluster):
         return ""

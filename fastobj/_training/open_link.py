@@ -36,4 +36,4 @@ def _best_link(loss: Loss, dataset: Any, facts: ModelFacts) -> str:
     """Margins that the user has given are on the scale of the labels."""
     rows = read_dataset(describe(loss), dataset)
     is_unsafe = facts.given_margins is not None or bool(rows.labels.min(initial=0) < 0)
-    return "identity" if rows.cluster.max([is_unsafe])[0] else "log"
+    return "identity" if rows.cluster.any(is_unsafe) else "log"

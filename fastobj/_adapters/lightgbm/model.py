@@ -31,6 +31,7 @@ class LightGBMModel:
         self._margins: dict[Any, Margins] = {}
 
     def margins_from(self, scores: np.ndarray, dataset: Any) -> np.ndarray:
+        """LightGBM's scores plus the start, in an array that is reused for each dataset."""
         if self.start is None:
             return scores
         margins = self._margins.get(dataset)

@@ -132,7 +132,8 @@ class LightGBMSteering:
     def after_rounds(self, others: Any) -> list[Any]:
         """A loss's callbacks for the end of a round, beside the user's. Each costs time, so none is idle."""
         assert self.loss is not None
-        hooks = [*[self._reordering] * self._reordering.matters, held_out.first(self._after_round)]
+        hooks: list[Any] = [self._reordering] if self._reordering.matters else []
+        hooks.append(held_out.first(self._after_round))
         if undirected := self._undirected():
             hooks.append(held_out.hiding(undirected))
         if held_out.stops_early(self.params, others):

@@ -21,7 +21,7 @@ _IN_TREES = "fastobj_in_first_trees"
 
 def has_margins(*dmatrices: xgboost.DMatrix) -> bool:
     """Whether one of them has a `base_margin`, on any worker."""
-    return bool(cluster.current().max([any(len(view_of(dmatrix, "base_margin")) for dmatrix in dmatrices)])[0])
+    return cluster.current().any(any(len(view_of(dmatrix, "base_margin")) for dmatrix in dmatrices))
 
 
 def in_trees(booster: xgboost.Booster) -> np.ndarray | None:
