@@ -3,11 +3,13 @@
 Importing Numba takes longer than a small training. A process that finds all its loops in the cache never needs to.
 """
 
+import gc
 import importlib
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property, partial, wraps
 from typing import Any, TypeVar, cast
 
@@ -82,6 +84,25 @@ def intrinsic(definition: Callable[..., Any] | None = None, *, prefer_literal: b
 
 
 compiling = threading.RLock()
+
+
+@contextmanager
+def numba_at_work() -> Iterator[None]:
+    """The block in which Numba compiles for us.
+
+    `NUMBA_DISABLE_JIT` is for the user's own functions: ours work on addresses, and Python could not run them.
+    Numba makes millions of objects and frees few, so a search for garbage among them is time lost.
+    """
+    with compiling:
+        was_collecting, was_disabled = gc.isenabled(), numba.config.DISABLE_JIT
+        try:
+            gc.disable()
+            numba.config.DISABLE_JIT = False
+            yield
+        finally:
+            numba.config.DISABLE_JIT = was_disabled
+            if was_collecting:
+                gc.enable()
 
 
 def once(build: Callable[..., _Built]) -> Callable[..., _Built]:

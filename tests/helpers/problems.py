@@ -1,6 +1,7 @@
 """Small learnable problems, and the recipe for matching a built-in objective."""
 
 import json
+import os
 import subprocess
 import sys
 import textwrap
@@ -49,6 +50,8 @@ def base_score(booster):
 
 # XGBoost and LightGBM import these if they can, which takes longer than most scripts do.
 OPTIONAL = ("pandas", "sklearn")
+# How many times longer than usual a process may take. `.ci/emulated` sets it.
+SLOWNESS = int(os.environ.get("FASTOBJ_TEST_SLOWNESS", 1))
 
 
 def run_python(code, *arguments, without=(), **options):
@@ -56,7 +59,7 @@ def run_python(code, *arguments, without=(), **options):
     code = f"import sys; sys.modules.update(dict.fromkeys({without}))\n{textwrap.dedent(code)}"
     result = subprocess.run(
         [sys.executable, "-c", code, *map(str, arguments)],
-        capture_output=True, text=True, timeout=240, **options,
+        capture_output=True, text=True, timeout=240 * SLOWNESS, **options,
     )  # fmt: skip
     assert result.returncode == 0, result.stderr
     return result.stdout

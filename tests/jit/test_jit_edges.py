@@ -32,6 +32,18 @@ def fused(function, *arrays):
         return fastobj.jit(function)(*(array.copy() for array in arrays))
 
 
+@pytest.mark.platform
+@pytest.mark.parametrize("integer", ["int32", "int64"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_float_that_no_integer_holds_is_cast_as_this_machines_numpy_casts_it(dtype, integer):
+    """Each number alone. On Arm, NumPy's vector code for float64 to int32 disagrees with that for the last items."""
+    edges = [sign * size for sign in (1, -1) for size in (np.inf, 1e30, 2.0**63, 1e12, 2.0**31, 2.0**31 - 0.5, 2.7)]
+    a = np.array([np.nan, *edges] * 9, dtype)
+    with np.errstate(invalid="ignore"):
+        expected = [a[index : index + 1].astype(integer)[0] for index in range(len(a))]
+    assert_array_equal(fused(lambda a: a.astype(integer), a), expected)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
     "function",

@@ -1,10 +1,11 @@
 """No state of the folder of compiled code gives a wrong number or a crash."""
 
 import json
+import mmap
 import os
-import resource
 import shutil
 import signal
+import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import CFUNCTYPE, c_int64
@@ -15,12 +16,15 @@ import numpy as np
 import pytest
 
 import fastobj_kernels
-from fastobj_kernels.runtime import code_cache, compiler, fingerprint
+from fastobj_kernels.runtime import code_cache, compiler, fingerprint, object_code
+from fastobj_kernels.runtime.memory import integers_at
 from fastobj_kernels.scalar import inlined
 from tests.helpers import ROOT
 from tests.helpers.problems import OPTIONAL, run_python
+from tests.helpers.rights import be_another_user, let_write
 
-pytestmark = [pytest.mark.any_xgboost, pytest.mark.skipif(os.name != "posix", reason="there is no cache")]
+pytestmark = [pytest.mark.any_xgboost, pytest.mark.platform]
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="Windows has no such thing")
 
 SIGNATURE = compiler.signature_of_integers(1)
 FACTOR = 3
@@ -54,7 +58,7 @@ def test_a_function_is_found_again_by_all_that_it_refers_to(folder, monkeypatch)
     assert [*map(result_of, functions)] == [(value, True) for value in values]
     monkeypatch.setitem(globals(), "FACTOR", 4)
     assert result_of(functions[4]) == (40, False)
-    assert folder.stat().st_mode & 0o777 == 0o700
+    assert os.name != "posix" or folder.stat().st_mode & 0o777 == 0o700
 
 
 def test_numbers_that_compare_equal_have_keys_of_their_own():
@@ -89,11 +93,15 @@ DAMAGE = {
     "zeros": lambda path, other: path.write_bytes(bytes(path.stat().st_size)),
     **{f"bit {at}": lambda path, other, at=at: flip(path, at) for at in (0, 40, 400, -1)},
     "swapped": lambda path, other: shutil.copy(other, path),
-    "a link": lambda path, other: (path.unlink(), path.symlink_to(other)),
-    "a pipe": lambda path, other: (path.unlink(), os.mkfifo(path)),
-    "huge": lambda path, other: os.truncate(path, 2**40),
-    "open to others": lambda path, other: path.chmod(0o666),
+    "too large": lambda path, other: os.truncate(path, code_cache.MOST_BYTES + 1),
+    "open to others": lambda path, other: let_write("others", path),
 }
+if os.name == "posix":
+    DAMAGE |= {
+        "a link": lambda path, other: (path.unlink(), path.symlink_to(other)),
+        "a pipe": lambda path, other: (path.unlink(), os.mkfifo(path)),
+        "huge": lambda path, other: os.truncate(path, 2**40),
+    }
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -114,16 +122,16 @@ def test_code_that_will_not_link_is_compiled_again(folder):
     assert result_of(adding(1)) == (11, False)
 
 
-@pytest.mark.parametrize("fault", ["the group writes", "others write", "another's", "turned off"])
+@pytest.mark.parametrize("fault", ["the group", "others", "another's", "turned off"])
 def test_a_folder_that_is_not_the_users_alone_is_neither_read_nor_written(fault, folder, monkeypatch):
     result_of(adding(1))
     before = list(folder.iterdir())
     if fault == "another's":
-        monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
+        be_another_user(folder, monkeypatch)
     elif fault == "turned off":
         monkeypatch.setenv("FASTOBJ_NO_CACHE", "1")
     else:
-        folder.chmod(0o770 if fault == "the group writes" else 0o1707)
+        let_write(fault, folder)
     assert [result_of(adding(1)), result_of(adding(2))] == [(11, False), (12, False)]
     assert list(folder.iterdir()) == before
 
@@ -131,16 +139,19 @@ def test_a_folder_that_is_not_the_users_alone_is_neither_read_nor_written(fault,
 @pytest.mark.parametrize("place", ["a file", "under a file", "a file's name taken by a folder"])
 def test_a_place_that_cannot_be_written_means_compiling(place, folder, monkeypatch):
     if place == "a file's name taken by a folder":
-        (folder / f"{fingerprint.key_of(SIGNATURE, adding(1), {})}.loop").mkdir(0o700, parents=True)
-        folder.chmod(0o700)
+        folder.mkdir(0o700)
+        (folder / f"{fingerprint.key_of(SIGNATURE, adding(1), {})}.loop").mkdir(0o700)
     else:
         folder.touch()
         monkeypatch.setenv("FASTOBJ_CACHE_DIR", str(folder if place == "a file" else folder / "below"))
     assert [result_of(adding(1)), result_of(adding(1))] == [(11, False)] * 2
 
 
+@needs_posix
 def test_a_full_disk_leaves_nothing_behind(folder):
     """The limit on a file's size makes a real write fail half way."""
+    import resource
+
     result_of(adding(0))
     before, limits, handler = (
         list(folder.iterdir()),
@@ -173,12 +184,73 @@ def test_the_least_recently_used_go_first_and_nobody_elses_files(folder, monkeyp
     assert {path.stem for path in folder.iterdir()} == {keys[0], keys[2], keys[3], "notes"}
 
 
-def test_lies_in_the_users_cache_folder_by_default(tmp_path, monkeypatch):
-    monkeypatch.delenv("FASTOBJ_CACHE_DIR")
-    monkeypatch.delenv("FASTOBJ_NO_CACHE", raising=False)
-    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+@pytest.fixture
+def no_chosen_folder(monkeypatch):
+    for name in ("FASTOBJ_CACHE_DIR", "FASTOBJ_NO_CACHE", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+
+
+def test_lies_in_the_users_cache_folder_by_default(no_chosen_folder, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    assert Path(code_cache.location()).name == "fastobj" and tmp_path in Path(code_cache.location()).parents
+    if sys.platform == "win32":
+        expected = Path(os.environ["LOCALAPPDATA"], "fastobj", "Cache")
+    else:
+        expected = tmp_path / ("Library/Caches" if sys.platform == "darwin" else ".cache") / "fastobj"
+    assert Path(code_cache.location()) == expected
+
+
+@needs_posix
+@pytest.mark.parametrize("chosen", ["", "~/cache"])
+def test_a_user_with_no_home_compiles(chosen, no_chosen_folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("FASTOBJ_CACHE_DIR", chosen)
+    monkeypatch.delenv("HOME", raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    monkeypatch.chdir(tmp_path)
+    assert [result_of(adding(1)), result_of(adding(1))] == [(11, False)] * 2 and not list(tmp_path.iterdir())
+
+
+def test_a_processor_whose_features_llvm_cannot_list_has_a_cache(folder, monkeypatch):
+    """As Apple's."""
+
+    def unknown():
+        raise RuntimeError("failed to get host cpu features.")
+
+    monkeypatch.setattr("llvmlite.binding.get_host_cpu_features", unknown)
+    monkeypatch.setattr(fingerprint, "_toolchain", fingerprint._toolchain.__wrapped__)
+    assert [result_of(adding(1)), result_of(adding(1))] == [(11, False), (11, True)]
+
+
+def _with_constants_and_a_callee(address):
+    """Its code refers to constants of its own, and to the C library's `memset`."""
+    for index in range(integers_at(address)[0]):
+        integers_at(address)[2 + index] = 0
+    return int(1.2345 * integers_at(address)[0] + 1.8765 * integers_at(address)[1])
+
+
+@needs_posix
+def test_code_loads_beside_gigabytes_of_data(folder):
+    """Arm's code reaches its data only within 4 GB. The holes invite a linker to put them on either side of 5 GB."""
+    compiler.compile_function(SIGNATURE, _with_constants_and_a_callee)
+    stored, kept = code_cache.read(str(folder), next(folder.iterdir()).stem), []
+    for _ in range(200):
+        hole, data = (mmap.mmap(-1, size, mmap.MAP_PRIVATE, prot=0) for size in (mmap.PAGESIZE, 5 * 2**30))
+        hole.close()
+        address, _, owner = object_code.loaded(stored)
+        kept += [data, owner]
+        numbers = np.array([100, 5, *[7] * 100])
+        assert CFUNCTYPE(c_int64, c_int64)(address)(numbers.ctypes.data) == 132 and not numbers[2:].any()
+
+
+def test_numbas_switch_is_left_to_the_users_own_functions(folder):
+    code = """
+        import numba, numpy as np, fastobj
+        from fastobj._passes import threads
+
+        threads.TEAM_WORK = threads.POOL_WORK = 0
+        y, own = np.arange(100_000) % 2, lambda: 1
+        print(fastobj.Huber(n_threads=2).value(y, y + 1), fastobj.metrics.AUC()(y, y), numba.njit(own) is own)
+    """
+    assert run_python(code, without=OPTIONAL, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}) == "0.5 1.0 True\n"
 
 
 def test_many_processes_write_read_and_trim_at_once(folder):
@@ -206,7 +278,7 @@ def test_the_key_changes_with_the_toolchain(part, monkeypatch):
     before = fingerprint._toolchain.__wrapped__()
     monkeypatch.setenv("NUMBA_NUM_THREADS", str(numba.config.NUMBA_NUM_THREADS))
     assert fingerprint._toolchain.__wrapped__() == before
-    fewer = binding.FeatureMap(list(binding.get_host_cpu_features().items())[1:])
+    others = binding.FeatureMap(another=True)
     if part == "a setting":
         monkeypatch.setenv("NUMBA_CPU_NAME", "another")
     else:
@@ -216,7 +288,7 @@ def test_the_key_changes_with_the_toolchain(part, monkeypatch):
             "llvmlite": ("llvmlite.__version__", "9"),
             "Numba": (fingerprint, "_numba_version", lambda: b"9"),
             "the CPU": (binding, "get_host_cpu_name", lambda: "another"),
-            "its features": (binding, "get_host_cpu_features", lambda: fewer),
+            "its features": (binding, "get_host_cpu_features", lambda: others),
         }[part])  # fmt: skip
     assert fingerprint._toolchain.__wrapped__() != before
     assert numba.__version__.encode() in fingerprint._numba_version() or part == "Numba"
@@ -231,7 +303,7 @@ def test_an_edit_of_the_kernels_is_seen_even_under_a_running_process(folder, tmp
         assert fastobj_kernels.__file__.startswith(sys.argv[1])
         if len(sys.argv) > 2:
             path = pathlib.Path(sys.argv[1], "fastobj_kernels", "scalar.py")
-            path.write_text(path.read_text().replace("(0, 0.5, 1, 2)", "(0, 0.7, 1, 2)"))
+            path.write_bytes(path.read_bytes().replace(b"(0, 0.5, 1, 2)", b"(0, 0.7, 1, 2)"))
         print(round(fastobj.SquaredError().value([0], [1]), 3), "numba" in sys.modules)
     """
 

@@ -1,7 +1,10 @@
 """Speed rests on the loops staying vectorised, in float32, and clear of libm. No clock is needed to see that."""
 
+import functools
+import json
 import math
 import re
+import sys
 
 import pytest
 
@@ -23,6 +26,7 @@ from tests.helpers.catalogue import (
     weights_for,
 )
 from tests.helpers.ordered_references import grouped_matrix, problem
+from tests.helpers.problems import OPTIONAL, run_python
 
 pytestmark = pytest.mark.any_xgboost
 
@@ -129,3 +133,41 @@ def test_these_checks_can_fail():
 )
 def test_a_promoted_metric_is_found(promoted, weighted):
     assert faults(elementwise.sum_loop(inlined(promoted), 1, 0, 0, weighted)) == ["float64"]
+
+
+COSTS = """
+    import json, os, sys
+    triple, os.environ["NUMBA_CPU_NAME"] = sys.argv[1:]
+    os.environ.update(NUMBA_CPU_FEATURES="", FASTOBJ_NO_CACHE="1")
+    from llvmlite import binding
+    binding.initialize_all_targets(), binding.initialize_all_asmprinters()
+    binding.get_process_triple = binding.targets.get_default_triple = lambda: triple
+
+    import fastobj
+    from fastobj_kernels.runtime import layout
+
+    def instead_of_running(loop, *_):
+        raise StopIteration(loop.cost)
+
+    layout.plan, costs = instead_of_running, []
+    for loss, margins in [(fastobj.Focal(), [0]), (fastobj.Softmax(), [[0, 0]])]:
+        try:
+            loss.grad_hess([0], margins)
+        except StopIteration as stop:
+            costs.append(stop.value)
+    print(costs)
+"""
+
+
+@functools.cache
+def costs_on(architecture, processor):
+    return json.loads(run_python(COSTS, f"{architecture}-unknown-linux-gnu", processor, without=OPTIONAL))
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux", reason="LLVM links code for another processor here, but not for another system"
+)
+@pytest.mark.parametrize("processor", ["apple-m1", "neoverse-v1"], ids=["NEON", "SVE"])
+def test_a_loop_costs_about_the_same_on_arm(processor):
+    on_x86 = costs_on("x86_64", "haswell")
+    assert min(on_x86) > 1.5 and costs_on("aarch64", processor) == pytest.approx(on_x86, rel=0.24)

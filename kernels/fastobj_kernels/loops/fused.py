@@ -47,11 +47,17 @@ class Program(NamedTuple):
 
 
 def _cast(x: Lane, target: ir.Type) -> Lane:
-    if x.is_float and isinstance(target, ir.IntType) and target.width > 1:
-        # Out of range is undefined in LLVM; NumPy on x86 gives the lowest integer.
-        limit = 2.0 ** (target.width - 1)
-        x = where(abs(x) < limit, x, -limit)
-    return x.convert(target)
+    """A float that no integer holds is undefined in LLVM, and NumPy gives what its processor does.
+
+    On x86 that is the lowest integer. On Arm it is the nearest, and 0 for NaN.
+    """
+    if not (x.is_float and isinstance(target, ir.IntType) and target.width > 1):
+        return x.convert(target)
+    limit = 2 ** (target.width - 1)
+    whole = where(abs(x) < float(limit), x, -float(limit)).convert(target)
+    if x.builder.module.triple.startswith("x86"):
+        return whole
+    return where(x < float(limit), whole, where(x > 0, whole.like(limit - 1), 0))
 
 
 def emit_program(program: Program, inputs: Sequence[Lane], *, rounds_each_step: bool = False) -> list[Lane]:

@@ -8,11 +8,12 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import suppress
+from pathlib import Path
 
 import platformdirs
+
+from .private_files import Folder, private_folder, require_private
 
 # Past this, the files that have gone unused for longest are deleted. A loop takes 4 to 40 kB.
 MOST_BYTES = 64 * 2**20
@@ -23,33 +24,13 @@ _OUR_FILE = re.compile(r"[0-9a-f]{64}\.loop(\.[0-9a-f]{16}\.draft)?")
 
 
 def location() -> str | None:
-    """The folder, or None if the cache is off. It always is on Windows, where no mode says who can write it."""
-    if os.environ.get("FASTOBJ_NO_CACHE", "") not in ("", "0") or os.name != "posix":
+    """The folder, or None if the cache is off or the user has no home."""
+    if os.environ.get("FASTOBJ_NO_CACHE", "") not in ("", "0"):
         return None
-    path = os.path.expanduser(os.environ.get("FASTOBJ_CACHE_DIR") or platformdirs.user_cache_dir("fastobj"))
-    return None if path.startswith("~") else path  # a user with no home
-
-
-def _require_private(descriptor: int) -> os.stat_result:
-    status = os.fstat(descriptor)
-    if status.st_uid != os.geteuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-        raise PermissionError("others can write to it")
-    return status
-
-
-@contextmanager
-def _opened(path: str) -> Iterator[int]:
-    """Files are reached through the descriptor, so nobody can put another folder in the place of the one checked."""
-    folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        _require_private(folder)
-        yield folder
-    finally:
-        os.close(folder)
-
-
-def _open_in(folder: int, name: str, flags: int) -> int:
-    return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=folder)
+    with suppress(RuntimeError):
+        chosen = os.environ.get("FASTOBJ_CACHE_DIR") or platformdirs.user_cache_dir("fastobj", appauthor=False)
+        return str(Path(chosen).expanduser())
+    return None
 
 
 def _checksum(key: str, content: bytes) -> bytes:
@@ -57,16 +38,14 @@ def _checksum(key: str, content: bytes) -> bytes:
 
 
 def read(path: str, key: str) -> bytes | None:
-    with (
-        suppress(OSError),
-        _opened(path) as folder,
-        open(f"{key}.loop", "rb", opener=partial(_open_in, folder)) as file,
-    ):
-        status = _require_private(file.fileno())
+    name = f"{key}.loop"
+    with suppress(OSError), private_folder(path) as folder, open(name, "rb", opener=folder.open) as file:
+        require_private(file.fileno())
+        status = os.fstat(file.fileno())
         if stat.S_ISREG(status.st_mode) and status.st_size <= MOST_BYTES:
             checksum, content = file.read(_CHECKSUM_BYTES), file.read()
             with suppress(OSError):  # a read-only folder still serves
-                os.utime(file.fileno())
+                folder.touch(name)
             return content if checksum == _checksum(key, content) else None
     return None
 
@@ -75,27 +54,26 @@ def write(path: str, key: str, content: bytes) -> None:
     """By renaming a draft, so that readers and other writers meet only whole files."""
     with suppress(OSError):
         os.makedirs(path, 0o700, exist_ok=True)
-        with _opened(path) as folder:
+        with private_folder(path) as folder:
             draft = f"{key}.loop.{os.urandom(8).hex()}.draft"
             try:
-                with open(draft, "xb", opener=partial(_open_in, folder)) as file:
+                with open(draft, "xb", opener=folder.open) as file:
                     file.write(_checksum(key, content) + content)
-                os.replace(draft, f"{key}.loop", src_dir_fd=folder, dst_dir_fd=folder)
+                folder.replace(draft, f"{key}.loop")
             finally:
-                with suppress(FileNotFoundError):
-                    os.unlink(draft, dir_fd=folder)
+                folder.remove(draft)
             _trim(folder)
 
 
-def _trim(folder: int) -> None:
+def _trim(folder: Folder) -> None:
     files = []
-    for name in filter(_OUR_FILE.fullmatch, os.listdir(folder)):
-        with suppress(FileNotFoundError):  # another process is trimming too
-            status = os.lstat(name, dir_fd=folder)
-            files.append((status.st_mtime_ns, -(-status.st_size // _BLOCK_BYTES) * _BLOCK_BYTES, name))
+    for entry in folder.entries():
+        if _OUR_FILE.fullmatch(entry.name):
+            with suppress(FileNotFoundError):  # another process is trimming too
+                status = entry.stat(follow_symlinks=False)
+                files.append((status.st_mtime_ns, -(-status.st_size // _BLOCK_BYTES) * _BLOCK_BYTES, entry.name))
     total = 0
     for _, size, name in sorted(files, reverse=True):
         total += size
         if total > MOST_BYTES:
-            with suppress(OSError):
-                os.unlink(name, dir_fd=folder)
+            folder.remove(name)

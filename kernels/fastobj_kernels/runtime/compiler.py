@@ -1,23 +1,23 @@
 """Compiles functions that are reached by address, or loads them from the cache."""
 
-import gc
+import ctypes
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from ..deferred import OPTIONS, compiling, numba
+from ..deferred import OPTIONS, compiling, numba, numba_at_work
 from . import code_cache, fingerprint, object_code
 
 # The arguments are: the address of each column in this block; parameters; sums; the address of the work planes; rows
 # in the block; outputs of a row; and the pitch, which is the floats from one plane to the next.
 LOOP_SIGNATURE = "int64(CPointer(int64), CPointer(float64), CPointer(float64), int64, int64, int64, int64)"
 
-# An operation on vectors of floats, and their width.
-_VECTOR_ARITHMETIC = re.compile(
-    r"= (?:f(?:add|sub|mul|div|cmp)|select|(?:tail )?call)\b[^\n]*?<(\d+) x (?:float|double)>"
-)
+# An operation on vectors of floats, of any width. SVE's widths are `vscale` times a number.
+_VECTOR_ARITHMETIC = re.compile(r"= (?:f(?:add|sub|mul|div|cmp)|select|(?:tail )?call)\b[^\n]*? x (?:float|double)>")
+# LLVM's further copy of a loop, which only takes the last rows of a block.
+_EPILOGUE = re.compile(r"^vec\.epilog\..*\n(?: .*\n)*", re.MULTILINE)
 # A loop with about this many, over the four vectors that it takes at once, computes as fast as memory moves.
 _OPERATIONS_PER_MOVE = 128
 
@@ -27,12 +27,16 @@ class Compiled:
     # Of the Python function, for the benchmarks.
     name: str
     address: int
-    # How many operations on its widest vectors it has.
+    # How many operations on vectors it has. That is about the same on every processor.
     vector_operations: int
     # Its LLVM code. One that came from the cache has to compile for that.
     inspect_llvm: Callable[[], str]
     # What the code lives in.
     owner: Any
+
+    def as_function(self, n_arguments: int) -> Callable[..., int]:
+        """For Python to call without the GIL, if its signature is of integers."""
+        return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + n_arguments))(self.address)
 
 
 class Loop(NamedTuple):
@@ -63,21 +67,12 @@ def name_of(function: Callable[..., Any]) -> str:
 
 
 def _by_numba(signature: str, function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    # Numba makes millions of objects and frees few, so a search for garbage among them is time lost.
-    was_collecting = gc.isenabled()
-    try:
-        gc.disable()
-        with compiling:
-            return numba.cfunc(signature, **OPTIONS | options)(function)
-    finally:
-        if was_collecting:
-            gc.enable()
+    with numba_at_work():
+        return numba.cfunc(signature, **OPTIONS | options)(function)
 
 
 def _vector_operations(llvm_code: str) -> int:
-    widths = [int(width) for width in _VECTOR_ARITHMETIC.findall(llvm_code)]
-    # Narrower vectors only take the last rows of a block.
-    return widths.count(max(widths, default=0))
+    return len(_VECTOR_ARITHMETIC.findall(_EPILOGUE.sub("", llvm_code)))
 
 
 def compile_function(signature: str, function: Callable[..., Any], **options: Any) -> Compiled:

@@ -60,11 +60,19 @@ def _numba_settings() -> Any:
     return {name: os.environ[name] for name in sorted(names)}, file.exists() and file.read_bytes()
 
 
+def _features() -> str:
+    """LLVM lists none for some processors, such as Apple's. Numba then compiles for the name alone."""
+    try:
+        return _llvm.get_host_cpu_features().flatten()
+    except RuntimeError:
+        return ""
+
+
 @cache
 def _toolchain() -> str:
     sources = [hashlib.sha256(Path(path).read_bytes()).digest() for path in _SOURCES]
     versions = sys.version, np.__version__, llvmlite.__version__, _numba_version()
-    processor = _llvm.get_process_triple(), _llvm.get_host_cpu_name(), _llvm.get_host_cpu_features().flatten()
+    processor = _llvm.get_process_triple(), _llvm.get_host_cpu_name(), _features()
     return _digest(sources, versions, processor, _numba_settings())
 
 
@@ -127,6 +135,6 @@ def key_of(*recipe: Any) -> str | None:
     """The key of a function, its signature and its options. None if it has none, and so cannot be kept."""
     try:
         key = _digest(_toolchain(), _Describer().of(recipe))
-    except (_NoKeyError, OSError, RuntimeError):  # the last, if LLVM does not know the processor's features
+    except (_NoKeyError, OSError):
         return None
     return key if _STAMPS_AT_IMPORT and _stamps(_SOURCES) == _STAMPS_AT_IMPORT else None

@@ -4,7 +4,6 @@ The bytes are a line of JSON, and then the very object file that Numba runs, so 
 """
 
 import ctypes
-import itertools
 import json
 import re
 from functools import cache
@@ -13,7 +12,6 @@ from typing import Any
 from ..deferred import LateModule
 
 _llvm = LateModule("llvmlite.binding")
-_numbers = itertools.count()
 
 # A function or variable that the code takes from its process.
 _OUTSIDE_SYMBOL = re.compile(r'^declare [^@\n]*@"?(?!"?llvm\.)([^"(]+)|^@"?([^"\s]+)"? = extern', re.MULTILINE)
@@ -44,24 +42,34 @@ def stored_form(built: Any, llvm_code: str, vector_operations: int) -> bytes | N
 
 
 @cache
-def _linker() -> Any:
+def _target() -> Any:
     _llvm.initialize_native_target()
     _llvm.initialize_native_asmprinter()
-    return _llvm.create_lljit_compiler(suppress_errors=True)
+    return _llvm.Target.from_triple(_llvm.get_process_triple())
+
+
+def _linker(unreached: list[str]) -> Any:
+    """The linker that Numba itself uses. On Arm it keeps a function's code and data in one mapping.
+
+    llvmlite's newer one maps them apart, and aborts the process if Arm's code lands over 4 GB from its data.
+    """
+    symbols = _llvm.parse_assembly("".join(f'@"{name}" = external global i8\n' for name in unreached))
+    linker = _llvm.create_mcjit_compiler(symbols, _target().create_target_machine(jit=True))
+    never_called = ctypes.cast(ctypes.pythonapi.Py_FatalError, ctypes.c_void_p).value
+    for symbol in symbols.global_variables:  # it wants an address for each
+        linker.add_global_mapping(symbol, never_called)
+    return linker
 
 
 def loaded(stored: bytes) -> tuple[int, int, Any] | None:
-    """The function's address, its count of vector operations, and what keeps it in memory. None if it will not link.
+    """The function's address, its count of vector operations, and what keeps it in memory. None if it is not there.
 
-    Each is a library of its own, because Numba gives one name to different functions in different processes.
+    Each has a linker of its own, because Numba gives one name to different functions in different processes.
     """
     header, _, object_file = stored.partition(b"\n")
     name, unreached, vector_operations = json.loads(header)
-    builder = _llvm.JITLibraryBuilder().add_object_img(object_file).add_current_process().export_symbol(name)
-    for symbol in unreached:  # the linker wants an address for each
-        builder.import_symbol(symbol, ctypes.cast(ctypes.CDLL(None).abort, ctypes.c_void_p).value)
-    try:
-        library = builder.link(_linker(), f"loop {next(_numbers)}")
-    except RuntimeError:
-        return None
-    return library[name], vector_operations, library
+    linker = _linker(unreached)
+    linker.add_object_file(_llvm.ObjectFileRef.from_data(object_file))
+    linker.finalize_object()
+    address = linker.get_function_address(name)
+    return (address, vector_operations, linker) if address else None

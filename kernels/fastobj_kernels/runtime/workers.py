@@ -4,11 +4,10 @@ A loop is compiled once, as a function over one block of rows. The worker reache
 the worker nor the slow `prange` is compiled again for each loss.
 """
 
-import ctypes
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..deferred import once, spliced
+from ..deferred import numba_at_work, once, spliced
 from .compiler import Compiled, compile_function, signature_of_integers
 from .memory import call, integers_at
 from .table import IN_PLACE, column_at, count_up, job_at
@@ -87,7 +86,7 @@ class Worker(NamedTuple):
 @once
 def worker() -> Worker:
     compiled = compile_function(signature_of_integers(1), _work)
-    return Worker(compiled, compiled.address, ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(compiled.address))
+    return Worker(compiled, compiled.address, compiled.as_function(1))
 
 
 @once
@@ -95,9 +94,9 @@ def parallel_entry() -> Callable[[int, int, int], None]:
     """Runs the worker, given by address, on several of Numba's threads. It needs Numba's runtime, so is never kept."""
     from numba import njit, prange
 
-    @njit("void(int64, int64, int64)", parallel=True, nogil=True, no_cfunc_wrapper=True)
     def work_in_parallel(work: int, job_address: int, n_threads: int) -> None:
         for _ in prange(n_threads):
             call(work, (job_address,))
 
-    return work_in_parallel
+    with numba_at_work():
+        return njit("void(int64, int64, int64)", parallel=True, nogil=True, no_cfunc_wrapper=True)(work_in_parallel)
