@@ -3,6 +3,7 @@
 from functools import lru_cache, partial
 from itertools import cycle
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import lightgbm as lgb
 import numpy as np
@@ -11,6 +12,7 @@ import xgboost as xgb
 
 import fastobj
 from fastobj import metrics
+from fastobj._adapters.xgboost import team
 from tests.helpers.calls import ordered_data, ready
 from tests.helpers.catalogue import ORDERED_LOSSES, ORDERED_METRICS, matrix, weights_for
 from tests.helpers.ordered_references import bounds_of
@@ -64,19 +66,27 @@ JOBS = {
 }
 
 
+def matrix_of(job, n_rows, n_features):
+    X, target, _ = table(n_rows, n_features)
+    sizes = np.full(n_rows // job.query_rows, job.query_rows) if job.query_rows else None
+    return xgb.QuantileDMatrix(X, job.labels(target), group=sizes), sizes
+
+
+def fresh_arguments(job, **changes):
+    """So that nothing derived is kept."""
+    return {"obj": job.loss.replace(**changes), "custom_metric": job.metric and job.metric.replace(**changes)}
+
+
 @pytest.mark.parametrize("name", JOBS)
 @pytest.mark.parametrize("n_rows, n_features", [(20_000, 20), large(1_000_000, 20), large(1_000_000, 136)])
 def test_job(compare, n_rows, n_features, name):
     """Scored on the training set each round. Every run has a new loss and metric, so nothing derived is kept."""
-    job, (X, target, dataset) = JOBS[name], table(n_rows, n_features)
-    y, sizes = job.labels(target), np.full(n_rows // job.query_rows, job.query_rows) if job.query_rows else None
-    dtrain = xgb.QuantileDMatrix(X, y, group=sizes)
+    job, dataset = JOBS[name], table(n_rows, n_features)[2]
+    dtrain, sizes = matrix_of(job, n_rows, n_features)
+    y, fresh = dtrain.get_label(), partial(fresh_arguments, job)
     if name == "AFT":
         dtrain.set_info(**dict(zip(("label_lower_bound", "label_upper_bound"), bounds_of(y), strict=True)))
     options = {"num_boost_round": N_ROUNDS, "evals": [(dtrain, "train")], "verbose_eval": False}
-
-    def fresh():
-        return {"obj": job.loss.replace(), "custom_metric": job.metric and job.metric.replace()}
 
     def subject():
         models["fastobj"] = fastobj.train({}, dtrain, **fresh(), **options)
@@ -106,6 +116,26 @@ def test_job(compare, n_rows, n_features, name):
     compare(subject, others, rounds=repeats, slow_rounds=repeats, warm=False)["n_rounds"] = N_ROUNDS
     ours, theirs = ("".join(model.get_dump()).count("leaf") for model in models.values())
     assert ours == pytest.approx(theirs, rel=0.1), "the times are not those of like trees"
+
+
+@pytest.mark.parametrize("name", ["ranking100", "Cox", "AUC"])
+@pytest.mark.parametrize("n_rows", SIZES)
+def test_own_threads(compare, n_rows, name):
+    """The same jobs with XGBoost's OpenMP hidden from fastobj. If it has one, its idle threads spin against ours."""
+    job = JOBS[name]
+    dtrain, _ = matrix_of(job, n_rows, 20)
+
+    def train(**changes):
+        fastobj.train({}, dtrain, N_ROUNDS, [(dtrain, "train")], verbose_eval=False, **fresh_arguments(job, **changes))
+
+    def on_own_threads():
+        with patch.object(team, "openmp", lambda: None):
+            train()
+
+    on_own_threads()
+    repeats = 61 if n_rows == SIZES[0] else 7
+    others = {"team": train, "serial": partial(train, n_threads=1)}
+    compare(on_own_threads, others, rounds=repeats, slow_rounds=repeats, warm=False)
 
 
 @pytest.mark.parametrize("weights", ["unweighted", "weighted"])

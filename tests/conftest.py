@@ -20,8 +20,9 @@ os.environ.setdefault("FASTOBJ_CACHE_DIR", str(Path(__file__).parent.parent / ".
 # XGBoost reads the first when it is imported.
 import xgboost  # noqa: E402
 
+from fastobj._adapters.xgboost import team  # noqa: E402
 from fastobj._passes import threads as policy  # noqa: E402
-from fastobj_kernels.runtime import threads  # noqa: E402
+from fastobj_kernels.runtime import processors, threads  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -54,11 +55,25 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture
-def two_threads():
+def two_threads(monkeypatch):
     """For this test XGBoost's default is two threads."""
-    xgboost.core._LIB.omp_set_num_threads(2)
-    yield
-    xgboost.core._LIB.omp_set_num_threads(1)
+    if (runtime := team.openmp()) is None:
+        monkeypatch.setenv("OMP_NUM_THREADS", "2")
+        yield
+    else:
+        runtime.library.omp_set_num_threads(2)
+        yield
+        runtime.library.omp_set_num_threads(1)
+
+
+@pytest.fixture
+def no_openmp(monkeypatch):
+    """As on macOS with XGBoost 3.5, on two processors."""
+    for library in ("xgboost", "lightgbm"):
+        monkeypatch.setattr(f"fastobj._adapters.{library}.team.openmp", lambda: None)
+    monkeypatch.setattr(processors, "available", lambda: 2)
+    monkeypatch.setattr(xgboost, "get_config", dict)  # its `nthread` cannot be unset, once a test has set it
+    monkeypatch.delenv("OMP_NUM_THREADS")
 
 
 @pytest.fixture

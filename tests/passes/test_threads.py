@@ -15,16 +15,16 @@ from tests.helpers import problems
 from tests.helpers.catalogue import data_for, matrix
 from tests.helpers.references import XGBOOST
 
+pytestmark = pytest.mark.platform
+
 COLD = {"FASTOBJ_NO_CACHE": "1"}
 
 STRESS = """
     import os
     from concurrent.futures import ThreadPoolExecutor
-    import numba, numpy as np, xgboost as xgb
+    import numba, numpy as np, psutil, xgboost as xgb
 
-    def n_threads():
-        return len(os.listdir("/proc/self/task")) if os.path.exists("/proc/self/task") else 0
-
+    n_threads = psutil.Process().num_threads
     before = n_threads()
     with numba.core.event.install_recorder("numba:compile") as compilations:
         import fastobj
@@ -105,12 +105,12 @@ FORK_BEFORE_IMPORT = """
 """
 
 SAME_THREADS = """
-    import os, sys
-    import numba, numpy as np, xgboost as xgb, fastobj
+    import sys
+    import numba, numpy as np, psutil, xgboost as xgb, fastobj
     from fastobj_kernels.runtime import threads
 
     def living():
-        return set(os.listdir("/proc/self/task"))
+        return {thread.id for thread in psutil.Process().threads()}
 
     X = np.random.default_rng(0).random((300_000, 1), "float32")
     params, dtrain = {"nthread": int(sys.argv[1])}, xgb.DMatrix(X, X, nthread=1)
@@ -138,6 +138,7 @@ def test_a_forked_child_does_not_hang(code):
     assert problems.run_python(code, without=problems.OPTIONAL, env=environment) == "done\n"
 
 
+@pytest.mark.skipif(team.openmp() is None, reason="XGBoost has no team")
 @pytest.mark.parametrize("nthread", [0, 2, 5])
 def test_training_neither_starts_nor_ends_a_thread(nthread):
     """A team of the wrong size would. XGBoost lowers an `nthread` of 5 to OpenMP's default."""
@@ -234,11 +235,27 @@ def test_n_threads_holds_where_xgboost_is_kept_to_one(launches, monkeypatch):
     assert trained(fastobj.Logistic(n_threads=2), 100_000, launches, xgb.train) == ("pool", 2)
 
 
-def test_without_xgboosts_openmp_big_jobs_go_to_numbas_pool(two_threads, launches, monkeypatch):
-    monkeypatch.setattr(team, "openmp", lambda: None)
-    monkeypatch.setattr(policy, "POOL_WORK", 200_000)
-    assert trained(fastobj.SquaredError(), 100_000, launches, nthread=2) == ("alone", 1)
-    assert trained(fastobj.Focal(), 100_000, launches, nthread=2) == ("pool", 2)
+@pytest.mark.parametrize("train", [fastobj.train, xgb.train])
+def test_without_openmp_the_same_jobs_get_our_own_threads(train, no_openmp, launches):
+    assert trained(fastobj.SquaredError(), 40_000, launches, train) == ("alone", 1)
+    assert trained(fastobj.Focal(), 40_000, launches, train) == ("team", 2)
+    assert trained(fastobj.SquaredError(), 100_000, launches, train, nthread=9) == ("team", 2)
+    assert trained(fastobj.SquaredError(), 100_000, launches, train, nthread=1) == ("alone", 1)
+    assert trained(fastobj.SquaredError(n_threads=1), 100_000, launches, train) == ("alone", 1)
+
+
+def test_without_openmp_xgboosts_default_is_a_limit(no_openmp, launches, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert trained(fastobj.Focal(), 100_000, launches) == ("alone", 1)
+
+
+@pytest.mark.parametrize("wanted, expected", [(0, ("team", 2)), (2, ("team", 2)), (1, ("alone", 1))])
+def test_so_it_is_in_lightgbm(wanted, expected, no_openmp, launches):
+    import lightgbm as lgb
+
+    y = data_for(fastobj.Focal(), 100_000)[0]
+    lgb.train({"objective": fastobj.Focal(), "num_threads": wanted, "verbose": -1}, lgb.Dataset(y[:, None], y), 1)
+    assert launches[-1] == expected
 
 
 def test_training_uses_no_more_threads_than_nthread_or_n_threads(always_parallel, launches):

@@ -1,21 +1,19 @@
-"""LightGBM's own OpenMP threads. A job that runs on them wakes no second pool to spin against them."""
+"""The threads for work beside LightGBM: its own OpenMP team if it has one, so that no second pool spins against it."""
 
 import ctypes
 from functools import cache
 from typing import Any
 
-from fastobj_kernels.runtime.threads import Team, starter_in
+from fastobj_kernels.runtime.openmp import OpenMP, linked_to
+from fastobj_kernels.runtime.threads import Team, own_team
 
 from ..._passes import threads
 from . import internals, parameters
 
 
 @cache
-def _runtime() -> Any:
-    """How to start its team, and how to ask for the size that OpenMP gives a team by default."""
-    library = internals.compiled_library()
-    start = starter_in(library)
-    return start and (start, ctypes.CFUNCTYPE(ctypes.c_int)(("omp_get_max_threads", library)))
+def openmp() -> OpenMP | None:
+    return linked_to(internals.compiled_library())
 
 
 def _most_threads() -> int:
@@ -28,8 +26,13 @@ def _most_threads() -> int:
 def on_threads_of(params: dict[str, Any]) -> threads.limited_to:
     """A block in which kernels run on the team that LightGBM has under these parameters."""
     wanted = int(parameters.pop(dict(params), parameters.THREADS) or 0)
-    if (runtime := _runtime()) is None:
-        return threads.limited_to(wanted)
-    start, get_default = runtime
-    size, most = wanted if wanted > 0 else get_default(), _most_threads()
-    return threads.limited_to(wanted, Team(start, min(size, most) if most > 0 else size))
+    return threads.limited_to(wanted, _team_of(wanted))
+
+
+def _team_of(wanted: int) -> Team:
+    if (runtime := openmp()) is None:
+        team = own_team(wanted)
+    else:
+        team = Team(runtime.start, wanted if wanted > 0 else runtime.library.omp_get_max_threads())
+    most = _most_threads()
+    return team._replace(size=most) if 0 < most < team.size else team

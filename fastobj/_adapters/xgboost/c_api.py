@@ -4,12 +4,12 @@ import ctypes
 import json
 from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xgboost
 
-from fastobj_kernels.runtime.threads import starter_in
+from fastobj_kernels.runtime.openmp import OpenMP, linked_to
 
 from . import internals
 
@@ -114,18 +114,7 @@ def view_of_prediction(booster: xgboost.Booster, dmatrix: xgboost.DMatrix, *, ma
     return RoundCalls(booster).prediction(dmatrix, margin=margin, training=False)
 
 
-class OpenMP(NamedTuple):
-    parallel: Callable[[int, int, int, int], None]
-    n_processors: Callable[[], int]
-    max_threads: Callable[[], int]
-    thread_limit: Callable[[], int]
-
-
 @cache
 def openmp() -> OpenMP | None:
-    """The runtime that XGBoost is linked to, which in a wheel is a renamed copy of its own."""
-    if (start := starter_in(internals.LIB)) is None:
-        return None
-    count = ctypes.CFUNCTYPE(ctypes.c_int)
-    counts = (count((f"omp_get_{name}", internals.LIB)) for name in ("num_procs", "max_threads", "thread_limit"))
-    return OpenMP(start, *counts)
+    """The runtime that XGBoost is linked to. The wheel of 3.5 for macOS has none."""
+    return linked_to(internals.LIB)

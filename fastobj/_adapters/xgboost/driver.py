@@ -91,8 +91,7 @@ class RoundDriver:
     def _threads_in(self, config: Any) -> threads.limited_to:
         nthread, chosen = int(config["generic_param"]["nthread"]), self._setup.n_threads
         team = team_of(nthread)
-        is_beyond_the_team = chosen > (team.size if team else nthread)
-        return threads.limited_to(chosen) if is_beyond_the_team else threads.limited_to(nthread, team)
+        return threads.limited_to(chosen) if chosen > team.size else threads.limited_to(nthread, team)
 
     def beside_callbacks(self, *, are_users: bool) -> None:
         """`are_users` if any is the user's own, and so may do anything with the booster."""

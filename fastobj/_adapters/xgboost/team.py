@@ -1,7 +1,9 @@
-"""XGBoost's own OpenMP threads. A job that runs on them wakes no second pool to spin against them."""
+"""The threads for work beside XGBoost: its own OpenMP team if it has one, so that no second pool spins against it."""
 
+import ctypes
 import math
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -9,7 +11,7 @@ from pathlib import Path
 import xgboost
 
 from fastobj_kernels.runtime.processors import quota_of
-from fastobj_kernels.runtime.threads import Team
+from fastobj_kernels.runtime.threads import Team, own_team
 
 from .c_api import openmp
 
@@ -19,13 +21,19 @@ _STATUS = Path("/proc/self/stat")
 _FORKED_WITHOUT_EXEC = 0x40
 
 
-def team_of(nthread: int) -> Team | None:
+def team_of(nthread: int) -> Team:
     """The calling thread's team under this `nthread`, sized as XGBoost's `Context::Threads` does it."""
-    runtime = openmp()
-    if runtime is None:
-        return None
-    limits = [runtime.n_processors(), runtime.max_threads(), runtime.thread_limit(), _cpu_quota() or 0, nthread]
-    return Team(runtime.parallel, min(limit for limit in limits if limit > 0))
+    if (runtime := openmp()) is None:
+        return own_team(nthread if nthread > 0 else default_threads())
+    limits = [*(count() for count in _counts_of(runtime.library)), _cpu_quota() or 0, nthread]
+    return Team(runtime.start, min(limit for limit in limits if limit > 0))
+
+
+@cache
+def _counts_of(runtime: ctypes.CDLL) -> list[Callable[[], int]]:
+    """Microsoft's runtime is too old to have the last."""
+    names = "omp_get_num_procs", "omp_get_max_threads", "omp_get_thread_limit"
+    return [runtime[name] for name in names if hasattr(runtime, name)]
 
 
 def presumed_team(n_threads: int) -> Team | None:

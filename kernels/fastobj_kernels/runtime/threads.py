@@ -1,4 +1,4 @@
-"""Starts a job's workers: on the calling thread, on another library's OpenMP team, or on Numba's pool."""
+"""Starts a job's workers: on the calling thread, on a team, or on Numba's pool."""
 
 import ctypes
 import os
@@ -10,25 +10,24 @@ from typing import NamedTuple
 import numpy as np
 
 from ..deferred import numba
-from . import layout, processors, workers
+from . import helpers, layout, processors, workers
 from .table import JobTable, begin_run
 
 
 class Team(NamedTuple):
-    """The OpenMP threads that another library keeps for the calling thread."""
+    """The threads that are kept for the calling thread: another library's OpenMP team, or our own helpers."""
 
-    # That library's `GOMP_parallel(function, argument, size, flags)`.
-    start: Callable[[int, int, int, int], None]
-    # Asking for any other number would end some of its threads, or start new ones.
+    # `start(function, argument, size)` makes that many calls of the function at an address, side by side.
+    start: Callable[[int, int, int], None]
     size: int
+    # Whether asking for any other number would end some of its threads, or start new ones.
+    is_fixed: bool = True
 
 
-def starter_in(library: ctypes.CDLL) -> Callable[[int, int, int, int], None] | None:
-    """`Team.start` of the runtime that a library is linked to. Windows has none such."""
-    if not hasattr(library, "GOMP_parallel"):
-        return None
-    form = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint)
-    return form(("GOMP_parallel", library))
+def own_team(wanted: int | None) -> Team:
+    """For a library that has none to join. None and numbers below 1 ask for all the processors, and none gets more."""
+    most = processors.available()
+    return Team(helpers.start, min(wanted, most) if wanted and wanted > 0 else most, is_fixed=False)
 
 
 class Threads(NamedTuple):
@@ -94,10 +93,11 @@ def _setting_of_numba() -> int | None:
 
 
 def _on_team(job: JobTable, team: Team, threads: Threads) -> None:
-    """OpenMP has already fitted the team to the affinity."""
+    """The team is already fitted to the affinity."""
     quota = None if threads.is_chosen else processors.quota()
     n_workers = min(filter(None, (team.size, threads.limit, quota, _setting_of_numba())))
-    team.start(workers.worker().address, _address_when_ready(job, n_workers), team.size, 0)
+    size = team.size if team.is_fixed else min(n_workers, -(-job.n_rows // job.task_rows))
+    team.start(workers.worker().address, _address_when_ready(job, n_workers), size)
 
 
 def _most_on_pool(threads: Threads) -> int:
