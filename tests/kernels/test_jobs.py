@@ -14,6 +14,8 @@ from fastobj_kernels.loops import elementwise
 from fastobj_kernels.runtime import jobs, layout
 from tests.helpers.catalogue import data_for, matrix, weights_for
 
+pytestmark = pytest.mark.platform
+
 
 @pytest.mark.parametrize("subject", [fo.Logistic(), fo.Quantile(), fo.Softmax(), fo.Huber().metric()], ids=repr)
 def test_a_warm_call_prepares_nothing(subject, monkeypatch):

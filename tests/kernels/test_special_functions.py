@@ -12,7 +12,7 @@ from fastobj_kernels.math.special import BOUNDS
 from tests.helpers.catalogue import matrix
 from tests.kernels.test_vector_math import SPECIAL, compiled
 
-pytestmark = pytest.mark.any_xgboost
+pytestmark = [pytest.mark.any_xgboost, pytest.mark.platform]
 
 OF_TWO = ("betaln", "xlogy")
 OF_ONE = [name for name in BOUNDS if name not in OF_TWO]

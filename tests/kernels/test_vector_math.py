@@ -8,7 +8,7 @@ from fastobj_kernels.loops import fused
 from fastobj_kernels.math import vector_math
 from kernels import fit_polynomials
 
-pytestmark = pytest.mark.any_xgboost
+pytestmark = [pytest.mark.any_xgboost, pytest.mark.platform]
 
 REFERENCES = {"sigmoid": expit, "softplus": lambda x: np.logaddexp(0, x)}
 SPECIAL = [
