@@ -15,6 +15,7 @@ import xgboost as xgb
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastobj
+from fastobj import _libraries
 from fastobj._adapters.xgboost.team import openmp, team_of
 from fastobj._passes.threads import limited_to
 from fastobj_kernels.runtime import helpers, threads
@@ -107,6 +108,8 @@ def main():
     parser = argparse.ArgumentParser()
     for name in ("results", "--close-to", "--same-as"):
         parser.add_argument(name)
+    # Some Hessians follow XGBoost's version, which another machine need not share.
+    _libraries.xgboost = _libraries.xgboost._replace(bounded_hessians=True)
     arguments, found = parser.parse_args(), results()
     np.savez(arguments.results, **found)
     print(f"{len(CALLS)} calls and the trainings have the same bits on one and two threads")
