@@ -3,6 +3,7 @@
 python -m tests.helpers.cross_section RESULTS.npz [--close-to ANOTHER_MACHINES.npz] [--same-as AN_EARLIER_RUNS.npz]
 """
 
+# ruff: noqa: E402
 import argparse
 import os
 import sys
@@ -16,6 +17,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastobj
 from fastobj import _libraries
+
+# Some Hessians follow XGBoost's version, which another machine need not share. Losses are described on import.
+_libraries.xgboost = _libraries.xgboost._replace(bounded_hessians=True)
+
 from fastobj._adapters.xgboost.team import openmp, team_of
 from fastobj._passes.threads import limited_to
 from fastobj_kernels.runtime import helpers, threads
@@ -108,8 +113,6 @@ def main():
     parser = argparse.ArgumentParser()
     for name in ("results", "--close-to", "--same-as"):
         parser.add_argument(name)
-    # Some Hessians follow XGBoost's version, which another machine need not share.
-    _libraries.xgboost = _libraries.xgboost._replace(bounded_hessians=True)
     arguments, found = parser.parse_args(), results()
     np.savez(arguments.results, **found)
     print(f"{len(CALLS)} calls and the trainings have the same bits on one and two threads")

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -61,5 +62,7 @@ def _cpu_quota() -> int | None:
 def _is_a_fork() -> bool:
     """The kernels see every fork after their import. Only Linux can tell of one before it."""
     with suppress(OSError):
-        return bool(int(_STATUS.read_bytes().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC)
+        return sys.platform == "linux" and bool(
+            int(_STATUS.read_bytes().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC
+        )
     return False
