@@ -11,6 +11,8 @@ import pytest
 os.environ["OMP_NUM_THREADS"] = "1"
 # Spark's tests are too short for Java's optimising compiler to earn back its time.
 os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+# On a desktop, a plot would open a window.
+os.environ["MPLBACKEND"] = "agg"
 # Many tests start a process, and without bytecode each would first compile all of fastobj's Python.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 

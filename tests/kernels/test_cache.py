@@ -122,7 +122,7 @@ def test_code_that_will_not_link_is_compiled_again(folder):
     assert result_of(adding(1)) == (11, False)
 
 
-@pytest.mark.parametrize("fault", ["the group", "others", "another's", "turned off"])
+@pytest.mark.parametrize("fault", [pytest.param("the group", marks=needs_posix), "others", "another's", "turned off"])
 def test_a_folder_that_is_not_the_users_alone_is_neither_read_nor_written(fault, folder, monkeypatch):
     result_of(adding(1))
     before = list(folder.iterdir())
@@ -296,7 +296,8 @@ def test_the_key_changes_with_the_toolchain(part, monkeypatch):
 
 def test_an_edit_of_the_kernels_is_seen_even_under_a_running_process(folder, tmp_path):
     """The edit is of a constant in another module than the formula's, and keeps the file's size."""
-    shutil.copytree(Path(fastobj_kernels.__file__).parent, tmp_path / "fastobj_kernels")
+    # Wine lacks what the default way to copy calls.
+    shutil.copytree(Path(fastobj_kernels.__file__).parent, tmp_path / "fastobj_kernels", copy_function=shutil.copy)
     code = """
         import pathlib, sys
         import fastobj, fastobj_kernels

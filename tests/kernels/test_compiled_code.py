@@ -56,8 +56,8 @@ def promotions(code, sums):
 
 def faults(loop):
     code = loop.compiled.inspect_llvm()
-    vectorised = re.search(r"load <\d+ x float>", code) and (
-        "@llvm.fmuladd.v" in code or "@llvm.fmuladd.f32" not in code
+    vectorised = re.search(r"load <(vscale x )?\d+ x float>", code) and (
+        re.search(r"@llvm\.fmuladd\.(nx)?v", code) or "@llvm.fmuladd.f32" not in code
     )
     found = {"scalar": not vectorised, "libm": LIBM.search(code), "float64": promotions(code, loop.n_sums)}
     return [fault for fault, present in found.items() if present]
