@@ -39,13 +39,20 @@ def run(*command, **options):
     return result.stdout
 
 
+def link(source, target):
+    if os.name == "nt":  # where a link takes a privilege
+        (shutil.copytree if source.is_dir() else shutil.copy)(source, target)
+    else:
+        target.symlink_to(source)
+
+
 def link_requirements(distribution, site):
     """Give `site` what pip would install for a distribution, from this environment and so with no network."""
     for requirement in map(Requirement, distribution.requires or []):
         if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
             needed = metadata.distribution(requirement.name)
             for name in {path.parts[0] for path in needed.files} - {"..", *os.listdir(site)}:
-                (site / name).symlink_to(needed.locate_file(name))
+                link(needed.locate_file(name), site / name)
             link_requirements(needed, site)
 
 

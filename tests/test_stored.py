@@ -45,6 +45,11 @@ def name_of(path):
     return path.relative_to(STORED).as_posix()
 
 
+def files_in(folder):
+    """In one order on every system. Windows' paths would sort with no regard to case."""
+    return sorted((path for path in folder.rglob("*") if path.is_file()), key=lambda path: path.parts)
+
+
 def writer_of(path):
     python, xgboost = re.findall(r"(\d+)\.(\d+)[\d.]*", path.parent.name)
     return tuple(map(int, python)), tuple(map(int, xgboost))
@@ -55,11 +60,16 @@ def has_our_hessians(path):
 
 
 def can_open(path):
-    """Pickled code needs the Python that wrote it, and a pickled model an XGBoost that is no older."""
+    """Pickled code needs the Python that wrote it, and a pickled model an XGBoost that is no older.
+
+    XGBoost 3.5 pickles its random numbers' state as Linux's C++ library writes it, which others cannot read.
+    """
     python, xgboost = writer_of(path)
     if path.stem.endswith("with-code"):
         return python == sys.version_info[:2]
-    return xgboost <= XGBOOST or not path.stem.endswith("with-models")
+    if path.stem.endswith("with-models"):
+        return xgboost <= XGBOOST and (xgboost < (3, 5) or sys.platform == "linux")
+    return True
 
 
 FIXTURES = [path for path in sorted(STORED.glob("*/*/*.pickle")) if can_open(path)]
@@ -111,7 +121,7 @@ def test_a_stored_function_or_class_is_the_public_one(path):
 
 @pytest.mark.parametrize("answers", sorted(STORED.glob("*/*/models.json")), ids=name_of)
 def test_saved_models_predict_what_they_did_for_their_writer(answers):
-    expected, files = json.loads(answers.read_text()), sorted(answers.with_suffix("").iterdir())
+    expected, files = json.loads(answers.read_text()), files_in(answers.with_suffix(""))
     assert [path.name for path in files] == list(expected)
     for path in files:
         if path.name.startswith("lightgbm") or writer_of(answers)[1] <= XGBOOST:
@@ -134,8 +144,7 @@ def test_the_writer_would_store_all_that_is_public_now(monkeypatch):
 @pytest.mark.any_xgboost
 def test_no_fixture_is_changed_or_lost():
     def digest(folder):
-        files = sorted(path for path in folder.rglob("*") if path.is_file())
-        contents = (path.relative_to(folder).as_posix().encode() + path.read_bytes() for path in files)
+        contents = (path.relative_to(folder).as_posix().encode() + path.read_bytes() for path in files_in(folder))
         return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
 
     assert {folder.name: digest(folder) for folder in STORED.glob("[0-9]*")} == DIGESTS

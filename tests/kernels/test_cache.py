@@ -296,8 +296,7 @@ def test_the_key_changes_with_the_toolchain(part, monkeypatch):
 
 def test_an_edit_of_the_kernels_is_seen_even_under_a_running_process(folder, tmp_path):
     """The edit is of a constant in another module than the formula's, and keeps the file's size."""
-    # Wine lacks what the default way to copy calls.
-    shutil.copytree(Path(fastobj_kernels.__file__).parent, tmp_path / "fastobj_kernels", copy_function=shutil.copy)
+    shutil.copytree(Path(fastobj_kernels.__file__).parent, tmp_path / "fastobj_kernels")
     code = """
         import pathlib, sys
         import fastobj, fastobj_kernels
