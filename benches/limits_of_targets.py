@@ -13,6 +13,7 @@ _LIMITS = {
     "Cox on 20k rows": _CAP,
     "A metric that sorts": "With AVX-512, NumPy's own sort of many short queries is vectorised too",
     "Unusual shapes": "A query has a fixed cost of a few ns, which one row does not share with others",
+    "Own threads": "With OpenMP only hidden, its idle threads spin on the other cores for as long as a kernel runs",
     "A second process": "Python's import of fastobj and of llvmlite, and their teardown at the exit",
     "Every loss, × limit": _EXPONENTIALS,
     "Softmax, × limit": _EXPONENTIALS,

@@ -14,7 +14,7 @@ from .results import BIG, MILLION, ROOT, Results, column, gains, median, run, sp
 from .sweep import tables as sweep
 
 CASES = (
-    r"test_(job|first_call|second_process|sweep|on_arrays|one_rows_interval)",
+    r"test_(job|own_threads|first_call|second_process|sweep|on_arrays|one_rows_interval)",
     r"test_(serial_share\[4|forecast_metric\[1)000000\b",
     r"test_(beside_xgboost|ordered_metric|shapes)\[1000000-",
     r"test_training\[(20000|1000000)-.*-evaluated",
@@ -102,6 +102,18 @@ def ordered_jobs(results):
         rows.append([title, f"{case['ms'] / case['n_rounds']:.0f}", *settings, gain_of_drop_in(case), *peer])
     header = ["Job", "ms a round", "Gain", "136 features", "20k rows", "In `xgb.train`"]
     return table([*header, "On LightGBM", "On LightGBM, 136 features"], rows)
+
+
+def own_threads(results):
+    rows = []
+    for name, case in results.select("own_threads", MILLION, None).items():
+        small = results.cases["own_threads", "20000", name]
+        rows.append(
+            [ORDERED_JOBS[name], *(f"{one[other]:.2f}" for one in (case, small) for other in ("team", "serial"))]
+        )
+    return table(
+        ["Job", "1M rows, over XGBoost's threads", "Over one thread", "20k rows, over XGBoost's", "Over one"], rows
+    )
 
 
 def elementwise_jobs(results):
@@ -270,6 +282,7 @@ def page(results):
         interval=span(column(results.select("one_rows_interval", None), "predict")),
         pool=span({name: case["serial"] / case["pool"] for name, case in threads.items()}, 2),
         team=span(column(threads, "serial"), 2),
+        own_threads=own_threads(results),
         auc=span(gains(results.select("beside_xgboost", MILLION, None, "AUC", None), "built-in")),
         average_precision=span(gains(results.select("beside_xgboost", MILLION, None, "AP", None), "built-in")),
         ordered_metrics=ordered_metrics(results),

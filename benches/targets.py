@@ -79,6 +79,8 @@ def of_many_cores(select):
     busy = column(select("serial_share", None), "busy").get("4000000", {})
     chosen = {name: busy[name] for name in ON_EVERY_CORE if name in busy}
     yield Target("4M rows on two threads, CPU time × wall time", chosen, 1.8, True)
+    yield Target("Own threads on 1M rows, × the team", column(select("own_threads", MILLION, None), "team"), 1.1)
+    yield Target("Own threads on 20k rows, × serial", column(select("own_threads", "20000", None), "serial"), 1)
     of_normal = select("forecast_metric", MILLION, "Normal", None, None)
     yield Target("CRPS and Coverage of Normal, × its likelihood", column(of_normal, "likelihood"), 5)
     incomplete = among(select("forecast_metric", MILLION, None, None, None), "Gamma", "StudentT")
