@@ -74,7 +74,6 @@ def no_openmp(monkeypatch):
     for library in ("xgboost", "lightgbm"):
         monkeypatch.setattr(f"fastobj._adapters.{library}.team.openmp", lambda: None)
     monkeypatch.setattr(processors, "available", lambda: 2)
-    monkeypatch.setattr(xgboost, "get_config", dict)  # its `nthread` cannot be unset, once a test has set it
     monkeypatch.delenv("OMP_NUM_THREADS")
 
 

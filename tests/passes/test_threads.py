@@ -232,7 +232,8 @@ def test_a_wrapped_loss_gets_threads_on_the_users_word_or_for_big_data(two_threa
 
 def test_n_threads_holds_where_xgboost_is_kept_to_one(launches, monkeypatch):
     monkeypatch.setattr(policy, "POOL_WORK", 100_000)
-    assert trained(fastobj.Logistic(n_threads=2), 100_000, launches, xgb.train) == ("pool", 2)
+    whose = "pool" if team.openmp() else "team"  # OpenMP's own default is 1 here
+    assert trained(fastobj.Logistic(n_threads=2), 100_000, launches, xgb.train) == (whose, 2)
 
 
 @pytest.mark.parametrize("train", [fastobj.train, xgb.train])
@@ -275,8 +276,9 @@ def test_xgboosts_default_thread_count_is_a_limit(always_parallel, launches, mon
     fastobj.Huber().value(y, y)
     monkeypatch.delenv("OMP_NUM_THREADS")
     if XGBOOST >= (3, 0):
-        with xgb.config_context(nthread=1):
-            fastobj.Huber().value(y, y)
+        # In a thread of its own, since there it cannot be unset.
+        with ThreadPoolExecutor(1, initializer=lambda: xgb.set_config(nthread=1)) as pool:
+            pool.submit(fastobj.Huber().value, y, y).result()
     assert set(launches) == {("alone", 1)}
 
 
@@ -337,7 +339,6 @@ def test_only_n_threads_gets_more_threads_than_there_are_processors(
     one_processor, always_parallel, launches, monkeypatch
 ):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    monkeypatch.setattr(xgb, "get_config", dict)  # its `nthread` cannot be unset, once a test has set it
     y, cases = np.ones(40_000), [fastobj.Huber(), fastobj.Huber(n_threads=2)]
 
     def workers():
