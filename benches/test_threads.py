@@ -67,7 +67,7 @@ def test_threads(compare, monkeypatch, size, name):
 
     def on_numbas_pool():
         with monkeypatch.context() as patch:
-            patch.setattr(driver, "team_of", lambda nthread: None)
+            patch.setattr(driver.RoundDriver, "_threads_in", lambda *_: policy.limited_to(None))
             patch.setattr(policy, "POOL_WORK", policy.TEAM_WORK)
             train(case.loss)
 

@@ -61,8 +61,7 @@ def _cpu_quota() -> int | None:
 @cache
 def _is_a_fork() -> bool:
     """The kernels see every fork after their import. Only Linux can tell of one before it."""
-    with suppress(OSError):
-        return sys.platform == "linux" and bool(
-            int(_STATUS.read_bytes().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC
-        )
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return bool(int(_STATUS.read_bytes().rpartition(b")")[2].split()[6]) & _FORKED_WITHOUT_EXEC)
     return False
