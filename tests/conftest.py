@@ -19,9 +19,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Tests share compiled code with each other and with earlier runs, but not with the user's own programs.
 os.environ.setdefault("FASTOBJ_CACHE_DIR", str(Path(__file__).parent.parent / ".loop_cache"))
 
-# XGBoost reads the first when it is imported.
-import xgboost  # noqa: E402
-
+# These import XGBoost, which reads the first setting then.
 from fastobj._adapters.xgboost import team  # noqa: E402
 from fastobj._passes import threads as policy  # noqa: E402
 from fastobj_kernels.runtime import processors, threads  # noqa: E402
