@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from . import spark as spark
     from ._adapters.attaching import attach, attached
     from ._adapters.notes import held_back
-    from ._adapters.stored_loss import loss_of
+    from ._adapters.stored_loss import decision_of, loss_of
     from ._adapters.xgboost.estimators import XGBClassifier, XGBRanker, XGBRegressor
     from ._adapters.xgboost.training import cv, train
     from ._checking.checks import check
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from ._losses.grouped import GroupSoftmax, GroupSquaredError, LambdaRank
     from ._losses.kinked import AbsoluteError, AbsolutePercentageError, Quantile
     from ._losses.multiclass import Softmax, SoftmaxFocal
+    from ._losses.ordinal import Ordinal
     from ._losses.robust import Cauchy, Fair, Huber, Linex, LogCosh, PseudoHuber
     from ._losses.squared import (
         AsymmetricSquaredError,
@@ -64,6 +65,7 @@ __all__ = [
     "Loss",
     "Metric",
     "NegativeBinomial",
+    "Ordinal",
     "Poisson",
     "PseudoHuber",
     "Quantile",
@@ -82,6 +84,7 @@ __all__ = [
     "custom_loss",
     "custom_metric",
     "cv",
+    "decision_of",
     "distributions",
     "from_dict",
     "held_back",
@@ -96,7 +99,7 @@ __all__ = [
 _HOMES = {
     "_adapters.attaching": ["attach", "attached"],
     "_adapters.notes": ["held_back"],
-    "_adapters.stored_loss": ["loss_of"],
+    "_adapters.stored_loss": ["decision_of", "loss_of"],
     "_adapters.xgboost.estimators": ["XGBClassifier", "XGBRanker", "XGBRegressor"],
     "_adapters.xgboost.training": ["cv", "train"],
     "_checking.checks": ["check"],

@@ -1,6 +1,7 @@
 """`from_dict`: a loss or a metric from its JSON form. Names are looked up in the catalogue, and never imported."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,8 @@ from .metrics._base import Metric
 from .metrics._margins import MarginMetric
 
 MAX_PARTS = 100
+# A formula is differentiated once for each named output. This is for all but the first, and takes a few seconds.
+MAX_FURTHER_STEPS = 10_000
 _PACKAGES = {"": _losses, "distributions.": distributions, "metrics.": metrics}
 # By the name that `to_dict` writes, each class's package.
 _CATALOGUE = {prefix + name: package for prefix, package in _PACKAGES.items() for name in package.__all__}
@@ -31,8 +34,17 @@ def from_dict(data: Mapping[str, Any], /) -> Any:
 
     It imports and runs nothing that the data names. Anything wrong with the data is a `ValueError`.
     """
+    return _opened(data, MAX_FURTHER_STEPS)
+
+
+def from_note(data: Any) -> Any:
+    """A model's own loss or metric, which must open however long it is."""
+    return _opened(data, math.inf)
+
+
+def _opened(data: Any, most_steps: float) -> Any:
     try:
-        return _DictReader().read(plain_copy(data))
+        return _DictReader(most_steps).read(plain_copy(data))
     except (TypeError, ValueError) as error:  # a constructor raises the first for a value of the wrong kind
         raise ValueError(f"from_dict: {error}") from None
     except RecursionError:
@@ -40,8 +52,8 @@ def from_dict(data: Mapping[str, Any], /) -> Any:
 
 
 class _DictReader:
-    def __init__(self) -> None:
-        self._n_parts = 0
+    def __init__(self, most_steps: float) -> None:
+        self._n_parts, self._steps_left = 0, most_steps
 
     def read(self, data: Any) -> Any:
         self._n_parts += 1
@@ -54,10 +66,12 @@ class _DictReader:
             value = self._linked(entries, n_threads)
         elif name == "sum":
             terms = tuple(map(self.read, entries.take("terms", list)))
-            value = LossSum(terms=terms, weights=entries.take("weights", list), n_threads=n_threads)
+            value = LossSum(terms=terms, weights=entries.take_numbers("weights", list), n_threads=n_threads)
         elif name in ("custom_loss", "custom_metric"):
             from ._custom import values  # on first use, as a catalogue's loss needs no tracer
 
+            if name == "custom_loss":
+                self._count_steps(data.get("outputs"), data.get("formula"))
             value = (values.read_loss if name == "custom_loss" else values.read_metric)(entries, n_threads)
         else:
             value = _of_catalogue(name, entries, n_threads)
@@ -66,6 +80,15 @@ class _DictReader:
         entries.require_all_taken(name)
         describe(value)  # so that nothing is left to fail at its first use
         return value
+
+    def _count_steps(self, outputs: Any, formula: Any) -> None:
+        if type(outputs) is list and type(formula) is list:
+            self._steps_left -= max(len(outputs) - 1, 0) * len(formula)
+            if self._steps_left < 0:
+                raise ValueError(
+                    f"a formula of {len(formula):,} steps and {len(outputs)} outputs is past the limit of "
+                    f"{MAX_FURTHER_STEPS:,} steps for all outputs but the first together. Store such a loss with pickle"
+                )
 
     def _linked(self, entries: Entries, n_threads: int | None) -> Metric:
         loss = self.read(entries.take("loss", dict))
@@ -86,7 +109,8 @@ def _of_catalogue(name: str, entries: Entries, n_threads: int | None) -> Any:
     parameters = {}
     for field in dataclasses.fields(cls):
         if field.name != "n_threads" and not field.name.startswith("_"):
-            value = entries.take(field.name, type(None), bool, int, float, str, list, dict, default=field.default)
+            take = entries.take_numbers if "float" in str(field.type) else entries.take
+            value = take(field.name, type(None), bool, int, float, str, list, dict, default=field.default)
             parameters[field.name] = _as_parameter(field.name, value)
     return cls(**parameters, n_threads=n_threads)
 

@@ -58,14 +58,14 @@ def train(
     if steering.loss and keep_training_booster:
         raise ValueError("keep_training_booster is not supported with a fastobj loss. Continue with init_model=")
     with steering.callbacks(callbacks) as steered:
-        steering.hold_out((dataset for dataset in settings.as_list(valid_sets) if dataset is not train_set), callbacks)
+        steering.hold_out(settings.as_list(valid_sets), callbacks, train_set)
         # LightGBM would write the model out and read it in again, which finishing it does too.
         booster = lightgbm.train(
             steering.params, train_set, num_boost_round, valid_sets, valid_names,
             feval=steering.evaluate if steering.metrics else None, init_model=init_model,
             keep_training_booster=keep_training_booster or steering.loss is not None, callbacks=steered,
         )  # fmt: skip
-    if verdict := steering.finish(booster, ends_at_best=True):
+    if verdict := steering.finish(booster, ends_at_best=True, is_wanted=not keep_training_booster):
         warn(verdict)
     return booster
 

@@ -54,7 +54,7 @@ def require_task(loss: Loss, family: str, role: str) -> None:
     if role == "Classifier" and link.task is Task.REGRESSION:
         raise ValueError(
             f"{loss} has the {link.name} link, which gives no probabilities. {family}Classifier needs Logistic, "
-            'Focal, Softmax, SoftmaxFocal or custom_loss(link="logit")'
+            'Focal, Softmax, SoftmaxFocal, Ordinal or custom_loss(link="logit")'
         )
     if role != "Classifier" and link.task is Task.MULTICLASS:
         raise ValueError(f"{loss} predicts classes: use {family}Classifier")
@@ -68,17 +68,19 @@ def needs_a_link(loss: Loss) -> bool:
 def lost_link(loss: Loss, library: str, family: str) -> ValueError:
     """The error for a library's own estimator. Ours is named as in `require_task`."""
     link = describe(loss).link
-    lost = "the links of its outputs" if link.name == "identity" else f"its {link.name} link"
-    roles = {Task.REGRESSION: ["Regressor"], Task.BINARY: ["Regressor", "Classifier"], Task.MULTICLASS: ["Classifier"]}
+    lost = "the links of its outputs" if link.outputs.names else f"its {link.meaning} link"
+    roles = {Task.REGRESSION: ["Regressor"], Task.MULTICLASS: ["Classifier"]}.get(
+        link.task, ["Regressor", "Classifier"]
+    )
     return ValueError(
         f"{loss}: {library}'s own estimator cannot store {lost}, so its predictions would be wrong. "
-        f"Use {' or '.join(family + role for role in roles[link.task])}"
+        f"Use {' or '.join(family + role for role in roles)}"
     )
 
 
 def num_class(loss: Loss, n_classes: int) -> int | None:
     """The parameter `num_class` for a classifier whose labels have so many classes."""
-    if describe(loss).link.task is Task.MULTICLASS:
+    if describe(loss).link.task.counts_classes:
         return n_classes
     if n_classes > 2:
         raise ValueError(f"Only binary classification is supported by {loss}. Use Softmax or SoftmaxFocal")
@@ -88,7 +90,7 @@ def num_class(loss: Loss, n_classes: int) -> int | None:
 def restricted_tags(tags: Any, loss: Any) -> Any:
     """scikit-learn's tags, saying which labels the loss takes."""
     if isinstance(loss, Loss) and tags.classifier_tags:
-        tags.classifier_tags.multi_class = describe(loss).link.task is Task.MULTICLASS
+        tags.classifier_tags.multi_class = describe(loss).link.task.counts_classes
         tags.classifier_tags.multi_label &= not tags.classifier_tags.multi_class
     elif isinstance(loss, Loss):
         tags.target_tags.positive_only = describe(loss).labels.low > -np.inf
@@ -108,5 +110,8 @@ def require_a_table_each(tables: Sequence[Any] | None, n_sets: int) -> None:
 def require_distribution(link: Link | None) -> Family:
     """The family of the link that a model was fitted with."""
     if link is None or link.family is None:
-        raise ValueError("predict_distribution needs a model that was fitted with one of fastobj.distributions")
+        raise ValueError(
+            "predict_distribution needs a model that was fitted with one of fastobj.distributions, or with "
+            "custom_loss(distribution=)"
+        )
     return link.family

@@ -3,13 +3,15 @@
 import json
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, unquote
 
 from .._model.public_paths import public
 
-ALL = LOSS, HELD_BACK, SEEN, FOR_CONTINUING = "fastobj_loss", "fastobj_held_back", "fastobj_seen", "fastobj_pace"
+LOSS, HELD_BACK, SEEN, FOR_CONTINUING = "fastobj_loss", "fastobj_held_back", "fastobj_seen", "fastobj_pace"
+DECISION = "fastobj_decision"
+ALL = LOSS, HELD_BACK, SEEN, FOR_CONTINUING, DECISION
 # XGBoost's booster has attributes. LightGBM's has none, and warns of a parameter that it does not know. So there the
 # notes stand in for the names of validation files, which only its command line reads, and which may hold no space,
 # quote, comma, colon or equals sign.
@@ -24,7 +26,8 @@ def _text_of(note: Any) -> str:
 
 def of_outcome(outcome: Any) -> dict[str, Any]:
     """The notes in a training's `Outcome`."""
-    return {HELD_BACK: outcome.held_back, SEEN: outcome.seen, FOR_CONTINUING: outcome.for_continuing}
+    of_rows = {HELD_BACK: outcome.held_back, SEEN: outcome.seen, DECISION: outcome.decision}
+    return of_rows | {FOR_CONTINUING: outcome.for_continuing}
 
 
 def into_xgboost(booster: Any, notes: Mapping[str, Any]) -> None:
@@ -50,7 +53,10 @@ def _in_lightgbm(text: str) -> dict[str, str]:
     line = re.search(LIGHTGBM_LINE, text, re.MULTILINE)
     files = (file.partition("/") for file in (line[1] if line else "").split(","))
     texts, mark = {name: unquote(note) for name, _, note in files}, _mark_of(text)
-    return texts if "\n[objective: custom]\n" in text and texts.get(_OWNER, mark) == mark else {}
+    if texts.get(_OWNER, mark) != mark:
+        return {}
+    # A built-in objective may have gone on with the model, and only a decision can be its own.
+    return texts if "\n[objective: custom]\n" in text else {DECISION: texts.get(DECISION, "")}
 
 
 def n_rounds_of(booster: Any) -> int:
@@ -65,14 +71,15 @@ def booster_of(model: Any, title: str) -> Any:
     return booster
 
 
-def read(booster: Any) -> dict[str, Any]:
-    """The notes that either library's booster has. Those of its rows lapse if the library alone adds rounds to it."""
+def read(booster: Any, names: Sequence[str] = ALL) -> dict[str, Any]:
+    """Those notes that either library's booster has. One of its rows lapses if the library alone adds rounds to it."""
     if hasattr(booster, "save_config"):
-        texts = {name: booster.attr(name) for name in ALL}
+        texts = {name: booster.attr(name) for name in names}
     else:
         texts = _in_lightgbm(booster.model_to_string(num_iteration=1))
-    found = {name: json.loads(texts[name]) for name in ALL if texts.get(name)}
-    lapsed = [name for name in (HELD_BACK, SEEN) if name in found and found[name]["rounds"] < n_rounds_of(booster)]
+    found = {name: json.loads(texts[name]) for name in names if texts.get(name)}
+    of_rows = found.keys() & {HELD_BACK, SEEN, DECISION}
+    lapsed = [name for name in of_rows if found[name]["rounds"] < n_rounds_of(booster)]
     return {name: note for name, note in found.items() if name not in lapsed}
 
 
@@ -83,4 +90,4 @@ def held_back(model: Any) -> dict[str, Any] | None:
     The keys are `rows`, held back `of` so many; the `seed` that chose them; the `rounds` that the model kept; and the
     `shift` of each output. A saved model keeps them.
     """
-    return read(booster_of(model, "held_back")).get(HELD_BACK)
+    return read(booster_of(model, "held_back"), [HELD_BACK]).get(HELD_BACK)

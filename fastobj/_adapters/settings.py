@@ -1,18 +1,20 @@
 """What every entry point does with its arguments before training: reconcile them, or refuse them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from .._dicts import full_name
 from .._losses.base import Loss
 from .._model.description import describe
 from .._model.immutable import public_name
-from .._model.links import Link, Task
+from .._model.links import Link
+from .._passes.reading import read_arrays
 from .._training.evaluation import LoggedMetric
 from ..metrics._base import Metric
 from ..metrics._function import name_of
 from ..metrics._margins import MarginMetric, single_metrics
-from . import sklearn_metrics
+from . import sklearn_metrics, suited_losses
 
 USE_MAKE_METRIC = "Pass a function of (y, prediction) through fastobj.make_metric(function, maximize=...)"
 
@@ -26,7 +28,7 @@ def require_objective(obj: Any) -> None:
     if isinstance(obj, type):
         raise TypeError(f"the objective must be an instance: {obj.__name__}(), not {obj.__name__}")
     if isinstance(obj, Metric):
-        raise TypeError(f"{obj} is a metric, and gives no gradients. The objective is a loss, such as fastobj.Huber()")
+        raise TypeError(f"{obj} is a metric, and gives no gradients. {suited_losses.advice_for(obj)}")
     if isinstance(obj, str):
         cure = f"Write fastobj.{full_name(obj)}()" if is_name_of_a_loss(obj) else "A built-in's name is the `objective`"
         raise TypeError(f"expected a loss or a function, got the text {obj!r}. {cure}")
@@ -73,11 +75,17 @@ def with_classes(loss: Loss, count: Any) -> Loss:
     """Move `num_class` into the loss."""
     if count is None or int(count) <= 1:
         return loss
-    if describe(loss).link.task is not Task.MULTICLASS:
+    if not describe(loss).link.task.counts_classes:
         raise ValueError(f"{loss} is not a multiclass loss, but there are {count} classes. Use Softmax or SoftmaxFocal")
     if describe(loss).outputs.n_classes not in (None, int(count)):
         raise ValueError(f"{loss} disagrees with the {count} classes of the model")
     return loss._with_classes(int(count))
+
+
+def n_classes_in(loss: Loss, labels: Any) -> int:
+    """The number that the loss has been told, or else that these labels need."""
+    of_labels_alone = replace(describe(loss), columns=(), offset=None, grouping=None)
+    return of_labels_alone.outputs.count_classes(of_labels_alone.title, read_arrays(of_labels_alone, labels))
 
 
 def as_our_metric(metric: Any) -> Any:
@@ -117,7 +125,7 @@ def _require_same_margins(metric: MarginMetric, loss: Loss) -> None:
 
 
 def links_of(link: Link) -> list[str]:
-    return [part.name for part in link.parts]
+    return [part.meaning for part in link.parts]
 
 
 def has_direction(metric: Any) -> bool:
@@ -160,6 +168,11 @@ def never_defined(metric: str) -> ValueError:
         f"the metric {metric} was NaN in every round, so early stopping had nothing to go by. Check that the "
         "evaluation set, or each fold, has what it needs, such as both classes"
     )
+
+
+def deciding_set(preferred: Iterable[Any], training_set: Any) -> Any:
+    """The first evaluation set that has other rows than the training set, and otherwise that."""
+    return next((one for one in preferred if one is not None and one is not training_set), training_set)
 
 
 def require_distinct(names: Sequence[str]) -> None:

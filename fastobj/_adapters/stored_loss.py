@@ -1,10 +1,10 @@
-"""The loss that a model was trained with, which it keeps in its JSON form."""
+"""The loss that a model was trained with and the decision that it found, which it keeps in their JSON forms."""
 
 import json
 from typing import Any
 
 from .. import _libraries
-from .._dicts import from_dict
+from .._dicts import from_note
 from .._losses.base import Loss
 from .._model.description import describe
 from .._model.public_paths import public
@@ -12,10 +12,12 @@ from .._training.model import Inherited
 from . import notes, settings
 
 
-def note_of(loss: Loss | None) -> dict[str, Any] | None:
+def note_of(loss: Loss | None, learnt_cuts: list[float] | None = None) -> dict[str, Any] | None:
     """Training must not fail for want of a JSON form, so a custom loss is stored without its Python code."""
     if loss is None:
         return None
+    if learnt_cuts:
+        loss = loss.replace(cuts=learnt_cuts, fit_cuts=True)
     try:
         entries = getattr(loss, "without_code", lambda: loss)().to_dict()
     except ValueError:  # a subclass of the user's, or constants past the format's limits
@@ -26,10 +28,10 @@ def note_of(loss: Loss | None) -> dict[str, Any] | None:
 
 def as_given(model: Any) -> Any:
     """The model's loss, or None. A link that the user left open still is, since other labels may need the other."""
-    if model is None or (entries := notes.read(model).get(notes.LOSS)) is None:
+    if model is None or (entries := notes.read(model, [notes.LOSS]).get(notes.LOSS)) is None:
         return None
     try:
-        loss = from_dict(entries)
+        loss = from_note(entries)
     except ValueError as error:
         raise ValueError(f"the model's loss does not open, and may be of a later fastobj. {error}") from None
     if not isinstance(loss, Loss):
@@ -47,6 +49,21 @@ def loss_of(model: Any) -> Any:
     if loss is None or not describe(loss).has_open_link:
         return loss
     return loss._with_link(_libraries.link_of_booster(notes.booster_of(model, "loss_of")))
+
+
+def as_trained(loss: Loss | None, model: Any) -> Loss | None:
+    """The loss that the model has just been trained with, and any cuts that it has learnt."""
+    return (as_given(model) or loss) if loss and describe(loss).learns_cuts else loss
+
+
+@public
+def decision_of(model: Any) -> Any:
+    """The metric with the threshold or the cuts that a training found, or None. A saved model keeps it.
+
+    They are the best on the evaluation set at the model's best round, for the last metric that was given "best".
+    """
+    note = notes.read(notes.booster_of(model, "decision_of"), [notes.DECISION]).get(notes.DECISION)
+    return note and from_note(note["metric"])
 
 
 def require_same_link(loss: Loss, model: Any, link_of_model: str | None) -> None:
@@ -67,7 +84,8 @@ def inherited_from(model: Any, loss: Loss | None) -> Inherited:
         return Inherited()
     found = notes.read(model)
     held_back, seen = found.get(notes.HELD_BACK), found.get(notes.SEEN, {})
-    of_rows = Inherited(notes.n_rounds_of(model), held_back, seen if "parts" in seen else None)
+    cuts = found.get(notes.LOSS, {}).get("cuts")
+    of_rows = Inherited(notes.n_rounds_of(model), held_back, seen if "parts" in seen else None, cuts)
     if found.get(notes.LOSS) != json.loads(json.dumps(note_of(loss))):
         return of_rows
     return of_rows._replace(shift=(seen or held_back or {}).get("shift"), pace=found.get(notes.FOR_CONTINUING))

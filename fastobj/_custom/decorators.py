@@ -8,7 +8,7 @@ from .._model.public_paths import public, stored
 from .options import loss_options, metric_options
 from .recording import Function, Recording, defaults_of, row_arguments
 from .symbols import UnsupportedCode
-from .values import CustomLoss, CustomMetric, class_of_loss
+from .values import CustomLoss, CustomMetric, class_of_loss, class_of_metric
 
 _Made = TypeVar("_Made", bound=CustomLoss | CustomMetric)
 _Function = TypeVar("_Function", bound=Function, covariant=True)
@@ -86,6 +86,7 @@ def custom_loss(
     *,
     link: Literal["identity", "log", "logit", "softmax"] = ...,
     outputs: Mapping[str, Literal["identity", "log", "logit"]] | None = ...,
+    distribution: str | None = ...,
     spread: str | Sequence[str] | None = ...,
     labels: tuple[float | None, float | None] | None = ...,
     intercept: float | Sequence[float] | Function | None = ...,
@@ -100,6 +101,7 @@ def custom_loss(
     *,
     link: str = "identity",
     outputs: Any = None,
+    distribution: str | None = None,
     spread: Any = ...,
     labels: Any = None,
     intercept: Any = None,
@@ -117,6 +119,8 @@ def custom_loss(
             gets a one-hot `y`, and both have a column for each class.
         outputs: for several outputs of one label, the name of each with its link. The function gets them by those
             names, after their links.
+        distribution: the family in `scipy.stats` whose negative log-likelihood the function is. The outputs have the
+            names of its parameters, and any other may be a keyword-only parameter. The loss then has `distribution`.
         spread: the output that is shifted to fit held-out rows, or a list of them. By default, those with the "log"
             link that the formula uses as a spread. With None nothing is shifted, and all outputs learn at one pace.
         labels: the inclusive range `(lowest, highest)` of valid labels, with None for no bound.
@@ -131,7 +135,7 @@ def custom_loss(
             `std(x)`, `max(x)`, `min(x)`, `size()`, `cumsum(x, order=column)` and `other(x)`.
         multi_target: whether `y` and the margins have a column for each target, and make one loss for each row.
     """
-    options = loss_options(link, outputs, spread, labels, intercept, hessian, groups, multi_target)
+    options = loss_options(link, outputs, spread, labels, intercept, hessian, groups, multi_target, distribution)
 
     def decorate(f: Function) -> Definition[Function, CustomLoss]:
         if outputs is not None and (taken := defaults_of(f).keys() & {"fit_spread", "outputs"}):
@@ -148,6 +152,7 @@ def custom_metric(
     *,
     name: str | None = ...,
     maximize: bool = ...,
+    link: Literal["softmax"] | None = ...,
     outputs: Mapping[str, Literal["identity", "log", "logit"]] | None = ...,
     groups: _Groups | None = ...,
     multi_target: bool = ...,
@@ -159,6 +164,7 @@ def custom_metric(
     *,
     name: str | None = None,
     maximize: bool = False,
+    link: str | None = None,
     outputs: Any = None,
     groups: Any = None,
     multi_target: bool = False,
@@ -169,14 +175,16 @@ def custom_metric(
         name: its name in the logs, by default the function's. The first letter is capitalised if XGBoost
             would otherwise maximise it by mistake, or confuse it with a default metric.
         maximize: whether higher is better.
+        link: "softmax" for a metric of classes. The function then gets a one-hot `y` and probabilities, both with a
+            column for each class.
         outputs: for a model with named outputs, the name of each with its link, in the model's order. The metric
             then takes margins, and the function gets the outputs by those names, after their links.
         groups: as in `custom_loss`.
         multi_target: as in `custom_loss`.
     """
-    options = metric_options(name, maximize, outputs, groups, multi_target)
+    options = metric_options(name, maximize, link, outputs, groups, multi_target)
 
     def decorate(f: Function) -> Definition[Function, CustomMetric]:
-        return Definition(CustomMetric, "prediction", [f], options | {"name": name or f.__name__})
+        return Definition(class_of_metric(options), "prediction", [f], options | {"name": name or f.__name__})
 
     return decorate if function is None else decorate(function)

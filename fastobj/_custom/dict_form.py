@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._model.plain_data import Entries, plain_copy, quoted, read_number, written_number
+from .._model.plain_data import Entries, plain_copy, quoted, read_number, with_numbers, written_number
 from . import json_formula
 from .class_symbols import MAX_CLASSES
 from .options import loss_options, metric_options
@@ -73,6 +73,7 @@ def loss_entries(recording: Recording, options: dict[str, Any]) -> dict[str, Any
         spreads = [link[output][0] for output in options["spreads"]]
         spread = spreads if len(spreads) > 1 else next(iter(spreads), None)
         entries = {"outputs": link, "spread": spread, "fit_spread": options["fit_spread"]}
+        entries |= {"distribution": options["distribution"]} if "distribution" in options else {}
     if link == "softmax":
         entries["n_classes"] = options.get("n_classes")
     else:
@@ -83,7 +84,8 @@ def loss_entries(recording: Recording, options: dict[str, Any]) -> dict[str, Any
 
 
 def metric_entries(recording: Recording, options: dict[str, Any]) -> dict[str, Any]:
-    outputs = {"outputs": options["link"]} if "link" in options else {}
+    link = options.get("link")
+    outputs = {"link" if isinstance(link, str) else "outputs": link} if link else {}
     return {"logged_as": options["name"], "maximize": options["maximize"]} | outputs | recording_entries(recording)
 
 
@@ -93,9 +95,10 @@ def read_loss(entries: Entries) -> tuple[Recording, dict[str, Any]]:
         link=entries.take("link", str, default="identity"),
         outputs=outputs,
         spread=... if outputs is None else entries.take("spread", str, list, default=None),
-        labels=_flat(entries.take("labels", list, default=None), "labels", int, float, type(None)),
-        intercept=_flat(entries.take("intercept", int, float, list, default=None), "intercept", int, float),
+        labels=_flat(entries.take_numbers("labels", list, default=None), "labels", int, float, type(None)),
+        intercept=_flat(entries.take_numbers("intercept", int, float, list, default=None), "intercept", int, float),
         hessian=_rule_of(hessian),
+        distribution=entries.take("distribution", str, default=None),
         **_read_across(entries),
     )
     recording = _read_inputs(entries, "margin", options)
@@ -110,7 +113,8 @@ def read_loss(entries: Entries) -> tuple[Recording, dict[str, Any]]:
 
 def read_metric(entries: Entries) -> tuple[Recording, dict[str, Any]]:
     name, maximize = entries.take("logged_as", str, default=None), entries.take("maximize", bool)
-    options = metric_options(name, maximize, _read_pairs(entries, "outputs"), **_read_across(entries))
+    link = entries.take("link", str, default=None)
+    options = metric_options(name, maximize, link, _read_pairs(entries, "outputs"), **_read_across(entries))
     recording = _read_inputs(entries, "prediction", options)
     formula = json_formula.formula_of(entries.take("formula", list), recording)
     return replace(recording, formulas=(formula,)), options | {"name": name or recording.name}
@@ -169,8 +173,10 @@ def _read_inputs(entries: Entries, score: str, options: dict[str, Any]) -> Recor
     scores = [score] if isinstance(links, str) else ["fit_spread", "outputs", *(output for output, _ in links)]
     _require_names(columns, "columns", scores if isinstance(links, str) else scores[2:])
     _require_names(list(written), "parameters", [*scores, *columns])
-    parameters = {key: _read_parameter(value) for key, value in written.items()}
     fixed = entries.take("fixed", dict, default={})
+    parameters = {
+        key: _read_parameter(value if key in fixed else with_numbers(value)) for key, value in written.items()
+    }
     for key in [*fixed, *(key for key, value in parameters.items() if not is_number(value))]:
         if key not in fixed:
             raise ValueError(f"the parameter {key!r} must be a number, got {quoted(written[key])}")

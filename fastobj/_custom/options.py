@@ -16,6 +16,7 @@ from ..metrics._base import require_loggable
 from .hessians import RULES
 
 _cloudpickle = LateModule("cloudpickle")
+_scipy_families = LateModule("fastobj._model.scipy_families")
 
 MAX_OUTPUTS = 16
 _LINKS = [*ELEMENTWISE, "softmax"]
@@ -76,7 +77,15 @@ def across_options(title: str, groups: Any, multi_target: Any, has_several: bool
 
 
 def loss_options(
-    link: str, outputs: Any, spread: Any, labels: Any, intercept: Any, hessian: Any, groups: Any, multi_target: Any
+    link: str,
+    outputs: Any,
+    spread: Any,
+    labels: Any,
+    intercept: Any,
+    hessian: Any,
+    groups: Any,
+    multi_target: Any,
+    distribution: Any,
 ) -> dict[str, Any]:
     across = across_options("custom_loss", groups, multi_target, outputs is not None or link == "softmax")
     several = outputs is not None or link == "softmax" or multi_target
@@ -92,6 +101,13 @@ def loss_options(
         raise ValueError(f"custom_loss: intercept must be a finite margin or a function, got {intercept!r}")
     if outputs is None and spread is not ...:
         raise ValueError("custom_loss: spread= names one of outputs=, and there are none")
+    if distribution is not None:
+        _scipy_families.named(distribution)
+        if outputs is None:
+            raise ValueError(
+                f"custom_loss: distribution= needs outputs=, with a link for two or more of that family's parameters "
+                f"{_scipy_families.parameters_of(distribution)}"
+            )
     if link == "softmax" and labels is not None:
         raise ValueError("custom_loss: the labels of a softmax are class numbers. Leave labels= out")
     if np.ndim(intercept) == 1:
@@ -107,11 +123,21 @@ def loss_options(
         }
         | across
         | ({} if outputs is None else _named(outputs, link, spread))
+        | ({} if distribution is None else {"distribution": distribution})
     )
 
 
-def metric_options(name: str | None, maximize: bool, outputs: Any, groups: Any, multi_target: Any) -> dict[str, Any]:
+def metric_options(
+    name: str | None, maximize: bool, link: Any, outputs: Any, groups: Any, multi_target: Any
+) -> dict[str, Any]:
     require_loggable("custom_metric", name)
-    options: dict[str, Any] = {"name": name, "maximize": bool(maximize)}
+    if link not in (None, "softmax"):
+        raise ValueError(
+            f'custom_metric: link must be "softmax" or left out, got {link!r}. A metric gets predictions, to which the '
+            "model has already applied its link"
+        )
+    if link and outputs is not None:
+        raise ValueError("custom_metric: outputs= gives each output its own link. Leave link= out")
+    options: dict[str, Any] = {"name": name, "maximize": bool(maximize)} | ({"link": link} if link else {})
     options |= {} if outputs is None else {"link": _links_by_name("custom_metric", outputs)}
-    return options | across_options("custom_metric", groups, multi_target, outputs is not None)
+    return options | across_options("custom_metric", groups, multi_target, "link" in options)

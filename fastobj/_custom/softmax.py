@@ -1,4 +1,4 @@
-"""A recorded loss of the softmax as kernel formulas."""
+"""A recorded loss or metric of the softmax as kernel formulas."""
 
 from functools import reduce
 
@@ -9,7 +9,7 @@ from .._graph import classwise
 from .._graph.algebra import ZERO, add, multiply
 from .._graph.class_passes import Stages
 from .._graph.nodes import Node, node, topological_order
-from .._kinds.traced_classes import StagedFormula, TracedClasses
+from .._kinds.traced_classes import ClassNeeds, StagedFormula, TracedClasses
 from .._passes.sweep import Sweep
 from .compiling import LABEL
 from .hessians import by_rule
@@ -39,6 +39,15 @@ def _staged(recording: Recording, result: Node, *outputs: Node) -> StagedFormula
     return StagedFormula(stages, arguments, sums_up=not outputs)
 
 
+def summing(recording: Recording) -> StagedFormula:
+    return _staged(recording, add(recording.formulas[0], _residue(classwise.MARGINS)))
+
+
+def needs_of(recording: Recording) -> ClassNeeds:
+    read = {x.value for x in topological_order(recording.formulas) if x.operation == "column"}
+    return ClassNeeds(recording.least_classes, read & {*recording.columns})
+
+
 def build(recording: Recording, rule: str) -> tuple[TracedClasses, Node]:
     """The kind, and the gradient."""
     (value,) = recording.formulas
@@ -58,11 +67,10 @@ def build(recording: Recording, rule: str) -> tuple[TracedClasses, Node]:
     outputs = [multiply(multiply(_FACTOR, _WEIGHT), x) for x in (gradient, hessian)]
     kind = TracedClasses(
         gradients=_staged(recording, _residue(classwise.MARGINS, *outputs), *outputs),
-        loss=_staged(recording, add(value, _residue(classwise.MARGINS))),
+        loss=summing(recording),
         row_values=_staged(recording, _residue(classwise.MARGINS), value),
         total_hessian=_staged(recording, classwise.total(hessian, None)) if rule == "auto" else None,
-        least_classes=recording.least_classes,
-        narrow_columns={x.value for x in topological_order([value]) if x.operation == "column"} & {*recording.columns},
+        needs=needs_of(recording),
     )
     return kind, gradient
 

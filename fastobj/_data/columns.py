@@ -88,7 +88,9 @@ def names_in(row_data: Any) -> list[str]:
     if isinstance(row_data, np.ndarray):
         return list(row_data.dtype.names or ())
     table = _as_table(row_data)
-    return list(table if isinstance(table, Mapping) else getattr(table, "columns", ()))
+    # An Arrow table's `columns` are the columns themselves.
+    names = "column_names" if hasattr(type(table), "column_names") else "columns"
+    return list(table if isinstance(table, Mapping) else getattr(table, names, ()))
 
 
 def column_of(row_data: Any, name: str) -> Any:
@@ -99,7 +101,7 @@ def column_of(row_data: Any, name: str) -> Any:
 def select(
     row_data: Any, names: tuple[str, ...], n_rows: int, read: Callable[[Any, str], np.ndarray] = as_columns
 ) -> dict[str, np.ndarray]:
-    """The named columns of a mapping, a data frame, a named series or a structured array."""
+    """The named columns of a mapping, a data frame, an Arrow table, a named series or a structured array."""
     columns = {}
     for name in names:
         if name not in (available := names_in(row_data)):

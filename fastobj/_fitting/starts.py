@@ -34,9 +34,9 @@ def label_means(
     return sums[1:] / sums[0]
 
 
-def class_totals(objective: Objective, rows: Rows) -> np.ndarray:
-    """The weight of each class."""
-    count = width(rows.scores)
+def class_totals(objective: Objective, rows: Rows, count: int | None = None) -> np.ndarray:
+    """The weight of each class. By default there is one for each margin."""
+    count = count or width(rows.scores)
     return Sweep(objective, rows.at(0), classes(count)).totals(class_weight_loop(count), [count])[:, 0]
 
 

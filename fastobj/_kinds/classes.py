@@ -28,7 +28,8 @@ class Classes(Kind):
     gamma: float
     smoothing: float
     absolute_hessian: bool
-    class_weights: Callable[[int], Sequence[float]]  # given the number of classes
+    # Given the number of classes. None balances those of the rows.
+    class_weights: Callable[[int], Sequence[float]] | None
     # The constant prediction with the least loss, given the classes' weighted shares.
     best_probabilities: Callable[[np.ndarray], np.ndarray]
 
@@ -55,7 +56,7 @@ class Classes(Kind):
 
     def start(self, objective: Objective, rows: Rows) -> np.ndarray:
         totals = starts.class_totals(objective, replace(rows, offset=None))
-        totals = totals * self.class_weights(len(totals))
+        totals = totals * self._weights_of_classes(objective, rows)
         starts.require_weight(objective, totals)
         shares = totals / totals.sum()
         margins = objective.link.invert(self.best_probabilities(shares))
@@ -67,9 +68,17 @@ class Classes(Kind):
         margins = search.best_constant(AnyKind(objective, rows, is_convex=True), [margins], reach=reach)
         return margins - margins.mean()
 
+    def _weights_of_classes(self, objective: Objective, rows: Rows) -> Sequence[float]:
+        if self.class_weights is not None:
+            return self.class_weights(width(rows.scores))
+        totals = starts.class_totals(objective, replace(rows, offset=None))
+        return np.divide(
+            totals.sum(), np.count_nonzero(totals) * totals, np.ones(len(totals)), where=totals > 0
+        ).tolist()
+
     def _parameters(self, objective: Objective, rows: Rows) -> list[float]:
         """A Hessian that starts from the variance gets the built-in's factor."""
         count, factor, least = width(rows.scores), 2.0, 0.0
         if objective.follows_lightgbm:
             factor, least = count / max(count - 1, 1), least_curvature_at(objective.learning_rate)
-        return classes.parameters(self.class_weights(count), self.gamma, self.smoothing, factor, least)
+        return classes.parameters(self._weights_of_classes(objective, rows), self.gamma, self.smoothing, factor, least)

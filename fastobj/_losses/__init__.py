@@ -8,6 +8,7 @@ _HOMES = {
     "grouped": ["GroupSoftmax", "GroupSquaredError", "LambdaRank"],
     "kinked": ["AbsoluteError", "AbsolutePercentageError", "Quantile"],
     "multiclass": ["Softmax", "SoftmaxFocal"],
+    "ordinal": ["Ordinal"],
     "robust": ["Cauchy", "Fair", "Huber", "Linex", "LogCosh", "PseudoHuber"],
     "squared": ["AsymmetricSquaredError", "Expectile", "SquaredError", "SquaredLogError", "SquaredPercentageError"],
     "survival": ["AFT", "Cox"],

@@ -10,6 +10,7 @@ from .. import _libraries
 from .._data import cluster
 from .._data.arrays import as_columns, as_floats, width
 from .._model.description import describe
+from .._model.grades import Cuts
 from .._model.immutable import Immutable
 from .._model.objective import Kind, Objective, Pair
 from .._model.public_paths import public
@@ -185,6 +186,10 @@ class Loss(Immutable, AsScoring):
     def _with_classes(self, count: int) -> Self:
         """A copy of a multiclass loss that has this number of classes."""
         return self.replace(n_classes=count)
+
+    def _with_cuts(self, cuts: Cuts) -> Self:
+        """The loss with these cuts, if it is one that learns them."""
+        return self
 
     def _with_link(self, link: str | None) -> Self:
         """The loss with this link, if its own is open and it can have this one."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
@@ -68,13 +68,13 @@ def _focal_probabilities(shares: np.ndarray, gamma: float) -> np.ndarray:
 
 class _Multiclass(Loss):
     n_classes: int | None = None
-    class_weight: Sequence[float] | Mapping[int, float] | None = None
+    class_weight: Sequence[float] | Mapping[int, float] | Literal["balanced"] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.n_classes is not None:
             self._set(n_classes=self._whole_number("n_classes", self.n_classes, least=2, most=MAX_CLASSES))
-        if self.class_weight is None:
+        if self.class_weight is None or self._is_balanced:
             return
         weights: Any = self.class_weight
         if isinstance(weights, Mapping):
@@ -82,10 +82,16 @@ class _Multiclass(Loss):
         elif np.ndim(weights) == 1 and len(weights) >= 2:
             weights = tuple(map(self._weight, weights))
         else:
-            raise ValueError(f"{self._name}: class_weight must hold a weight for each class, got {weights!r}")
+            raise ValueError(
+                f'{self._name}: class_weight must hold a weight for each class, or be "balanced"; got {weights!r}'
+            )
         self._set(class_weight=weights)
         if self.n_classes is not None:
             _class_weights(repr(self), weights, self.n_classes)
+
+    @property
+    def _is_balanced(self) -> bool:
+        return isinstance(self.class_weight, str) and self.class_weight == "balanced"
 
     def _weight(self, weight: Any) -> float:
         return self._number("each class_weight", weight, NON_NEGATIVE)
@@ -106,7 +112,7 @@ class _Multiclass(Loss):
             smoothing=smoothing,
             # |gradient| is no use as a Hessian with smoothing, which brings the gradient to zero at a finite margin.
             absolute_hessian=_libraries.xgboost.bounded_hessians and smoothing == 0,
-            class_weights=partial(_class_weights, repr(self), self.class_weight),
+            class_weights=None if self._is_balanced else partial(_class_weights, repr(self), self.class_weight),
             best_probabilities=best_probabilities,
         )
         outputs = PerClass(
@@ -121,8 +127,8 @@ class Softmax(_Multiclass):
     """Cross-entropy of the softmax of K margins, against a label from 0 to K−1.
 
     K is `n_classes`, or else comes from the labels. `class_weight`, a sequence or a mapping from class
-    to weight, multiplies each row by its label's weight. `smoothing` spreads that share of the target
-    evenly over all classes.
+    to weight, multiplies each row by its label's weight. "balanced" gives each class the same total
+    in the rows at hand. `smoothing` spreads that share of the target evenly over all classes.
 
     Hessian: the built-in's. That is |g| from XGBoost 3.5, and 2·p·(1−p) before it or with smoothing.
     In LightGBM it is K/(K−1)·p·(1−p).

@@ -9,17 +9,19 @@ import numpy as np
 from fastobj_kernels.deferred import LateModule
 
 from .._model.description import describe
+from .._model.grades import Cuts
 from .._model.links import Task
 from .._model.objective import Objective
 
 _pyplot = LateModule("matplotlib.pyplot")
 
 _N_POINTS = 201
+_USUAL_CUTS = (-1.0, 1.0)
 _STYLES = {"loss": "-", "gradient": "--", "Hessian": ":"}
 
 
 def _usual_label(objective: Objective) -> float:
-    preferred = {Task.REGRESSION: 3, Task.BINARY: 1, Task.MULTICLASS: 0}[objective.link.task]
+    preferred = {Task.REGRESSION: 3, Task.BINARY: 1, Task.MULTICLASS: 0, Task.GRADES: 1}[objective.link.task]
     return next(label for label in (preferred, 1, 0, *objective.labels.bounds) if objective.labels.holds(label))
 
 
@@ -73,6 +75,8 @@ def plot(loss: Any, axes: Any, label: float | None, margins: Any, row_data: Mapp
     objective = describe(loss)
     if objective.grouping is not None:
         raise ValueError(f"{loss} has no curve to plot, since a row's loss depends on the other rows")
+    if objective.learns_cuts and objective.parameters["cuts"] is None:
+        loss = loss._with_cuts(Cuts(np.array(_USUAL_CUTS)))
     label = float(_usual_label(objective) if label is None else label)
     margins = _usual_margins(objective, label) if margins is None else np.asarray(margins, np.float64).ravel()
     rows, output, caption = _rows_of(objective, margins, label)

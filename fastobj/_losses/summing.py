@@ -6,7 +6,7 @@ from typing import Any
 
 from .._data.groups import Grouping
 from .._kinds.terms import Term, Terms
-from .._model.links import Link
+from .._model.links import Link, Task
 from .._model.objective import Objective
 from .._model.outputs import PER_TARGET
 from .._model.ranges import Range
@@ -20,6 +20,8 @@ def _what_it_predicts(link: Link) -> str:
 def _require_addable(first: Objective, other: Objective) -> None:
     if lack := other.kind.why_no_row_values:
         raise ValueError(f"{other.title} cannot be a term of a sum. It has no value for each row: {lack}")
+    if other.link.task is Task.GRADES:
+        raise ValueError(f"{other.title} cannot be a term of a sum, since no other loss knows its cuts")
     counts = {one.outputs.n_classes for one in (first, other)} - {None}
     reasons = {
         f"one has {_what_it_predicts(first.link)}, and the other {_what_it_predicts(other.link)}. The same margins "

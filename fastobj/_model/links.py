@@ -28,6 +28,12 @@ class Task(Enum):
     REGRESSION = "amounts"
     BINARY = "the probability of a class, for each label"
     MULTICLASS = "probabilities of classes, which add up to 1"
+    GRADES = "probabilities of ordered classes, from one margin"
+
+    @property
+    def counts_classes(self) -> bool:
+        """Whether a label is the number of one among any number of classes."""
+        return self in (Task.MULTICLASS, Task.GRADES)
 
 
 @dataclass(frozen=True)
@@ -51,9 +57,14 @@ class Link:
         return not self.joint and self.formula is None
 
     @property
-    def gives_parameters(self) -> bool:
-        """Whether `apply` gives parameters, of which a metric of predictions must get the `point`."""
+    def comes_first(self) -> bool:
+        """Whether a metric cannot read the margins and then apply it, since its predictions have another width."""
         return bool(self.outputs.names)
+
+    @property
+    def meaning(self) -> str:
+        """Its name for users. `name` is that of the link that a model stores."""
+        return self.name
 
     @property
     def parts(self) -> tuple["Link", ...]:
@@ -68,7 +79,7 @@ class Link:
     @property
     def missing_from_margins(self) -> str:
         """What margins lack to be predictions, for a message. Empty if they lack nothing."""
-        return "" if self.name == "identity" else f"the {self.name} link"
+        return "" if self.meaning == "identity" else f"the {self.meaning} link"
 
     def apply(self, margins: np.ndarray, run: RunLoop) -> np.ndarray:
         """Predictions in a new array, from float32 margins. Those of a joint link have the shape (n, K)."""
@@ -183,6 +194,8 @@ class Family(NamedTuple):
     # Formulas of the margins, as in `fastobj_kernels.formulas.forecasts`, by the name of their metric. Any others
     # are left to SciPy.
     scores: Mapping[str, scalar.Formula]
+    # Of one of SciPy's that a user has named, the parameters that are the same on every row. None for our own.
+    constants: Mapping[str, float] | None = None
 
     def forecast(self, margins: np.ndarray) -> Any:
         """The frozen distribution of one row of margins, or of each."""
@@ -191,6 +204,13 @@ class Family(NamedTuple):
         reaches = {"identity": np.inf, "log": 700, "logit": 34}
         clipped = ((link, np.clip(column, -reaches[link.name], reaches[link.name])) for link, column in columns)
         return self.frozen(*(link.apply_exactly(column) for link, column in clipped))
+
+
+def mean_or_median(forecast: Any) -> np.ndarray:
+    """The median serves where there is no mean, as for Cauchy's distribution."""
+    with np.errstate(all="ignore"):
+        means = np.asarray(forecast.mean(), np.float32)
+        return means if np.isfinite(means).all() else np.where(np.isfinite(means), means, np.float32(forecast.median()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -224,6 +244,8 @@ class OutputLinks(Link):
     def point(self, margins: np.ndarray, run: RunLoop) -> np.ndarray:
         """A distribution's mean, or else the first output."""
         margins = margins.astype(np.float32, copy=False).reshape(-1, len(self.links))
+        if self.family and self.family.constants is not None:
+            return mean_or_median(self.family.forecast(margins))
         if self.family is None or self.family.mean is None:
             return self.links[0].apply(margins[:, 0], run)
         return self.family.mean(*(link.apply(margins[:, k], run) for k, link in enumerate(self.links)))

@@ -185,6 +185,8 @@ class Objective(Description):
     shift: ShiftRule | None = None
     # Whether the entry points may train it under the log link instead, which its `link=` then names.
     has_open_link: bool = False
+    # Whether a training is to learn its cuts, which are those of its link.
+    learns_cuts: bool = False
     # Whether it is least at the mean or the true probabilities, so that R2 or accuracy agree with it.
     has_usual_score: bool = False
     # Whether its Hessian includes that of `count:poisson` before XGBoost 3.5, which goes with a limit on a leaf.

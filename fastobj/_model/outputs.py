@@ -1,5 +1,6 @@
 """How many scores a row has, and how they relate to its labels."""
 
+import sys
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -52,6 +53,10 @@ class Outputs:
     def count(self, title: str, rows: Rows) -> int:
         """The margins that a model of these labels needs for each row."""
         return width(rows.labels)
+
+    def count_classes(self, title: str, rows: Rows) -> int:
+        """If the labels are class numbers, the number of classes."""
+        return self.count(title, rows)
 
     def check_offset(self, title: str, n_offsets: int, n_labels: int) -> None:
         """Raise if a row may not have this number of offsets."""
@@ -172,6 +177,28 @@ class PerClass(Outputs):
     def check_offset(self, title: str, n_offsets: int, n_labels: int) -> None:
         if n_offsets == 1:
             raise ValueError(f"{title}: the offset needs a column for each class. One that they share changes nothing")
+
+
+@dataclass(frozen=True)
+class ClassChances(PerClass):
+    """What a metric of classes takes: one class number, and a probability for each class."""
+
+    most: int = sys.maxsize
+
+    may_be_classes = True
+
+    def check(self, n_labels: int, n_scores: int, noun: str) -> None:
+        if n_labels != 1 or n_scores < 2 or n_scores != (self.n_classes or n_scores):
+            raise ValueError(
+                f"shapes disagree: a row needs 1 label and a probability for each class, but has {n_labels} and "
+                f"{n_scores}. "
+                + (
+                    f"It is written for {self.n_classes} classes"
+                    if self.n_classes
+                    else "For one probability a row, use LogLoss"
+                )
+            )
+        super().check(n_labels, n_scores, noun)
 
 
 def label_span(title: str, rows: Rows, most_classes: int) -> tuple[int, int]:

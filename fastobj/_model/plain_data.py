@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ MAX_VALUES = 5_000_000
 MAX_CHARACTERS = 10_000
 # JSON has no words for these.
 _NOT_FINITE = ("inf", "-inf", "nan")
+# PyYAML reads such a number as text, unless it has both a point and a signed exponent.
+_WITH_AN_EXPONENT = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)[eE][-+]?\d+", re.ASCII)
 _NOUNS = {
     str: "text",
     bool: "true or false",
@@ -77,7 +80,17 @@ def written_number(number: float) -> float | str:
     return number if math.isfinite(number) else str(number)
 
 
+def with_numbers(value: Any) -> Any:
+    """A value in the place of numbers, with any that came as text such as "1e-3" read."""
+    if type(value) is list:
+        return [*map(with_numbers, value)]
+    if type(value) is dict:
+        return {key: with_numbers(item) for key, item in value.items()}
+    return float(value) if type(value) is str and _WITH_AN_EXPONENT.fullmatch(value) else value
+
+
 def read_number(written: Any) -> float:
+    written = with_numbers(written)
     if type(written) not in (int, float) and written not in _NOT_FINITE:
         raise ValueError(f"{quoted(written)} is no number")
     return float(written)
@@ -100,6 +113,11 @@ class Entries:
         if value is not default and type(value) not in types:
             raise ValueError(f"{key!r} must be {' or '.join(map(_NOUNS.__getitem__, types))}, got {quoted(value)}")
         return value
+
+    def take_numbers(self, key: str, *types: type, default: Any = _REQUIRED) -> Any:
+        if key in self.left:
+            self.left[key] = with_numbers(self.left[key])
+        return self.take(key, *types, default=default)
 
     def require_all_taken(self, owner: str) -> None:
         if self.left:

@@ -9,9 +9,11 @@ from fastobj_kernels.runtime.tasks import TaskRunner
 
 from .. import _libraries
 from .._data import cluster as clusters
-from .._data.arrays import shape_of, width
+from .._data.arrays import by_output, shape_of, width
 from .._data.rows import Rows, assemble
 from .._model.description import Description
+from .._model.objective import Objective
+from .._model.outputs import PER_TARGET
 from . import threads
 from .workspace import Workspace, workspace_for
 
@@ -55,6 +57,16 @@ def read_arrays(
         if rows.offset is not None:
             _settle_offset(owner, rows, scores is not None)
     return _agreed(owner, rows, scores is not None)
+
+
+def with_given_offset(objective: Objective, margins: np.ndarray, row_data: Any) -> np.ndarray:
+    """A model's margins with the loss's offset, if there is per-row data. They need no labels."""
+    if row_data is None:
+        return margins
+    if objective.offset is None:
+        raise ValueError(f"{objective.title}: row_data is for an offset, and this loss has none")
+    labels = margins if objective.outputs == PER_TARGET else by_output(margins)[:, 0]
+    return read_arrays(objective.offset_reader, labels, margins, None, row_data).scores
 
 
 def _settle_offset(owner: Description, rows: Rows, has_scores: bool) -> None:

@@ -91,9 +91,9 @@ class Sweep(Generic[_Owner]):
         """Fill the outputs, or raise for the first bad row."""
         self._checked(loop, parameters, outputs)
 
-    def totals(self, loop: Loop, parameters: Sequence[Any] = ()) -> np.ndarray:
+    def totals(self, loop: Loop, parameters: Sequence[Any] = (), outputs: Columns = NO_COLUMNS) -> np.ndarray:
         """The loop's sums, with a column for each output. Raises for the first bad row."""
-        return self._gathered(self._checked(loop, parameters, NO_COLUMNS))
+        return self._gathered(self._checked(loop, parameters, outputs))
 
     def sums(self, formula: Formula, parameters: Sequence[Any] = (), n_terms: int = 1) -> np.ndarray:
         """`totals` of a formula: a row for the weight, and one for each weighted term."""
@@ -164,9 +164,9 @@ class Sweep(Generic[_Owner]):
         return (job.sums() if cluster.size == 1 else cluster.sum(job.sums())).T
 
     def _job(self, loop: Loop, n_parameters: int, outputs: Columns, sample: bool) -> Job:
-        job = self.rows.jobs.get((loop, sample))
+        job = self.rows.jobs.get(key := (loop, n_parameters, sample))
         if job is None or not job.fits(self._inputs, outputs):
-            job = self.rows.jobs[loop, sample] = Job(loop, self._inputs, outputs, n_parameters, sample)
+            job = self.rows.jobs[key] = Job(loop, self._inputs, outputs, n_parameters, sample)
         return job
 
     def run(self, loop: Loop, parameters: Sequence[Any], outputs: Columns, sample: bool = False) -> tuple[Job, bool]:

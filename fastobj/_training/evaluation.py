@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data.arrays import plus_by_output, read_only
+from .._model.description import describe
 from .._model.links import IDENTITY
 from ..metrics._base import Metric
 from .live_rows import LiveRows
@@ -36,6 +37,8 @@ class Evaluation:
         self._last: dict[tuple[int, Any], list[Any]] = {}
         # By a dataset: a buffer for its shifted margins, and a read-only view of that.
         self._shifted: dict[Any, tuple[np.ndarray, np.ndarray]] = {}
+        # By a dataset and a number of rounds, the last metric that searches for a decision, with what it found.
+        self._decisions: dict[Any, dict[int, Metric]] = {}
 
     def results(
         self,
@@ -53,12 +56,25 @@ class Evaluation:
                 if scores is None or are_margins != one.gets_margins:
                     scores, are_margins = self._model.scores(dataset, as_margins=one.gets_margins), one.gets_margins
                     scores = scores if shift is None else self._with_shift(dataset, scores, shift)
-                call = self._calls.get(key) or self._calls.setdefault(key, _call_of(one, self._model, dataset))
+                call = self._calls.get(key) or self._calls.setdefault(key, self._new_call(one, dataset))
                 self._last[key] = call(scores)
                 # The user's function may have had the model predict something else.
                 scores = scores if isinstance(one.metric, Metric) else None
             results += self._last[key]
         return results
+
+    def _new_call(self, logged: LoggedMetric, dataset: Any) -> _Call:
+        if isinstance(logged.metric, Metric) and describe(logged.metric).fits_decision:
+            found, model = self._decisions.setdefault(dataset, {}), self._model
+            logged = logged._replace(
+                metric=logged.metric._reporting_to(lambda fitted: found.update({model.n_rounds(): fitted}))
+            )
+        return _call_of(logged, self._model, dataset)
+
+    def decision(self, dataset: Any, n_rounds: int | None) -> Metric | None:
+        """The metric with the threshold or the cuts that suit this dataset after so many rounds, or after the last."""
+        found = self._decisions.get(dataset, {})
+        return found.get(max((rounds for rounds in found if rounds <= (n_rounds or rounds)), default=-1))
 
     def _with_shift(self, dataset: Any, margins: np.ndarray, shift: np.ndarray) -> np.ndarray:
         if not margins.size:  # and then they may lack the outputs

@@ -32,7 +32,7 @@ _USELESS_WIDTH = 10
 
 class IntervalCheck:
     def __init__(self, objective: Objective, spread: int, n_unseen: float) -> None:
-        """`spread` is the number of that output. A custom loss has no intervals, and then this does nothing."""
+        """`spread` is the number of that output. For a loss with no distribution this does nothing."""
         self._objective, self._title, self._spread = objective, objective.title, spread
         self._family: Any = objective.link.family
         self._kept_share = min(_ROWS_KEPT / max(n_unseen, 1), 1.0)
@@ -118,6 +118,8 @@ class IntervalCheck:
     def _widening(self, margins: np.ndarray, covered: float) -> np.ndarray:
         wider = np.eye(margins.shape[1])[self._spread]
         low, high = 0.0, math.log(_MOST_WIDENING)
+        if self._width(margins + high * wider) < self._width(margins):  # as with the shape of SciPy's Weibull
+            wider = -wider
         if self._coverage(margins + high * wider) < _LEVEL:
             raise ValueError(
                 f"{self._title}: {self._share:.0%} of the rows have the label {self._label:g}, and the spread has "

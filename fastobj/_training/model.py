@@ -16,6 +16,7 @@ class Inherited(NamedTuple):
     n_rounds: int = 0
     held_back: dict[str, Any] | None = None
     seen: dict[str, Any] | None = None
+    cuts: list[float] | None = None
     # These two serve only the loss that left them.
     shift: list[float] | None = None
     pace: Any = None

@@ -36,7 +36,9 @@ class DistributionShift(Shift):
 class ZeroShift(DistributionShift):
     """Counts need none, as their variance follows their mean. The unseen rows only say when to stop."""
 
-    switch = "hold_back"
+    def __init__(self, objective: Objective, switch: str = "hold_back") -> None:
+        super().__init__(objective)
+        self.switch = switch
 
     def _fitted(self, rows: Rows, n_rounds: int) -> np.ndarray:
         return self.values

@@ -12,8 +12,10 @@ from .._data.arrays import is_on_gpu
 from .._data.rows import Rows
 from .._losses.base import Loss
 from .._model.description import describe
+from .._model.grades import Cuts
 from .._model.objective import History, Pair, new_pair
 from .._passes.reading import read_dataset
+from ..metrics._base import Metric
 from . import constant_model, open_link, starting
 from .alternating import AlternatingRounds
 from .evaluation import Evaluation, LoggedMetric
@@ -35,12 +37,17 @@ class Outcome(NamedTuple):
     held_back: dict[str, Any] | None = None
     seen: dict[str, Any] | None = None
     for_continuing: Any = None
+    decision: dict[str, Any] | None = None
+    # Those that its loss has learnt.
+    cuts: list[float] | None = None
 
 
 class PlainTraining:
     """A training with a built-in objective or a plain callback. Only its metrics and a check for splits are ours."""
 
     has_stopped = False
+    # The evaluation set whose best threshold or cuts the model keeps.
+    deciding_set: Any = None
 
     def __init__(self, model: Model, title: str, metrics: Sequence[LoggedMetric]) -> None:
         self._model, self._title, self._metrics, self._evaluation = model, title, metrics, Evaluation(model)
@@ -61,7 +68,13 @@ class PlainTraining:
 
     def finish(self, best_rounds: int | None) -> Outcome:
         """`best_rounds` is the length that early stopping has chosen. This raises if the model is wrong."""
-        return Outcome(self._why_constant())
+        return self._with_decision(Outcome(self._why_constant()), best_rounds)
+
+    def _with_decision(self, outcome: Outcome, best_rounds: int | None) -> Outcome:
+        if (fitted := self._evaluation.decision(self.deciding_set, outcome.n_rounds or best_rounds)) is None:
+            return outcome
+        note = {"metric": fitted.replace(n_threads=None).to_dict(), "rounds": self._model.n_rounds()}
+        return outcome._replace(decision=note)
 
     def _why_constant(self, weights_of: Callable[[Any], np.ndarray] | None = None) -> str:
         """A warning if no tree split although the gradients varied."""
@@ -87,11 +100,16 @@ class Training(PlainTraining):
         self.loss = loss
         self.unseen: UnseenRows | None = None
         self._is_observed = True
+        # If the loss learns cuts, those, and what they were after so many rounds.
+        self._cuts: Cuts | None = None
+        self._cuts_after: dict[int, np.ndarray] = {}
 
     def prepare(self, dataset: Any, facts: ModelFacts) -> None:
         """Meet the training set."""
         self._dataset, self._facts = dataset, facts
         self.loss, self._metrics = open_link.settled(self.loss, self._metrics, dataset, facts)
+        if describe(self.loss).learns_cuts:
+            self._share_cuts(facts.inherited.cuts)
         objective = describe(self.loss)
         starting.require_labels_within(objective, dataset, facts.largest_label)
         self._history = History(inherited=facts.inherited.pace, follows_lightgbm=facts.has_lightgbms_hessians)
@@ -103,6 +121,17 @@ class Training(PlainTraining):
         self._alternation = AlternatingRounds.of(objective, facts.monotone_constraints, facts.inherited.n_rounds)
         # A model that is continued may have nothing left to learn.
         self._check = LastCheck(is_judged=not (facts.is_continued or facts.hides_dropped_trees))
+
+    def _share_cuts(self, inherited: list[float] | None) -> None:
+        """The loss's metrics are to score each round with that round's cuts."""
+        if inherited:
+            self.loss.replace(cuts=inherited)  # which refuses another number of grades
+        cuts = self._cuts = Cuts(None if inherited is None else np.array(inherited), are_learnt=True)
+        self.loss = self.loss._with_cuts(cuts)
+        self._metrics = [
+            one._replace(metric=one.metric._with_cuts(cuts)) if isinstance(one.metric, Metric) else one
+            for one in self._metrics
+        ]
 
     def choose_unseen(self, watched: Any) -> None:
         """The second step before a start. `watched` is the set that early stopping watches, if there is any."""
@@ -184,6 +213,8 @@ class Training(PlainTraining):
     def end_round(self, *, may_be_last: bool = False) -> None:
         if self.unseen:
             self._observe(self.unseen, is_needed=may_be_last)
+        if self._cuts and self._cuts.values is not None:
+            self._cuts_after[self._model.n_rounds()] = self._cuts.values
         if self._alternation:  # a model keeps its parameters
             self._model.set_constraints(self._alternation.constraints)
 
@@ -197,14 +228,27 @@ class Training(PlainTraining):
             self._observe(self.unseen, is_needed=True)
         state = self._history.state
         outcome = Outcome(for_continuing=state and state.stored())
-        return self._with_shift(outcome, most_rounds, may_refuse=False)
+        return self._completed(outcome, most_rounds, may_refuse=False)
 
     def finish(self, best_rounds: int | None) -> Outcome:
         outcome = Outcome()
         if self._last_pair is not None:
             warning = self._why_constant(self.unseen.trained_weights if self.unseen else None)
             outcome = Outcome(warning) if warning else self._judged()
-        return self._with_shift(outcome, best_rounds, may_refuse=True)
+        return self._completed(outcome, best_rounds, may_refuse=True)
+
+    def _completed(self, outcome: Outcome, most_rounds: int | None, *, may_refuse: bool) -> Outcome:
+        """With all that has been fitted beside the trees."""
+        outcome = self._with_cuts(self._with_shift(outcome, most_rounds, may_refuse=may_refuse), most_rounds)
+        return self._with_decision(outcome, most_rounds)
+
+    def _with_cuts(self, outcome: Outcome, most_rounds: int | None) -> Outcome:
+        """Like a shift, they are right for one length of the model alone. So it ends there."""
+        if not self._cuts_after:
+            return outcome
+        n_rounds = most_rounds if most_rounds in self._cuts_after else self._model.n_rounds()
+        outcome = outcome._replace(cuts=self._cuts_after[n_rounds].tolist())
+        return outcome if n_rounds == self._model.n_rounds() else outcome._replace(shift=np.zeros(1), n_rounds=n_rounds)
 
     def _judged(self) -> Outcome:
         """The last check, and the state with which a later training of this model goes on."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import lazy_loader
 
 if TYPE_CHECKING:
-    from ._continuous import Beta, Gamma, LogNormal, Normal, StudentT, ZeroInflatedLogNormal
+    from ._continuous import Beta, Gamma, LogNormal, Normal, StudentT, ZeroInflatedGamma, ZeroInflatedLogNormal
     from ._counts import NegativeBinomial, ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 
 __all__ = [
@@ -15,13 +15,14 @@ __all__ = [
     "NegativeBinomial",
     "Normal",
     "StudentT",
+    "ZeroInflatedGamma",
     "ZeroInflatedLogNormal",
     "ZeroInflatedNegativeBinomial",
     "ZeroInflatedPoisson",
 ]
 
 _HOMES = {
-    "_continuous": ["Beta", "Gamma", "LogNormal", "Normal", "StudentT", "ZeroInflatedLogNormal"],
+    "_continuous": ["Beta", "Gamma", "LogNormal", "Normal", "StudentT", "ZeroInflatedGamma", "ZeroInflatedLogNormal"],
     "_counts": ["NegativeBinomial", "ZeroInflatedNegativeBinomial", "ZeroInflatedPoisson"],
 }  # fmt: skip
 if not TYPE_CHECKING:  # a type checker would take any name at all

@@ -6,19 +6,15 @@ from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fastobj_kernels.scalar import Formula
 
-from .._data.arrays import as_columns, as_floats, width
 from .._kinds.joint_outputs import JointOutputs
-from .._losses.named_outputs import LossWithOutputs
-from .._model.description import describe
+from .._losses.named_outputs import LossWithDistribution
 from .._model.links import Family, Link, OutputLinks
 from .._model.objective import Objective, ShiftRule
 from .._model.ranges import FINITE, Range
 from .._model.roles import Role
-from .._passes.reading import check_widths, read_arrays
 
 
 @cache
@@ -44,7 +40,7 @@ def frozen(name: str, **parameters: np.ndarray) -> Any:
     return made
 
 
-class Distribution(LossWithOutputs):
+class Distribution(LossWithDistribution):
     _links: ClassVar[dict[str, Link]]
     # Its derivatives and its loss.
     _formulas: ClassVar[tuple[Formula, Formula]]
@@ -69,25 +65,3 @@ class Distribution(LossWithOutputs):
     @classmethod
     def _family(cls) -> Family:
         return Family(cls.__name__, tuple(cls._links.values()), cls._frozen, cls._mean, cls._scores)
-
-    def distribution(self, margin: ArrayLike, *, row_data: Any = None) -> Any:
-        """Each row's distribution, from a model's margins: one of SciPy's frozen ones, or an object with their methods.
-
-        The offset is added if its column is given as `row_data`.
-        """
-        margins = self._checked_margins(margin, row_data)
-        return self._family().forecast(margins[0] if np.ndim(margin) == 1 else margins)
-
-    def _checked_margins(self, margin: ArrayLike, row_data: Any) -> np.ndarray:
-        """The margins as rows, with the offset if there is per-row data."""
-        objective, what = describe(self), f"{self}: margins"
-        margins = as_columns(np.atleast_2d(as_floats(margin, what)), what)
-        check_widths(objective, 1, width(margins))
-        if not (finite := np.isfinite(margins).all(axis=1)).all():
-            row = int(np.argmin(finite))
-            raise ValueError(f"{self}: the margins {margins[row]} in row {row} must be finite")
-        if row_data is None:
-            return margins
-        if objective.offset is None:
-            raise ValueError(f"{self}: row_data is for an offset, and this loss has none")
-        return read_arrays(objective.offset_reader, margins[:, 0], margins, None, row_data).scores

@@ -12,7 +12,11 @@ from .._model.ranges import NON_NEGATIVE, POSITIVE, STRICT_PROBABILITY
 from .._model.zero_inflated import ZeroInflatedAmounts
 from ._base import Distribution, frozen
 
-_WITH_ZEROS = "For amounts with exact zeros use ZeroInflatedLogNormal"
+_WITH_ZEROS = "For amounts with exact zeros use ZeroInflatedGamma or ZeroInflatedLogNormal"
+
+
+def _gamma(mean: np.ndarray, dispersion: np.ndarray) -> Any:
+    return frozen("gamma", a=1 / dispersion, scale=mean * dispersion)
 
 
 class _Continuous(Distribution):
@@ -81,10 +85,7 @@ class Gamma(_Continuous):
     _formulas = continuous.gamma_derivatives, continuous.gamma_loss
     _scores = {"CRPS": forecasts.gamma_crps, "Coverage": forecasts.gamma_covers}
     _labels, _label_hint = POSITIVE, _WITH_ZEROS
-
-    @staticmethod
-    def _frozen(mean: np.ndarray, dispersion: np.ndarray) -> Any:
-        return frozen("gamma", a=1 / dispersion, scale=mean * dispersion)
+    _frozen = _gamma
 
 
 class Beta(_Continuous):
@@ -116,3 +117,23 @@ class ZeroInflatedLogNormal(_Continuous):
     @staticmethod
     def _mean(median: np.ndarray, sigma: np.ndarray, zero_probability: np.ndarray) -> np.ndarray:
         return (1 - zero_probability) * median * np.exp(sigma * sigma / 2)
+
+
+class ZeroInflatedGamma(_Continuous):
+    """A distribution for amounts that are often 0: 0 with `zero_probability`, else a `Gamma` around `positive_mean`.
+
+    Its totals stay right whatever the amounts' true shape, which those of `ZeroInflatedLogNormal` do not.
+    """
+
+    _links = {"positive_mean": LOG, "dispersion": LOG, "zero_probability": LOGIT}
+    _formulas = counts.inflated_gamma_derivatives, counts.inflated_gamma_loss
+    _scores = {"CRPS": forecasts.inflated_gamma_crps, "Coverage": forecasts.inflated_gamma_covers}
+    _labels = NON_NEGATIVE
+
+    @staticmethod
+    def _frozen(positive_mean: np.ndarray, dispersion: np.ndarray, zero_probability: np.ndarray) -> Any:
+        return ZeroInflatedAmounts(_gamma(positive_mean, dispersion), zero_probability)
+
+    @staticmethod
+    def _mean(positive_mean: np.ndarray, dispersion: np.ndarray, zero_probability: np.ndarray) -> np.ndarray:
+        return (1 - zero_probability) * positive_mean

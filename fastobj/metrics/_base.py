@@ -16,9 +16,11 @@ from .._data import unrounded
 from .._data.arrays import ratio, total_of
 from .._data.rows import Rows
 from .._model.description import Description, describe
+from .._model.grades import Cuts
 from .._model.immutable import Immutable
 from .._model.links import IDENTITY, Link
 from .._model.objective import Objective
+from .._model.outputs import PER_TARGET
 from .._model.public_paths import public
 from .._model.ranges import FINITE, Range
 from .._passes.reading import is_dataset_call, read_arrays, read_dataset
@@ -84,7 +86,8 @@ class Metric(Immutable, AsScoring):
         return self._description_with()
 
     def _description_with(self, **traits: Any) -> MetricDescription:
-        traits = {"labels": self._labels} | traits | self._common_traits() | {"name": self._log_name()}
+        defaults = {"labels": self._labels, "takes_chances": traits.get("outputs", PER_TARGET).may_be_classes}
+        traits = defaults | traits | self._common_traits() | {"name": self._log_name()}
         return MetricDescription(predictions=self._predictions, **traits)
 
     def _log_name(self) -> str:
@@ -158,6 +161,14 @@ class Metric(Immutable, AsScoring):
 
     def _with_risk_direction(self, is_risk: bool | None) -> "Metric":
         """This metric for a model whose high scores are risks, or long times, or (None) neither."""
+        return self
+
+    def _with_cuts(self, cuts: Cuts) -> "Metric":
+        """This metric for a model of grades that has these cuts, or is learning them."""
+        return self
+
+    def _reporting_to(self, listener: Callable[["Metric"], None]) -> "Metric":
+        """If it searches for a threshold or cuts, a twin that hands over the metric with the numbers of each call."""
         return self
 
     def _require_fit(self, loss: Objective) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from .._model.zero_inflated import ZeroInflated
+from . import _any_crps
 
 
 class _Parts(NamedTuple):
@@ -79,13 +80,14 @@ _FAMILIES: dict[str, Callable[..., _Parts]] = {
 }  # fmt: skip
 
 
+def _parameters_of(frozen: Any) -> dict[str, Any]:
+    names = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    return dict(zip(names, frozen.args, strict=False)) | frozen.kwds
+
+
 def _with_zeros(frozen: Any, y: np.ndarray, zeros: Any) -> np.ndarray:
     """The CRPS of 0 with the probability `zeros`, and otherwise a draw from `frozen`."""
-    name = getattr(getattr(frozen, "dist", None), "name", type(frozen).__name__)
-    if name not in _FAMILIES:
-        raise ValueError(f"it has no formula for {name}, only for SciPy's frozen {', '.join(_FAMILIES)}")
-    names = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
-    given = dict(zip(names, frozen.args, strict=False)) | frozen.kwds
+    name, given = frozen.dist.name, _parameters_of(frozen)
     shapes = {key: np.asarray(value, np.float64) for key, value in given.items()}
     location, scale = shapes.pop("loc", 0), shapes.pop("scale", 1)
     z = (y - location) / scale
@@ -98,4 +100,11 @@ def _with_zeros(frozen: Any, y: np.ndarray, zeros: Any) -> np.ndarray:
 def scores(forecast: Any, y: np.ndarray) -> np.ndarray:
     if isinstance(forecast, ZeroInflated):
         return _with_zeros(forecast.base, y, forecast.zero_probability)
-    return _with_zeros(forecast, y, 0)
+    if not hasattr(forecast, "dist"):
+        raise ValueError(f"it takes one of SciPy's frozen distributions, and got {type(forecast).__name__}")
+    if forecast.dist.name in _FAMILIES:
+        return _with_zeros(forecast, y, 0)
+    integrate = _any_crps.of_counts if hasattr(forecast.dist, "pmf") else _any_crps.of_amounts
+    return integrate(
+        forecast.dist, {key: value + np.zeros(len(y)) for key, value in _parameters_of(forecast).items()}, y
+    )

@@ -18,3 +18,7 @@ class MetricDescription(Description):
     levels: tuple[float, ...] = ()
     # Its best value, if it is neither to rise nor to fall. Early stopping passes such a metric over.
     target: float | None = None
+    # Whether it searches for the best threshold or cuts, which a training then keeps.
+    fits_decision: bool = False
+    # Whether a model of grades is to give it their chances, and not the expected grade.
+    takes_chances: bool = False

@@ -48,7 +48,10 @@ class _OfForecast(Metric):
 
     def _require_fit(self, loss: Objective) -> None:
         if not loss.link.family:
-            raise ValueError(f"{self} needs a loss from fastobj.distributions, and {loss.title} is none")
+            raise ValueError(
+                f"{self} needs a loss from fastobj.distributions, or a custom_loss with distribution=, and "
+                f"{loss.title} is neither"
+            )
 
     def _split_call(self, link: Link) -> None:
         return None
@@ -91,7 +94,7 @@ class _OfForecast(Metric):
         )
         family = getattr(getattr(base, "dist", None), "name", None)
         names = _PARAMETERS.get(family)
-        if names is None or base.args or base.kwds.keys() != {*names} or (zeros is not None and family != "lognorm"):
+        if names is None or base.args or base.kwds.keys() != {*names} or (zeros is not None and names[0] == "loc"):
             return math.nan
         given = [base.kwds[name] for name in names] + ([] if zeros is None else [zeros])
         if rows.labels.ndim != 1 or any(np.shape(column) != rows.labels.shape for column in given):

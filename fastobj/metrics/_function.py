@@ -80,6 +80,7 @@ class FunctionMetric(Metric):
     def _describe(self) -> MetricDescription:
         return self._description_with(
             outputs=PerTargetOrClass() if getattr(self._function, "compares_classes", False) else AnyOutputs(),
+            takes_chances=getattr(self._function, "compares_classes", True),
             levels=getattr(self._function, "quantile_levels", ()),
             own_columns=tuple(name for name in self._required if name != _WEIGHT),
             grouping=Grouping(QID, are_queries=True) if QID in self._required else None,

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from .. import _libraries
 from .._model.description import Described, Description, describe
+from .._model.grades import Cuts
 from .._model.levels import quantiles_of
-from .._model.links import Link
+from .._model.links import Link, Task
 from .._model.objective import Objective
 from .._passes import threads
 from .._passes.reading import is_dataset_call, read_arrays, read_dataset
@@ -48,8 +49,16 @@ class MarginMetric(Metric):
     def _describe(self) -> MetricDescription:
         readers: list[Description] = [*map(describe, self.metrics)] or [describe(self.loss)]
         columns = [name for reader in (*readers, describe(self.loss).offset_reader) for name in reader.all_columns]
-        target = describe(self.metrics[-1]).target if self.metrics else None
-        return self._description_with(columns=tuple(columns), grouping=readers[-1].grouping, target=target)
+        last = describe(self.metrics[-1]) if self.metrics else None
+        traits = {"target": last.target, "fits_decision": last.fits_decision} if last else {}
+        return self._description_with(columns=tuple(columns), grouping=readers[-1].grouping, **traits)
+
+    def _with_cuts(self, cuts: Cuts) -> Metric:
+        loss: Any = self.loss
+        return self.replace(loss=loss._with_cuts(cuts), metrics=tuple(one._with_cuts(cuts) for one in self.metrics))
+
+    def _reporting_to(self, listener: Callable[[Metric], None]) -> Metric:
+        return self.replace(metrics=tuple(one._reporting_to(listener) for one in self.metrics))
 
     def _entries(self) -> dict[str, Any]:
         loss: Any = self.loss
@@ -91,7 +100,7 @@ class MarginMetric(Metric):
 
 def _is_plain(objective: Objective) -> bool:
     """Whether other metrics take its margins as they come."""
-    return objective.offset is None and not objective.link.gives_parameters
+    return objective.offset is None and not objective.link.comes_first
 
 
 def _on_threads(n_threads: int | None, score: Callable[[], float]) -> float:
@@ -124,8 +133,8 @@ def _results(whole: MarginMetric, *call: Any) -> list[Any]:
     for metric in whole.metrics:
         if isinstance(metric, MarginMetric):
             results += _results(metric, *call)
-        elif link.gives_parameters and not (metric.takes_margin or describe(metric).takes_forecast):
-            results.append(metric(*_at_point(objective, describe(metric).levels, *shifted)))
+        elif link.comes_first and not (metric.takes_margin or describe(metric).takes_forecast):
+            results.append(metric(*_with_predictions(objective, describe(metric), *shifted)))
         else:
             results.append(metric._call_after_link(link, *shifted))
     return results
@@ -138,17 +147,19 @@ def _with_offset(reader: Description, first: Any, second: Any, sample_weight: An
     return first, read_arrays(reader, first, second, None, row_data).scores, sample_weight, row_data
 
 
-def _at_point(objective: Objective, levels: tuple[float, ...], first: Any, second: Any, *rest: Any) -> tuple[Any, ...]:
-    """The same call, with one prediction for each row in place of its margins, or those quantiles of its forecast."""
-    link = objective.link
+def _with_predictions(objective: Objective, metric: MetricDescription, first: Any, second: Any, *rest: Any) -> Any:
+    """The same call, with what the metric scores in place of the margins: one prediction, quantiles or chances."""
+    link, run = objective.link, run_on(objective.n_threads)
 
-    def point(margins: np.ndarray) -> np.ndarray:
+    def predicted(margins: np.ndarray) -> np.ndarray:
         margins = margins.reshape(-1, len(link.parts))  # a worker may have no rows
-        if levels and link.family:
-            return quantiles_of(link.family.forecast(margins), levels, len(margins))
-        return link.point(margins, run_on(objective.n_threads))
+        if metric.levels and link.family:
+            return quantiles_of(link.family.forecast(margins), metric.levels, len(margins))
+        return (link.apply if metric.takes_chances and link.task is Task.GRADES else link.point)(margins, run)
 
-    return (point(first), second, *rest) if is_dataset_call(objective, second, *rest) else (first, point(second), *rest)
+    if is_dataset_call(objective, second, *rest):
+        return predicted(first), second, *rest
+    return first, predicted(second), *rest
 
 
 def _own_value(name: str, objective: Objective, first: Any, second: Any, sample_weight: Any, row_data: Any) -> Any:

@@ -10,6 +10,7 @@ from .. import _libraries
 from .._data.arrays import numbers_of_classes
 from .._model.description import describe
 from .._model.levels import quantiles_of
+from .._model.links import Task
 from .._model.public_paths import stored
 
 
@@ -82,6 +83,10 @@ class Scorer:
         metric = self.metric._with_risk_direction(
             describe(loss).is_risk if is_ours else _libraries.xgboost.is_risk(loss)
         )
+        if is_ours and describe(loss).link.task is Task.GRADES:
+            # The model's own cuts, and not those that would fit these rows best.
+            loss = getattr(_innermost(estimator), "_trained_loss", None) or loss
+            metric = loss.metric(metric)._with_cuts(describe(loss).link.cuts)
         description = describe(metric)
         if is_ours and (describe(loss).is_risk or describe(loss).outputs.levels):
             metric._require_fit(describe(loss))

@@ -74,7 +74,7 @@ def _kept_in(loop: Checked, metric: Metric) -> list[Any]:
             f"{undirected[0]} has no direction, and LightGBM would stop on it. Leave it out, or use "
             "fastobj.lightgbm.train"
         )
-    hook = held_out.passing_over_undefined()
+    hook = held_out.awaiting_a_change()
     hook.metrics = metric, singles
     bisect.insort(internals.callbacks_after_round(loop), hook, key=attrgetter("order"))
     return singles

@@ -5,17 +5,15 @@ import inspect
 import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import lightgbm
 import numpy as np
 
 from ..._losses.base import Loss
 from ..._model.description import describe
-from ..._model.links import Task
-from ..._passes.threads import run_on
 from .. import estimator_rules as rules
-from .. import scoring, settings
+from .. import predicting, scoring, settings, stored_loss
 from ..overriding import overriding
 from ..warning import warn
 from . import internals, model_text, parameters
@@ -27,6 +25,21 @@ except ImportError as error:
     raise ImportError(f'fastobj\'s estimators need an extra: pip install "fastobj[sklearn]" ({error})') from error
 
 _NESTED = ("objective",)
+
+
+class _Asked(NamedTuple):
+    """The arguments of LightGBM's `predict` after the features."""
+
+    raw_score: bool
+    start_iteration: int
+    num_iteration: int | None
+    pred_leaf: bool
+    pred_contrib: bool
+    validate_features: bool
+
+    @property
+    def are_predictions(self) -> bool:
+        return not (self.raw_score or self.pred_leaf or self.pred_contrib)
 
 
 class _Datasets:
@@ -47,7 +60,7 @@ class _Datasets:
         reads.attach(booster.train_set, self._row_data)
         for name, dataset in zip(booster.name_valid_sets, booster.valid_sets, strict=True):
             reads.attach(dataset, self._tables.get(name))
-        self.steering.hold_out(booster.valid_sets, self._callbacks)
+        self.steering.hold_out(booster.valid_sets, self._callbacks, booster.train_set)
         self._all = [booster.train_set, *booster.valid_sets]
 
     def metric(self) -> Callable[[np.ndarray, np.ndarray], list[Any]]:
@@ -90,6 +103,8 @@ class _LightGBMEstimator(internals.WithOwnParameters):
     _loss: Loss | None = None
     # The same with the parameters that it took over, such as `alpha`.
     _trained_loss: Loss | None = None
+    # The metric with the threshold or the cuts that it found.
+    _decision: Any = None
 
     if TYPE_CHECKING:  # LightGBM's own signature takes no loss
 
@@ -150,7 +165,7 @@ class _LightGBMEstimator(internals.WithOwnParameters):
             settings.require_objective(objective)
         if not callable(objective) and not rules.needs_steering(eval_metric):
             internals.set_objective(self, self.objective)
-            self._loss = self._trained_loss = None
+            self._loss = self._trained_loss = self._decision = None
             return fit(eval_metric=eval_metric, callbacks=callbacks, **options)
 
         names = _names_of_sets(options)
@@ -174,10 +189,54 @@ class _LightGBMEstimator(internals.WithOwnParameters):
         steering = datasets.steering
         # After a fit with a loss, `predict` goes by the name in the model.
         internals.set_objective(self, (steering.link and model_text.objective_for(steering.link)) or chosen)
-        self._trained_loss = steering.loss
         if verdict := steering.finish(model.booster_):
             warn(verdict)
+        self._trained_loss = stored_loss.as_trained(steering.loss, model.booster_)
+        self._decision = stored_loss.decision_of(self) if steering.metrics else None
+        if self._role == "Classifier":
+            predicting.warn_if_undecided(eval_metric, self._decision)
         return self
+
+    def _margins(self, predict: Callable[..., Any], asked: _Asked, row_data: Any) -> np.ndarray | None:
+        """With the offset. None if LightGBM can give what is asked for by itself."""
+        loss = self._trained_loss or self._loss
+        if asked.pred_leaf or asked.pred_contrib:
+            if row_data is not None:
+                raise ValueError("row_data is for an offset, which no leaf and no contribution has")
+            return None
+        if not predicting.needs_margins(loss, row_data):
+            return None
+        return predicting.with_offset(loss, predict(*asked._replace(raw_score=True)), row_data)
+
+    # scikit-learn's metadata routing reads the parameters from this signature.
+    def predict(
+        self,
+        X: Any,
+        raw_score: bool = False,
+        start_iteration: int = 0,
+        num_iteration: int | None = None,
+        pred_leaf: bool = False,
+        pred_contrib: bool = False,
+        validate_features: bool = False,
+        *,
+        row_data: Any = None,
+        **options: Any,
+    ) -> Any:
+        """LightGBM's `predict`. The loss's offset is added if its column is given as `row_data`.
+
+        A regressor gives a distribution's mean, the expected grade, or else the first of several outputs for one label.
+        A classifier uses the threshold or the cuts that its fit has found, if any.
+        """
+        asked = _Asked(raw_score, start_iteration, num_iteration, pred_leaf, pred_contrib, validate_features)
+        return self._predicted(X, asked, row_data, options)
+
+    def _predicted(self, X: Any, asked: _Asked, row_data: Any, options: dict[str, Any]) -> Any:
+        predict, loss = functools.partial(super().predict, X, **options), self._trained_loss or self._loss  # type: ignore[misc]
+        if (margins := self._margins(predict, asked, row_data)) is not None:
+            return margins if asked.raw_score else predicting.amounts(loss, margins)
+        # A model that names an objective has applied its link.
+        is_done = loss is None or not asked.are_predictions or model_text.objective_for(describe(loss).link)
+        return predict(*asked) if is_done else predicting.amounts(loss, predict(*asked))
 
     def _steering(
         self, params: dict[str, Any], objective: Any, eval_metric: Any, options: dict[str, Any]
@@ -238,27 +297,6 @@ class LGBMRegressor(_LightGBMEstimator, lightgbm.LGBMRegressor):  # type: ignore
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})
 
-    # scikit-learn's metadata routing reads the parameters from this signature.
-    def predict(
-        self,
-        X: Any,
-        raw_score: bool = False,
-        start_iteration: int = 0,
-        num_iteration: int | None = None,
-        pred_leaf: bool = False,
-        pred_contrib: bool = False,
-        validate_features: bool = False,
-        **options: Any,
-    ) -> Any:
-        """LightGBM's. Of several outputs for one label it gives a distribution's mean, or else the first."""
-        scores: Any = super().predict(
-            X, raw_score, start_iteration, num_iteration, pred_leaf, pred_contrib, validate_features, **options
-        )
-        loss = self._trained_loss or self._loss
-        link = None if loss is None or raw_score or pred_leaf or pred_contrib else describe(loss).link
-        # A model that names an objective has applied its link.
-        return scores if link is None or model_text.objective_for(link) else link.point(scores, run_on(None))
-
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, row_data: Any = None) -> float:
         """R² where the loss predicts the mean. Otherwise it follows the loss, and higher is better."""
         return scoring.score(self, self._trained_loss or self._loss, super().score, X, y, sample_weight, row_data)
@@ -290,6 +328,32 @@ class LGBMClassifier(_LightGBMEstimator, lightgbm.LGBMClassifier):  # type: igno
         """Accuracy where the loss weighs all classes alike. Otherwise it follows the loss, and higher is better."""
         return scoring.score(self, self._trained_loss or self._loss, super().score, X, y, sample_weight, row_data)
 
+    def predict_proba(
+        self,
+        X: Any,
+        raw_score: bool = False,
+        start_iteration: int = 0,
+        num_iteration: int | None = None,
+        pred_leaf: bool = False,
+        pred_contrib: bool = False,
+        validate_features: bool = False,
+        *,
+        row_data: Any = None,
+        **options: Any,
+    ) -> Any:
+        """LightGBM's `predict_proba`. The loss's offset is added if its column is given as `row_data`."""
+        asked = _Asked(raw_score, start_iteration, num_iteration, pred_leaf, pred_contrib, validate_features)
+        predict: Any = functools.partial(super().predict_proba, X, **options)
+        if (margins := self._margins(predict, asked, row_data)) is None:
+            return predict(*asked)
+        return margins if raw_score else predicting.chances(self._trained_loss or self._loss, margins)
+
+    def _predicted(self, X: Any, asked: _Asked, row_data: Any, options: dict[str, Any]) -> Any:
+        found = self.predict_proba(X, *asked, row_data=row_data, **options)
+        if not asked.are_predictions or callable(internals.objective_of(self)):  # then they are margins
+            return found
+        return self.classes_[predicting.classes(found, self._decision)]
+
     def decision_function(self, X: Any, **options: Any) -> Any:
         """Margins. For two classes scikit-learn wants one column, the log-odds, where a softmax has two."""
         margins: Any = self.predict(X, raw_score=True, **options)
@@ -299,7 +363,7 @@ class LGBMClassifier(_LightGBMEstimator, lightgbm.LGBMClassifier):  # type: igno
         n_classes = internals.n_classes_of(self)
         is_multiclass = n_classes > 2 or parameters.link_of(objective) == "softmax"
         if isinstance(objective, Loss):
-            is_multiclass = describe(objective).link.task is Task.MULTICLASS
+            is_multiclass = describe(objective).link.task.counts_classes
             if count := rules.num_class(objective, n_classes):
                 params["num_class"] = max(count, 2)  # LightGBM's own takes labels of one class, too
         # As in LightGBM, "logloss" and "error" mean the kind that suits the classes, whatever their prefix.

@@ -49,25 +49,32 @@ def hiding(undirected: Collection[str]) -> Hook:
     return Hook(hide, _AFTER_LOGGING)
 
 
-def passing_over_undefined() -> Hook:
-    """No score beats NaN. So while a metric has been nothing else, early stopping takes each round for the first."""
+def awaiting_a_change() -> Hook:
+    """Until a metric has changed from a value that is not NaN, early stopping takes each round for its first."""
 
-    def pass_over(env: Any) -> None:
+    def begin_anew(env: Any) -> None:
         results = env.evaluation_result_list
-        if env.iteration == env.begin_iteration:  # a callback may still hold the scores of an earlier training
-            stoppers[:] = internals.stoppers_of_this_loop() if any(math.isnan(one[2]) for one in results) else []
+        if env.iteration == env.begin_iteration:
+            flat.clear()
+            flat.update(enumerate(result[2] for result in results))
             return
-        for stopper in stoppers:
+        for place, value in [*flat.items()]:
+            if math.isnan(value) or value == results[place][2]:
+                flat[place] = results[place][2]
+            else:
+                del flat[place]
+        for stopper in internals.stoppers_of_this_loop() if flat else ():
             found, training = (
-                stopper.replace_undefined(results, env.iteration),
+                stopper.begin_anew(flat, results, env.iteration),
                 internals.name_of_training_set(env.model),
             )
             watched = [(result[1], best) for result, best in found if result[0] != training]
             if env.iteration + 1 == env.end_iteration and watched and all(math.isnan(best) for _, best in watched):
                 raise settings.never_defined(watched[0][0])
 
-    stoppers: list[internals.Stopper] = []
-    return Hook(pass_over, _BEFORE_STOPPING)
+    # By their places among a round's results, the values that have not changed yet.
+    flat: dict[int, float] = {}
+    return Hook(begin_anew, _BEFORE_STOPPING)
 
 
 def first(call: Callable[[Any], None], *, before_iteration: bool = False) -> Hook:

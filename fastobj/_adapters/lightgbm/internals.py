@@ -6,8 +6,8 @@ This module does not import LightGBM, which is an extra.
 import copy
 import ctypes
 import dataclasses
-import math
 import sys
+from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any
 
@@ -115,14 +115,13 @@ class Stopper:
     def _get(self, name: str) -> Any:
         return LIGHTGBM.attribute(self._callback, name)
 
-    def replace_undefined(self, results: list[Any], iteration: int) -> list[tuple[Any, float]]:
-        """Take this round for the best wherever that score is NaN. It returns the watched results with their best."""
+    def begin_anew(self, places: Iterable[int], results: list[Any], iteration: int) -> list[tuple[Any, float]]:
+        """Take this round for the best of the results at these places. It returns the watched ones with their best."""
         if not self._get("enabled"):
             return []
         scores, rounds, lists = map(self._get, ("best_score", "best_iter", "best_score_list"))
-        for index, result in enumerate(results):
-            if math.isnan(scores[index]):
-                scores[index], rounds[index], lists[index] = result[2], iteration, results
+        for place in places:
+            scores[place], rounds[place], lists[place] = results[place][2], iteration, results
         only = self._get("first_metric") if self._get("first_metric_only") else None
         return [(result, best) for result, best in zip(results, scores, strict=True) if only in (None, result[1])]
 

@@ -38,7 +38,7 @@ def _steering_of(loss: Loss, booster: lightgbm.Booster, loop: Checked) -> LightG
     for name in parameters.SET_BY_A_LOSS:
         if steering.params.get(name) != booster.params.get(name):
             booster.reset_parameter({name: steering.params[name]})
-    steering.hold_out(() if "nfold" in loop else booster.valid_sets, loop["callbacks"])
+    steering.hold_out(() if "nfold" in loop else booster.valid_sets, loop["callbacks"], training)
     steering.model.booster = booster
     return steering
 

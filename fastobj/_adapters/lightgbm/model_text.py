@@ -64,9 +64,12 @@ def completed(model: str, link: Link | None, start: np.ndarray, its_notes: Mappi
         name, settings = _OBJECTIVES[link.name]
         line = f"objective={name}{settings.format(len(start))}\n"
         header = _substituted(r"^(?=feature_names=)", lambda _: line, header, "feature_names")
-    line_of_notes = notes.for_lightgbm(its_notes, model)
-    parameters = _substituted(notes.LIGHTGBM_LINE, lambda _: line_of_notes, parameters, "parameter valid")
-    return "".join([header, *trees, end_of_trees, parameters])
+    return with_notes("".join([header, *trees, end_of_trees, parameters]), its_notes)
+
+
+def with_notes(model: str, its_notes: Mapping[str, Any]) -> str:
+    (body, end_of_trees, parameters), line = model.rpartition("\nend of trees\n"), notes.for_lightgbm(its_notes, model)
+    return body + end_of_trees + _substituted(notes.LIGHTGBM_LINE, lambda _: line, parameters, "parameter valid")
 
 
 def objective_for(link: Link) -> str | None:

@@ -1,13 +1,11 @@
 """LightGBM's parameters: their aliases, and those that a loss takes over or cannot honour."""
 
-from dataclasses import replace
 from typing import Any
 
 from ..._losses.base import Loss
 from ..._model.description import describe
 from ..._model.immutable import public_name
 from ..._model.links import Task
-from ..._passes.reading import read_arrays
 from ..._training.model import ModelFacts
 from ..._training.starting import GivenMargins
 from ...metrics._base import Metric
@@ -165,11 +163,12 @@ def with_its_outputs(loss: Loss, params: dict[str, Any], labels: Any) -> Loss:
     objective = describe(loss)
     if objective.kind.longest_leaf and not params.keys() & {"max_delta_step", "max_tree_output", "max_leaf_output"}:
         params["max_delta_step"] = objective.kind.longest_leaf
-    if objective.link.task is not Task.MULTICLASS:
+    if not objective.link.task.counts_classes:
         return loss
     count = objective.outputs.n_classes
     if count is None and labels is None:
         raise ValueError(f"{loss}: give n_classes= or num_class: this Dataset's labels are not known before training")
-    of_labels_alone = replace(objective, columns=(), offset=None)
-    params["num_class"] = count or objective.outputs.count(objective.title, read_arrays(of_labels_alone, labels))
-    return settings.with_classes(loss, params["num_class"])
+    count = count or settings.n_classes_in(loss, labels)
+    if objective.link.task is Task.MULTICLASS:
+        params["num_class"] = count
+    return settings.with_classes(loss, count)

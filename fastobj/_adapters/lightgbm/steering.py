@@ -107,13 +107,13 @@ class LightGBMSteering:
         callbacks = list(others or ())
         if self.loss:
             callbacks = self.showing_snapshots(callbacks)
-        if self.has_own_objective:
+        if self.has_own_objective or self.metrics:
             callbacks.append(held_out.first(self._before_round, before_iteration=True))
         if self.loss:
             settings.require_no_plain_margins(self.metrics, self.loss, describe(self.loss).link.name)
             callbacks += self.after_rounds(callbacks)
         elif self.metrics:
-            callbacks += [held_out.passing_over_undefined()]
+            callbacks += [held_out.awaiting_a_change()]
         with self.on_its_threads(), ExitStack() as until_evaluated:
             if (self.metrics or self.loss) and parameters.drops_trees(self.params):
                 callbacks += dart.hooks(until_evaluated)
@@ -137,7 +137,7 @@ class LightGBMSteering:
         if undirected := self._undirected():
             hooks.append(held_out.hiding(undirected))
         if held_out.stops_early(self.params, others):
-            hooks.append(held_out.passing_over_undefined())
+            hooks.append(held_out.awaiting_a_change())
         if describe(self.loss).shift is not None:
             hooks.append(held_out.Hook(self._stop_if_all_have_stopped, math.inf))
         return hooks
@@ -153,7 +153,8 @@ class LightGBMSteering:
             return
         for steering, booster in zip(self.folds or [self], internals.boosters_in(env.model), strict=True):
             steering.model.booster = booster
-            internals.declare_no_objective(booster)
+            if self.has_own_objective:
+                internals.declare_no_objective(booster)
 
     def _after_round(self, env: Any) -> None:
         for driver in self._drivers():
@@ -174,15 +175,17 @@ class LightGBMSteering:
         if all(driver.training.has_stopped for driver in self._drivers()):
             raise lightgbm.callback.EarlyStopException(env.iteration, env.evaluation_result_list)
 
-    def hold_out(self, valid_sets: Iterable[Any], callbacks: Any) -> None:
-        """Name the sets that may fit the shift, with the user's callbacks. With early stopping, the first does.
+    def hold_out(self, valid_sets: Iterable[Any], callbacks: Any, training_set: Any = None) -> None:
+        """Name the evaluation sets, with the user's callbacks.
 
-        A fold has none: its test rows give its score.
+        The first that is not the training set fits any decision, and with early stopping the shift. A fold has none:
+        its test rows give its score.
         """
+        first = self._training.deciding_set = settings.deciding_set(valid_sets, training_set)
         if self.driver:
             stops_early = held_out.stops_early(self.params, callbacks or ())
             self.driver.may_end_at_any_round = stops_early or held_out.has_unknown(callbacks or ())
-            self.driver.watched = next(iter(valid_sets), None) if stops_early else None
+            self.driver.watched = first if stops_early and first is not training_set else None
 
     def evaluate(self, scores: np.ndarray, dataset: Any) -> list[Any]:
         """Compute all metrics, as one `feval`."""
@@ -198,7 +201,7 @@ class LightGBMSteering:
         nobody wants is only checked.
         """
         if (driver := self.driver) is None:
-            return self._training.finish(None).warning
+            return self._finish_plainly(booster, is_wanted=is_wanted)
         driver.require_whole_rounds()
         with self.on_its_threads():
             outcome = self._training.finish(driver.rounds_after.get(booster.best_iteration))
@@ -210,10 +213,17 @@ class LightGBMSteering:
             self._become(booster, self._text_of(booster, outcome))
         return outcome.warning
 
+    def _finish_plainly(self, booster: lightgbm.Booster, *, is_wanted: bool) -> str:
+        outcome = self._training.finish(booster.best_iteration if booster.best_iteration > 0 else None)
+        if outcome.decision and is_wanted:
+            text = booster.model_to_string(num_iteration=-1)
+            booster.model_from_string(model_text.with_notes(text, {notes.DECISION: outcome.decision}))
+        return outcome.warning
+
     def _text_of(self, booster: lightgbm.Booster, outcome: Outcome) -> str:
         assert self.model.start is not None
         start = self.model.start if outcome.shift is None else self.model.start + outcome.shift
-        found = {notes.LOSS: stored_loss.note_of(self._remembered)} | notes.of_outcome(outcome)
+        found = {notes.LOSS: stored_loss.note_of(self._remembered, outcome.cuts)} | notes.of_outcome(outcome)
         text = booster.model_to_string(num_iteration=outcome.n_rounds or booster.current_iteration())
         return model_text.completed(text, self.link, start, found)
 

@@ -1,4 +1,4 @@
-"""What fastobj's Spark estimators add to XGBoost's. The models that they fit are XGBoost's own."""
+"""What fastobj's Spark estimators add to XGBoost's. The models that they fit are XGBoost's own, where that will do."""
 
 import base64
 import json
@@ -18,7 +18,7 @@ from ..overriding import overriding
 from ..xgboost import stopping
 from ..xgboost.carriers import learner_config
 from ..xgboost.steering import take_receipt
-from . import internals
+from . import internals, models
 from .inputs import WorkerInput
 from .workers import WorkerSteering
 
@@ -64,6 +64,8 @@ class _EstimatorReader(internals.Reader):
 class SparkEstimator:
     # What follows "SparkXGB" in the name of the class.
     _role: str
+    # The class of a model whose predictions XGBoost alone cannot make.
+    _own_model: type
 
     def _split(self: Any) -> tuple[Any, dict[str, Any]]:
         """A copy that XGBoost can check and save, and the parameters that it lacks."""
@@ -92,6 +94,8 @@ class SparkEstimator:
         take_receipt(model.get_booster())
         if self._role != "Classifier":  # XGBoost's refuses to save a model that names one
             model.set(model.objective, learner_config(model.get_booster())["objective"]["name"])
+        if models.needs_our_class(model, self._role):
+            model.__class__ = self._own_model
         return model
 
     def _fit_steered(self: Any, dataset: DataFrame, objective: Any = None, eval_metric: Any = None) -> Any:

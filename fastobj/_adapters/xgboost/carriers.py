@@ -147,7 +147,8 @@ def applied_by(booster: xgboost.Booster, margins: np.ndarray) -> np.ndarray | No
 def store_outputs(booster: xgboost.Booster, link: Link) -> None:
     text = None
     if link.outputs.names:
-        text = json.dumps({"distribution": link.family and link.family.name, "links": link.names_of_links})
+        constants = {"constants": link.family.constants} if link.family and link.family.constants else {}
+        text = json.dumps({"distribution": link.family and link.family.name, "links": link.names_of_links} | constants)
     booster.set_attr(**{_OUTPUTS: text})
 
 
@@ -160,7 +161,13 @@ def _link_in(text: str) -> Link:
     stored = json.loads(text)
     if stored["distribution"] in distributions.__all__:
         return describe(getattr(distributions, stored["distribution"])()).link
-    return OutputLinks.of({name: ELEMENTWISE[link] for name, link in stored["links"].items()})
+    links = {name: ELEMENTWISE[link] for name, link in stored["links"].items()}
+    if stored["distribution"] is None:
+        return OutputLinks.of(links)
+    from ..._model import scipy_families  # on first use, as SciPy is slow to import
+
+    name = stored["distribution"].removeprefix(scipy_families.PREFIX)
+    return OutputLinks.of(links, scipy_families.family_of(name, links, stored.get("constants", {})))
 
 
 def count_outputs(params: dict[str, Any]) -> int:
@@ -298,7 +305,7 @@ def _particular_to(loss: Loss, n_outputs: int) -> dict[str, Any]:
         return {"objective": "survival:cox"}
     if name == "LambdaRank":
         return {"objective": f"rank:{given['metric']}"}
-    if link.is_identity and name != "SquaredError":
+    if link.name == "identity" and name != "SquaredError":
         return {"objective": _CARRIER_OF_VARYING_HESSIAN}
     if name in _OF_AMOUNTS or (link == LOG and n_outputs > 1 and not versions.COUNTS_TAKE_TARGETS):
         return {"objective": "reg:gamma"}

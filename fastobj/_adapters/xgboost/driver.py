@@ -211,6 +211,9 @@ class RoundDriver:
         self._model.margins.expire()
         # The training set's margins can then stay where they are for the next round.
         last = None if self._model.margins.beside_users_code else self._dtrain
+        if not self._setup.is_a_fold:  # whose test rows give its score
+            preferred = [self._watched, *(dmatrix for dmatrix, _ in reversed(evals))]
+            self.training.deciding_set = settings.deciding_set(preferred, self._dtrain)
         self._evals, self._order = evals, sorted(range(len(evals)), key=lambda place: evals[place][0] is last)
 
     def _scores_of(self, dmatrix: xgboost.DMatrix, dataset: str, named: NamedMetrics) -> list[list[tuple[str, str]]]:
@@ -238,7 +241,8 @@ class RoundDriver:
 
     def _with_notes(self, booster: xgboost.Booster, outcome: Outcome) -> None:
         if self._has_trained:
-            notes.into_xgboost(booster, notes.of_outcome(outcome))
+            with_cuts = {notes.LOSS: stored_loss.note_of(self._setup.remembered, outcome.cuts)} if outcome.cuts else {}
+            notes.into_xgboost(booster, notes.of_outcome(outcome) | with_cuts)
 
     @contextmanager
     def _looking(self, most_rounds: int | None) -> Iterator[tuple[Outcome, dict[str, Any]]]:

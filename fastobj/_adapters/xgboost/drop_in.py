@@ -178,7 +178,8 @@ def _join_evaluation(metric: Metric, stack: Stack, dmatrix: xgboost.DMatrix, cal
         for one in given:
             singles += settings.as_single_metrics([one], None) if isinstance(one, Metric) else [one]
         dask_workers.complete_matrices(ColumnNeeds(singles), dmatrix)
-        stopping.pass_over_undefined(callbacks)
+        if not any(isinstance(one, stopping.AwaitingAChange) for one in callbacks):
+            internals.put_first(container, stopping.AwaitingAChange(stopping.among(callbacks)))
         # XGBoost would store its guess there next.
         for callback, maximize in stopping.directions(callbacks, singles):
             callback.maximize = maximize

@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,18 +13,18 @@ from ..._data.arrays import as_columns, on_the_host
 from ..._losses.base import Loss
 from ..._losses.grouped import LambdaRank
 from ..._model.description import describe
-from ..._model.links import Link
+from ..._model.links import Link, Task
 from ..._passes.threads import run_on
 from ...metrics import MAP, NDCG
 from ...metrics._base import Metric
 from .. import estimator_rules as rules
-from .. import notes, scoring, settings, stored_loss
+from .. import notes, predicting, scoring, settings, stored_loss
 from ..overriding import overriding
 from . import carriers, internals, patches, stopping
 from .steering import XGBoostSteering
 
 try:
-    import sklearn  # noqa: F401
+    from sklearn.utils.class_weight import compute_sample_weight
 except ImportError as error:
     raise ImportError(f'fastobj\'s estimators need an extra: pip install "fastobj[sklearn]" ({error})') from error
 
@@ -31,6 +32,10 @@ _Scored = Metric | str | Callable[..., Any]
 _NESTED = ("objective", "eval_metric")
 _FOR_THE_NEXT_FIT = (*_NESTED, "base_score")
 _MOVED_TO_STEERING = ("objective", "base_score", "scale_pos_weight", "max_delta_step", "num_class", "eval_metric")
+
+
+def _is_of_grades(loss: Loss | None) -> bool:
+    return loss is not None and describe(loss).link.task is Task.GRADES
 
 
 class _XGBoostEstimator:
@@ -98,6 +103,7 @@ class _XGBoostEstimator:
         `row_data_eval_set` has one for each evaluation set.
         """
         model: Any = self
+        sample_weight = self._weights_for(y, sample_weight)
         fit = functools.partial(
             super().fit,  # type: ignore[misc]
             X,
@@ -154,10 +160,16 @@ class _XGBoostEstimator:
             steering.callbacks(callbacks) as steered,
             overriding(self, overrides | {"callbacks": steered}),
             patches.making_matrices(self, make),
+            patches.with_one_output(self) if _is_of_grades(steering.loss) else nullcontext(),
         ):
             fit(eval_set=eval_set or None)
-        self._trained_loss = steering.loss
+        self._trained_loss = stored_loss.as_trained(steering.loss, model.get_booster())
+        if self._role == "Classifier":
+            predicting.warn_if_undecided(self.eval_metric, stored_loss.decision_of(self))
         return self
+
+    def _weights_for(self, y: Any, sample_weight: Any) -> Any:
+        return sample_weight
 
     def _loss_of_model(self) -> Loss | None:
         """The loss of the last fit, with the parameters that it took over. For a loaded model, the objective."""
@@ -216,13 +228,6 @@ class _XGBoostEstimator:
         if is_given:
             vars(self).update(before)
 
-
-class _Predictor(_XGBoostEstimator):
-    """An estimator that makes its own predictions of XGBoost's. The ranker keeps XGBoost's `predict`."""
-
-    def _as_prediction(self, scores: Any) -> Any:
-        raise NotImplementedError
-
     # scikit-learn's metadata routing reads the parameters from this signature.
     def predict(
         self,
@@ -232,14 +237,28 @@ class _Predictor(_XGBoostEstimator):
         validate_features: bool = True,
         base_margin: Any = None,
         iteration_range: Any = None,
+        row_data: Any = None,
     ) -> Any:
-        """XGBoost's `predict`. Of several outputs for one label it gives a distribution's mean, or else the first."""
+        """XGBoost's `predict`. The loss's offset is added if its column is given as `row_data`.
+
+        A regressor gives a distribution's mean, the expected grade, or else the first of several outputs for one label.
+        A classifier uses the threshold or the cuts that its fit has found, if any.
+        """
         given = {"validate_features": validate_features, "base_margin": base_margin, "iteration_range": iteration_range}
-        scores = super().predict(X, output_margin=output_margin, **given)  # type: ignore[misc]
-        return scores if output_margin else self._as_prediction(scores)
+        predict = functools.partial(super().predict, X, **given)  # type: ignore[misc]
+        if predicting.needs_margins(loss := self._loss_of_model(), row_data):
+            margins = predicting.with_offset(loss, predict(output_margin=True), row_data)
+            return margins if output_margin else self._of_margins(loss, margins)
+        return predict(output_margin=True) if output_margin else self._by_xgboost(predict)
+
+    def _of_margins(self, loss: Any, margins: np.ndarray) -> Any:
+        return predicting.amounts(loss, margins)
+
+    def _by_xgboost(self, predict: functools.partial[Any]) -> Any:
+        return predict()
 
 
-class XGBRegressor(_Predictor, xgboost.XGBRegressor):  # type: ignore[misc]
+class XGBRegressor(_XGBoostEstimator, xgboost.XGBRegressor):  # type: ignore[misc]
     """`xgboost.XGBRegressor` that takes fastobj losses as `objective` and metrics as `eval_metric`."""
 
     # Stored pickles name the class by its public path.
@@ -251,7 +270,8 @@ class XGBRegressor(_Predictor, xgboost.XGBRegressor):  # type: ignore[misc]
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})
 
-    def _as_prediction(self, scores: Any) -> Any:
+    def _by_xgboost(self, predict: functools.partial[Any]) -> Any:
+        scores = predict()
         if (loss := self._loss_of_model()) and describe(loss).outputs.levels:
             return np.sort(scores, axis=-1)  # which XGBoost does only under the identity
         link = self._link_of_outputs()
@@ -262,13 +282,9 @@ class XGBRegressor(_Predictor, xgboost.XGBRegressor):  # type: ignore[misc]
 
         The loss's offset is added if its column is given as `row_data`.
         """
-        family, loss = rules.require_distribution(self._link_of_outputs()), self.objective
-        margins = self.predict(X, output_margin=True, **options)
-        if row_data is None:
-            return family.forecast(margins.reshape(-1, len(family.links)))
-        if not (isinstance(loss, Loss) and describe(loss).link.family == family):
-            raise ValueError(f"row_data is for an offset, which the objective names. It is {loss!r}, not the model's")
-        return loss.distribution(margins, row_data=row_data)  # type: ignore[attr-defined]
+        family = rules.require_distribution(self._link_of_outputs())
+        margins = self.predict(X, output_margin=True, row_data=row_data, **options)
+        return family.forecast(margins.reshape(-1, len(family.links)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, row_data: Any = None) -> float:
         """R² where the loss predicts the mean. Otherwise it follows the loss, and higher is better."""
@@ -283,7 +299,7 @@ class XGBRegressor(_Predictor, xgboost.XGBRegressor):  # type: ignore[misc]
         return carriers.link_of_outputs(self.get_booster())
 
 
-class XGBClassifier(_Predictor, xgboost.XGBClassifier):  # type: ignore[misc]
+class XGBClassifier(_XGBoostEstimator, xgboost.XGBClassifier):  # type: ignore[misc]
     """`xgboost.XGBClassifier` that takes fastobj losses as `objective` and metrics as `eval_metric`."""
 
     __module__ = "fastobj"
@@ -293,10 +309,48 @@ class XGBClassifier(_Predictor, xgboost.XGBClassifier):  # type: ignore[misc]
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | (rules.nested_parameters(self, _NESTED) if deep else {})
 
-    def _as_prediction(self, scores: Any) -> Any:
-        """XGBoost takes the two columns of a softmax over two classes for two labels."""
-        is_of_two = scores.ndim == 2 and carriers.predicts_class_probabilities(self)
+    def _weights_for(self, y: Any, sample_weight: Any) -> Any:
+        """XGBoost would pass over `class_weight`, which scikit-learn's classifiers and LightGBM's have."""
+        if (by_class := getattr(self, "kwargs", {}).get("class_weight")) is None:
+            return sample_weight
+        labels = on_the_host(y)
+        return compute_sample_weight(by_class, labels) * (1 if sample_weight is None else np.ravel(sample_weight))
+
+    def get_xgb_params(self) -> dict[str, Any]:
+        return {name: value for name, value in super().get_xgb_params().items() if name != "class_weight"}
+
+    def load_model(self, fname: Any) -> None:
+        super().load_model(fname)
+        if _is_of_grades(loss := self._loss_of_model()) and (cuts := getattr(loss, "cuts", None)):
+            self.n_classes_ = len(cuts) + 1
+
+    def _of_margins(self, loss: Any, margins: np.ndarray) -> Any:
+        are_labels = margins.ndim == 2 and describe(loss).link.task is Task.BINARY
+        return predicting.classes(
+            predicting.chances(loss, margins), stored_loss.decision_of(self), are_labels=are_labels
+        )
+
+    def _by_xgboost(self, predict: functools.partial[Any]) -> Any:
+        if decision := stored_loss.decision_of(self):  # which gets what its metric got
+            return decision.decide(on_the_host(xgboost.XGBModel.predict(self, *predict.args, **predict.keywords)))
+        # XGBoost takes the two columns of a softmax over two classes for two labels.
+        is_of_two = (scores := predict()).ndim == 2 and carriers.predicts_class_probabilities(self)
         return scores[:, 1].astype(np.int64) if is_of_two else scores
+
+    def predict_proba(
+        self,
+        X: Any,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: Any = None,
+        *,
+        row_data: Any = None,
+    ) -> Any:
+        """XGBoost's `predict_proba`. The loss's offset is added if its column is given as `row_data`."""
+        given = {"validate_features": validate_features, "base_margin": base_margin, "iteration_range": iteration_range}
+        if predicting.needs_margins(loss := self._loss_of_model(), row_data):
+            return predicting.chances(loss, self.predict(X, output_margin=True, row_data=row_data, **given))
+        return super().predict_proba(X, **given)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, row_data: Any = None) -> float:
         """Accuracy where the loss weighs all classes alike. Otherwise it follows the loss, and higher is better."""

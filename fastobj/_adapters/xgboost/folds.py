@@ -7,8 +7,7 @@ import numpy as np
 import xgboost
 
 from ..._model.description import describe
-from ..._model.links import Task
-from .. import folds
+from .. import folds, settings
 from .c_api import view_of, view_of_boundaries
 from .steering import XGBoostSteering
 
@@ -65,8 +64,8 @@ class CrossValidation(Generic[_Steering]):
         self.params, self.steering = dict(params), steer(params)
         self.slicer: Any = Slicer(whole)
         loss = self.steering.loss
-        if loss and describe(loss).link.task is Task.MULTICLASS:  # a fold may lack the last class
-            self.params["num_class"] = loss.params(whole)["num_class"]
+        if loss and describe(loss).link.task.counts_classes:  # a fold may lack the last class
+            self.params["num_class"] = settings.n_classes_in(loss, whole.get_label().reshape(whole.num_row(), -1))
 
     def options(self, nfold: int, given: dict[str, Any]) -> dict[str, Any]:
         """The options of `xgboost.cv`, changed so that no fold splits a query."""

@@ -79,7 +79,12 @@ def boosters_of(loop: Checked) -> list[BoosterWithData]:
 
 
 def put_in_place_of_metric(container: CallbackContainer, callback: Any) -> None:
-    container.metric, container.callbacks = None, [callback, *callbacks_of(container)]
+    container.metric = None
+    put_first(container, callback)
+
+
+def put_first(container: CallbackContainer, callback: Any) -> None:
+    container.callbacks = [callback, *callbacks_of(container)]
 
 
 def container_among(stack: Stack) -> CallbackContainer | None:
@@ -104,3 +109,8 @@ def maker_of_matrices(estimator: Any) -> tuple[str, Any]:
     """The method that makes the matrices of an estimator's `fit`, with its name."""
     name = "_create_ltr_dmatrix" if isinstance(estimator, xgboost.XGBRanker) else "_create_dmatrix"
     return name, XGBOOST.attribute(estimator, name)
+
+
+def last_look_at_parameters(estimator: Any) -> tuple[str, Any]:
+    """The method of an estimator's `fit` that returns the parameters to train with, with its name."""
+    return "_configure_fit", XGBOOST.attribute(estimator, "_configure_fit")

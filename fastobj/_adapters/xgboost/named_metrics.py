@@ -54,7 +54,7 @@ def _twin_of(stored: Any, loss: Loss, has_queries: bool) -> Any:
             return traced(formulas.gamma)
         case "tweedie-nloglik":
             return traced(formulas.tweedie, power=float(argument))
-        case "auc" if not has_queries and describe(loss).link.task is not Task.MULTICLASS:
+        case "auc" if not has_queries and not describe(loss).link.task.counts_classes:
             return metrics.AUC()
         case "ndcg" | "map" if not argument.endswith("-"):
             gain = {"exp_gain": bool(setting("lambdarank_param", "ndcg_exp_gain"))} if name == "ndcg" else {}

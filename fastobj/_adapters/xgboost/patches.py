@@ -23,6 +23,7 @@ _GETTERS = {"get_label": "label", "get_weight": "weight"}
 _SETTERS = ("set_float_info", "set_info", "set_label", "set_weight")
 _PLAIN_PREDICTION = {"output_margin", "validate_features"}
 _WHILE_DRIVEN = ("fastobj_driver", "fastobj_boosters")
+_OF_THE_OUTCOME = (notes.LOSS, notes.HELD_BACK, notes.SEEN, notes.DECISION)
 # Callbacks that stop early, each with whether it is to maximise.
 Directions = Sequence[tuple[EarlyStopping, bool]]
 
@@ -31,6 +32,17 @@ def making_matrices(estimator: Any, make: Callable[..., xgboost.DMatrix]) -> Any
     """Have `make(create, **arguments)` make each matrix of an estimator's `fit`, where XGBoost would call `create`."""
     name, create = internals.maker_of_matrices(estimator)
     return overriding(estimator, {name: functools.partial(make, create)})
+
+
+def with_one_output(classifier: Any) -> Any:
+    """Keep a classifier's `fit` from giving each of more than two classes an output, and the model a softmax."""
+    name, configure = internals.last_look_at_parameters(classifier)
+
+    def configure_for_one(model: Any, params: dict[str, Any], *rest: Any) -> Any:
+        params.pop("num_class", None)
+        return configure(model, params | {"objective": "reg:squarederror"}, *rest)
+
+    return overriding(classifier, {name: configure_for_one})
 
 
 @contextmanager
@@ -154,7 +166,7 @@ class _DrivenBooster(xgboost.Booster):
         return self._predict(data, *arguments, **options) if quick is None else quick
 
     def attr(self, key: str) -> str | None:
-        finished = self.fastobj_driver.snapshot() if key in (notes.HELD_BACK, notes.SEEN) else None
+        finished = self.fastobj_driver.snapshot() if key in _OF_THE_OUTCOME else None
         return super().attr(key) if finished is None else finished.attr(key)
 
     def __getitem__(self, rounds: Any) -> xgboost.Booster:

@@ -177,11 +177,10 @@ class XGBoostSteering(TrainingCallback):
         return model
 
     def before_iteration(self, *_: Any) -> bool:  # type: ignore[override]
-        if self._stoppers:
-            stopping.pass_over_undefined(self._stoppers)
         return all([driver.training.has_stopped for driver in self._drivers.values()])
 
     def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+        stopping.await_a_change(self._stoppers, evals_log)
         for driver in self._drivers.values():
             driver.require_a_round()
             driver.get_best = partial(stopping.best_after, self._stoppers, epoch, evals_log)

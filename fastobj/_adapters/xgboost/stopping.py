@@ -1,12 +1,13 @@
-"""Early stopping. XGBoost guesses its direction from a metric's name, and takes a first score of NaN for the best."""
+"""Early stopping. XGBoost guesses its direction from a metric's name, and runs out of patience with a flat start."""
 
 import copy
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import xgboost
-from xgboost.callback import EarlyStopping
+from xgboost.callback import EarlyStopping, TrainingCallback
 
 from ...metrics._base import Metric
 from ...metrics._function import name_of
@@ -66,10 +67,32 @@ def _undefined(callback: EarlyStopping) -> str | None:
     return None
 
 
-def pass_over_undefined(callbacks: Iterable[Any]) -> None:
-    """No score beats NaN, so between rounds a callback that has seen nothing else is made to begin anew."""
-    for callback in filter(_undefined, among(callbacks)):
-        internals.all_scores_of(callback).clear()
+def _has_not_begun(callback: EarlyStopping, log: Any) -> bool:
+    """Whether its one score so far is NaN, which no other beats, or is the same as this round's."""
+    for dataset, by_metric in internals.all_scores_of(callback).items():
+        for name, scores in by_metric.items():
+            if len(scores) == 1:
+                first, now = (np.ravel(one)[0] for one in (scores[0], log.get(dataset, {}).get(name, [math.nan])[-1]))
+                return math.isnan(first) or first == now
+    return False
+
+
+def await_a_change(stoppers: Iterable[EarlyStopping], log: Any) -> None:
+    """Before they see a round. Until its metric has changed, each takes every round for the first."""
+    for callback in stoppers:
+        if _has_not_begun(callback, log):
+            internals.all_scores_of(callback).clear()
+
+
+class AwaitingAChange(TrainingCallback):
+    """It comes first among the callbacks of a training that has one of our metrics, and no steering."""
+
+    def __init__(self, stoppers: Sequence[EarlyStopping]) -> None:
+        self._stoppers = stoppers
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+        await_a_change(self._stoppers, evals_log)
+        return False
 
 
 def require_a_score(callbacks: Iterable[Any]) -> None:

@@ -22,7 +22,15 @@ from ..scalar import (
     stirling_error,
     stirling_slope,
 )  # fmt: skip
-from .continuous import HALF_LOG_TWO_PI, bounded, clipped, log_normal_derivatives, log_normal_loss
+from .continuous import (
+    HALF_LOG_TWO_PI,
+    bounded,
+    clipped,
+    gamma_derivatives,
+    gamma_loss,
+    log_normal_derivatives,
+    log_normal_loss,
+)
 from .deviance import negative_binomial_loss as negative_binomial_half_deviance
 from .deviance import poisson_half_deviance
 
@@ -132,15 +140,35 @@ def inflated_negative_binomial_derivatives(
 
 
 @inlined
-def inflated_log_normal_loss(log_median: float, log_sigma: float, logit: float, y: float) -> float:
-    positive = log_normal_loss(log_median, log_sigma, y)
+def _hurdle_loss(logit: float, y: float, positive: float) -> float:
+    """The loss of an amount that is 0 with the logit's chance, from that of a positive one."""
     return softplus(logit if y > ZERO else -logit) + (positive if y > ZERO else ZERO)
 
 
 @inlined
-def inflated_log_normal_derivatives(log_median: float, log_sigma: float, logit: float, y: float) -> tuple[float, ...]:
-    median_g, sigma_g, median_h, sigma_h = log_normal_derivatives(log_median, log_sigma, y)
+def _hurdle_derivatives(logit: float, y: float, positive: tuple[float, float, float, float]) -> tuple[float, ...]:
+    size_g, spread_g, size_h, spread_h = positive
     prior, rest = _shares(clipped(logit))
     if y > ZERO:
-        return median_g, sigma_g, prior, median_h, sigma_h, prior
+        return size_g, spread_g, prior, size_h, spread_h, prior
     return ZERO, ZERO, -rest, ZERO, ZERO, rest
+
+
+@inlined
+def inflated_log_normal_loss(log_median: float, log_sigma: float, logit: float, y: float) -> float:
+    return _hurdle_loss(logit, y, log_normal_loss(log_median, log_sigma, y))
+
+
+@inlined
+def inflated_log_normal_derivatives(log_median: float, log_sigma: float, logit: float, y: float) -> tuple[float, ...]:
+    return _hurdle_derivatives(logit, y, log_normal_derivatives(log_median, log_sigma, y))
+
+
+@inlined
+def inflated_gamma_loss(log_mean: float, log_dispersion: float, logit: float, y: float) -> float:
+    return _hurdle_loss(logit, y, gamma_loss(log_mean, log_dispersion, y))
+
+
+@inlined
+def inflated_gamma_derivatives(log_mean: float, log_dispersion: float, logit: float, y: float) -> tuple[float, ...]:
+    return _hurdle_derivatives(logit, y, gamma_derivatives(log_mean, log_dispersion, y))

@@ -88,10 +88,15 @@ def _amount_crps(log_median: float, sigma: float, zeros: float, y: float) -> flo
 
 
 @inlined
-def _amount_covers(log_median: float, sigma: float, zeros: float, y: float, tail: float) -> float:
-    of_base = (1 - zeros) * _ndtr(_standardised(log_median, sigma, y))
-    up_to, before = of_base + zeros * (y >= 0), of_base + zeros * (y > 0)
+def _covers_with_zeros(below: float, zeros: float, y: float, tail: float) -> float:
+    """`below` is the distribution function of the positive amounts."""
+    up_to, before = (1 - zeros) * below + zeros * (y >= 0), (1 - zeros) * below + zeros * (y > 0)
     return ONE if (up_to >= tail) & (1 - before > tail) else ZERO
+
+
+@inlined
+def _amount_covers(log_median: float, sigma: float, zeros: float, y: float, tail: float) -> float:
+    return _covers_with_zeros(_ndtr(_standardised(log_median, sigma, y)), zeros, y, tail)
 
 
 @inlined
@@ -123,28 +128,43 @@ def _gamma_at(mean: float, shape: float, y: float) -> tuple[float, float]:
 
 
 @inlined
-def _gamma_crps(mean: float, shape: float, y: float) -> float:
-    """(y − μ)(2 P(a, x) − 1) + 2 μ xᵃ e⁻ˣ/Γ(a + 1) − μ/(a B(a, ½)), with x = a y/μ."""
+def _gamma_crps(mean: float, shape: float, zeros: float, y: float) -> float:
+    """Without zeros, (y − μ)(2 P(a, x) − 1) + 2 μ xᵃ e⁻ˣ/Γ(a + 1) − μ/(a B(a, ½)), with x = a y/μ.
+
+    With their share p it is p |y| + (1 − p)(that − p E min(X, X′)), where the last mean is μ − μ/(a B(a, ½)).
+    """
     a, ratio = _gamma_at(mean, shape, y)
-    is_positive = np.float64(y > 0)
+    is_positive, spread = np.float64(y > 0), _inverse_half_beta(a) / a
     below, step = is_positive * _gamma_cdf(a, ratio), is_positive * _gamma_step(a, ratio)
-    return (y - mean) * (2 * below - 1) + mean * (2 * step - _inverse_half_beta(a) / a)
+    without_zeros = (y - mean) * (2 * below - 1) + mean * (2 * step - spread)
+    return zeros * abs(y) + (1 - zeros) * (without_zeros - zeros * mean * (1 - spread))
 
 
 @inlined
-def _gamma_covers(mean: float, shape: float, y: float, tail: float) -> float:
-    below = _gamma_cdf(*_gamma_at(mean, shape, y))
-    return ONE if (y > 0) & (below >= tail) & (1 - below > tail) else ZERO
+def _gamma_covers(mean: float, shape: float, zeros: float, y: float, tail: float) -> float:
+    return _covers_with_zeros(np.float64(y > 0) * _gamma_cdf(*_gamma_at(mean, shape, y)), zeros, y, tail)
 
 
 @inlined
 def gamma_crps(log_mean: float, log_dispersion: float, y: float) -> float:
-    return _gamma_crps(_exp_of(log_mean), _exp_of(-log_dispersion), y)
+    return _gamma_crps(_exp_of(log_mean), _exp_of(-log_dispersion), 0.0, y)
 
 
 @inlined
 def gamma_covers(log_mean: float, log_dispersion: float, y: float, tail: float, quantile: float) -> float:
-    return _gamma_covers(_exp_of(log_mean), _exp_of(-log_dispersion), y, tail)
+    return _gamma_covers(_exp_of(log_mean), _exp_of(-log_dispersion), 0.0, y, tail)
+
+
+@inlined
+def inflated_gamma_crps(log_mean: float, log_dispersion: float, logit: float, y: float) -> float:
+    return _gamma_crps(_exp_of(log_mean), _exp_of(-log_dispersion), _zeros(logit), y)
+
+
+@inlined
+def inflated_gamma_covers(
+    log_mean: float, log_dispersion: float, logit: float, y: float, tail: float, quantile: float
+) -> float:
+    return _gamma_covers(_exp_of(log_mean), _exp_of(-log_dispersion), _zeros(logit), y, tail)
 
 
 @inlined
@@ -206,12 +226,12 @@ def frozen_amount_covers(median: float, sigma: float, zeros: float, y: float, ta
 
 @inlined
 def frozen_gamma_crps(scale: float, shape: float, zeros: float, y: float, tail: float, quantile: float) -> float:
-    return _gamma_crps(scale * shape, shape, y) if scale > 0 else np.nan
+    return _gamma_crps(scale * shape, shape, zeros, y) if scale > 0 else np.nan
 
 
 @inlined
 def frozen_gamma_covers(scale: float, shape: float, zeros: float, y: float, tail: float, quantile: float) -> float:
-    return _gamma_covers(scale * shape, shape, y, tail) if scale > 0 else np.nan
+    return _gamma_covers(scale * shape, shape, zeros, y, tail) if scale > 0 else np.nan
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""A recorded formula as a loss or metric like any other."""
+"""A recorded formula as a loss."""
 
 import dataclasses
 import inspect
@@ -11,100 +11,38 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from fastobj_kernels.deferred import LateModule
-from fastobj_kernels.scalar import Formula
 
-from .._data import columns, unrounded
-from .._data.arrays import width
-from .._data.rows import Rows
-from .._fitting import starts
-from .._graph.algebra import ZERO, add, in_the_lower_tail, substitute
-from .._graph.classwise import by_class
-from .._graph.derivative import derivative
-from .._graph.nodes import Node, topological_order
-from .._losses.base import Loss
-from .._losses.named_outputs import LossWithOutputs
-from .._model import links
-from .._model.description import describe
-from .._model.immutable import Immutable
-from .._model.objective import Kind, Objective, Pair, ShiftRule
-from .._model.outputs import OneTarget, PerClass, PerName
-from .._model.plain_data import Entries
-from .._model.public_paths import stored
-from .._model.ranges import CLASS, FINITE, Range
-from .._passes.sweep import Precomputed, Sweep
-from ..metrics._base import Metric, safe_name
-from ..metrics._description import MetricDescription
-from . import dict_form, hessians, missing
-from .class_symbols import MAX_CLASSES
-from .compiling import MARGIN, Compiler
-from .recording import Function, Recording, detached
-from .stand_ins import column
+from ..._data.arrays import width
+from ..._data.rows import Rows
+from ..._fitting import starts
+from ..._graph.algebra import ZERO
+from ..._graph.classwise import by_class
+from ..._graph.derivative import derivative
+from ..._graph.nodes import Node, topological_order
+from ..._losses.base import Loss
+from ..._losses.named_outputs import LossWithDistribution, LossWithOutputs
+from ..._model import links
+from ..._model.description import Description, describe
+from ..._model.objective import Kind, Objective, Pair, ShiftRule
+from ..._model.outputs import OneTarget, PerClass
+from ..._model.public_paths import stored
+from ..._model.ranges import CLASS, Range
+from ..._passes import ordered
+from .. import dict_form, hessians, missing
+from ..class_symbols import MAX_CLASSES
+from ..compiling import MARGIN
+from ..recording import Function
+from .base import Custom
 
 # A plain formula needs none of these, whose import would be a tenth of a short script's time.
 if TYPE_CHECKING:
-    from . import across_rows, named, softmax
-    from .analysis import roles
+    from .. import across_rows, named, softmax
+    from ..analysis import likelihood, roles
 else:
-    across_rows, named, softmax, roles = (
-        LateModule(f"{__package__}.{name}") for name in ("across_rows", "named", "softmax", "analysis.roles")
+    across_rows, named, softmax, likelihood, roles = (
+        LateModule(f"fastobj._custom.{name}")
+        for name in ("across_rows", "named", "softmax", "analysis.likelihood", "analysis.roles")
     )
-
-
-@stored
-def restore_custom(
-    role: str, recording: dict[str, Any], options: dict[str, Any], n_threads: int | None, offset: str | None = None
-) -> Immutable:
-    """Rebuild a pickled custom loss or metric."""
-    fields: dict[str, Any] = {"_recording": Recording.from_stored(recording), "_options": options}
-    if role == "loss":
-        return class_of_loss(options)(**fields, n_threads=n_threads, _offset=offset)
-    return CustomMetric(**fields, n_threads=n_threads)
-
-
-restore = restore_custom  # as pickles of 0.2 and 0.3 name it
-
-
-def read_loss(entries: Entries, n_threads: int | None) -> "CustomLoss":
-    recording, options = dict_form.read_loss(entries)
-    return class_of_loss(options)(_recording=recording, _options=options, n_threads=n_threads)
-
-
-def read_metric(entries: Entries, n_threads: int | None) -> "CustomMetric":
-    recording, options = dict_form.read_metric(entries)
-    return CustomMetric(_recording=recording, _options=options, n_threads=n_threads)
-
-
-class _Custom(Immutable):
-    _recording: Recording
-    _options: dict[str, Any]
-
-    @property
-    def _name(self) -> str:
-        return self._recording.name
-
-    def _parameters(self) -> dict[str, Any]:
-        return {name: detached(value) for name, value in self._recording.parameters.items()}
-
-    @property
-    def _compilable(self) -> Recording:
-        """The recording, in the form in which float32 loses the fewest digits."""
-        return dataclasses.replace(self._recording, formulas=tuple(map(in_the_lower_tail, self._recording.formulas)))
-
-    def _identity(self) -> Any:
-        return self._recording.identity(), self._options, describe(self).offset
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name not in self._recording.parameters:
-            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
-        return detached(self._recording.parameters[name])
-
-    def replace(self, **parameters: Any) -> Self:
-        n_threads = parameters.pop("n_threads", self.n_threads)
-        return super().replace(_recording=self._recording.with_parameters(parameters), n_threads=n_threads)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        role = "loss" if isinstance(self, Loss) else "metric"
-        return restore_custom, (role, self._recording.stored(), self._options, self.n_threads, describe(self).offset)
 
 
 def _require_curvature(objective: Objective, rows: Rows, outputs: Pair) -> None:
@@ -153,7 +91,7 @@ def _storable(parameter: Any) -> Any:
 
 
 @stored
-class CustomLoss(_Custom, Loss):
+class CustomLoss(Custom, Loss):
     """A loss made by `custom_loss`. Its parameters are its attributes."""
 
     def __post_init__(self) -> None:
@@ -245,8 +183,9 @@ class CustomOutputs(CustomLoss, LossWithOutputs):
 
     def _describe(self) -> Objective:
         parts = {name: links.ELEMENTWISE[link] for name, link in self._options["link"]}
-        link = links.OutputLinks.of(parts)
-        spreads = self._options["spreads"]
+        return self._with_outputs(links.OutputLinks.of(parts), self._options["spreads"])
+
+    def _with_outputs(self, link: links.Link, spreads: Sequence[int]) -> Objective:
         if self._recording.is_coupled:
             objective = self._coupled(link, roles=self._reading.roles, spreads=spreads)
         else:
@@ -255,6 +194,34 @@ class CustomOutputs(CustomLoss, LossWithOutputs):
         if not (self._flag("fit_spread", self.fit_spread) and spreads):
             return objective
         return dataclasses.replace(objective, shift=ShiftRule("spread", (objective.kind, objective.columns)))
+
+
+@stored
+class CustomDistribution(CustomOutputs, LossWithDistribution):
+    """A loss made by `custom_loss(outputs=..., distribution=...)`."""
+
+    def _parameters(self) -> dict[str, Any]:
+        return super()._parameters() | {"fit_spread": self.fit_spread}
+
+    def _describe(self) -> Objective:
+        """With no spread to shift, as of counts, the unseen rows still say when to stop."""
+        name, parts = (
+            self._options["distribution"],
+            {key: links.ELEMENTWISE[link] for key, link in self._options["link"]},
+        )
+        family = likelihood.family_of(self._recording, name, parts)
+        labels = likelihood.labels_of(name, family, Range(*self._options["labels"]))
+        objective = self._with_outputs(
+            links.OutputLinks.of(parts, family), () if labels.whole else self._options["spreads"]
+        )
+        shift = objective.shift or (ShiftRule("zero", ("fit_spread",)) if self.fit_spread else None)
+        check_rows = _require_whole_labels if labels.whole else None
+        return dataclasses.replace(objective, labels=labels, shift=shift, check_rows=check_rows)
+
+
+def _require_whole_labels(owner: Description, rows: Rows) -> None:
+    """A formula of the user's does not."""
+    ordered.checked_weight(owner, dataclasses.replace(rows, scores=rows.labels, offset=None))
 
 
 @stored
@@ -286,87 +253,5 @@ class CustomSoftmax(CustomLoss):
 
 def class_of_loss(options: dict[str, Any]) -> type[CustomLoss]:
     if not isinstance(options["link"], str):
-        return CustomOutputs
+        return CustomDistribution if "distribution" in options else CustomOutputs
     return CustomSoftmax if options["link"] == "softmax" else CustomLoss
-
-
-@stored
-class CustomMetric(_Custom, Metric):
-    """A metric made by `custom_metric`. Its parameters are its attributes."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        recording, has_outputs = self._compilable, "link" in self._options
-        self._set(maximize=self._options["maximize"], takes_margin=has_outputs, _coupled=None, _compiled=None)
-        if recording.is_coupled or has_outputs:
-            self._set(_coupled=across_rows.formula_of(recording, *recording.formulas))
-        else:
-            compiler = Compiler(recording, recording.formulas)
-            self._set(_values=compiler.arguments, _compiled=compiler.formula(*recording.formulas))
-
-    def _describe(self) -> MetricDescription:
-        recording, traits = self._recording, across_rows.traits_of(self._recording)
-        if self.takes_margin:
-            traits |= {"outputs": PerName(tuple(dict(self._options["link"]))), "score_noun": "margin"}
-        elif recording.couples_rows and not recording.multi_target:
-            traits["outputs"] = OneTarget()
-        return self._description_with(columns=recording.columns, **traits)
-
-    def _require_fit(self, loss: Objective) -> None:
-        super()._require_fit(loss)
-        if self.takes_margin:
-            across_rows.require_same_outputs(describe(self).title, dict(self._options["link"]), loss)
-
-    def _entries(self) -> dict[str, Any]:
-        return {"name": "custom_metric"} | dict_form.metric_entries(self._recording, self._options)
-
-    def _log_name(self) -> str:
-        return safe_name(self._options["name"], self.maximize, keeps_spaces=True)
-
-    def _arguments(self) -> Sequence[float]:
-        return self._values
-
-    def _row_formula(self) -> Formula:
-        return self._compiled
-
-    def _fuses(self, link: links.Link) -> bool:
-        return super()._fuses(link) and self._coupled is None and not isinstance(self._compiled, Precomputed)
-
-    def _predictions_of(self, rows: Rows, link: links.Link) -> Rows:
-        return rows if self.takes_margin else super()._predictions_of(rows, link)
-
-    def _of_unrounded(self, rows: Rows, row_data: Any) -> float:
-        """The formula runs in float64, on each input plus what float32 has rounded off it."""
-        assert rows.unrounded is not None
-        if self._coupled is not None:
-            exact = columns.select_exactly(row_data, self._recording.columns, len(rows.labels))
-            wide = {name: column.astype(np.float64, copy=False) for name, column in exact.items()}
-            return self._of_scores(dataclasses.replace(rows, columns=wide), links.IDENTITY)
-        self._of_scores(dataclasses.replace(rows, unrounded=None), links.IDENTITY)  # for its checks
-        recording, (formula,) = self._recording, self._recording.formulas
-        given = {"prediction": rows.unrounded.scores, "y": rows.unrounded.labels}
-        given |= columns.select_exactly(row_data, recording.columns, len(rows.labels))
-        rounded, inputs = {"prediction": rows.scores, "y": rows.labels} | rows.columns, dict(rows.columns)
-        for name, values in given.items():
-            # A per-row column may be infinite, and then has no rest.
-            inputs[rest := f"rest of {name}"] = np.nan_to_num(
-                unrounded.remainder(values, rounded[name]), posinf=0, neginf=0
-            )
-            formula = substitute(formula, {column(name): add(column(name), column(rest))})
-        compiler = Compiler(dataclasses.replace(recording, columns=tuple(inputs)), [formula], is_wide=True)
-        sweep = Sweep(describe(self), dataclasses.replace(rows, columns=inputs), FINITE)
-        return float(self._finish(*sweep.sums(compiler.formula(formula), compiler.arguments)))
-
-    def _is_one_pass(self) -> bool:
-        return self._coupled is None and not self._recording.columns
-
-    def _evaluate(self, rows: Rows, link: links.Link) -> Any:
-        if self._coupled is not None:
-            return across_rows.mean_value(self._coupled, describe(self), rows)
-        value = super()._evaluate(rows, link)
-        if missing.with_missing(rows):
-            count = missing.counter(self._recording)
-            missing.refuse_if_decisive(
-                count, self._recording.formulas, describe(self), self._predictions_of(rows, link)
-            )
-        return value
