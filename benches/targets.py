@@ -124,6 +124,14 @@ def of_several_outputs(select):
     ]
 
 
+def of_scores(select):
+    thresholds, grades = select("best_threshold", MILLION, None), select("ordinal", MILLION, None)
+    return [
+        Target("The best threshold, gain on scikit-learn's curve", gains(thresholds, "scikit-learn"), 10, True),
+        Target("Ordinal with 8 grades, gain on multi:softprob", gains(grades, "built-in"), 5, True),
+    ]
+
+
 def of_across_rows(select):
     of_mean, shapes = partial(select, "mean_of_bags", MILLION), select("shapes_of_bags", MILLION, None)
 
@@ -186,7 +194,7 @@ def of_resources(select):
 def main(paths):
     results = Results(paths)
     groups = of_ordered_rows, of_small_jobs, of_many_cores, of_calls, of_several_outputs, of_training, of_resources
-    groups += of_across_rows, of_every_interface
+    groups += of_scores, of_across_rows, of_every_interface
     targets = [target for find in groups for target in find(results.select) if target.figures]
     print(table(["Measure", "Target", "Reached", "Missed", "What limits it"], [target.row() for target in targets]))
     if not targets:

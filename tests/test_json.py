@@ -52,7 +52,7 @@ IN_A_NEW_PROCESS = """
 
 def test_each_is_equal_and_has_the_same_values_in_a_new_process(values, tmp_path):
     names = {value.to_dict()["name"] for _, value in values}
-    assert len(names) == 27 + len(fo.distributions.__all__) + len(m.__all__) + 4
+    assert len(names) == 28 + len(fo.distributions.__all__) + len(m.__all__) + 4
     expected = [QUESTIONS[kind](value) for kind, value in values]
     (tmp_path / "dicts.json").write_text(json.dumps([(kind, one.to_dict()) for kind, one in values], allow_nan=False))
     run_python(IN_A_NEW_PROCESS, STORED, cwd=tmp_path)
@@ -150,7 +150,7 @@ NEGATIONS = [["margin"], *(["negative", place] for place in range(5000)), ["exp"
         ({"name": "Huber", "detla": 2}, "no parameter 'detla'.*'delta'"),
         ({"name": "Huber", "_offset": "o"}, "no parameter '_offset'"),
         ({"name": "MAE", "offset": "o"}, "no parameter 'offset'"),
-        ({"name": "Huber", "delta": "1e-3"}, "delta must be .* got '1e-3'"),
+        ({"name": "Huber", "delta": "0.001"}, "delta must be .* got '0.001'"),
         ({"name": "Huber", "delta": 10**5000}, "limit of 1e300"),
         ({"name": "Cox", "by": 3}, "by takes"),
         ({"name": "NDCG", "k": 10**30}, "k is .* the limit"),

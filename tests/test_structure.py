@@ -122,7 +122,7 @@ HOMES = {
     r"""["'](reg|count|binary|multi|rank|survival):""": "xgboost.carriers",
     r"(xgboost|xgb)\.__version__|import .*__version__": "xgboost.versions",
     r"\b_LIB\b": "xgboost.internals lightgbm.internals",
-    r"\.__class__ = ": "xgboost.patches lightgbm.checkpoints",
+    r"\.__class__ = ": "xgboost.patches lightgbm.checkpoints spark.models",
     r"noqa: SLF001": "xgboost.patches",
     r"\bf_locals\b": "caller",
 }

@@ -65,14 +65,19 @@ def load(package, name, label, *hidden):
     return frame.drop(columns=label).fillna(-1).to_numpy("float32"), frame[label].to_numpy(float)
 
 
+def splits_of(X, y):
+    """Three times: 60% to train on, 20% to stop on and 20% to score."""
+    for seed in range(N_SPLITS):
+        order = np.random.default_rng(seed).permutation(len(y))
+        yield [(X[rows], y[rows]) for rows in np.split(order, [len(order) * 3 // 5, len(order) * 4 // 5])]
+
+
 def splits(sources, labels=FINITE, *, scale=False):
-    """Of each table, three times: 60% to train on, 20% to stop on and 20% to score. Other labels are left out."""
+    """Those of each table. Other labels are left out."""
     for source in sources:
         X, y = load(*source)
         y = y / y.std() if scale else y
-        for seed in range(N_SPLITS):
-            order = np.random.default_rng(seed).permutation(np.flatnonzero(labels.holds(y)))
-            yield [(X[rows], y[rows]) for rows in np.split(order, [len(order) * 3 // 5, len(order) * 4 // 5])]
+        yield from splits_of(X[labels.holds(y)], y[labels.holds(y)])
 
 
 def predicted(objective, training, stopping, X, **options):

@@ -36,10 +36,10 @@ def _is_start(value: Any, several: bool) -> bool:
     return all(isinstance(one, numbers.Real) and FINITE.holds(float(one)) for one in values)
 
 
-def _links_by_name(title: str, outputs: Any) -> tuple[tuple[str, str], ...]:
-    if not isinstance(outputs, Mapping) or not 2 <= len(outputs) <= MAX_OUTPUTS or "y" in outputs:
+def _links_by_name(title: str, outputs: Any, fewest: int = 2) -> tuple[tuple[str, str], ...]:
+    if not isinstance(outputs, Mapping) or not fewest <= len(outputs) <= MAX_OUTPUTS or "y" in outputs:
         raise ValueError(
-            f"{title}: outputs must map 2 to {MAX_OUTPUTS} names other than `y` to their links, got {outputs!r}"
+            f"{title}: outputs must map {fewest} to {MAX_OUTPUTS} names other than `y` to their links, got {outputs!r}"
         )
     for name, own_link in outputs.items():
         if own_link not in list(ELEMENTWISE):
@@ -47,11 +47,12 @@ def _links_by_name(title: str, outputs: Any) -> tuple[tuple[str, str], ...]:
     return tuple(outputs.items())
 
 
-def _named(outputs: Any, link: str, spread: Any) -> dict[str, Any]:
+def _named(outputs: Any, link: str, spread: Any, distribution: str | None) -> dict[str, Any]:
     """The options of a loss with `outputs=`."""
     if link != "identity":
         raise ValueError("custom_loss: outputs= gives each output its own link. Leave link= out")
-    links = _links_by_name("custom_loss", outputs)
+    # One output needs a name only if that is a family's parameter.
+    links = _links_by_name("custom_loss", outputs, fewest=1 if distribution else 2)
     names = list(outputs)
     given = [] if spread is None or spread is ... else spread if isinstance(spread, list | tuple) else [spread]
     if not all(name in names for name in given):
@@ -105,7 +106,7 @@ def loss_options(
         _scipy_families.named(distribution)
         if outputs is None:
             raise ValueError(
-                f"custom_loss: distribution= needs outputs=, with a link for two or more of that family's parameters "
+                f"custom_loss: distribution= needs outputs=, with a link for each of that family's parameters "
                 f"{_scipy_families.parameters_of(distribution)}"
             )
     if link == "softmax" and labels is not None:
@@ -122,7 +123,7 @@ def loss_options(
             "hessian": "function" if callable(hessian) else hessian,
         }
         | across
-        | ({} if outputs is None else _named(outputs, link, spread))
+        | ({} if outputs is None else _named(outputs, link, spread, distribution))
         | ({} if distribution is None else {"distribution": distribution})
     )
 

@@ -28,7 +28,7 @@ MAX_OPERATIONS = 8000
 ACROSS_ROWS = (
     "Across all rows there are np.sum, np.mean, np.std and np.var. For groups, pairs and running sums, name the "
     'groups, as in custom_loss(groups="bag"), and write bag.sum(x), bag.other(x) or bag.cumsum(x). For the several '
-    "targets of a row, give multi_target=True"
+    'targets of a row, give multi_target=True, and for its classes link="softmax"'
 )
 _ADVICE = {
     **dict.fromkeys(("average", "median", "dot", "any", "all", "shape", "size", "cumsum", "bincount"), ACROSS_ROWS),

@@ -11,7 +11,7 @@ from fastobj_kernels.loops import joint
 from fastobj_kernels.runtime.jobs import Columns
 from fastobj_kernels.scalar import Formula
 
-from .._data.arrays import ratio, width
+from .._data.arrays import by_output, ratio, width
 from .._data.rows import Rows
 from .._fitting import joint_start, scales, search
 from .._fitting.surfaces import AnyKind
@@ -41,7 +41,7 @@ class LocationFloor(NamedTuple):
         margins = rows.with_offset(rows.scores) if 0 in self.others and rows.defers_offset else rows.scores
         columns = {f"margin {k}": margins[:, k] for k in self.others} | rows.columns
         offset = rows.offset if self.output == 0 else None
-        own_rows = replace(rows, scores=rows.scores[:, self.output], columns=columns, offset=offset)
+        own_rows = replace(rows, scores=by_output(rows.scores)[:, self.output], columns=columns, offset=offset)
         return scales.floors_alone(Sweep(objective, own_rows, objective.labels), self.floor, self.arguments)[0]
 
 

@@ -201,7 +201,7 @@ class Loss(Immutable, AsScoring):
         margins = as_floats(margin, f"{self}: margins")
         if not objective.link.joint:
             return objective.link.apply(margins, run_on(self.n_threads))
-        rows = as_columns(np.atleast_2d(margins), f"{self}: margins")
+        rows = as_columns(objective.link.as_rows(margins), f"{self}: margins")
         check_widths(objective, 1, width(rows))
         return objective.link.apply(rows, run_on(self.n_threads)).reshape(margins.shape)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.arrays import as_columns, as_floats, width
+from .._data.arrays import as_columns, as_floats, by_output, width
 from .._model.description import describe
 from .._passes.reading import check_widths, with_given_offset
 from .base import Loss
@@ -25,11 +25,11 @@ class LossWithDistribution(LossWithOutputs):
         The offset is added if its column is given as `row_data`.
         """
         objective, what = describe(self), f"{self}: margins"
-        margins = as_columns(np.atleast_2d(as_floats(margin, what)), what)
+        margins = as_columns(objective.link.as_rows(as_floats(margin, what)), what)
         check_widths(objective, 1, width(margins))
-        if not (finite := np.isfinite(margins).all(axis=1)).all():
+        if not (finite := np.isfinite(by_output(margins)).all(axis=1)).all():
             row = int(np.argmin(finite))
             raise ValueError(f"{self}: the margins {margins[row]} in row {row} must be finite")
         margins, family = with_given_offset(objective, margins, row_data), objective.link.family
         assert family is not None
-        return family.forecast(margins[0] if np.ndim(margin) == 1 else margins)
+        return family.forecast(margins[0] if np.ndim(margin) < margins.ndim else margins)

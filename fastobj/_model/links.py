@@ -12,6 +12,7 @@ from fastobj_kernels.loops import classes, elementwise
 from fastobj_kernels.runtime.compiler import Loop
 from fastobj_kernels.runtime.jobs import constant
 
+from .._data.arrays import by_output
 from .outputs import PER_TARGET, Outputs, PerName
 from .ranges import FINITE, POSITIVE, PROBABILITY, Range
 
@@ -80,6 +81,10 @@ class Link:
     def missing_from_margins(self) -> str:
         """What margins lack to be predictions, for a message. Empty if they lack nothing."""
         return "" if self.meaning == "identity" else f"the {self.meaning} link"
+
+    def as_rows(self, margins: np.ndarray) -> np.ndarray:
+        """Of a joint link. Margins with one axis are one row's, unless a row has only one."""
+        return np.atleast_1d(margins) if self.outputs.n_for_one_label == 1 else np.atleast_2d(margins)
 
     def apply(self, margins: np.ndarray, run: RunLoop) -> np.ndarray:
         """Predictions in a new array, from float32 margins. Those of a joint link have the shape (n, K)."""
@@ -198,7 +203,8 @@ class Family(NamedTuple):
     constants: Mapping[str, float] | None = None
 
     def forecast(self, margins: np.ndarray) -> Any:
-        """The frozen distribution of one row of margins, or of each."""
+        """The frozen distribution of one row of margins, or of each. One output may come without its axis."""
+        margins = margins.reshape(-1, 1) if len(self.links) == 1 else margins
         columns = zip(self.links, margins.astype(np.float64).T, strict=True)
         # In float64, a logit beyond 36 is a probability of exactly 1.
         reaches = {"identity": np.inf, "log": 700, "logit": 34}
@@ -235,10 +241,12 @@ class OutputLinks(Link):
         return "each output's link"
 
     def apply(self, margins: np.ndarray, run: RunLoop) -> np.ndarray:
-        return np.column_stack([link.apply(margins[:, k], run) for k, link in enumerate(self.links)])
+        return np.column_stack(
+            [link.apply(column, run) for link, column in zip(self.links, by_output(margins).T, strict=True)]
+        )
 
     def apply_by_name(self, margins: np.ndarray) -> dict[str, np.ndarray]:
-        named = zip(self.outputs.names, self.links, margins.T, strict=True)
+        named = zip(self.outputs.names, self.links, by_output(margins).T, strict=True)
         return {name: link.apply_exactly(column) for name, link, column in named}
 
     def point(self, margins: np.ndarray, run: RunLoop) -> np.ndarray:

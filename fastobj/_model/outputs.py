@@ -13,6 +13,7 @@ from .ranges import classes
 
 # XGBoost grows a tree for every class in every round, so a label beyond this is an ID or an amount.
 MAX_CLASSES = 100_000
+_OF_CLASSES = '. The probabilities of classes need one of their metrics, or custom_metric(link="softmax")'
 _SET_UP = "Train with loss.params(dtrain), or fastobj.train"
 
 
@@ -48,7 +49,8 @@ class Outputs:
     def check(self, n_labels: int, n_scores: int, noun: str) -> None:
         """Raise if a row may not have these numbers of labels and scores."""
         if n_labels != n_scores:
-            raise ValueError(f"shapes disagree: a row has {n_labels} label(s) but {n_scores} {noun}(s)")
+            hint = _OF_CLASSES if noun == "prediction" and n_labels == 1 else ""
+            raise ValueError(f"shapes disagree: a row has {n_labels} label(s) but {n_scores} {noun}(s){hint}")
 
     def count(self, title: str, rows: Rows) -> int:
         """The margins that a model of these labels needs for each row."""

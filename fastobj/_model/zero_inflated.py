@@ -101,7 +101,8 @@ class ZeroInflatedCounts(ZeroInflated):
 class ZeroInflatedAmounts(ZeroInflated):
     def logpdf(self, x: ArrayLike) -> Any:
         """The logarithm of the density, and at 0 of the probability."""
-        return self._log_mixture(np.asarray(x) == 0, self.base.logpdf(x))
+        is_zero = np.asarray(x) == 0
+        return self._log_mixture(is_zero, np.where(is_zero, -np.inf, self.base.logpdf(x)))
 
     def pdf(self, x: ArrayLike) -> Any:
         return np.exp(self.logpdf(x))

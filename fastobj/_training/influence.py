@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.arrays import by_output
 from .._data.rows import Rows
 from .._model.objective import Objective, new_pair
 
@@ -35,7 +36,9 @@ def deciding_row(objective: Objective, rows: Rows, outputs: Sequence[int]) -> De
     """The row that pulls hardest at one of these outputs, if the others together hardly balance it."""
     pair = new_pair(rows.scores.shape)
     objective.kind.write_gradients(objective, rows, pair, training=False)
-    return next(filter(None, (_hardest(np.abs(pair.arrays[0][:, output]), rows) for output in outputs)), None)
+    return next(
+        filter(None, (_hardest(np.abs(by_output(pair.arrays[0])[:, output]), rows) for output in outputs)), None
+    )
 
 
 def _hardest(pulls: np.ndarray, rows: Rows) -> DecidingRow | None:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.arrays import by_output
 from .._data.rows import Rows
 from .._model.objective import Objective
 from .._model.zero_inflated import ZeroInflated
@@ -77,7 +78,7 @@ class IntervalCheck:
             assert self._sample is not None
             kept = rows.among(self._sample)
             margins = kept.with_offset(kept.scores) if kept.defers_offset else kept.scores
-            self._margins[n_rounds] = rows.cluster.concatenate(margins)
+            self._margins[n_rounds] = rows.cluster.concatenate(by_output(margins))
 
     def _meet(self, rows: Rows) -> None:
         sample = some_rows(len(rows.labels), self._kept_share)

@@ -41,6 +41,8 @@ class Shift:
     is_required = False
     # Whether one label far from the others would decide it alone.
     yields_to_outliers = False
+    # Whether it is fitted after every round, whatever else happens. Otherwise no result may show when it last was.
+    follows_every_round = True
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective

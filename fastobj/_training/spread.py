@@ -14,8 +14,8 @@ from .intervals import IntervalCheck
 from .shifts import FEWEST_ROWS, Shift
 
 _MOST_STEPS = 30
-# After a step this short the shift is within about 1e-4 of the best.
-_SETTLED = 3e-3
+# After a step this short the shift is within about 1e-4 of the best, or 1e-5.
+_SETTLED, _FULLY_SETTLED = 3e-3, 3e-4
 # A row comes to decide a spread slowly, as the others' residuals shrink. So only one fit in so many looks for it.
 _FITS_TO_A_LOOK = 4
 
@@ -105,7 +105,7 @@ class SpreadShift(DistributionShift):
             unit = bound**-0.5 if self._loss.roles[output].has_units and bound > 0 else 1.0
             step, last_slope = min(max(-slope / curvature, -unit), unit) if curvature > 0 else 0.0, slope
             self.values[output] += step
-            if abs(step) < _SETTLED * unit:
+            if abs(step) < (_SETTLED if self.follows_every_round else _FULLY_SETTLED) * unit:
                 break
 
     def final(self, n_rounds: int) -> np.ndarray:

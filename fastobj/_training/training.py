@@ -101,7 +101,7 @@ class Training(PlainTraining):
         self.unseen: UnseenRows | None = None
         self._is_observed = True
         # If the loss learns cuts, those, and what they were after so many rounds.
-        self._cuts: Cuts | None = None
+        self.cuts: Cuts | None = None
         self._cuts_after: dict[int, np.ndarray] = {}
 
     def prepare(self, dataset: Any, facts: ModelFacts) -> None:
@@ -126,7 +126,7 @@ class Training(PlainTraining):
         """The loss's metrics are to score each round with that round's cuts."""
         if inherited:
             self.loss.replace(cuts=inherited)  # which refuses another number of grades
-        cuts = self._cuts = Cuts(None if inherited is None else np.array(inherited), are_learnt=True)
+        cuts = self.cuts = Cuts(None if inherited is None else np.array(inherited), are_learnt=True)
         self.loss = self.loss._with_cuts(cuts)
         self._metrics = [
             one._replace(metric=one.metric._with_cuts(cuts)) if isinstance(one.metric, Metric) else one
@@ -213,8 +213,8 @@ class Training(PlainTraining):
     def end_round(self, *, may_be_last: bool = False) -> None:
         if self.unseen:
             self._observe(self.unseen, is_needed=may_be_last)
-        if self._cuts and self._cuts.values is not None:
-            self._cuts_after[self._model.n_rounds()] = self._cuts.values
+        if self.cuts and self.cuts.values is not None:
+            self._cuts_after[self._model.n_rounds()] = self.cuts.values
         if self._alternation:  # a model keeps its parameters
             self._model.set_constraints(self._alternation.constraints)
 

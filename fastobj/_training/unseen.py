@@ -82,7 +82,7 @@ class HeldBackRows(UnseenRows):
         can_cut: bool,
     ) -> None:
         super().__init__(shift, dataset, seen)
-        self.stops_growing = shift.stops_growing and can_cut
+        self.stops_growing = shift.follows_every_round = shift.stops_growing and can_cut
         self._indices, self._report = indices, report
         # Among those, the places of any that would have decided the shift alone.
         self._silenced: list[int] = []

@@ -122,7 +122,7 @@ class ZeroInflatedLogNormal(_Continuous):
 class ZeroInflatedGamma(_Continuous):
     """A distribution for amounts that are often 0: 0 with `zero_probability`, else a `Gamma` around `positive_mean`.
 
-    Its totals stay right whatever the amounts' true shape, which those of `ZeroInflatedLogNormal` do not.
+    It aims at the mean whatever the amounts' true shape is, which `ZeroInflatedLogNormal` does not.
     """
 
     _links = {"positive_mean": LOG, "dispersion": LOG, "zero_probability": LOGIT}

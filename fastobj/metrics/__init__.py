@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 import lazy_loader
 
 if TYPE_CHECKING:
+    from ._classes.kappa import QuadraticKappa
+    from ._classes.thresholds import F1, MCC, Accuracy
     from ._concordance import Concordance
     from ._correlations import Pearson, Spearman
     from ._curves import AUC, KS, AveragePrecision, Capture, Gini
     from ._forecasts import CRPS, Coverage
-    from ._kappa import QuadraticKappa
     from ._probabilities import Brier, LogLoss, MultiLogLoss
     from ._ranking import MAP, MRR, NDCG
     from ._regression import (
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
         PoissonDeviance,
         TweedieDeviance,
     )
-    from ._thresholds import F1, MCC, Accuracy
 
 __all__ = [
     "AUC",
@@ -74,11 +74,11 @@ _HOMES = {
     "_curves": ["AUC", "KS", "AveragePrecision", "Capture", "Gini"],
     "_forecasts": ["CRPS", "Coverage"],
     "_function": ["FunctionMetric"],  # which is not public, but pickles name it here
-    "_kappa": ["QuadraticKappa"],
+    "_classes.kappa": ["QuadraticKappa"],
     "_ranking": ["MAP", "MRR", "NDCG"],
     "_regression": ["MAE", "MAPE", "MSE", "R2", "RMSE", "RMSLE", "RMSPE", "SMAPE", "SSE", "WAPE", "GammaDeviance",
         "Pinball", "PoissonDeviance", "TweedieDeviance"],
-    "_thresholds": ["F1", "MCC", "Accuracy"],
+    "_classes.thresholds": ["F1", "MCC", "Accuracy"],
 }  # fmt: skip
 if not TYPE_CHECKING:  # a type checker would take any name at all
     __getattr__, _, _ = lazy_loader.attach(__name__, submod_attrs=_HOMES)

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-# The tanh-sinh rule on (0, 1), whose nodes crowd towards both ends, where a quantile function is steep.
-_STEP = 0.25
-_PLACES = np.arange(-11, 12) * _STEP
+# The tanh-sinh rule on (0, 1), whose nodes crowd towards both ends.
+_STEP = 0.2
+_PLACES = np.arange(-13, 14) * _STEP
 _NODES = 1 / (1 + np.exp(-np.pi * np.sinh(_PLACES)))
 _WEIGHTS = _STEP * np.pi * np.cosh(_PLACES) * _NODES * _NODES[::-1]
-_LEAST_LEVEL, _MOST_LEVEL = 1e-300, 1 - 1e-15
+# The integral is taken in pieces, which end at the label and at these quantiles.
+_LEVELS = np.array([0.05, 0.5, 0.95])
 # Of rows times nodes or counts, in one call of SciPy's.
 _MOST_CELLS = 1 << 20
 _DEVIATIONS_BELOW, _FIRST_COUNTS, _NEGLIGIBLE = 10, 16, 1e-7
@@ -24,18 +25,33 @@ def _among(parameters: dict[str, np.ndarray], rows: Any) -> dict[str, np.ndarray
 
 
 def of_amounts(family: Any, parameters: dict[str, np.ndarray], y: np.ndarray) -> np.ndarray:
-    """Twice the integral of the pinball loss over all levels, apart for the quantiles below and above the label."""
-    scores, n_at_once = np.zeros(len(y)), _MOST_CELLS // len(_NODES)
-    for rows in (slice(first, first + n_at_once) for first in range(0, len(y), n_at_once)):
-        given, label = _among(parameters, rows), y[rows, None]
-        for share_beyond, quantile, sign in ((family.cdf, family.ppf, 1), (family.sf, family.isf, -1)):
-            share = share_beyond(label, **given)
-            levels = share * _NODES
-            distances = sign * (label - quantile(np.clip(levels, _LEAST_LEVEL, _MOST_LEVEL), **given))
-            # A family that finds an upper quantile from 1 - level loses the last few, which weigh nothing.
-            distances = np.where(np.isinf(distances), 0, np.maximum(distances, 0))
-            scores[rows] += 2 * (share * levels * distances * _WEIGHTS).sum(axis=1)
-    return scores
+    """The integral of (F(x) − [x ≥ y])². One over the quantiles would be shorter, but SciPy's far ones can be wrong."""
+    n_at_once = _MOST_CELLS // len(_NODES)
+    parts = (slice(first, first + n_at_once) for first in range(0, len(y), n_at_once))
+    with np.errstate(over="ignore", under="ignore", divide="ignore"):
+        return np.concatenate([_integrals(family, _among(parameters, rows), y[rows, None]) for rows in parts])
+
+
+def _integrals(family: Any, given: dict[str, np.ndarray], y: np.ndarray) -> np.ndarray:
+    (lowest, highest), quantiles = family.support(**given), family.ppf(np.tile(_LEVELS, (len(y), 1)), **given)
+    inside, unit = np.clip(y, lowest, highest), quantiles[:, -1:] - quantiles[:, :1]
+    ends = np.sort(np.hstack([quantiles, inside])).T[..., None]
+
+    def piece(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """Half of the nodes lie within a `unit` of the start, however far the end is."""
+        length = np.abs(end - start)
+        with np.errstate(invalid="ignore"):
+            crowding = np.fmin(unit / length, 1)
+        rest, reach = _NODES[::-1] + crowding * _NODES, np.minimum(length, unit)
+        x = start + np.sign(end - start) * reach * _NODES / rest
+        is_above = np.minimum(start, end) >= inside
+        return (((is_above - family.cdf(x, **given)) / rest) ** 2 * reach * _WEIGHTS).sum(axis=1)
+
+    # Each runs away from the median, which is one of the two inner ends.
+    is_low = inside < quantiles[:, 1:2]
+    middle = np.where(is_low, ends[2], ends[1]), np.where(is_low, ends[1], ends[2])
+    pieces = [(ends[0], lowest), (ends[1], ends[0]), middle, (ends[2], ends[3]), (ends[3], highest)]
+    return np.abs(y - inside)[:, 0] + sum(piece(*pair) for pair in pieces)
 
 
 def of_counts(family: Any, parameters: dict[str, np.ndarray], y: np.ndarray) -> np.ndarray:
@@ -43,8 +59,8 @@ def of_counts(family: Any, parameters: dict[str, np.ndarray], y: np.ndarray) -> 
 
     F is added up from the probabilities, as many families have no quick one of their own.
     """
-    lowest, (mean, variance) = family.support(**parameters)[0], family.stats(**parameters)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(all="ignore"):
+        lowest, (mean, variance) = family.support(**parameters)[0], family.stats(**parameters)
         first = np.fmax(lowest, np.floor(mean - _DEVIATIONS_BELOW * np.sqrt(variance)))
     below, rows = np.zeros(len(y)), np.flatnonzero(first > lowest)
     below[rows] = family.cdf(first[rows, None] - 1, **_among(parameters, rows))[:, 0]

@@ -102,9 +102,10 @@ def scores(forecast: Any, y: np.ndarray) -> np.ndarray:
         return _with_zeros(forecast.base, y, forecast.zero_probability)
     if not hasattr(forecast, "dist"):
         raise ValueError(f"it takes one of SciPy's frozen distributions, and got {type(forecast).__name__}")
-    if forecast.dist.name in _FAMILIES:
-        return _with_zeros(forecast, y, 0)
-    integrate = _any_crps.of_counts if hasattr(forecast.dist, "pmf") else _any_crps.of_amounts
-    return integrate(
-        forecast.dist, {key: value + np.zeros(len(y)) for key, value in _parameters_of(forecast).items()}, y
-    )
+    found = _with_zeros(forecast, y, 0) if forecast.dist.name in _FAMILIES else np.full(len(y), np.nan)
+    # A closed form needs a mean, which Student's t may lack.
+    if (is_left := np.isnan(found) & ~np.isnan(forecast.support()[0])).any():
+        integrate = _any_crps.of_counts if hasattr(forecast.dist, "pmf") else _any_crps.of_amounts
+        given = {key: np.broadcast_to(value, len(y))[is_left] for key, value in _parameters_of(forecast).items()}
+        found[is_left] = integrate(forecast.dist, given, y[is_left])
+    return found

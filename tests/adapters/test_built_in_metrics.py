@@ -191,7 +191,10 @@ def test_of_several_metrics_in_one_an_estimator_logs_the_last():
 
 def test_our_ranker_predicts_with_the_arguments_of_xgboosts():
     """XGBoost 2 takes them by position too."""
-    assert inspect.signature(fo.XGBRanker.predict) == inspect.signature(xgb.XGBRanker.predict)
+    *ours, added = inspect.signature(fo.XGBRanker.predict).parameters.values()
+    theirs = inspect.signature(xgb.XGBRanker.predict).parameters.values()
+    assert [(one.name, one.default) for one in ours] == [(one.name, one.default) for one in theirs]
+    assert added.name == "row_data" and all(one.kind is one.POSITIONAL_OR_KEYWORD for one in ours)
 
 
 @pytest.mark.parametrize("metric", [m.Spearman(), m.MAE()], ids=repr)

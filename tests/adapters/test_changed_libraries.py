@@ -64,7 +64,7 @@ CHANGES = {
             "_LIB", "_check_call", "mknfold", "_objective_decorator", "_metric_decorator", "ltr_metric_decorator"
         ),
         **renamed("_create_dmatrix", "_create_ltr_dmatrix", "cb_container", "callbacks_container", "cvfolds", "bst"),
-        **renamed("watchlist", "preds", "dmatrix", "dmat", "func", "best_scores", "stopping_history"),
+        **renamed("watchlist", "preds", "dmatrix", "dmat", "func", "best_scores", "stopping_history", "_configure_fit"),
         **(renamed("custom_metrics") if XGBOOST >= (3, 5) else {}),
         "no xgb_model": ("training.py", r"(?<=\n)(?=    bst = cb_container\.before_training)", "    del xgb_model\n"),
         "no metric": ("callback.py", r"self\.metric\b", "self.metric_renamed"),

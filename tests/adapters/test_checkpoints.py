@@ -32,7 +32,7 @@ NEW = FRAME.assign(city=pd.Categorical(CITIES, np.unique(CITIES)[:: -1 if XGBOOS
 
 def problem_of(loss):
     allowed = describe(loss).labels
-    if is_multiclass(loss):
+    if describe(loss).link.task.counts_classes:
         return Problem(loss, labels("classes"), "Classifier")
     if allowed.high == 1:
         return Problem(loss, labels("binary") if allowed.holds(0) else Y / 25)

@@ -234,7 +234,7 @@ def test_metrics_take_scipys_distributions_and_refuse_what_is_none():
     assert CRPS()([5], frozen) == pytest.approx(expected)
     assert Coverage()([0, 1, 9], stats.laplace()) == pytest.approx(2 / 3)
     for call, message in [
-        (lambda: CRPS()([1], stats.laplace()), "CRPS.*no formula for laplace"),
+        (lambda: CRPS()([1], stats.Normal()), "CRPS.*one of SciPy's frozen distributions"),
         (lambda: CRPS()([1, 2], [1, 2]), "CRPS.*scores a distribution"),
         (lambda: CRPS()([1, 2], stats.norm([1, 2, 3])), "shapes disagree"),
         (lambda: Coverage()([1, np.nan], stats.norm()), "label nan in row 1"),

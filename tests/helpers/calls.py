@@ -166,6 +166,20 @@ def _of_metrics():
             yield f"{title} as frozen", partial(_frozen, metric, loss)
 
 
+def _of_grades(call, n_rows):
+    random = np.random.default_rng(0)
+    scores = random.standard_normal(n_rows, "float32")
+    return partial(call, np.digitize(scores + random.logistic(size=n_rows), [-1, 0, 1]).astype("float32"), scores)
+
+
+def _of_decisions():
+    ordinal, best_f1 = fastobj.Ordinal(cuts=(-1, 0, 1)), metrics.F1(threshold="best")
+    yield "metrics.F1 at the best threshold", partial(_on_matrix, best_f1, best_f1)
+    yield "metrics.QuadraticKappa at the best cuts", partial(_of_grades, metrics.QuadraticKappa(cuts="best"))
+    yield "Ordinal.predict", partial(_of_grades, lambda y, margins: ordinal.predict(margins))
+    yield "metrics.RMSE of Ordinal", partial(_of_grades, ordinal.metric(metrics.RMSE()))
+
+
 def _of_users_code():
     huber, normal, softmax = fastobj.Huber(), distributions.Normal(), fastobj.Softmax()
     made = {
@@ -211,4 +225,4 @@ def _for_lightgbm():
     yield "LightGBM's gradients of classes", _of_lightgbms_pair
 
 
-CALLS = dict([*_of_losses(), *_of_metrics(), *_of_users_code(), *_across_rows(), *_for_lightgbm()])
+CALLS = dict([*_of_losses(), *_of_metrics(), *_of_decisions(), *_of_users_code(), *_across_rows(), *_for_lightgbm()])

@@ -8,8 +8,10 @@ from fastobj._data.rows import Bounds
 from fastobj._model import links
 from fastobj._model.description import describe
 
+# Without cuts, a row's loss would depend on the other rows.
+_GIVEN = {fastobj.Ordinal: {"cuts": (-1.5, 0.25, 1.0)}}
 EVERY_LOSS = [
-    cls()
+    cls(**_GIVEN.get(cls, {}))
     for cls in (getattr(fastobj, name) for name in fastobj.__all__ if not name.startswith("XGB"))
     if isinstance(cls, type) and issubclass(cls, fastobj.Loss) and cls is not fastobj.Loss
 ]
@@ -54,7 +56,7 @@ def data_for(loss, n_rows=500, seed=0, n_classes=4):
     shape = (n_rows, n_classes) if is_multiclass(loss) else (n_rows, *np.shape(getattr(loss, "alpha", None)))
     margin = random.standard_normal(shape, "float32") * 1.5
     if allowed.whole:
-        y = random.integers(0, n_classes if is_multiclass(loss) else 2, n_rows)
+        y = random.integers(0, n_classes if describe(loss).link.task.counts_classes else 2, n_rows)
     elif allowed.high == 1:
         y = np.clip(random.uniform(-1, 2, n_rows), 0, 1)
     elif allowed.low == -np.inf and getattr(loss, "link", None) == "log":

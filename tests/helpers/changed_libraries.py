@@ -55,6 +55,10 @@ def on_xgboost(fo):
         model.fit(X[:300], Y[:300].round() - 45, eval_set=[(X[300:], Y[300:].round() - 45)], verbose=False, **options)
         return model.predict(X), model.evals_result()
 
+    def grades():
+        model = fo.XGBClassifier(objective=fo.Ordinal(), n_estimators=3)
+        return model.fit(X, np.digitize(Y, [49, 51])).predict_proba(X)
+
     def in_own_loop():
         dtrain, relative = xgb.DMatrix(X, Y), fo.SquaredLogError()
         model = xgb.Booster({"objective": "reg:gamma"}, [dtrain])
@@ -75,6 +79,7 @@ def on_xgboost(fo):
         "our train": lambda: train(fo.train, metric=fo.make_metric(late, maximize=True)),
         "our cv": lambda: cv(fo.cv),
         "our estimator": lambda: fit(fo.XGBRegressor, metric=[plain, metric]),
+        "our classifier of grades": grades,
         "our ranker": lambda: fit(fo.XGBRanker, fo.LambdaRank(), [plain, metric], group=[100] * 3, eval_group=[[100]]),
     } | (lists if xgb.__version__ >= "3.5" else {})
 

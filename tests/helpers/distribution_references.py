@@ -31,6 +31,7 @@ SCIPY = {
     "NegativeBinomial": _counts,
     "ZeroInflatedPoisson": lambda m, t: stats.poisson(np.exp(m)),
     "ZeroInflatedNegativeBinomial": lambda m, s, t: _counts(m, s),
+    "ZeroInflatedGamma": lambda m, s, t: SCIPY["Gamma"](m, s),
     "ZeroInflatedLogNormal": lambda m, s, t: stats.lognorm(np.exp(s), scale=np.exp(m)),
 }
 
@@ -39,7 +40,7 @@ def per_row(loss, y, margins):
     """The negative log-likelihood by SciPy, in float64."""
     y, columns = np.asarray(y, float), np.asarray(margins, float).T
     frozen = SCIPY[name_of(loss)](*columns)
-    log_p = frozen.logpdf(y) if is_continuous(loss) else frozen.logpmf(y)
+    log_p = np.where(y > frozen.support()[0], frozen.logpdf(y), -np.inf) if is_continuous(loss) else frozen.logpmf(y)
     if name_of(loss).startswith("ZeroInflated"):
         log_p = np.logaddexp(np.where(y == 0, columns[-1], -np.inf), log_p) - np.logaddexp(0, columns[-1])
     return -log_p
@@ -126,9 +127,9 @@ def _inflated_poisson(y, m, t):
     return _inflated(y, t, mean, [mean - y], [mean])
 
 
-def _inflated_log_normal(y, m, s, t):
+def _with_zeros(of_positive, y, m, s, t):
     is_positive, prior = y > 0, expit(t)
-    grad, hess = _normal(np.log(np.where(is_positive, y, 1)), m, s)
+    grad, hess = of_positive(np.where(is_positive, y, 1), m, s)
     return [is_positive * g for g in grad] + [prior - ~is_positive], [is_positive * h for h in hess] + [
         prior * (1 - prior)
     ]
@@ -145,7 +146,8 @@ _DERIVATIVES = {
     "ZeroInflatedNegativeBinomial": lambda y, m, s, t: _inflated(
         y, t, np.exp(-s) * np.log1p(np.exp(m + s)), *_negative_binomial(y, m, s)
     ),
-    "ZeroInflatedLogNormal": _inflated_log_normal,
+    "ZeroInflatedGamma": lambda *call: _with_zeros(_gamma, *call),
+    "ZeroInflatedLogNormal": lambda *call: _with_zeros(_DERIVATIVES["LogNormal"], *call),
 }
 
 

@@ -52,6 +52,7 @@ PROBLEMS = {
     "Amounts and counts": [Problem(fo.Poisson(), labels("count"))],
     "Two classes": [Problem(fo.Focal(), labels("binary"), "Classifier")],
     "Several classes": [Problem(fo.Softmax(), labels("classes"), "Classifier")],
+    "Ordered grades": [Problem(fo.Ordinal(), labels("classes"), "Classifier")],
     "Several quantiles in one model": [
         Problem(fo.Quantile(alpha=[0.1, 0.9]), labels("real"), refusal="quantile", marks=(needs_quantiles,))
     ],

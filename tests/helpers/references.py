@@ -129,6 +129,13 @@ def softmax_focal(y, margin, *, n_classes=None, class_weight=None, gamma=2.0):
     return -weight * (-np.expm1(log_p)) ** gamma * log_p
 
 
+def ordinal(y, margin, *, cuts, n_classes=None, fit_cuts=False):
+    """The difference of two chances, each taken in the tail in which it keeps its digits."""
+    ends = np.array([-np.inf, *cuts, np.inf])
+    lower, upper = ends[y.astype(int)] - margin, ends[y.astype(int) + 1] - margin
+    return -np.log(np.where(lower + upper > 0, expit(-lower) - expit(-upper), expit(upper) - expit(lower)))
+
+
 def function_of(loss):
     """The function above that is named after the loss's class."""
     return globals()["".join("_" * c.isupper() + c.lower() for c in type(loss).__name__)[1:]]
@@ -204,7 +211,7 @@ def hessian(loss, y, margin):
             return 2 * np.abs(exact)
         case "SquaredError" | "AsymmetricSquaredError" | "Expectile" | "SquaredPercentageError" | "Logistic":
             return exact
-        case "Gamma" | "Tweedie":
+        case "Gamma" | "Tweedie" | "Ordinal":
             return exact
     raise NotImplementedError(f"say here what the Hessian of {loss} is")
 

@@ -21,7 +21,6 @@ from tests.helpers.catalogue import (
     LOSSES,
     VARIANTS,
     data_for,
-    is_multiclass,
     matrix,
     weights_for,
 )
@@ -121,7 +120,7 @@ def test_intercept_is_the_minimum(loss, seed, weighted):
 @every_loss
 def test_results_are_finite_at_extreme_margins_and_labels(loss):
     low, high = describe(loss).labels.bounds
-    edges = [0, 3] if is_multiclass(loss) else [low, high, -1e6, -1e-6, 0, 1e-6, 1, 1e6]
+    edges = [0, 3] if describe(loss).link.task.counts_classes else [low, high, -1e6, -1e-6, 0, 1e-6, 1, 1e6]
     edges = [y for y in edges if describe(loss).labels.holds(y) and abs(y) <= 1e6]
     y, margin = (grid.ravel() for grid in np.meshgrid(edges, [-1e9, -1e4, -100, -20, -1, 0, 1e-30, 20, 100, 1e4, 1e9]))
     n_outputs = data_for(loss)[1].shape[1:]

@@ -8,7 +8,8 @@ import pytest
 from sklearn import metrics as sk
 
 import fastobj
-from fastobj.metrics import F1, MCC, Accuracy, QuadraticKappa, _best_cuts
+from fastobj.metrics import F1, MCC, Accuracy, QuadraticKappa
+from fastobj.metrics._classes import best_cuts
 from tests.helpers.catalogue import matrix
 
 pytestmark = pytest.mark.any_xgboost
@@ -18,8 +19,8 @@ REFERENCES = {F1: sk.f1_score, MCC: sk.matthews_corrcoef, Accuracy: sk.accuracy_
 @pytest.fixture(params=["sorted at once", "in buckets"])
 def either_way(request, monkeypatch):
     if request.param == "in buckets":
-        monkeypatch.setattr(_best_cuts, "_FEWEST_BUCKETED", 16)
-        monkeypatch.setattr(_best_cuts, "_ROWS_PER_BUCKET", 4)
+        monkeypatch.setattr(best_cuts, "_FEWEST_BUCKETED", 16)
+        monkeypatch.setattr(best_cuts, "_ROWS_PER_BUCKET", 4)
 
 
 def some_weights(random, n_rows):
@@ -150,7 +151,7 @@ def test_buckets_lose_no_cuts_on_a_long_curve(monkeypatch, dtype, noise):
     scores = (y + noise * random.standard_t(3, len(y))).astype(dtype)
     found, fitted = QuadraticKappa(cuts="best")(y, scores, weights), QuadraticKappa().fit(y, scores, weights)
     assert kappa(y, fitted.decide(scores), weights) == pytest.approx(found, abs=1e-6)
-    monkeypatch.setattr(_best_cuts, "_FEWEST_BUCKETED", np.inf)
+    monkeypatch.setattr(best_cuts, "_FEWEST_BUCKETED", np.inf)
     assert QuadraticKappa(cuts="best")(y, scores, weights) == pytest.approx(found, abs=1e-11)
 
 

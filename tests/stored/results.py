@@ -37,6 +37,8 @@ def labels_and_margins(loss):
     if hasattr(loss, "outputs"):
         y = AMOUNTS if hasattr(loss, "fit_spread") else np.floor(AMOUNTS**2)
         return y / 4 if name == "Beta" else y, wave(*range(7, 7 + len(loss.outputs)))
+    if name == "Ordinal":
+        return FOUR_CLASSES, 1.5 * wave(7)
     if name.startswith(("Softmax", "CustomSoftmax")):
         return FOUR_CLASSES, 1.5 * wave(7, 8, 9, 10)
     margin = 0.8 + 1.5 * wave(*range(7, 7 + np.size(getattr(loss, "alpha", 0))))
@@ -65,7 +67,7 @@ def of_metric(metric):
         y, scores = labels_and_margins(metric.loss)
     elif name in ("CRPS", "Coverage"):
         y, scores = AMOUNTS, fastobj.distributions.Gamma().distribution(wave(7, 8))
-    elif name == "MultiLogLoss":
+    elif name in ("MultiLogLoss", "CustomClassMetric"):
         y, scores = FOUR_CLASSES, (1.1 + wave(7, 8, 9, 10)) / (1.1 + wave(7, 8, 9, 10)).sum(axis=1, keepdims=True)
     elif name in (
         "LogLoss",

@@ -130,6 +130,16 @@ def within(y, prediction, cost, *, share=0.1):
     return cost * (np.abs(prediction - y) <= share * np.abs(y))
 
 
+@fo.custom_loss(outputs={"loc": "identity", "scale": "log"}, distribution="logistic")
+def logistic_family(y, loc, scale):
+    return np.log(scale) + (y - loc) / scale + 2 * np.logaddexp(0, (loc - y) / scale)
+
+
+@fo.custom_metric(link="softmax", maximize=True)
+def chance_of_the_label(y, prediction):
+    return np.sum(y * prediction, axis=1)
+
+
 @fo.jit
 def decorated(predt, dtrain):
     return np.tanh(predt - dtrain.get_label()), np.ones_like(predt)
@@ -141,7 +151,9 @@ def exported(module):
 
 def losses():
     classes = [cls for cls in exported(fo) if isinstance(cls, type) and issubclass(cls, fo.Loss) and cls is not fo.Loss]
-    return [cls() for cls in classes + exported(fo.distributions)] + [
+    return [cls() for cls in classes + exported(fo.distributions) if cls is not fo.Ordinal] + [
+        fo.Ordinal(cuts=(-1, 0, 2), fit_cuts=True),
+        fo.Softmax(class_weight="balanced"),
         fo.distributions.Normal(fit_spread=False),
         fo.SquaredLogError(hessian="exact"),
         fo.AsymmetricSquaredError(over=3, under=0.5),
@@ -182,6 +194,7 @@ def fixtures():
         "losses": losses(),
         "metrics": [cls(risk=True) if cls is m.Concordance else cls() for cls in exported(m)]
         + [m.Pinball(alpha=(0.2, 0.8)), m.TweedieDeviance(power=3), m.F1(threshold=0.4), m.MCC(threshold=0.6)]
+        + [m.Accuracy(threshold="best"), m.QuadraticKappa(cuts=[0.4])]
         + [fo.Huber().metric(), fo.Focal().metric(m.LogLoss(), m.F1()), fo.Softmax().metric(m.MultiLogLoss())],
         "custom-losses": [
             overshoot(penalty=3.0),
@@ -190,9 +203,10 @@ def fixtures():
             every_operation(),
             special_functions(),
             softmax_cost(),
+            logistic_family(),
             tilted().with_offset("cost"),
         ],
-        "custom-metrics": [within(share=0.5), overshoot().metric(within(share=0.5))],
+        "custom-metrics": [within(share=0.5), chance_of_the_label(), overshoot().metric(within(share=0.5))],
         "function-metrics": [fo.make_metric(median_absolute_error, maximize=False, name="median")],
         "function-metrics-with-code": [
             fo.make_metric(lambda y, p, cost, sample_weight: np.sum(sample_weight * cost * (p > y)), maximize=True)
@@ -211,6 +225,9 @@ def fixtures():
             regressor.fit(X, AMOUNTS),
             fo.XGBClassifier(objective=fo.Focal(), eval_metric=m.F1(), **SMALL).fit(X, TWO_CLASSES),
             fo.XGBClassifier(objective=fo.Softmax(), eval_metric=m.MCC(), **SMALL).fit(X, FOUR_CLASSES),
+            fo.XGBClassifier(
+                objective=fo.Ordinal(cuts=(-1, 0, 1), fit_cuts=True), eval_metric=m.QuadraticKappa(cuts="best"), **SMALL
+            ).fit(X, FOUR_CLASSES, eval_set=[(X, FOUR_CLASSES)], verbose=False),
             fo.XGBRanker(objective=fo.LambdaRank(), eval_metric=m.NDCG(), **SMALL).fit(X, TWO_CLASSES, group=[24, 24]),
             fo.lightgbm.LGBMRegressor(objective=fo.Tweedie(power=1.2), **LEAFY).fit(X, AMOUNTS),
             fo.lightgbm.LGBMClassifier(objective=fo.Focal(), **LEAFY).fit(X, TWO_CLASSES),

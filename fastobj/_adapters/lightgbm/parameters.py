@@ -165,10 +165,12 @@ def with_its_outputs(loss: Loss, params: dict[str, Any], labels: Any) -> Loss:
         params["max_delta_step"] = objective.kind.longest_leaf
     if not objective.link.task.counts_classes:
         return loss
-    count = objective.outputs.n_classes
-    if count is None and labels is None:
-        raise ValueError(f"{loss}: give n_classes= or num_class: this Dataset's labels are not known before training")
-    count = count or settings.n_classes_in(loss, labels)
+    # A fold may lack the last class.
+    count = objective.outputs.n_classes or (None if labels is None else settings.n_classes_in(loss, labels))
     if objective.link.task is Task.MULTICLASS:
+        if count is None:
+            raise ValueError(
+                f"{loss}: give n_classes= or num_class: this Dataset's labels are not known before training"
+            )
         params["num_class"] = count
     return settings.with_classes(loss, count)

@@ -94,8 +94,7 @@ class SparkEstimator:
         take_receipt(model.get_booster())
         if self._role != "Classifier":  # XGBoost's refuses to save a model that names one
             model.set(model.objective, learner_config(model.get_booster())["objective"]["name"])
-        if models.needs_our_class(model, self._role):
-            model.__class__ = self._own_model
+        models.give_own_class_if_needed(model, self._own_model, self._role)
         return model
 
     def _fit_steered(self: Any, dataset: DataFrame, objective: Any = None, eval_metric: Any = None) -> Any:

@@ -19,8 +19,10 @@ def _loss_of_grades(model: Any) -> Loss | None:
     return loss if loss and describe(loss).link.task is Task.GRADES else None
 
 
-def needs_our_class(model: Any, role: str) -> bool:
-    return bool(_loss_of_grades(model) or (role == "Classifier" and stored_loss.decision_of(model)))
+def give_own_class_if_needed(model: Any, own_class: type, role: str) -> None:
+    """Any other model stays XGBoost's, and so opens and predicts without fastobj."""
+    if _loss_of_grades(model) or (role == "Classifier" and stored_loss.decision_of(model)):
+        model.__class__ = own_class
 
 
 def _with_expected_grades(predict: Callable[..., Any], loss: Loss, *arguments: Any) -> Any:

@@ -38,6 +38,7 @@ _CARRIERS = {
     "logit": "binary:logistic",
     "softmax": "multi:softprob",
 }
+OF_MARGINS = _CARRIERS["identity"]
 # The identity's carrier declares a constant Hessian, so that `approx` sketches only once. This one does not.
 _CARRIER_OF_VARYING_HESSIAN = "reg:pseudohubererror"
 # With several alphas it adds up its outputs, so that none lies below the one before.

@@ -143,8 +143,8 @@ class RoundDriver:
             model.margins.after_users_code()
             margins = model.margins.of(dtrain, model.outside, training=True) if given is None else model.whole(given)
             model.margins.expire()
-            if unseen := self._of_loss.unseen:
-                model.best_round.before_round(model.booster, unseen.best_so_far)
+            if (unseen := self._of_loss.unseen) or self._of_loss.cuts:  # the model may have to end earlier
+                model.best_round.before_round(model.booster, unseen.best_so_far if unseen else ())
             model.see(dtrain, margins)
             return self._of_loss.gradients(margins)
 

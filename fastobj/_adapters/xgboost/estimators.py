@@ -160,7 +160,7 @@ class _XGBoostEstimator:
             steering.callbacks(callbacks) as steered,
             overriding(self, overrides | {"callbacks": steered}),
             patches.making_matrices(self, make),
-            patches.with_one_output(self) if _is_of_grades(steering.loss) else nullcontext(),
+            patches.with_one_output(self, carriers.OF_MARGINS) if _is_of_grades(steering.loss) else nullcontext(),
         ):
             fit(eval_set=eval_set or None)
         self._trained_loss = stored_loss.as_trained(steering.loss, model.get_booster())
@@ -232,11 +232,11 @@ class _XGBoostEstimator:
     def predict(
         self,
         X: Any,
-        *,
         output_margin: bool = False,
         validate_features: bool = True,
         base_margin: Any = None,
         iteration_range: Any = None,
+        *,
         row_data: Any = None,
     ) -> Any:
         """XGBoost's `predict`. The loss's offset is added if its column is given as `row_data`.

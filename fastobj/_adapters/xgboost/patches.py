@@ -34,13 +34,13 @@ def making_matrices(estimator: Any, make: Callable[..., xgboost.DMatrix]) -> Any
     return overriding(estimator, {name: functools.partial(make, create)})
 
 
-def with_one_output(classifier: Any) -> Any:
+def with_one_output(classifier: Any, carrier: str) -> Any:
     """Keep a classifier's `fit` from giving each of more than two classes an output, and the model a softmax."""
     name, configure = internals.last_look_at_parameters(classifier)
 
     def configure_for_one(model: Any, params: dict[str, Any], *rest: Any) -> Any:
         params.pop("num_class", None)
-        return configure(model, params | {"objective": "reg:squarederror"}, *rest)
+        return configure(model, params | {"objective": carrier}, *rest)
 
     return overriding(classifier, {name: configure_for_one})
 

@@ -535,3 +535,27 @@ def test_the_workers_margins_beside_a_base_margin_are_the_models(client, cut, na
     # XGBoost's AUC is a mean of the workers' own.
     metric, tolerance = (fo.metrics.RMSE(), 1e-5) if name == "rmse" else (fo.metrics.AUC(), 0.01)
     assert log[name][-1] == pytest.approx(metric(y, found, WEIGHTS), rel=tolerance)
+
+
+@pytest.mark.parametrize("train_cut, valid_cut", [(1800, 200), (2000, 0)], ids=["90 and 10", "a worker with no rows"])
+@pytest.mark.parametrize("fewest_bucketed", [100, 10_000])
+@pytest.mark.parametrize(
+    "loss, kind, metric",
+    [(fo.Logistic(), "binary", m.F1(threshold="best")), (fo.Ordinal(), "classes", m.QuadraticKappa(cuts="best"))],
+    ids=repr,
+)
+def test_decisions_and_cuts_cover_all_rows(
+    client, monkeypatch, loss, kind, metric, train_cut, valid_cut, fewest_bucketed
+):
+    monkeypatch.setattr("fastobj.metrics._classes.best_cuts._FEWEST_BUCKETED", fewest_bucketed)
+    y = labels(kind)
+    dtrain, evals = sharded(client, y, train_cut), [(sharded(client, y, valid_cut), "valid")]
+    result = fo.dask.train(client, {}, dtrain, 4, obj=loss, custom_metric=[loss.metric(), metric], evals=evals)
+    trained, margins = fo.loss_of(result["booster"]), problems.margins(result["booster"])
+    predictions, (value, score) = trained.predict(margins), (log[-1] for log in result["history"]["valid"].values())
+    assert [value, score] == pytest.approx(
+        [trained.value(y, margins, WEIGHTS), metric(y, predictions, WEIGHTS)], rel=1e-5
+    )
+    assert fo.decision_of(result["booster"])(y, predictions, WEIGHTS) == pytest.approx(score, rel=1e-5)
+    alone = fo.train({}, problems.dmatrix(kind), 4, obj=loss)
+    assert value == pytest.approx(fo.loss_of(alone).value(y, problems.margins(alone), WEIGHTS), rel=0.02)

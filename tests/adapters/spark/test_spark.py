@@ -393,3 +393,29 @@ def test_and_so_is_a_name_that_is_read_on_import(path, monkeypatch):
     monkeypatch.delattr(f"xgboost.spark.{path}")
     with pytest.raises(RuntimeError, match=f"is not as fastobj expects: .* has no {path.partition('.')[2]}"):
         importlib.reload(internals)
+
+
+@pytest.mark.parametrize(
+    "loss, label, metric",
+    [(fo.Ordinal(), "classes", m.QuadraticKappa(cuts="best")), (None, "binary", m.F1(threshold="best"))],
+    ids=repr,
+)
+def test_a_classifier_predicts_with_its_cuts_and_its_decision_also_once_saved(spark, tmp_path, loss, label, metric):
+    y, params = labels(label), {"objective": loss} if loss else {}
+    data = frame(spark, y, is_valid=HELD_OUT)
+    model = estimator("Classifier", eval_metric=metric, validation_indicator_col="is_valid", **params).fit(data)
+    model.save(str(tmp_path / "model"))
+    transformed = fo.spark.SparkXGBClassifierModel.load(str(tmp_path / "model")).transform(data).cache()
+    chances, called = column(transformed, "probability"), column(transformed)
+    if loss:
+        assert_allclose(chances, fo.loss_of(model).predict(problems.margins(model.get_booster())), atol=1e-6)
+    assert_array_equal(called, fo.decision_of(model).decide(chances))
+    assert type(metric)()(y[HELD_OUT], called[HELD_OUT]) == pytest.approx(last_scores(model, "validation")[-1])
+    with pytest.raises(AssertionError, match="fastobj.spark.SparkXGBClassifierModel"):
+        xgb.spark.SparkXGBClassifierModel.load(str(tmp_path / "model"))
+
+
+def test_a_regressor_of_grades_predicts_the_expected_one(spark):
+    model = estimator("Regressor", objective=fo.Ordinal()).fit(data := frame(spark, labels("classes")))
+    chances = fo.loss_of(model).predict(problems.margins(model.get_booster()))
+    assert_allclose(column(model.transform(data)), chances @ np.arange(3), atol=1e-5)

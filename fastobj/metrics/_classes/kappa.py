@@ -9,17 +9,17 @@ import numpy as np
 from fastobj_kernels.loops.classes import class_weight_loop
 from fastobj_kernels.ordered.cutting import GradedRows
 
-from .._data.arrays import ratio, width
-from .._data.rows import Rows
-from .._model.description import describe
-from .._model.links import IDENTITY, Link
-from .._model.outputs import label_span
-from .._model.ranges import CLASS, FINITE, PROBABILITY, Range, classes
-from .._passes import ordered
-from .._passes.sweep import Sweep
-from . import _best_cuts
-from ._confusion import BEST, MAX_CONFUSION_CLASSES, ClassScores, FromConfusion, with_one_winner
-from ._description import MetricDescription
+from ..._data.arrays import ratio, width
+from ..._data.rows import Rows
+from ..._model.description import describe
+from ..._model.links import IDENTITY, Link
+from ..._model.outputs import label_span
+from ..._model.ranges import CLASS, FINITE, PROBABILITY, Range, classes
+from ..._passes import ordered
+from ..._passes.sweep import Sweep
+from .._description import MetricDescription
+from . import best_cuts
+from .confusion import BEST, MAX_CONFUSION_CLASSES, ClassScores, FromConfusion, with_one_winner
 
 
 def _one_score(predictions: np.ndarray) -> np.ndarray:
@@ -115,8 +115,8 @@ class QuadraticKappa(FromConfusion):
         if len(present) < count - lowest:  # as in `_score`, a class that does not occur takes no place
             grades = (lowest - 1 + np.cumsum(totals > 0)).astype(np.float32)[grades.astype(np.intp)]
         graded = GradedRows(scores, grades, ordered.weights_of(rows), lowest, lowest + len(present) - 1)
-        rule = _best_cuts.of_kappa(totals[present])
-        best = _best_cuts.best_cuts(ordered.runner_for(description, rows), graded, rows.cluster, rule)
+        rule = best_cuts.of_kappa(totals[present])
+        best = best_cuts.search(ordered.runner_for(description, rows), graded, rows.cluster, rule)
         # If the lowest class is to have no row, its cut lies below them all.
         cuts = np.where(best.below > -np.inf, best.halfway(scores.dtype), 2 * np.minimum(best.above, 0) - 1)
         return best.value, {"cuts": np.repeat(cuts, np.diff(present)).tolist(), "lowest": lowest}

@@ -14,7 +14,7 @@ from fastobj_kernels.ordered import cutting
 from fastobj_kernels.ordered.cutting import Buckets, GradedRows
 from fastobj_kernels.runtime.tasks import TaskRunner
 
-from .._data.cluster import Cluster
+from ..._data.cluster import Cluster
 
 # Fewer rows are sorted at once.
 _FEWEST_BUCKETED = 1 << 13
@@ -89,7 +89,7 @@ def _in_buckets(runner: TaskRunner, rows: GradedRows, buckets: Buckets, cluster:
     return _Steps(right, up, -negated_lowest, highest, np.arange(len(up))).taken(np.flatnonzero(highest > -np.inf))
 
 
-def best_cuts(runner: TaskRunner, rows: GradedRows, cluster: Cluster, rule: Rule) -> BestCuts:
+def search(runner: TaskRunner, rows: GradedRows, cluster: Cluster, rule: Rule) -> BestCuts:
     """Over the rows of all workers, of which some must have a weight."""
     if (n_rows := int(cluster.sum([len(rows.scores)])[0])) < _FEWEST_BUCKETED:
         steps = _sorted(rows, slice(None), cluster)

@@ -10,16 +10,16 @@ import numpy as np
 from fastobj_kernels.formulas import scores
 from fastobj_kernels.ordered.cutting import GradedRows
 
-from .._data.arrays import by_output, width
-from .._data.rows import Rows
-from .._model.description import describe
-from .._model.links import IDENTITY, Link
-from .._model.ranges import BINARY, FINITE, PROBABILITY, classes
-from .._passes import ordered
-from .._passes.sweep import Sweep
-from . import _best_cuts
-from ._confusion import BEST, MAX_CONFUSION_CLASSES, ClassScores, FromConfusion, with_one_winner
-from ._description import MetricDescription
+from ..._data.arrays import by_output, width
+from ..._data.rows import Rows
+from ..._model.description import describe
+from ..._model.links import IDENTITY, Link
+from ..._model.ranges import BINARY, FINITE, PROBABILITY, classes
+from ..._passes import ordered
+from ..._passes.sweep import Sweep
+from .._description import MetricDescription
+from . import best_cuts
+from .confusion import BEST, MAX_CONFUSION_CLASSES, ClassScores, FromConfusion, with_one_winner
 
 # The threshold that even a probability of 0 exceeds.
 _BELOW_ZERO = -1e-30
@@ -84,10 +84,10 @@ class _Thresholded(FromConfusion):
         if not self._checked_weight(rows, BINARY, PROBABILITY if for_deciding or are_classes else FINITE):
             return np.nan, {}
         runner, weights = ordered.runner_for(describe(self), rows), ordered.weights_of(rows)
-        rule, values, thresholds = _best_cuts.of_two_classes(partial(self._score, macro=are_classes)), [], []
+        rule, values, thresholds = best_cuts.of_two_classes(partial(self._score, macro=are_classes)), [], []
         for column, labels in zip(by_output(predictions).T, by_output(rows.labels).T, strict=True):
             one_label = GradedRows(np.ascontiguousarray(column), np.ascontiguousarray(labels), weights, 0, 1)
-            best = _best_cuts.best_cuts(runner, one_label, rows.cluster, rule)
+            best = best_cuts.search(runner, one_label, rows.cluster, rule)
             least = 0.0 if best.above[0] > 0 else _BELOW_ZERO
             values.append(best.value)
             thresholds.append(1.0 if best.above[0] == np.inf else max(best.halfway(predictions.dtype).item(), least))

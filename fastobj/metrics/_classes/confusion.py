@@ -11,16 +11,16 @@ from numpy.typing import ArrayLike
 from fastobj_kernels.formulas import scores
 from fastobj_kernels.loops import classes as class_loops
 
-from .._data import unrounded
-from .._data.arrays import as_array, as_columns
-from .._data.rows import Rows
-from .._model.description import describe
-from .._model.links import IDENTITY, Link
-from .._model.outputs import Outputs
-from .._model.ranges import FINITE, PROBABILITY, Range, classes
-from .._passes.reading import read_arrays
-from .._passes.sweep import Sweep
-from ._base import Metric
+from ..._data import unrounded
+from ..._data.arrays import as_array, as_columns
+from ..._data.rows import Rows
+from ..._model.description import describe
+from ..._model.links import IDENTITY, Link
+from ..._model.outputs import Outputs
+from ..._model.ranges import FINITE, PROBABILITY, Range, classes
+from ..._passes.reading import read_arrays
+from ..._passes.sweep import Sweep
+from .._base import Metric
 
 BEST = "best"
 # The confusion matrix of this many classes takes 32 MB.

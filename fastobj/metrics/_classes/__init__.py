@@ -1,0 +1,1 @@
+"""The metrics of classes, and the thresholds and cuts that decide those."""
