@@ -94,7 +94,9 @@ def interval_coverage():
     rows = []
     for loss in DISTRIBUTIONS:
         name, is_continuous = type(loss).__name__, references.is_continuous(loss)
-        sources = {"Beta": SHARES, "ZeroInflatedLogNormal": WITH_ZEROS}.get(name, AMOUNTS if is_continuous else COUNTS)
+        sources = {"Beta": SHARES, "ZeroInflatedGamma": WITH_ZEROS, "ZeroInflatedLogNormal": WITH_ZEROS}.get(
+            name, AMOUNTS if is_continuous else COUNTS
+        )
         plain = loss.replace(**{"fit_spread" if is_continuous else "hold_back": False})
         fits = [(by_xgboost, loss), (by_xgboost, plain), (by_lightgbm, loss)]
         shares = [

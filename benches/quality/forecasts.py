@@ -171,7 +171,9 @@ def families():
     for loss in DISTRIBUTIONS:
         name, found = type(loss).__name__, []
         has_units = references.is_continuous(loss) and name != "Beta"
-        sources = {"Beta": SHARES, "ZeroInflatedLogNormal": WITH_ZEROS}.get(name, AMOUNTS if has_units else COUNTS)
+        sources = {"Beta": SHARES, "ZeroInflatedGamma": WITH_ZEROS, "ZeroInflatedLogNormal": WITH_ZEROS}.get(
+            name, AMOUNTS if has_units else COUNTS
+        )
 
         for training, stopping, (X, y) in splits(sources, describe(loss).labels, scale=has_units):
             margins, change = predicted(loss, training, stopping, X), np.nan

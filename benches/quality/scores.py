@@ -1,6 +1,6 @@
 """Competitions' scores on held-out rows of real tables: by our estimators, and by the usual trick on XGBoost's own.
 
-It prints the tables of `docs/scores.md`, the catalogue's figures, and the coverage of SciPy's families in
+It prints the figures of the catalogue and of `docs/scores.md`, and the coverage of SciPy's families in
 `docs/distributions.md`. Name parts to run only those.
 The tables are from the Rdatasets collection, whose pages credit each one's source.
 """
@@ -49,6 +49,10 @@ LARGER_COUNTS = [
     ("mosaicData", "Births", "births", "date"),
     ("dslabs", "us_contagious_diseases", "count"),
     ("plyr", "baseball", "h", "id", "X2b", "X3b", "hr"),
+]
+FAMILIES = [
+    *((loss, AMOUNTS) for loss in (scipy_losses.gumbel, scipy_losses.log_logistic, scipy_losses.weibull)),
+    *((scipy_losses.negative_binomial, sources) for sources in (LARGER_COUNTS, COUNTS)),
 ]
 
 
@@ -184,28 +188,25 @@ def of_score(name):
     return table([name, *contenders], [[title, *(f"{value:.3f}" for value in row)] for title, row in means.items()])
 
 
+def with_ties_split(y, forecast):
+    """The coverage of 90% intervals, with each count spread over its probability. It is 0.9 for a right forecast."""
+    before, up_to = forecast.cdf(np.nextafter(y, -np.inf)), forecast.cdf(y)
+    inside = (np.clip(up_to, 0.05, 0.95) - np.clip(before, 0.05, 0.95)) / (up_to - before)
+    return np.where(up_to - before > 1e-9, inside, np.abs(up_to - 0.5) <= 0.45).mean()
+
+
 def of_families():
-    """The share of labels inside 90% intervals. For counts, whose intervals include their ends, also the share promised."""
+    """The share of labels inside 90% intervals: the mean over the tables, and the lowest and highest."""
     rows = []
-    for definition in (
-        scipy_losses.gumbel,
-        scipy_losses.log_logistic,
-        scipy_losses.weibull,
-        scipy_losses.negative_binomial,
-    ):
-        for title, parts in of_amounts(
-            LARGER_COUNTS + COUNTS if definition is scipy_losses.negative_binomial else AMOUNTS
-        ):
-            found = []
-            for training, stopping, (X, y) in parts:
-                forecast = fitted(
-                    fastobj.XGBRegressor, training, stopping, objective=definition()
-                ).predict_distribution(X)
-                low, high = forecast.interval(0.9)
-                promised = np.mean(forecast.cdf(high) - forecast.cdf(np.nextafter(low, -np.inf)))
-                found.append([metrics.Coverage()(y, forecast), promised])
-            rows.append([forecast.dist.name, title, *(f"{value:.3f}" for value in np.mean(found, axis=0))])
-    return table(["Family", "Table", "Covered", "Promised"], rows)
+    for definition, sources in FAMILIES:
+        shares = []
+        for _, parts in of_amounts(sources):
+            models = [fitted(fastobj.XGBRegressor, *given, objective=definition()) for *given, _ in parts]
+            pairs = [(y, model.predict_distribution(X)) for model, (*_, (X, y)) in zip(models, parts, strict=True)]
+            shares.append(np.mean([[metrics.Coverage()(*pair), with_ties_split(*pair)] for pair in pairs], axis=0))
+        spans = (f"{one.mean():.3f} ({one.min():.3f} to {one.max():.3f})" for one in np.transpose(shares))
+        rows.append([f"`{pairs[0][1].dist.name}`", len(sources), *spans])
+    return table(["Family", "Tables", "Coverage", "Ties split"], rows)
 
 
 if __name__ == "__main__":

@@ -33,9 +33,9 @@ _USELESS_WIDTH = 10
 
 class IntervalCheck:
     def __init__(self, objective: Objective, spread: int, n_unseen: float) -> None:
-        """`spread` is the number of that output. For a loss with no distribution this does nothing."""
+        """`spread` is the number of that output. For a loss with no density this does nothing."""
         self._objective, self._title, self._spread = objective, objective.title, spread
-        self._family: Any = objective.link.family
+        self._family: Any = None if objective.labels.whole else objective.link.family
         self._kept_share = min(_ROWS_KEPT / max(n_unseen, 1), 1.0)
         self._sample: np.ndarray | None = None
         self._label, self._share = math.nan, 0.0

@@ -28,7 +28,7 @@ class _Continuous(Distribution):
 
     def _describe(self) -> Objective:
         kind = self._kind(spreads=(1,))
-        return self._distribution(kind, ShiftRule("spread", (kind, ())) if self.fit_spread else None)
+        return self._distribution(kind, ShiftRule("spread", (kind, (), kind.spreads)) if self.fit_spread else None)
 
 
 class Normal(_Continuous):

@@ -192,3 +192,11 @@ def test_one_outputs_margins_are_one_for_each_row():
     for margins in (np.log([1, 2, 3]), np.log([[1], [2], [3]])):
         assert_allclose(poisson().distribution(margins).mean(), [1, 2, 3], rtol=1e-6)
         assert_allclose(poisson().predict(margins), np.exp(margins), rtol=1e-6)
+
+
+@needs_starts
+def test_two_outputs_that_both_move_the_mean_still_find_the_width():
+    """Its counts are large, and vary far less about their means than those do."""
+    y = stats.nbinom(2000, 1 / (1 + SIZE)).rvs(random_state=0)
+    model = fo.XGBRegressor(objective=negative_binomial(), max_depth=3).fit(X[TRAIN], y[TRAIN])
+    assert 0.86 < Coverage()(y[TEST], model.predict_distribution(X[TEST])) < 0.95

@@ -193,7 +193,7 @@ class CustomOutputs(CustomLoss, LossWithOutputs):
             objective = self._recorded(kind, gradients, missing.counter(self._recording), link=link)
         if not (self._flag("fit_spread", self.fit_spread) and spreads):
             return objective
-        return dataclasses.replace(objective, shift=ShiftRule("spread", (objective.kind, objective.columns)))
+        return dataclasses.replace(objective, shift=ShiftRule("spread", (objective.kind, objective.columns, spreads)))
 
 
 @stored
@@ -204,7 +204,7 @@ class CustomDistribution(CustomOutputs, LossWithDistribution):
         return super()._parameters() | {"fit_spread": self.fit_spread}
 
     def _describe(self) -> Objective:
-        """With no spread to shift, as of counts, the unseen rows still say when to stop."""
+        """SciPy's counts have no output for the width alone, so all are shifted together."""
         name, parts = (
             self._options["distribution"],
             {key: links.ELEMENTWISE[link] for key, link in self._options["link"]},
@@ -214,7 +214,11 @@ class CustomDistribution(CustomOutputs, LossWithDistribution):
         objective = self._with_outputs(
             links.OutputLinks.of(parts, family), () if labels.whole else self._options["spreads"]
         )
-        shift = objective.shift or (ShiftRule("zero", ("fit_spread",)) if self.fit_spread else None)
+        shift = objective.shift
+        if self.fit_spread and labels.whole and len(parts) > 1:
+            shift = ShiftRule("spread", (objective.kind, (), range(len(parts))))
+        elif self.fit_spread and shift is None:
+            shift = ShiftRule("zero", ("fit_spread",))
         check_rows = _require_whole_labels if labels.whole else None
         return dataclasses.replace(objective, labels=labels, shift=shift, check_rows=check_rows)
 
