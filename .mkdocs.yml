@@ -34,11 +34,10 @@ plugins:
 
 nav:
   - index.md
-  - glossary.md
   - catalogue.md
-  - Ways to train: [plain-xgboost.md, training.md, scikit-learn.md, lightgbm.md, dask-and-spark.md]
-  - Your own: [custom-losses.md, across-rows.md, custom-metrics.md, per-row-data.md, callbacks.md]
-  - Problems: [ranking-and-groups.md, survival.md, distributions.md, unseen-rows.md]
+  - Ways to train: [training.md, scikit-learn.md, lightgbm.md, dask-and-spark.md]
+  - Your own: [callbacks.md, custom-losses-and-metrics.md, across-rows.md]
+  - Problems: [scores.md, ranking-and-groups.md, survival.md, quantiles-and-distributions.md]
   - Recipes:
       - recipes/claim-counts.md
       - recipes/forecast-with-costs.md
@@ -54,9 +53,12 @@ nav:
       - losses-and-metrics.md
       - api-reference.md
       - saving.md
-      - threads.md
-      - compiled-code.md
-      - hessians.md
-      - how-well-formulas-learn.md
+      - how-losses-learn.md
+      - threads-and-compiled-code.md
       - performance.md
-      - architecture.md
+  - For contributors:
+      - contributing/architecture.md
+      - contributing/adding-a-loss.md
+      - contributing/hessians.md
+      - contributing/stored-formats.md
+      - contributing/checks.md

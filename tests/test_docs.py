@@ -26,7 +26,8 @@ def all_snippets():
 
 SNIPPETS = all_snippets()
 NEEDS = {
-    "docs/distributions.md": [needs_starts],
+    "docs/quantiles-and-distributions.md": [needs_starts],
+    "docs/distributions.md": [needs_starts],  # its name up to release 0.3
     "docs/recipes/forecast-with-costs.md": [needs_starts],
     "docs/recipes/forecast.md": [needs_starts],  # its name in release 0.2
     "docs/recipes/many-classes.md": [pytest.mark.skipif(XGBOOST < (3, 5), reason="its parameter is new in 3.5")],

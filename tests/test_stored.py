@@ -38,7 +38,7 @@ SUM_OVER_ALL_ROWS = ("across_rows(", "across_targets(")
 # Of each release's folder. Change one only to add files, or with a new release.
 DIGESTS = {"0.1": "e2ecc6e09fc05211", "0.2": "ef294bbf0787a968", "0.3": "be83b1de6c388118"}
 # They show how to add a loss to the package, with modules that are private.
-PRIVATE_RECIPES = ("architecture.md", "docs/architecture.md")
+PRIVATE_RECIPES = ("architecture.md", "docs/architecture.md", "docs/contributing/adding-a-loss.md")
 
 
 def name_of(path):

@@ -1,4 +1,4 @@
-"""The rules of the layout, as `docs/architecture.md` gives them.
+"""The rules of the layout, as `docs/contributing/architecture.md` gives them.
 
 Each rule lists its breaches in some sources. It must find none in ours, and must find each fault that is planted there.
 """
@@ -16,7 +16,7 @@ from tests.helpers import ROOT
 
 pytestmark = pytest.mark.any_xgboost
 
-PAGE = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/contributing/architecture.md").read_text(encoding="utf-8")
 # By module. A package is `package.__init__`.
 SOURCES = {
     ".".join(path.relative_to(package.parent).with_suffix("").parts): path.read_text(encoding="utf-8")

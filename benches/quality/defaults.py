@@ -1,6 +1,7 @@
 """How good the models are that default options give, on real tables and held-out rows.
 
-It prints the tables of `docs/unseen-rows.md` and `docs/hessians.md`. Name parts to run only those.
+It prints the figures of `docs/quantiles-and-distributions.md` and `docs/how-losses-learn.md`.
+Name parts to run only those.
 """
 
 import sys

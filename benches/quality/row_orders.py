@@ -1,6 +1,6 @@
 """How well default models cover new rows, where their own rows are related: panels, series, copies, and sorted labels.
 
-It prints a table of `docs/unseen-rows.md`. The tables are from the Rdatasets collection.
+It prints figures of `docs/quantiles-and-distributions.md`. The tables are from the Rdatasets collection.
 """
 
 from functools import partial

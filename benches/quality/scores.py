@@ -1,7 +1,7 @@
 """Competitions' scores on held-out rows of real tables: by our estimators, and by the usual trick on XGBoost's own.
 
 It prints the figures of the catalogue and of `docs/scores.md`, and the coverage of SciPy's families in
-`docs/distributions.md`. Name parts to run only those.
+`docs/quantiles-and-distributions.md`. Name parts to run only those.
 The tables are from the Rdatasets collection, whose pages credit each one's source.
 """
 

@@ -1,6 +1,6 @@
 """Each loss that LightGBM has built in, beside that built-in, on real tables and held-out rows.
 
-It prints the table of `docs/lightgbm.md`. Name losses to run only those, and `quantized` for `use_quantized_grad`.
+It prints the figures of `docs/lightgbm.md`. Name losses to run only those, and `quantized` for `use_quantized_grad`.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Prints the table of `docs/how-well-formulas-learn.md`. Give parts of names to run only those formulas."""
+"""Prints the shares of `docs/how-losses-learn.md`. Give parts of names to run only those formulas."""
 
 import sys
 

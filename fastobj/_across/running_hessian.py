@@ -1,7 +1,7 @@
 """The Hessian of a loss whose rows depend on each other: h = κ·D, for each output.
 
 A tree moves many rows of a group together, so the exact diagonal says little about its step. D shares curvature out
-among the rows, and κ is the curvature that was met along the last step. `docs/hessians.md` gives the rule.
+among the rows, and κ is the curvature that was met along the last step. `docs/contributing/hessians.md` gives the rule.
 """
 
 import copy

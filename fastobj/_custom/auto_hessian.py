@@ -1,4 +1,4 @@
-"""The choice that `hessian="auto"` makes for a loss of one output. `docs/hessians.md` has its table."""
+"""The choice that `hessian="auto"` makes for a loss of one output. `docs/contributing/hessians.md` has its table."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""A recording and its options as the entries of a dictionary, and back. `docs/saving.md` describes them."""
+"""A recording and its options as the entries of a dictionary, and back.
+
+`docs/contributing/stored-formats.md` describes them.
+"""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,6 @@
-"""A formula as a list of steps that JSON can hold. `docs/saving.md` describes them, and none can change.
+"""A formula as a list of steps that JSON can hold.
+
+`docs/contributing/stored-formats.md` describes them, and none can change.
 
 Compiled code checks no type and no bound. So steps are read with every check that recording a function makes.
 """

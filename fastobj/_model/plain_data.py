@@ -1,4 +1,7 @@
-"""The data that JSON holds, within limits, and the reading of it. `docs/saving.md` describes the format."""
+"""The data that JSON holds, within limits, and the reading of it.
+
+`docs/contributing/stored-formats.md` describes the format.
+"""
 
 import math
 import numbers

@@ -63,17 +63,11 @@ def lightgbm_estimator(problem):
     return fitted(fo.lightgbm, "LGBM", problem, **QUIET).predict(X, raw_score=True)
 
 
-ROUTES = {
-    "xgb.train": [xgboosts_train],
-    "train, cv": [train, cv],
-    "XGBoost estimators": [xgboost_estimator],
-    "LightGBM train, cv": [lightgbm_train, lightgbm_cv],
-    "LightGBM estimators": [lightgbm_estimator],
-}
+ROUTES = [xgboosts_train, train, cv, xgboost_estimator, lightgbm_train, lightgbm_cv, lightgbm_estimator]
 
 
 def test_every_row_and_column_of_the_table_is_tried():
-    assert set(families.TABLE) == {*ROUTES, "Dask", "Spark"}
+    assert set(families.TABLE) == {"Dask", "Spark", "Anywhere else"}
     assert set(families.TABLE["Dask"]) == set(families.PROBLEMS)
 
 
@@ -81,9 +75,8 @@ def test_every_row_and_column_of_the_table_is_tried():
     "route, problem, works",
     [
         pytest.param(route, *cell.values, id=f"{route.__name__}-{cell.id}", marks=cell.marks)
-        for entry_point, routes in ROUTES.items()
-        for route in routes
-        for cell in families.cells(entry_point)
+        for route in ROUTES
+        for cell in families.cells("Anywhere else")
     ],
 )
 def test_a_yes_learns_and_a_no_names_the_cause(route, problem, works):

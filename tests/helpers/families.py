@@ -49,26 +49,22 @@ needs_quantiles = pytest.mark.skipif(XGBOOST < (3, 4), reason="several quantiles
 no_held_out_rows = pytest.mark.filterwarnings("ignore:.*the spread is that of the training residuals")
 SEVERAL_OUTPUTS = {"refusal": "one column of predictions", "marks": (needs_starts, no_held_out_rows)}
 PROBLEMS = {
-    "Amounts and counts": [Problem(fo.Poisson(), labels("count"))],
-    "Two classes": [Problem(fo.Focal(), labels("binary"), "Classifier")],
-    "Several classes": [Problem(fo.Softmax(), labels("classes"), "Classifier")],
-    "Ordered grades": [Problem(fo.Ordinal(), labels("classes"), "Classifier")],
-    "Several quantiles in one model": [
-        Problem(fo.Quantile(alpha=[0.1, 0.9]), labels("real"), refusal="quantile", marks=(needs_quantiles,))
-    ],
-    "Distributions, and several outputs": [
+    "Several quantiles in one model; distributions, and other losses of several outputs": [
+        Problem(fo.Quantile(alpha=[0.1, 0.9]), labels("real"), refusal="quantile", marks=(needs_quantiles,)),
         Problem(fo.distributions.Gamma(), labels("positive"), **SEVERAL_OUTPUTS),
         Problem(laplace(), labels("real"), **SEVERAL_OUTPUTS),
     ],
-    "Ranking, and groups by qid": [
+    "Cox, with no strata, on several workers": [Problem(fo.Cox(), CENSORED, refusal="orders all rows at once")],
+    "Any other, of the catalogue or your own": [
+        Problem(fo.Poisson(), labels("count")),
+        Problem(fo.Focal(), labels("binary"), "Classifier"),
+        Problem(fo.Softmax(), labels("classes"), "Classifier"),
+        Problem(fo.Ordinal(), labels("classes"), "Classifier"),
         Problem(fo.LambdaRank(), labels("classes"), "Ranker", qid=GROUPS),
         Problem(fo.GroupSoftmax(), labels("binary"), "Ranker", qid=GROUPS),
-    ],
-    "Groups by another column": [Problem(fo.GroupSquaredError(by="era"), labels("real"), row_data={"era": GROUPS % 7})],
-    "A custom loss across rows": [Problem(with_totals(), labels("real"), row_data={"era": GROUPS % 7})],
-    "Cox, with no strata": [Problem(fo.Cox(), CENSORED, refusal="orders all rows at once")],
-    "AFT": [Problem(fo.AFT(), CENSORED)],
-    "Any with per-row data or an offset": [
+        Problem(fo.GroupSquaredError(by="era"), labels("real"), row_data={"era": GROUPS % 7}),
+        Problem(with_totals(), labels("real"), row_data={"era": GROUPS % 7}),
+        Problem(fo.AFT(), CENSORED),
         Problem(costly(), labels("real"), row_data={"cost": 1 + X[:, 3] ** 2}),
         Problem(fo.Poisson().with_offset("shift"), labels("count"), row_data={"shift": X[:, 4] / 4}),
     ],
