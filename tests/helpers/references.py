@@ -131,8 +131,8 @@ def softmax_focal(y, margin, *, n_classes=None, class_weight=None, gamma=2.0):
 
 def ordinal(y, margin, *, cuts, n_classes=None, fit_cuts=False):
     """The difference of two chances, each taken in the tail in which it keeps its digits."""
-    ends = np.array([-np.inf, *cuts, np.inf])
-    lower, upper = ends[y.astype(int)] - margin, ends[y.astype(int) + 1] - margin
+    is_grade = [y == grade for grade in range(len(cuts) + 1)]
+    lower, upper = np.select(is_grade[1:], cuts, -np.inf) - margin, np.select(is_grade[:-1], cuts, np.inf) - margin
     return -np.log(np.where(lower + upper > 0, expit(-lower) - expit(-upper), expit(upper) - expit(lower)))
 
 

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import fastobj
+from fastobj._model.description import describe
 from fastobj_kernels.loops import elementwise
 from fastobj_kernels.runtime import layout, tasks
 from fastobj_kernels.scalar import ONE, inlined
@@ -83,7 +84,8 @@ def faults_of(monkeypatch):
 def test_losses(loss, faults_of):
     subjects = [loss, loss.metric()]
     if not is_multiclass(loss):
-        subjects += [fastobj.custom_loss(hessian=references.squared_error)(references.function_of(loss))()]
+        definition = fastobj.custom_loss(hessian=references.squared_error)(references.function_of(loss))
+        subjects += [definition(**describe(loss).parameters)]
     for subject in subjects:
         assert faults_of(subject, *data_for(loss)) == []
 

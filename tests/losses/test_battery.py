@@ -64,7 +64,7 @@ def test_hessian_is_the_intended_one(loss):
 def test_training_call_differs_by_one_positive_factor_for_each_output(loss, size):
     """Large residuals are what lifts the robust losses."""
     y, margin = data_for(loss)
-    y = y * size if describe(loss).link.name == "identity" else y
+    y = y * size if describe(loss).link.meaning == "identity" else y
     if getattr(loss, "link", None) == "log":  # whose Hessian is small on small labels, or far below them
         is_percentage = "Percentage" in type(loss).__name__
         y, margin = y if is_percentage else y / size, margin - np.log(np.float32(size))

@@ -24,6 +24,8 @@ TREES = {"max_depth": 4, "eta": 0.6, "subsample": 0.8, "seed": 3}
 
 def labels_for(loss):
     allowed, name = describe(loss).labels, type(loss).__name__
+    if isinstance(loss, fo.Ordinal):
+        return np.minimum(labels("count"), len(loss.cuts))
     if is_multiclass(loss) or isinstance(loss, fo.LambdaRank):
         return labels("classes")
     if isinstance(loss, fo.Cox | fo.AFT):
