@@ -1,6 +1,7 @@
 """What the estimators of every library do alike with a loss. This module does not import scikit-learn, an extra."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,25 @@ def num_class(loss: Loss, n_classes: int) -> int | None:
     if n_classes > 2:
         raise ValueError(f"Only binary classification is supported by {loss}. Use Softmax or SoftmaxFocal")
     return None
+
+
+def require_order_of_grades(y: Any, objective: Any, metrics: Any) -> None:
+    """A classifier numbers its classes as they sort, which for words is by the alphabet."""
+    ours = [one for one in settings.as_list(metrics) if isinstance(one, Metric)]
+    users: list[Any] = [metric for metric in ours if describe(metric).cuts_grades]
+    if isinstance(objective, Loss) and describe(objective).link.task is Task.GRADES:
+        users.append(objective)
+    if not users or len(classes := np.unique(y).tolist()) <= 2:
+        return
+    if getattr(getattr(y, "dtype", None), "ordered", False):  # pandas' categories
+        is_in_order = [grade for grade in y.dtype.categories if grade in classes] == classes
+    else:
+        is_in_order = isinstance(classes[0], Real)
+    if not is_in_order:
+        raise ValueError(
+            f"{users[-1]} needs the order of the grades, and would take it to be {classes!r:.80}. Give them as "
+            "numbers, such as y.cat.codes of an ordered categorical"
+        )
 
 
 def restricted_tags(tags: Any, loss: Any) -> Any:

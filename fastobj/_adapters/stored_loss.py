@@ -7,6 +7,7 @@ from .. import _libraries
 from .._dicts import from_note
 from .._losses.base import Loss
 from .._model.description import describe
+from .._model.links import Task
 from .._model.public_paths import public
 from .._training.model import Inherited
 from . import notes, settings
@@ -61,9 +62,13 @@ def decision_of(model: Any) -> Any:
     """The metric with the threshold or the cuts that a training found, or None. A saved model keeps it.
 
     They are the best on the evaluation set at the model's best round, for the last metric that was given "best".
+    A booster of `Ordinal` predicts scores, so for it the metric comes as `loss.metric(metric)`, which takes those.
     """
-    note = notes.read(notes.booster_of(model, "decision_of"), [notes.DECISION]).get(notes.DECISION)
-    return note and from_note(note["metric"])
+    booster = notes.booster_of(model, "decision_of")
+    if (note := notes.read(booster, [notes.DECISION]).get(notes.DECISION)) is None:
+        return None
+    metric, loss = from_note(note["metric"]), as_given(booster) if booster is model else None
+    return loss.metric(metric) if loss and describe(loss).link.task is Task.GRADES else metric
 
 
 def require_same_link(loss: Loss, model: Any, link_of_model: str | None) -> None:

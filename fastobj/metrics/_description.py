@@ -20,5 +20,7 @@ class MetricDescription(Description):
     target: float | None = None
     # Whether it searches for the best threshold or cuts, which a training then keeps.
     fits_decision: bool = False
+    # Whether it cuts one score into classes, and so needs their order.
+    cuts_grades: bool = False
     # Whether a model of grades is to give it their chances, and not the expected grade.
     takes_chances: bool = False

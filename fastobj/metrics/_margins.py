@@ -50,7 +50,7 @@ class MarginMetric(Metric):
         readers: list[Description] = [*map(describe, self.metrics)] or [describe(self.loss)]
         columns = [name for reader in (*readers, describe(self.loss).offset_reader) for name in reader.all_columns]
         last = describe(self.metrics[-1]) if self.metrics else None
-        traits = {"target": last.target, "fits_decision": last.fits_decision} if last else {}
+        traits = {name: getattr(last, name) for name in ("target", "fits_decision", "cuts_grades")} if last else {}
         return self._description_with(columns=tuple(columns), grouping=readers[-1].grouping, **traits)
 
     def _with_cuts(self, cuts: Cuts) -> Metric:
@@ -81,6 +81,14 @@ class MarginMetric(Metric):
         with threads.limited_to(self.n_threads):
             results = _results(self, first, second, sample_weight, row_data)
         return results[0] if len(results) == 1 else results
+
+    def decide(self, margin: ArrayLike) -> np.ndarray:
+        """The classes that the last metric makes of these margins, after the link."""
+        loss: Any = self.loss
+        last: Any = self.metrics[-1] if self.metrics else None
+        if not hasattr(last, "decide") or describe(loss).link.outputs.names:
+            raise ValueError(f"{self} makes no classes. Give predictions to the decide of a metric such as F1")
+        return last.decide(margin if last.takes_margin else loss.predict(margin))
 
     def _split_call(self, link: Link) -> SplitCall | None:
         objective = describe(self.loss)

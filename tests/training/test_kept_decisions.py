@@ -4,6 +4,7 @@ import pickle
 
 import lightgbm as lgb
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost as xgb
 from numpy.testing import assert_array_equal
@@ -61,7 +62,7 @@ def test_predict_has_the_score_of_the_best_round_and_survives_saving(case, fit, 
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X[VALID]), called)
     if fit is by_lightgbm:
         model.booster_.save_model(path)
-        assert fo.decision_of(lgb.Booster(model_file=path)) == decision
+        assert fo.decision_of(lgb.Booster(model_file=path)) == fo.decision_of(model.booster_)
         return
     model.save_model(path)
     loaded = fo.XGBClassifier()
@@ -80,6 +81,56 @@ def test_each_label_keeps_its_threshold():
 def test_classes_keep_their_names_in_lightgbm():
     model, log = by_lightgbm(fo.Logistic(), BEST_F1, np.array(["no", "yes"])[RARE], 4)
     assert sk.f1_score(RARE[VALID], model.predict(X[VALID]) == "yes") == pytest.approx(max(log))
+
+
+WORDS = np.array(["none", "low", "medium", "high", "extreme"])
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        WORDS[GRADES],
+        WORDS[GRADES].tolist(),
+        pd.Series(WORDS[GRADES], dtype="category"),
+        pd.Series(pd.Categorical(WORDS[GRADES], WORDS, ordered=True)),
+        pd.Categorical(GRADES, [4, 0, 1, 2, 3], ordered=True),
+    ],
+)
+@pytest.mark.parametrize(
+    "objective, metric", [(fo.Ordinal(), None), (None, BEST_KAPPA), (fo.Softmax(), [fo.Softmax().metric(BEST_KAPPA)])]
+)
+def test_grades_are_never_put_in_the_order_of_the_alphabet(y, objective, metric):
+    with pytest.raises(ValueError, match="needs the order of the grades.*as numbers"):
+        fo.lightgbm.LGBMClassifier(objective=objective, **QUIET).fit(X, y, eval_metric=metric)
+
+
+def test_grades_whose_order_is_known_keep_their_names():
+    def predicted(y):
+        return fo.lightgbm.LGBMClassifier(objective=fo.Ordinal(), n_estimators=5, **QUIET).fit(X, y).predict(X)
+
+    letters = np.array([*"ABCDE"])
+    assert_array_equal(predicted(pd.Categorical(letters[GRADES], ordered=True)), letters[predicted(GRADES)])
+    assert_array_equal(predicted(10 * GRADES + 10), 10 * predicted(GRADES) + 10)
+
+
+@pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
+@pytest.mark.parametrize("fit", [by_xgboost, by_lightgbm])
+@pytest.mark.parametrize("case", ["ordinal", "softmax", "logistic"])
+def test_a_boosters_decision_takes_what_the_booster_predicts(case, fit):
+    objective, metric, y, _ = CASES[case]
+    model, log = fit(objective, metric, y, None)
+    booster, data = (model.get_booster(), xgb.DMatrix(X[VALID])) if fit is by_xgboost else (model.booster_, X[VALID])
+    decision, predictions = fo.decision_of(booster), booster.predict(data)
+    assert_array_equal(decision.decide(predictions), model.predict(X[VALID]))
+    assert decision(y[VALID], predictions) == pytest.approx(log[-1], abs=1e-6)
+
+
+def test_the_decision_of_an_ordinal_booster_refuses_chances():
+    model, _ = by_xgboost(fo.Ordinal(), BEST_KAPPA, GRADES, None)
+    with pytest.raises(ValueError, match="Ordinal"):
+        fo.decision_of(model.get_booster()).decide(model.predict_proba(X))
+    with pytest.raises(ValueError, match="makes no classes"):
+        fo.Logistic().metric(LogLoss()).decide([0.5])
 
 
 def test_a_regressor_still_predicts_amounts_and_has_cuts_for_them():

@@ -168,6 +168,8 @@ class _LightGBMEstimator(internals.WithOwnParameters):
             self._loss = self._trained_loss = self._decision = None
             return fit(eval_metric=eval_metric, callbacks=callbacks, **options)
 
+        if self._role == "Classifier":
+            rules.require_order_of_grades(y, objective, eval_metric)
         names = _names_of_sets(options)
         rules.require_a_table_each(row_data_eval_set, len(names))
         datasets = _Datasets(row_data, dict(zip(names, row_data_eval_set or (), strict=False)), callbacks)

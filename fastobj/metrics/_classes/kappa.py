@@ -59,7 +59,8 @@ class QuadraticKappa(FromConfusion):
         self._set(cuts=cuts)
 
     def _describe(self) -> MetricDescription:
-        traits = {"fits_decision": self._searches, "takes_chances": self.cuts is None}
+        has_cuts = self.cuts is not None
+        traits = {"fits_decision": self._searches, "cuts_grades": has_cuts, "takes_chances": not has_cuts}
         return self._description_with(outputs=ClassScores(ordinal=True), **traits)
 
     def _range_of(self, predictions: np.ndarray) -> Range:

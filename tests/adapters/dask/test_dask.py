@@ -556,6 +556,7 @@ def test_decisions_and_cuts_cover_all_rows(
     assert [value, score] == pytest.approx(
         [trained.value(y, margins, WEIGHTS), metric(y, predictions, WEIGHTS)], rel=1e-5
     )
-    assert fo.decision_of(result["booster"])(y, predictions, WEIGHTS) == pytest.approx(score, rel=1e-5)
+    decision = fo.decision_of(result["booster"])
+    assert decision(y, result["booster"].inplace_predict(problems.X), WEIGHTS) == pytest.approx(score, rel=1e-5)
     alone = fo.train({}, problems.dmatrix(kind), 4, obj=loss)
     assert value == pytest.approx(fo.loss_of(alone).value(y, problems.margins(alone), WEIGHTS), rel=0.02)
