@@ -1,6 +1,7 @@
 """What users write before they have read the manual."""
 
 import json
+from functools import partial
 
 import lightgbm as lgb
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import xgboost as xgb
 import yaml
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import metrics as sk
 from sklearn.base import clone
 from sklearn.utils.class_weight import compute_class_weight, compute_sample_weight
 
@@ -182,6 +184,15 @@ def test_a_metric_as_the_objective_names_a_loss(metric):
     advised = eval(str(raised.value).partition("Train with ")[2].partition(", and")[0], {"fastobj": fo})
     assert isinstance(advised, fo.Loss)
     assert all(getattr(advised, name) == getattr(metric, name) for name in ("alpha", "power") if hasattr(metric, name))
+
+
+def test_so_does_one_of_scikit_learns():
+    with pytest.raises(TypeError, match=r"f1_score is a metric.*fastobj.Logistic\(\)"):
+        fo.XGBClassifier(objective=sk.f1_score).fit(X, labels("binary"))
+    with pytest.raises(TypeError, match=r"fastobj.Quantile\(alpha=0.9\)"):
+        fo.train({}, dmatrix("real"), 1, obj=partial(sk.mean_pinball_loss, alpha=0.9))
+    with pytest.raises(TypeError, match="fastobj.custom_loss"):
+        fo.train({}, dmatrix("real"), 1, obj=sk.max_error)
 
 
 def test_a_metric_as_the_objective_of_either_librarys_own_training():

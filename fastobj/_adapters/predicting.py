@@ -48,4 +48,5 @@ def warn_if_undecided(metrics: Any, decision: Any) -> None:
     """After a classifier's fit."""
     searching = [one for one in settings.as_list(metrics) if isinstance(one, Metric) and describe(one).fits_decision]
     if searching and decision is None:
-        warn(f"{searching[-1]} had no evaluation set to search, so predict gives the likeliest class. Give fit one")
+        lack = f"{searching[-1]} had no evaluation set with several classes to search"
+        warn(f"{lack}, so predict gives the likeliest class. Give fit one")

@@ -27,8 +27,9 @@ def require_objective(obj: Any) -> None:
     """Check what was given as `obj=`, or as an objective that is not the name of a built-in."""
     if isinstance(obj, type):
         raise TypeError(f"the objective must be an instance: {obj.__name__}(), not {obj.__name__}")
-    if isinstance(obj, Metric):
-        raise TypeError(f"{obj} is a metric, and gives no gradients. {suited_losses.advice_for(obj)}")
+    if isinstance(obj, Metric) or sklearn_metrics.is_one(obj):
+        name = obj if isinstance(obj, Metric) else name_of(obj)
+        raise TypeError(f"{name} is a metric, and gives no gradients. {suited_losses.advice_for(obj)}")
     if isinstance(obj, str):
         cure = f"Write fastobj.{full_name(obj)}()" if is_name_of_a_loss(obj) else "A built-in's name is the `objective`"
         raise TypeError(f"expected a loss or a function, got the text {obj!r}. {cure}")

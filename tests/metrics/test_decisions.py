@@ -184,8 +184,17 @@ def test_no_rows_no_weight_and_one_class():
         with pytest.raises(ValueError, match="nothing to fit"):
             metric.fit([], [])
     assert np.isnan(QuadraticKappa(cuts="best")([2, 2], [0.1, 0.7]))
-    assert QuadraticKappa().fit([2, 2], [0.1, 0.7]).decide([-5, 5]).tolist() == [2, 2]
-    assert F1().fit([0, 0], [0.1, 0.7]).decide([0.2, 0.9]).tolist() == [0, 0]
+    with pytest.raises(ValueError, match="nothing to fit"):
+        QuadraticKappa().fit([2, 2], [0.1, 0.7])
+
+
+@pytest.mark.parametrize("cls", REFERENCES)
+@pytest.mark.parametrize("only", [0, 1])
+def test_a_label_of_one_class_rules_neither_out(cls, only):
+    p = np.array([0.1, 0.2, 0.7, 0.9])
+    assert cls().fit([only] * 4, p).threshold == 0.5
+    assert cls().fit([only] * 3 + [1 - only], p, [1, 1, 1, 0]).threshold == 0.5
+    assert cls().fit(np.c_[[only] * 4, [0, 1, 1, 1]], np.c_[p, p]).threshold == pytest.approx((0.5, 0.15))
 
 
 @pytest.mark.parametrize(

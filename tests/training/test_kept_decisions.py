@@ -163,6 +163,15 @@ def test_a_decision_lapses_when_lightgbm_alone_adds_rounds(objective):
     assert fo.decision_of(lgb.train(params, lgb.Dataset(X, RARE), init_model=booster)) is None
 
 
+@pytest.mark.filterwarnings("ignore:.*no evaluation set with several classes")
+@pytest.mark.parametrize("case", ["logistic", "built-in", "ordinal"])
+def test_an_evaluation_set_of_one_class_leaves_the_likeliest(case):
+    objective, metric, y, _ = CASES[case]
+    model = fo.XGBClassifier(objective=objective, eval_metric=metric, n_estimators=10)
+    called = model.fit(X, y, eval_set=[(X[y == 0], y[y == 0])], verbose=False).predict(X)
+    assert called.any() and (called == model.predict_proba(X).argmax(axis=1)).all()
+
+
 def test_a_given_threshold_leaves_predict_alone():
     model, _ = by_xgboost(fo.Logistic(), F1(threshold=0.2), RARE, None)
     assert fo.decision_of(model) is None

@@ -53,13 +53,14 @@ class FromConfusion(Metric):
     def fit(self, y: ArrayLike, prediction: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """This metric with the threshold or the cuts at which it is highest on these rows.
 
-        Each lies halfway between two predictions. Fit them on rows that the model was not trained on.
+        Each lies halfway between two predictions, but a label with one class gets the threshold ½. Fit them on rows
+        that the model was not trained on.
         """
         rows = read_arrays(describe(self), y, prediction, sample_weight)
         rows.unrounded = unrounded.of(rows, y, prediction)
-        if not rows.weights.any():
-            raise ValueError(f"{self}: no row has a weight, so there is nothing to fit")
-        return self.replace(**self._search(rows, for_deciding=True)[1])
+        if not (numbers := rows.weights.any() and self._search(rows, for_deciding=True)[1]):
+            raise ValueError(f"{self}: there is nothing to fit, since no two classes have a weight")
+        return self.replace(**numbers)
 
     def decide(self, prediction: ArrayLike) -> np.ndarray:
         """The class of each row, as this metric would score it. For several labels, a column for each."""
@@ -99,7 +100,7 @@ class FromConfusion(Metric):
         return float(value)
 
     def _search(self, rows: Rows, *, for_deciding: bool) -> tuple[float, dict[str, Any]]:
-        """The best value, and the parameters that give it. With no weight there are none."""
+        """The best value, and the parameters that give it. With nothing to go by there are none."""
         raise NotImplementedError
 
     def _range_of(self, predictions: np.ndarray) -> Range:

@@ -112,7 +112,7 @@ class QuadraticKappa(FromConfusion):
         present, scores = np.flatnonzero(totals), np.ascontiguousarray(_one_score((rows.unrounded or rows).scores))
         lowest, grades = int(present[0]), rows.labels
         if len(present) == 1:
-            return np.nan, {"cuts": (), "lowest": lowest}
+            return np.nan, {}
         if len(present) < count - lowest:  # as in `_score`, a class that does not occur takes no place
             grades = (lowest - 1 + np.cumsum(totals > 0)).astype(np.float32)[grades.astype(np.intp)]
         graded = GradedRows(scores, grades, ordered.weights_of(rows), lowest, lowest + len(present) - 1)

@@ -88,9 +88,8 @@ class _Thresholded(FromConfusion):
         for column, labels in zip(by_output(predictions).T, by_output(rows.labels).T, strict=True):
             one_label = GradedRows(np.ascontiguousarray(column), np.ascontiguousarray(labels), weights, 0, 1)
             best = best_cuts.search(runner, one_label, rows.cluster, rule)
-            least = 0.0 if best.above[0] > 0 else _BELOW_ZERO
             values.append(best.value)
-            thresholds.append(1.0 if best.above[0] == np.inf else max(best.halfway(predictions.dtype).item(), least))
+            thresholds.append(_threshold_of(best, labels, rows, predictions.dtype))
         return sum(values) / len(values), {"threshold": thresholds if len(thresholds) > 1 else thresholds[0]}
 
     def _of_unrounded(self, rows: Rows, row_data: Any) -> float:
@@ -134,6 +133,16 @@ class _Thresholded(FromConfusion):
 
     def _finish(self, weight: np.ndarray, *totals: np.ndarray) -> Any:
         return np.mean([self._of_matrix(matrix, macro=False) for matrix in _matrices(weight, *totals)])
+
+
+def _threshold_of(best: best_cuts.BestCuts, labels: np.ndarray, rows: Rows, dtype: np.dtype) -> float:
+    """Rows of one class say nothing of where the other begins. Their best threshold could rule it out for good."""
+    if best.above[0] == np.inf or best.below[0] == -np.inf:
+        counted = labels[np.broadcast_to(rows.weights, labels.shape) > 0]
+        if not rows.cluster.max([counted.any(), not counted.all()]).all():
+            return 0.5
+    least = 0.0 if best.above[0] > 0 else _BELOW_ZERO
+    return 1.0 if best.above[0] == np.inf else max(best.halfway(dtype).item(), least)
 
 
 def _last_class_number(rows: Rows) -> int | None:
