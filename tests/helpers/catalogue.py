@@ -53,6 +53,8 @@ def is_multiclass(loss):
 def data_for(loss, n_rows=500, seed=0, n_classes=4):
     """Labels from the loss's declared range, and plausible margins."""
     random, allowed = np.random.default_rng(seed), describe(loss).labels
+    if cuts := getattr(loss, "cuts", None):
+        n_classes = len(cuts) + 1
     shape = (n_rows, n_classes) if is_multiclass(loss) else (n_rows, *np.shape(getattr(loss, "alpha", None)))
     margin = random.standard_normal(shape, "float32") * 1.5
     if allowed.whole:
