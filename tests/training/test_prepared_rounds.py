@@ -178,7 +178,10 @@ def test_lightgbms_scores_and_gradients_change_their_order_and_nothing_else(shap
 def test_a_second_process_imports_neither_numba_nor_scipys_slow_parts(monkeypatch):
     monkeypatch.delenv("FASTOBJ_NO_CACHE", raising=False)
     code = """
-        import numpy as np, lightgbm as lgb, xgboost as xgb, fastobj as fo
+        import numpy as np, lightgbm as lgb, xgboost as xgb
+        # XGBoost 3.2 imports one of them itself.
+        slow = {"numba", "scipy.special", "scipy.optimize", "scipy.stats"} - sys.modules.keys()
+        import fastobj as fo
         X = np.random.default_rng(0).normal(size=(60_000, 2))
         y = X[:, 0] + X[:, 1]
         for loss, labels in [
@@ -189,7 +192,7 @@ def test_a_second_process_imports_neither_numba_nor_scipys_slow_parts(monkeypatc
             xgb.train({}, xgb.DMatrix(X[:2000, :1], labels[:2000]), 3, obj=loss)
         fo._passes.threads.POOL_WORK = 0
         lgb.train({"objective": fo.Huber(), "num_threads": 2, "verbose": -1}, lgb.Dataset(X, y), 2)
-        print([name for name in ("numba", "scipy.special", "scipy.optimize", "scipy.stats") if name in sys.modules])
+        print(sorted(slow & sys.modules.keys()))
     """
     run_python(code, without=OPTIONAL)
     assert run_python(code, without=OPTIONAL) == "[]\n"
