@@ -49,9 +49,14 @@ class MarginMetric(Metric):
     def _describe(self) -> MetricDescription:
         readers: list[Description] = [*map(describe, self.metrics)] or [describe(self.loss)]
         columns = [name for reader in (*readers, describe(self.loss).offset_reader) for name in reader.all_columns]
-        last = describe(self.metrics[-1]) if self.metrics else None
-        traits = {name: getattr(last, name) for name in ("target", "fits_decision", "cuts_grades")} if last else {}
-        return self._description_with(columns=tuple(columns), grouping=readers[-1].grouping, **traits)
+        parts = [describe(metric) for metric in self.metrics]
+        return self._description_with(
+            columns=tuple(columns),
+            grouping=readers[-1].grouping,
+            target=parts[-1].target if parts else None,
+            fits_decision=any(part.fits_decision for part in parts),
+            cuts_grades=any(part.cuts_grades for part in parts),
+        )
 
     def _with_cuts(self, cuts: Cuts) -> Metric:
         loss: Any = self.loss

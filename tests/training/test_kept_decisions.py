@@ -97,7 +97,13 @@ WORDS = np.array(["none", "low", "medium", "high", "extreme"])
     ],
 )
 @pytest.mark.parametrize(
-    "objective, metric", [(fo.Ordinal(), None), (None, BEST_KAPPA), (fo.Softmax(), [fo.Softmax().metric(BEST_KAPPA)])]
+    "objective, metric",
+    [
+        (fo.Ordinal(), None),
+        (None, BEST_KAPPA),
+        (fo.Softmax(), [fo.Softmax().metric(BEST_KAPPA)]),
+        (fo.Softmax(), fo.Softmax().metric(BEST_KAPPA, Accuracy())),
+    ],
 )
 def test_grades_are_never_put_in_the_order_of_the_alphabet(y, objective, metric):
     with pytest.raises(ValueError, match="needs the order of the grades.*as numbers"):
@@ -170,6 +176,12 @@ def test_an_evaluation_set_of_one_class_leaves_the_likeliest(case):
     model = fo.XGBClassifier(objective=objective, eval_metric=metric, n_estimators=10)
     called = model.fit(X, y, eval_set=[(X[y == 0], y[y == 0])], verbose=False).predict(X)
     assert called.any() and (called == model.predict_proba(X).argmax(axis=1)).all()
+
+
+def test_a_search_with_no_evaluation_set_warns_wherever_it_stands_among_a_losss_metrics():
+    model = fo.XGBClassifier(objective=fo.Logistic(), eval_metric=fo.Logistic().metric(BEST_F1, LogLoss()))
+    with pytest.warns(UserWarning, match="no evaluation set"):
+        model.set_params(n_estimators=2).fit(X, RARE)
 
 
 def test_a_given_threshold_leaves_predict_alone():
