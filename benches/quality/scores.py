@@ -21,7 +21,7 @@ from fastobj._model.ranges import NON_NEGATIVE
 from tests.helpers import scipy_losses
 
 from ..results import table
-from .forecasts import AMOUNTS, COUNTS, MOST_ROWS, splits, splits_of
+from .forecasts import AMOUNTS, COUNTS, MOST_ROWS, calibration, splits, splits_of
 
 PARAMS = {"learning_rate": 0.1, "max_depth": 4, "n_estimators": 2000, "early_stopping_rounds": 50, "n_jobs": 1}
 # The package, the table, the label, and columns that would give it away.
@@ -188,24 +188,21 @@ def of_score(name):
     return table([name, *contenders], [[title, *(f"{value:.3f}" for value in row)] for title, row in means.items()])
 
 
-def with_ties_split(y, forecast):
-    """The coverage of 90% intervals, with each count spread over its probability. It is 0.9 for a right forecast."""
-    before, up_to = forecast.cdf(np.nextafter(y, -np.inf)), forecast.cdf(y)
-    inside = (np.clip(up_to, 0.05, 0.95) - np.clip(before, 0.05, 0.95)) / (up_to - before)
-    return np.where(up_to - before > 1e-9, inside, np.abs(up_to - 0.5) <= 0.45).mean()
+def coverages(loss, training, stopping, scoring):
+    """Of 90% intervals, as they are and with ties split."""
+    X, y = scoring
+    margins = fitted(fastobj.XGBRegressor, training, stopping, objective=loss).predict(X, output_margin=True)
+    return metrics.Coverage()(y, loss.distribution(margins)), calibration(loss, y, margins)
 
 
 def of_families():
     """The share of labels inside 90% intervals: the mean over the tables, and the lowest and highest."""
     rows = []
     for definition, sources in FAMILIES:
-        shares = []
-        for _, parts in of_amounts(sources):
-            models = [fitted(fastobj.XGBRegressor, *given, objective=definition()) for *given, _ in parts]
-            pairs = [(y, model.predict_distribution(X)) for model, (*_, (X, y)) in zip(models, parts, strict=True)]
-            shares.append(np.mean([[metrics.Coverage()(*pair), with_ties_split(*pair)] for pair in pairs], axis=0))
+        loss = definition()
+        shares = [np.mean([coverages(loss, *split) for split in parts], axis=0) for _, parts in of_amounts(sources)]
         spans = (f"{one.mean():.3f} ({one.min():.3f} to {one.max():.3f})" for one in np.transpose(shares))
-        rows.append([f"`{pairs[0][1].dist.name}`", len(sources), *spans])
+        rows.append([f"`{loss.to_dict()['distribution']}`", len(sources), *spans])
     return table(["Family", "Tables", "Coverage", "Ties split"], rows)
 
 

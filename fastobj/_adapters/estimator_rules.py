@@ -70,9 +70,8 @@ def lost_link(loss: Loss, library: str, family: str) -> ValueError:
     """The error for a library's own estimator. Ours is named as in `require_task`."""
     link = describe(loss).link
     lost = "the links of its outputs" if link.outputs.names else f"its {link.meaning} link"
-    roles = {Task.REGRESSION: ["Regressor"], Task.MULTICLASS: ["Classifier"]}.get(
-        link.task, ["Regressor", "Classifier"]
-    )
+    only_roles = {Task.REGRESSION: ["Regressor"], Task.MULTICLASS: ["Classifier"]}
+    roles = only_roles.get(link.task, ["Regressor", "Classifier"])
     return ValueError(
         f"{loss}: {library}'s own estimator cannot store {lost}, so its predictions would be wrong. "
         f"Use {' or '.join(family + role for role in roles)}"
@@ -92,7 +91,7 @@ def require_order_of_grades(y: Any, objective: Any, metrics: Any) -> None:
     """A classifier numbers its classes as they sort, which for words is by the alphabet."""
     ours = [one for one in settings.as_list(metrics) if isinstance(one, Metric)]
     users: list[Any] = [metric for metric in ours if describe(metric).cuts_grades]
-    if isinstance(objective, Loss) and describe(objective).link.task is Task.GRADES:
+    if settings.is_of_grades(objective):
         users.append(objective)
     if not users or len(classes := np.unique(y).tolist()) <= 2:
         return

@@ -7,7 +7,6 @@ import numpy as np
 from .._data.arrays import as_floats, on_the_host, width
 from .._losses.base import Loss
 from .._model.description import describe
-from .._model.links import Task
 from .._passes.reading import with_given_offset
 from .._passes.threads import run_on
 from ..metrics._base import Metric
@@ -19,7 +18,7 @@ def needs_margins(loss: Loss | None, row_data: Any) -> bool:
     """Whether predictions have to be made here."""
     if row_data is not None and loss is None:
         raise ValueError("row_data is for the offset of a fastobj loss, and this model was fitted with none")
-    return loss is not None and (row_data is not None or describe(loss).link.task is Task.GRADES)
+    return row_data is not None or settings.is_of_grades(loss)
 
 
 def with_offset(loss: Any, margins: Any, row_data: Any) -> np.ndarray:

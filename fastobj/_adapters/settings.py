@@ -8,7 +8,7 @@ from .._dicts import full_name
 from .._losses.base import Loss
 from .._model.description import describe
 from .._model.immutable import public_name
-from .._model.links import Link
+from .._model.links import Link, Task
 from .._passes.reading import read_arrays
 from .._training.evaluation import LoggedMetric
 from ..metrics._base import Metric
@@ -81,6 +81,11 @@ def with_classes(loss: Loss, count: Any) -> Loss:
     if describe(loss).outputs.n_classes not in (None, int(count)):
         raise ValueError(f"{loss} disagrees with the {count} classes of the model")
     return loss._with_classes(int(count))
+
+
+def is_of_grades(objective: Any) -> bool:
+    """Whether it is a loss whose model predicts one score for ordered classes."""
+    return isinstance(objective, Loss) and describe(objective).link.task is Task.GRADES
 
 
 def n_classes_in(loss: Loss, labels: Any) -> int:

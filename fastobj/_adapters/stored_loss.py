@@ -7,7 +7,6 @@ from .. import _libraries
 from .._dicts import from_note
 from .._losses.base import Loss
 from .._model.description import describe
-from .._model.links import Task
 from .._model.public_paths import public
 from .._training.model import Inherited
 from . import notes, settings
@@ -68,7 +67,7 @@ def decision_of(model: Any) -> Any:
     if (note := notes.read(booster, [notes.DECISION]).get(notes.DECISION)) is None:
         return None
     metric, loss = from_note(note["metric"]), as_given(booster) if booster is model else None
-    return loss.metric(metric) if loss and describe(loss).link.task is Task.GRADES else metric
+    return loss.metric(metric) if loss and settings.is_of_grades(loss) else metric
 
 
 def require_same_link(loss: Loss, model: Any, link_of_model: str | None) -> None:

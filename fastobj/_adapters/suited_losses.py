@@ -39,7 +39,7 @@ def advice_for(metric: Any) -> str:
     if isinstance(metric, Metric):
         name, parameters = public_name(metric).removeprefix("metrics."), describe(metric).parameters
     else:
-        name, parameters = name_of(getattr(metric, "func", metric)), getattr(metric, "keywords", {})
+        name, parameters = name_of(metric), getattr(metric, "keywords", {})
     if (loss := _LOSS_OF.get(name)) is None:
         return "Write its formula with fastobj.custom_loss, or train with the nearest loss, and give this as the metric"
     arguments = ", ".join(f"{name}={parameters[name]!r}" for name in _SHARED if name in parameters)

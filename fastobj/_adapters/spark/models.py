@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ..._losses.base import Loss
-from ..._model.description import describe
-from ..._model.links import Task
-from .. import predicting, stored_loss
+from .. import predicting, settings, stored_loss
 from . import internals
 
 
 def _loss_of_grades(model: Any) -> Loss | None:
     loss = stored_loss.as_given(model.get_booster())
-    return loss if loss and describe(loss).link.task is Task.GRADES else None
+    return loss if settings.is_of_grades(loss) else None
 
 
 def give_own_class_if_needed(model: Any, own_class: type, role: str) -> None:

@@ -34,10 +34,6 @@ _FOR_THE_NEXT_FIT = (*_NESTED, "base_score")
 _MOVED_TO_STEERING = ("objective", "base_score", "scale_pos_weight", "max_delta_step", "num_class", "eval_metric")
 
 
-def _is_of_grades(loss: Loss | None) -> bool:
-    return loss is not None and describe(loss).link.task is Task.GRADES
-
-
 class _XGBoostEstimator:
     """What the estimators add. It has no `get_params`: XGBoost's takes a first base that has one for its parent."""
 
@@ -156,11 +152,12 @@ class _XGBoostEstimator:
             "kwargs": {name: value for name, value in steering.params.items() if name not in replaced},
             "early_stopping_rounds": None,
         }
+        has_grades = settings.is_of_grades(steering.loss)
         with (
             steering.callbacks(callbacks) as steered,
             overriding(self, overrides | {"callbacks": steered}),
             patches.making_matrices(self, make),
-            patches.with_one_output(self, carriers.OF_MARGINS) if _is_of_grades(steering.loss) else nullcontext(),
+            patches.with_one_output(self, carriers.OF_MARGINS) if has_grades else nullcontext(),
         ):
             fit(eval_set=eval_set or None)
         self._trained_loss = stored_loss.as_trained(steering.loss, model.get_booster())
@@ -321,7 +318,7 @@ class XGBClassifier(_XGBoostEstimator, xgboost.XGBClassifier):  # type: ignore[m
 
     def load_model(self, fname: Any) -> None:
         super().load_model(fname)
-        if _is_of_grades(loss := self._loss_of_model()) and (cuts := getattr(loss, "cuts", None)):
+        if settings.is_of_grades(loss := self._loss_of_model()) and (cuts := getattr(loss, "cuts", None)):
             self.n_classes_ = len(cuts) + 1
 
     def _of_margins(self, loss: Any, margins: np.ndarray) -> Any:

@@ -1,27 +1,18 @@
 """What custom losses and metrics share as values."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any, Self
+
+from fastobj_kernels.deferred import LateModule
 
 from ..._graph.algebra import in_the_lower_tail
 from ..._losses.base import Loss
 from ..._model.description import describe
 from ..._model.immutable import Immutable
-from ..._model.public_paths import stored
 from ..recording import Recording, detached
 
-# For a "loss" and a "metric", what chooses its class by its options. The module of each sets that.
-CLASS_OF: dict[str, Callable[[dict[str, Any]], type[Immutable]]] = {}
-
-
-@stored
-def restore_custom(
-    role: str, recording: dict[str, Any], options: dict[str, Any], n_threads: int | None, offset: str | None = None
-) -> Immutable:
-    """Rebuild a pickled custom loss or metric."""
-    fields: dict[str, Any] = {"_recording": Recording.from_stored(recording), "_options": options}
-    return CLASS_OF[role](options)(**fields, n_threads=n_threads, **({"_offset": offset} if offset else {}))
+# What rebuilds a pickle must know every subclass, and so comes after them.
+_stored = LateModule("fastobj.stored")
 
 
 class Custom(Immutable):
@@ -54,4 +45,5 @@ class Custom(Immutable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         role = "loss" if isinstance(self, Loss) else "metric"
-        return restore_custom, (role, self._recording.stored(), self._options, self.n_threads, describe(self).offset)
+        fields = role, self._recording.stored(), self._options, self.n_threads, describe(self).offset
+        return _stored.restore_custom, fields

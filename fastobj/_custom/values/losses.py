@@ -32,7 +32,7 @@ from .. import dict_form, hessians, missing
 from ..class_symbols import MAX_CLASSES
 from ..compiling import MARGIN
 from ..recording import Function
-from .base import CLASS_OF, Custom
+from .base import Custom
 
 # A plain formula needs none of these, whose import would be a tenth of a short script's time.
 if TYPE_CHECKING:
@@ -259,6 +259,3 @@ def class_of_loss(options: dict[str, Any]) -> type[CustomLoss]:
     if not isinstance(options["link"], str):
         return CustomDistribution if "distribution" in options else CustomOutputs
     return CustomSoftmax if options["link"] == "softmax" else CustomLoss
-
-
-CLASS_OF["loss"] = class_of_loss

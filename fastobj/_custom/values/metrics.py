@@ -28,7 +28,7 @@ from .. import dict_form, missing
 from ..class_symbols import MAX_CLASSES
 from ..compiling import Compiler
 from ..stand_ins import column
-from .base import CLASS_OF, Custom
+from .base import Custom
 
 # A plain formula needs none of these, whose import would be a tenth of a short script's time.
 if TYPE_CHECKING:
@@ -164,6 +164,3 @@ class CustomClassMetric(CustomMetric):
 
 def class_of_metric(options: dict[str, Any]) -> type[CustomMetric]:
     return CustomClassMetric if options.get("link") == "softmax" else CustomMetric
-
-
-CLASS_OF["metric"] = class_of_metric
